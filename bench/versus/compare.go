@@ -1,0 +1,110 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+
+	"github.com/weft/weft/internal/perf"
+)
+
+// farFloor is the cache-line time, in nanoseconds, from which two cores are taken not to share a cache.
+const farFloor = 130
+
+// A contender can run a trial.
+type contender struct {
+	name    string
+	measure func(context.Context, perf.Trial) (perf.Result, error)
+}
+
+// A target is the ratio that Weft must reach: at most this for a latency, at least this otherwise.
+type target struct{ near, far float64 }
+
+// A pair is a trial of Weft and one of its peer, between two probes of the floor that agree.
+type pair struct {
+	floor      float64
+	weft, peer perf.Result
+}
+
+func (p pair) ratio(test perf.Test) float64 {
+	if test == perf.Latency {
+		return p.weft.MeanNanos / p.peer.MeanNanos
+	}
+	return p.peer.MeanNanos / p.weft.MeanNanos
+}
+
+func compare(name string, t perf.Trial, where placement, peer contender, goal target) row {
+	return row{name, func(ctx context.Context) (lines []line, err error) {
+		near, far, err := steadyPairs(ctx, t, weftAt("Weft", where), peer)
+		if errors.Is(err, exec.ErrNotFound) {
+			return []line{{verdict: "skipped: " + err.Error()}}, nil
+		}
+		if len(near) >= *pairs {
+			lines = append(lines, summarise("near", near, t.Test, peer.name, goal.near))
+		}
+		if len(far) >= *pairs {
+			lines = append(lines, summarise("far", far, t.Test, peer.name, goal.far))
+		}
+		if lines == nil {
+			lines = []line{{verdict: "no figure: the cores kept moving"}}
+		}
+		return lines, err
+	}}
+}
+
+// steadyPairs runs pairs until each placement of the cores that has occurred has enough, or too many have run.
+func steadyPairs(ctx context.Context, t perf.Trial, weft, peer contender) (near, far []pair, err error) {
+	enough := func(p []pair) bool { return len(p) == 0 || len(p) >= *pairs }
+	for try := 0; try < 4**pairs && (len(near)+len(far) == 0 || !enough(near) || !enough(far)); try++ {
+		p, steady, err := runPair(ctx, t, weft, peer)
+		switch {
+		case err != nil:
+			return nil, nil, err
+		case steady && p.floor < farFloor:
+			near = append(near, p)
+		case steady:
+			far = append(far, p)
+		}
+	}
+	return near, far, nil
+}
+
+func runPair(ctx context.Context, t perf.Trial, weft, peer contender) (p pair, steady bool, err error) {
+	before, err := perf.Floor(cpus[:]...)
+	if err == nil {
+		p.peer, err = peer.measure(ctx, t)
+	}
+	if err == nil {
+		p.weft, err = weft.measure(ctx, t)
+	}
+	if err != nil {
+		return p, false, err
+	}
+	after, err := perf.Floor(cpus[:]...)
+	p.floor = (before + after) / 2
+	if *verbose {
+		fmt.Fprintf(os.Stderr, "floor %.0f, %.0f ns: Weft %s, %s %s\n",
+			before, after, t.Test.Format(p.weft), peer.name, t.Test.Format(p.peer))
+	}
+	return p, max(before, after) <= 1.5*min(before, after), err
+}
+
+// summarise reports the pair with the median ratio.
+func summarise(cores string, pairs []pair, test perf.Test, peer string, goal float64) line {
+	slices.SortFunc(pairs, func(a, b pair) int { return cmp.Compare(a.ratio(test), b.ratio(test)) })
+	median := pairs[len(pairs)/2]
+	ratio := median.ratio(test)
+	l := line{
+		cores: fmt.Sprintf("%s, %.0f ns", cores, median.floor),
+		weft:  test.Format(median.weft), peer: peer + " " + test.Format(median.peer), ratio: fmt.Sprintf("%.2f", ratio),
+		target: fmt.Sprintf("≥ %.3g", goal), verdict: verdict(ratio >= goal),
+	}
+	if test == perf.Latency {
+		l.target, l.verdict = fmt.Sprintf("≤ %.3g", goal), verdict(ratio <= goal)
+	}
+	return l
+}

@@ -1,0 +1,132 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/weft/weft/internal/perf"
+)
+
+var (
+	ucx       = contender{"UCX", calibrated(runUCX)}
+	libfabric = contender{"libfabric", calibrated(runLibfabric)}
+)
+
+// calibrated turns a program that runs for a count of iterations, and returns the nanoseconds of one message,
+// into one that runs for the time of a trial.
+func calibrated(run func(context.Context, perf.Trial, int) (float64, error)) func(context.Context, perf.Trial) (perf.Result, error) {
+	known := map[perf.Trial]float64{}
+	return func(ctx context.Context, t perf.Trial) (_ perf.Result, err error) {
+		if known[t] == 0 {
+			if known[t], err = run(ctx, t, 4+int(200e6/(t.Size+4000))); err != nil {
+				return perf.Result{}, err
+			}
+		}
+		count := float64(*trialTime) / known[t]
+		if t.Test == perf.Latency {
+			count /= 2
+		}
+		nanos, err := run(ctx, t, max(int(count), 4))
+		return perf.Result{MeanNanos: nanos, MessagesPerSec: 1e9 / nanos, BytesPerSec: 1e9 / nanos * float64(t.Size)}, err
+	}
+}
+
+func runUCX(ctx context.Context, t perf.Trial, count int) (nanos float64, err error) {
+	test := "tag_bw"
+	if t.Test == perf.Latency {
+		test = "tag_lat"
+	}
+	fields, err := runBothEnds(ctx, func(port string) (server, client string) {
+		return fmt.Sprintf("ucx_perftest -p %s -c %d", port, cpus[0]),
+			fmt.Sprintf("ucx_perftest 127.0.0.1 -p %s -c %d -t %s -s %d -n %d -f -v", port, cpus[1], test, int64(t.Size), count)
+	})
+	// The last field is messages a second over the whole run, which has more digits than the latency.
+	rate, err := number(fields, 7, err)
+	return 1e9 / rate, err
+}
+
+func runLibfabric(ctx context.Context, t perf.Trial, count int) (nanos float64, err error) {
+	fields, err := runBothEnds(ctx, func(port string) (server, client string) {
+		common := fmt.Sprintf("fi_pingpong -p shm -e rdm -S %d -I %d", int64(t.Size), count)
+		return common + " -B " + port, common + " -P " + port + " 127.0.0.1"
+	})
+	micros, err := number(fields, 6, err)
+	return 1000 * micros, err
+}
+
+func number(fields []string, index int, err error) (float64, error) {
+	if err != nil {
+		return 0, err
+	}
+	if index >= len(fields) {
+		return 0, fmt.Errorf("the peer's last line has too few fields: %q", fields)
+	}
+	return strconv.ParseFloat(fields[index], 64)
+}
+
+// runBothEnds runs a peer's server and client on the two CPUs, and returns the fields of the client's last line.
+func runBothEnds(ctx context.Context, commands func(port string) (server, client string)) ([]string, error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	port, err := freePort(ctx)
+	if err != nil {
+		return nil, err
+	}
+	serverLine, clientLine := commands(strconv.Itoa(port))
+	server, client := peerCommand(ctx, serverLine), peerCommand(ctx, clientLine)
+	if err := onCPU(cpus[0], server.Start); err != nil {
+		return nil, err
+	}
+	var out []byte
+	if err = awaitListener(ctx, port); err == nil {
+		err = onCPU(cpus[1], func() (err error) {
+			out, err = client.CombinedOutput()
+			return err
+		})
+	}
+	if err != nil {
+		cancel()
+	}
+	if err := errors.Join(err, server.Wait()); err != nil {
+		return nil, fmt.Errorf("%s: %w\n%s", clientLine, err, out)
+	}
+	lines := strings.Split(strings.TrimSpace(string(out)), "\n")
+	return strings.Fields(strings.ReplaceAll(lines[len(lines)-1], ",", " ")), nil
+}
+
+func peerCommand(ctx context.Context, line string) *exec.Cmd {
+	words := strings.Fields(line)
+	cmd := exec.CommandContext(ctx, words[0], words[1:]...)
+	cmd.Env = append(os.Environ(), "UCX_TLS=sm,self", "UCX_NET_DEVICES=lo")
+	return cmd
+}
+
+func freePort(ctx context.Context) (int, error) {
+	l, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	if err != nil {
+		return 0, err
+	}
+	return l.Addr().(*net.TCPAddr).Port, l.Close()
+}
+
+// awaitListener watches the kernel's table, since these servers would take a probing connection for their client.
+func awaitListener(ctx context.Context, port int) error {
+	for ; ctx.Err() == nil; time.Sleep(2 * time.Millisecond) {
+		for _, table := range []string{"/proc/net/tcp", "/proc/net/tcp6"} {
+			text, _ := os.ReadFile(table)
+			for line := range strings.Lines(string(text)) {
+				if f := strings.Fields(line); len(f) > 3 && f[3] == "0A" && strings.HasSuffix(f[1], fmt.Sprintf(":%04X", port)) {
+					return nil
+				}
+			}
+		}
+	}
+	return fmt.Errorf("the server did not listen: %w", ctx.Err())
+}

@@ -1,0 +1,123 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"os"
+	"os/exec"
+	"runtime"
+
+	"github.com/weft/weft/internal/perf"
+	"github.com/weft/weft/internal/sys"
+)
+
+// A placement says where, and in what company, the two ends of a Weft trial run.
+type placement struct {
+	cpus       []int // of the server and the client; nil for wherever the scheduler likes
+	oneP       bool
+	hogs       int // processes that only compute, placed as the server is
+	bystanders int // idle connections between the two ends
+}
+
+const (
+	serverSide = iota
+	clientSide
+)
+
+func weftAt(name string, where placement) contender { return contender{name, where.measure} }
+
+func unixSocket(where placement) contender {
+	return contender{"Unix socket", func(ctx context.Context, t perf.Trial) (perf.Result, error) {
+		t.Socket = true
+		return where.measure(ctx, t)
+	}}
+}
+
+// measure runs one trial in new processes.
+func (p placement) measure(ctx context.Context, t perf.Trial) (result perf.Result, err error) {
+	err = p.withServer(ctx, func(addr string) error {
+		result, err = runRole[perf.Result](ctx, p, role{Name: "client", Addr: addr, Trial: t, Time: *trialTime, Bystanders: p.bystanders})
+		return err
+	})
+	return result, err
+}
+
+// withServer calls f while a server and the hogs run.
+func (p placement) withServer(ctx context.Context, f func(addr string) error) (err error) {
+	var server *perf.Child
+	for i := range p.hogs + 1 {
+		r := role{Name: "hog"}
+		if i == p.hogs {
+			r.Name = "server"
+		}
+		if server, err = p.start(ctx, serverSide, r); err != nil {
+			return err
+		}
+		defer func(c *perf.Child) { err = errors.Join(err, c.Stop()) }(server)
+	}
+	return f(server.Addr)
+}
+
+// start starts a role that runs until it is stopped.
+func (p placement) start(ctx context.Context, side int, r role) (child *perf.Child, err error) {
+	cmd, err := p.command(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	err = p.on(side, func() error {
+		child, err = perf.StartServer(cmd)
+		return err
+	})
+	return child, err
+}
+
+// runRole runs a role on the client's side to its end, and returns what it printed.
+func runRole[T any](ctx context.Context, p placement, r role) (result T, err error) {
+	cmd, err := p.command(ctx, r)
+	if err != nil {
+		return result, err
+	}
+	var out bytes.Buffer
+	cmd.Stdout = &out
+	if err := p.on(clientSide, cmd.Run); err != nil {
+		return result, err
+	}
+	return result, json.Unmarshal(out.Bytes(), &result)
+}
+
+func (p placement) command(ctx context.Context, r role) (*exec.Cmd, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	text, err := json.Marshal(r)
+	cmd := exec.CommandContext(ctx, self)
+	cmd.Env, cmd.Stderr = append(os.Environ(), roleVariable+"="+string(text)), os.Stderr
+	if p.oneP {
+		cmd.Env = append(cmd.Env, "GOMAXPROCS=1")
+	}
+	return cmd, err
+}
+
+func (p placement) on(side int, start func() error) error {
+	if p.cpus == nil {
+		return start()
+	}
+	return onCPU(p.cpus[side], start)
+}
+
+// onCPU calls start on a thread that is confined to one CPU, as the processes that it starts then are.
+func onCPU(cpu int, start func() error) error {
+	result := make(chan error)
+	go func() {
+		runtime.LockOSThread() // the thread ends with the goroutine
+		err := sys.PinThread(cpu)
+		if err == nil {
+			err = start()
+		}
+		result <- err
+	}()
+	return <-result
+}

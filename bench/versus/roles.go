@@ -1,0 +1,82 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/weft/weft"
+	"github.com/weft/weft/internal/perf"
+)
+
+// roleVariable makes this program one of the processes of a trial. It holds a role as JSON.
+const roleVariable = "WEFT_VERSUS_ROLE"
+
+type role struct {
+	Name       string
+	Addr       string
+	Trial      perf.Trial
+	Time       time.Duration
+	Bystanders int
+}
+
+func play(ctx context.Context, text string) error {
+	var r role
+	if err := json.Unmarshal([]byte(text), &r); err != nil {
+		return err
+	}
+	switch r.Name {
+	case "server":
+		return perf.Serve(perf.WhileParentLives(ctx), "shm://", perf.Announce(os.Stdout))
+	case "hog":
+		perf.Announce(os.Stdout)("nothing")
+		for ctx = perf.WhileParentLives(ctx); ctx.Err() == nil; {
+		}
+		return nil
+	case "client":
+		return withClient(ctx, r, r.measure)
+	case "saturator":
+		return withClient(perf.WhileParentLives(ctx), r, r.saturate)
+	case "prober":
+		return withClient(ctx, r, r.probe)
+	case "crowd":
+		return standIdle(ctx)
+	}
+	return fmt.Errorf("there is no role %q", r.Name)
+}
+
+func withClient(ctx context.Context, r role, f func(context.Context, *perf.Client) error) error {
+	c, err := perf.Connect(ctx, r.Addr)
+	if err != nil {
+		return err
+	}
+	return errors.Join(f(ctx, c), c.Close())
+}
+
+func (r role) measure(ctx context.Context, c *perf.Client) error {
+	crowd, err := c.Domain().NewEndpoint(nil)
+	if err == nil {
+		err = dialMany(ctx, crowd, r.Addr, r.Bystanders)
+	}
+	if err != nil {
+		return err
+	}
+	return report(c.Measure(ctx, r.Trial, r.Time))
+}
+
+func dialMany(ctx context.Context, e *weft.Endpoint, addr string, n int) (err error) {
+	for i := 0; i < n && err == nil; i++ {
+		_, err = e.Dial(ctx, addr)
+	}
+	return err
+}
+
+func report[T any](result T, err error) error {
+	if err != nil {
+		return err
+	}
+	return json.NewEncoder(os.Stdout).Encode(result)
+}

@@ -1,0 +1,94 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/weft/weft/internal/perf"
+)
+
+func rows() []row {
+	latency, rate := perf.Trial{Test: perf.Latency, Size: 8}, perf.Trial{Test: perf.Rate, Size: 8}
+	apart, unpinned := placement{cpus: cpus[:]}, placement{}
+	all := []row{
+		{"data checked", checkData},
+		compare("latency 8 B", latency, apart, ucx, target{1, 1}),
+		compare("latency 8 B, libfabric", latency, apart, libfabric, target{1, 1}),
+		compare("latency 8 B, Weft unpinned", latency, unpinned, ucx, target{1, 1}),
+		compare("rate 8 B", rate, apart, ucx, target{1, 1}),
+		compare("rate 8 B, Weft unpinned", rate, unpinned, ucx, target{1, 1}),
+	}
+	// Each change of protocol, in either library, has a size on both sides.
+	sizes := []perf.Size{64, 256, 512, 1 << 10, 2 << 10, 4 << 10, 8 << 10, 16 << 10, 17 << 10, 32 << 10,
+		64 << 10, 256 << 10, 1 << 20, 4 << 20, 16 << 20, 64 << 20}
+	for _, size := range sizes {
+		goal := target{0.9, 0.9}
+		if size == 64<<10 || size == 1<<20 {
+			goal = target{2.5, 1.3}
+		}
+		all = append(all, compare("bandwidth "+size.String(), perf.Trial{Test: perf.Bandwidth, Size: size}, apart, ucx, goal))
+	}
+	for _, size := range sizes {
+		trial := perf.Trial{Test: perf.Latency, Size: size}
+		all = append(all, compare("latency "+size.String(), trial, apart, ucx, target{1 / 0.9, 1 / 0.9}))
+	}
+	oneCore := []int{cpus[0], cpus[0]}
+	for _, c := range []struct {
+		name  string
+		where placement
+	}{
+		{"one core", placement{cpus: oneCore}},
+		{"GOMAXPROCS=1", placement{oneP: true}},
+		{"beside a CPU hog", placement{hogs: 1}},
+		{"beside two CPU hogs", placement{hogs: 2}},
+		{"one core shared with a hog", placement{cpus: oneCore, hogs: 1}},
+	} {
+		all = append(all, compare("crowded latency, "+c.name, latency, c.where, unixSocket(c.where), target{1.1, 1.1}))
+	}
+	return append(all,
+		compare("latency among 1,000 idle peers", latency, placement{cpus: cpus[:], bystanders: crowdSize},
+			weftAt("Weft alone", apart), target{1.5, 1.5}),
+		row{"allocations", countAllocations},
+		row{"beside a saturated ping-pong", answerBesidePingPong(unpinned)},
+		row{"beside a saturated ping-pong, GOMAXPROCS=1", answerBesidePingPong(placement{oneP: true})},
+		row{"1,000 idle peers", idleCrowd},
+	)
+}
+
+// everyPath runs a trial of each test on each of Weft's ways to carry a message.
+func everyPath(ctx context.Context, check bool) (results []perf.Result, err error) {
+	for _, test := range []perf.Test{perf.Latency, perf.Bandwidth} {
+		for _, size := range []perf.Size{8, 4 << 10, 64 << 10, 4 << 20} {
+			r, err := placement{}.measure(ctx, perf.Trial{Test: test, Size: size, Check: check})
+			if err != nil {
+				return nil, err
+			}
+			results = append(results, r)
+		}
+	}
+	return results, nil
+}
+
+func checkData(ctx context.Context) ([]line, error) {
+	results, err := everyPath(ctx, true) // a wrong byte is an error
+	messages := 0
+	for _, r := range results {
+		messages += r.Messages
+	}
+	return []line{{weft: fmt.Sprintf("%d messages right", messages)}}, err
+}
+
+// countAllocations allows each trial a few, for its request, its answer and the runtime's own work.
+func countAllocations(ctx context.Context) ([]line, error) {
+	results, err := everyPath(ctx, false)
+	var messages, allocations float64
+	for _, r := range results {
+		messages += float64(r.Messages)
+		allocations += r.Allocations * float64(r.Messages)
+	}
+	return []line{{
+		weft:    fmt.Sprintf("%.0f in %.0f messages", allocations, messages),
+		target:  "0 a message",
+		verdict: verdict(allocations < 50*float64(len(results))),
+	}}, err
+}

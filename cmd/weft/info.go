@@ -1,0 +1,120 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"runtime"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weft/weft"
+	"github.com/weft/weft/internal/perf"
+)
+
+func newInfo() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "info",
+		Short: "Show which transports work here, and the limits that matter",
+		Example: `  weft info
+  weft info --json`,
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: work(func(cmd *cobra.Command) error {
+			d, err := weft.Open(nil)
+			if err != nil {
+				return err
+			}
+			report := newInfoReport(d.Info())
+			if err := d.Close(); err != nil {
+				return err
+			}
+			if asJSON {
+				return printJSON(cmd.OutOrStdout(), report)
+			}
+			return report.print(cmd.OutOrStdout())
+		}),
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}
+
+type infoReport struct {
+	Version    string            `json:"version"`
+	Protocol   int               `json:"protocol"`
+	Platform   string            `json:"platform"`
+	Transports []transportReport `json:"transports"`
+	Limits     []limitReport     `json:"limits"`
+}
+
+type transportReport struct {
+	Name   string `json:"name"`
+	Works  bool   `json:"works"`
+	Reason string `json:"reason,omitempty"`
+}
+
+type limitReport struct {
+	Name    string `json:"name"`
+	Value   uint64 `json:"value"`
+	Bytes   bool   `json:"-"`
+	Meaning string `json:"meaning"`
+}
+
+func newInfoReport(info weft.DomainInfo) infoReport {
+	l := info.Limits
+	r := infoReport{
+		Version: version(), Protocol: info.Protocol, Platform: runtime.GOOS + "/" + runtime.GOARCH,
+		Limits: []limitReport{
+			{"descriptors", l.Descriptors, false, "one for each peer (ulimit -n)"},
+			{"mappings", l.Mappings, false, "one for each peer (sysctl vm.max_map_count)"},
+			{"eager_size", weft.EagerSize, true, "a longer message waits for its receive"},
+			{"peer_budget", uint64(l.PeerBudget), true, "unreceived messages of one peer, by default"},
+			{"budget", uint64(l.Budget), true, "unreceived messages of one endpoint, by default"},
+			{"pending_sends", uint64(l.PendingSends), false, "unfinished sends to one peer, by default"},
+			{"cq_depth", uint64(l.CQDepth), false, "entries in a completion queue"},
+			{"shm_name", uint64(l.ShmName), true, "the name in shm://name"},
+			{"shm_path", uint64(l.ShmPath), true, "the path in shm:///dir/x.sock"},
+		},
+	}
+	for _, t := range info.Transports {
+		entry := transportReport{Name: t.Name, Works: t.Err == nil}
+		if t.Err != nil {
+			entry.Reason = t.Err.Error()
+		}
+		r.Transports = append(r.Transports, entry)
+	}
+	return r
+}
+
+func (r infoReport) print(w io.Writer) error {
+	var text strings.Builder
+	fmt.Fprintf(&text, "weft %s, protocol %d, %s\n\nTransports\n", r.Version, r.Protocol, r.Platform)
+	for _, t := range r.Transports {
+		state := "works"
+		if !t.Works {
+			state = "no: " + t.Reason
+		}
+		fmt.Fprintf(&text, "  %s\t%s\n", t.Name, state)
+	}
+	text.WriteString("\nLimits\n")
+	for _, l := range r.Limits {
+		fmt.Fprintf(&text, "  %s\t%s\t%s\n", strings.ReplaceAll(l.Name, "_", " "), l.value(), l.Meaning)
+	}
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	if _, err := io.WriteString(table, text.String()); err != nil {
+		return err
+	}
+	return table.Flush()
+}
+
+func (l limitReport) value() string {
+	switch {
+	case l.Value == 0:
+		return "unknown"
+	case l.Bytes:
+		return perf.Size(l.Value).String()
+	}
+	return fmt.Sprint(l.Value)
+}

@@ -1,0 +1,94 @@
+// Command weft measures and inspects Weft on this machine.
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weft/weft/internal/connect"
+)
+
+const (
+	exitFailure = 1
+	exitMisuse  = 2
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	status := run(ctx, os.Args[1:], os.Stdout, os.Stderr)
+	stop()
+	os.Exit(status)
+}
+
+func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	root := newRoot()
+	root.SetArgs(args)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	if ctx.Err() != nil {
+		err = failure{errors.New("interrupted")}
+	}
+	_, _ = fmt.Fprintln(stderr, "weft:", strings.TrimPrefix(err.Error(), "weft: "))
+	if _, failed := errors.AsType[failure](err); failed && !errors.Is(err, connect.ErrAddress) {
+		return exitFailure
+	}
+	_, _ = fmt.Fprintf(stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
+	return exitMisuse
+}
+
+func newRoot() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "weft",
+		Short: "RDMA-style communication for Go: measure it, and see what works here",
+		Example: `  weft perf
+  weft info
+  source <(weft completion bash)`,
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.AddCommand(newPerf(), newInfo())
+	return root
+}
+
+// A failure is an error of a command that was used rightly. Any other error is misuse.
+type failure struct{ error }
+
+func (f failure) Unwrap() error { return f.error }
+
+// work makes the errors of a command's body failures.
+func work(body func(*cobra.Command) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, _ []string) error {
+		if err := body(cmd); err != nil {
+			return failure{err}
+		}
+		return nil
+	}
+}
+
+func printJSON[T any](w io.Writer, v T) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(v)
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}

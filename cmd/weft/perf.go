@@ -1,0 +1,132 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/weft/weft/internal/perf"
+)
+
+type perfOptions struct {
+	plan            perf.Plan
+	sizes           []string
+	json, child     bool
+	listen, connect string
+}
+
+func newPerf() *cobra.Command {
+	var o perfOptions
+	cmd := &cobra.Command{
+		Use:   "perf [latency|rate|bandwidth]...",
+		Short: "Measure latency, message rate and bandwidth between two processes",
+		Long: `Measure Weft between two processes, beside a Unix socket and the time that one cache line
+takes from core to core. Without --listen or --connect it starts the second process itself.
+
+  latency     blocking Send and Recv, to and fro; reported one way
+  rate        small posted messages, one way, 32 in flight
+  bandwidth   the same with large messages`,
+		Example: `  weft perf
+  weft perf latency --size 64
+  weft perf bandwidth --size 4K,1MiB --check --json
+
+  weft perf --listen shm:///run/app/perf.sock     # in one container
+  weft perf --connect shm:///run/app/perf.sock    # in another`,
+		ValidArgs: []string{string(perf.Latency), string(perf.Rate), string(perf.Bandwidth)},
+		PreRunE:   o.parse,
+		RunE:      work(o.run),
+	}
+	flags := cmd.Flags()
+	flags.StringSliceVar(&o.sizes, "size", nil, "message `sizes`, such as 64, 4K or 1MiB (default: several for each test)")
+	flags.DurationVar(&o.plan.Duration, "duration", 250*time.Millisecond, "how long each measurement runs")
+	flags.BoolVar(&o.plan.Check, "check", false, "verify every byte, which slows the run")
+	flags.BoolVar(&o.json, "json", false, "print JSON")
+	flags.StringVar(&o.listen, "listen", "", "be the far end, at this `address`, until interrupted")
+	flags.StringVar(&o.connect, "connect", "", "measure against the far end at this `address`")
+	flags.BoolVar(&o.child, "child", false, "with --listen, stop when standard input ends")
+	flags.Lookup("child").Hidden = true
+	_ = cmd.RegisterFlagCompletionFunc("size",
+		cobra.FixedCompletions([]string{"8", "64", "4K", "64K", "1MiB"}, cobra.ShellCompDirectiveNoFileComp))
+	return cmd
+}
+
+func (o *perfOptions) parse(cmd *cobra.Command, args []string) error {
+	flags := cmd.Flags()
+	measuring := len(args) > 0 || slices.ContainsFunc([]string{"connect", "size", "duration", "check", "json"}, flags.Changed)
+	switch {
+	case flags.Changed("listen") && measuring:
+		return errors.New("--listen stands alone: the end that connects chooses what is measured")
+	case o.plan.Duration <= 0:
+		return errors.New("--duration must be above 0")
+	}
+	for _, arg := range args {
+		if !slices.Contains(cmd.ValidArgs, arg) {
+			return fmt.Errorf("there is no test %q; choose from %q", arg, cmd.ValidArgs)
+		}
+		o.plan.Tests = append(o.plan.Tests, perf.Test(arg))
+	}
+	for _, text := range o.sizes {
+		size, err := perf.ParseSize(text)
+		if err != nil {
+			return fmt.Errorf("--size: %w", err)
+		}
+		o.plan.Sizes = append(o.plan.Sizes, size)
+	}
+	return nil
+}
+
+func (o *perfOptions) run(cmd *cobra.Command) error {
+	ctx := cmd.Context()
+	switch {
+	case cmd.Flags().Changed("listen"):
+		if o.child {
+			ctx = perf.WhileParentLives(ctx)
+		}
+		return perf.Serve(ctx, o.listen, perf.Announce(cmd.OutOrStdout()))
+	case cmd.Flags().Changed("connect"):
+		return o.measure(ctx, cmd, o.connect)
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	second := exec.Command(self, "perf", "--listen", "shm://", "--child")
+	second.Stderr = cmd.ErrOrStderr()
+	child, err := perf.StartServer(second)
+	if err != nil {
+		return err
+	}
+	return errors.Join(o.measure(ctx, cmd, child.Addr), child.Stop())
+}
+
+func (o *perfOptions) measure(ctx context.Context, cmd *cobra.Command, addr string) error {
+	show := progressLine(cmd.ErrOrStderr())
+	report, err := o.plan.Run(ctx, addr, func(step, steps int, t perf.Trial) {
+		show(fmt.Sprintf("[%d/%d] %s, %v", step, steps, t.Test, t.Size))
+	})
+	show("")
+	switch {
+	case err != nil:
+		return err
+	case o.json:
+		return printJSON(cmd.OutOrStdout(), report)
+	}
+	_, err = io.WriteString(cmd.OutOrStdout(), report.String())
+	return err
+}
+
+// progressLine returns a function that rewrites the last line of w, if that is a terminal.
+func progressLine(w io.Writer) func(string) {
+	if f, ok := w.(*os.File); !ok || !term.IsTerminal(int(f.Fd())) {
+		return func(string) {}
+	}
+	return func(line string) { _, _ = fmt.Fprint(w, "\r\x1b[K", line) }
+}

@@ -1,0 +1,126 @@
+package weft
+
+import (
+	"cmp"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/weft/weft/internal/connect"
+	"github.com/weft/weft/internal/msg"
+	"github.com/weft/weft/internal/wire"
+)
+
+const (
+	defaultPeerTimeout     = 10 * time.Second
+	defaultLinger          = 3 * time.Second
+	defaultBudget          = 256 << 20
+	defaultPeerBudget      = 40 << 20 // room for 100,000 small messages
+	defaultMaxPendingSends = 16 << 10
+)
+
+// Config is the settings of a [Domain]. A nil Config, and each zero field, means the default.
+type Config struct {
+	_ struct{}
+
+	// AllowUIDs and AllowGIDs name the users and groups, besides this process's own user, with which it
+	// shares memory. Both ends check, so each must allow the other; root is no exception.
+	AllowUIDs, AllowGIDs []int
+	// SocketMode is the permission bits of a listener's socket file. The default is 0600, or 0666 if other
+	// users or groups are allowed, which leaves the decision to those lists.
+	SocketMode fs.FileMode
+
+	// Transports, unless empty, restricts the domain to those named: "shm", "rdma", "tcp".
+	Transports []string
+
+	// PeerTimeout bounds a handshake, and how long a peer that has stopped in the middle of a large message
+	// may hold up a wildcard receive. It never ends a connection. The default is 10 seconds.
+	PeerTimeout time.Duration
+	// Linger is how long Close waits for sends to leave and for the peer to confirm. The default is 3 seconds.
+	Linger time.Duration
+
+	// Logger gets rare events: peers that come, go, stall or are refused. The default is silence.
+	Logger *slog.Logger
+}
+
+// resolve returns a checked copy of c with the defaults filled in.
+func (c *Config) resolve() (Config, error) {
+	r := *cmp.Or(c, &Config{})
+	for _, name := range r.Transports {
+		if !slices.Contains(connect.Transports, name) {
+			return r, fmt.Errorf("weft: Config.Transports names %q, which is none of %q", name, connect.Transports)
+		}
+	}
+	switch {
+	case r.PeerTimeout < 0 || r.Linger < 0:
+		return r, fmt.Errorf("%w: Config.PeerTimeout and Config.Linger cannot be negative", ErrOutOfRange)
+	case r.SocketMode != r.SocketMode.Perm():
+		return r, fmt.Errorf("%w: Config.SocketMode is %v, but takes only permission bits", ErrOutOfRange, r.SocketMode)
+	}
+	r.AllowUIDs, r.AllowGIDs, r.Transports = slices.Clone(r.AllowUIDs), slices.Clone(r.AllowGIDs), slices.Clone(r.Transports)
+	if len(r.AllowUIDs)+len(r.AllowGIDs) > 0 {
+		r.SocketMode = cmp.Or(r.SocketMode, 0o666)
+	}
+	r.SocketMode = cmp.Or(r.SocketMode, 0o600)
+	r.PeerTimeout = cmp.Or(r.PeerTimeout, defaultPeerTimeout)
+	r.Linger = cmp.Or(r.Linger, defaultLinger)
+	r.Logger = cmp.Or(r.Logger, slog.New(slog.DiscardHandler))
+	return r, nil
+}
+
+func (c *Config) forConnect() *connect.Config {
+	return &connect.Config{
+		AllowUIDs: c.AllowUIDs, AllowGIDs: c.AllowGIDs, SocketMode: c.SocketMode,
+		Transports: c.Transports, PeerTimeout: c.PeerTimeout, Logger: c.Logger,
+	}
+}
+
+// EndpointConfig is the settings of an [Endpoint]. A nil EndpointConfig, and each zero field, means the
+// default.
+type EndpointConfig struct {
+	_ struct{}
+
+	// Name is what peers see in [PeerInfo]. It has at most 255 bytes.
+	Name string
+
+	// Accept sees each inbound peer before any message of it, on a goroutine of that peer's own. An error
+	// turns the peer away: its Dial gets [ErrDenied] with the error's text. That Dial waits for Accept to
+	// return, so Accept must not wait for the peer; it may start a goroutine that does.
+	Accept func(*Peer) error
+
+	// MaxMessage is the longest message that peers may send, in bytes. Their calls enforce it, with
+	// [ErrOutOfRange]. By default there is no limit.
+	MaxMessage int
+
+	// PeerBudget and Budget bound the memory of messages that have come and are not yet received: from one
+	// peer (40 MiB by default), and from all, departed ones too (256 MiB). A full budget holds back the
+	// sender's later messages. Each is at least 64 KiB.
+	//
+	// A message counts 384 bytes, plus its length rounded up to a power of two if it is no longer than
+	// [EagerSize]. A connected peer has 64 KiB of Budget to itself; where that adds up to more than half of
+	// Budget, the excess comes on top.
+	PeerBudget, Budget int
+
+	// MaxPendingSends is how many sends to one peer may be unfinished before a post gets [ErrFull]. The
+	// default is 16,384.
+	MaxPendingSends int
+}
+
+// resolve returns a checked copy of c with the defaults filled in.
+func (c *EndpointConfig) resolve() (EndpointConfig, error) {
+	r := *cmp.Or(c, &EndpointConfig{})
+	r.Budget = cmp.Or(r.Budget, max(defaultBudget, r.PeerBudget))
+	r.PeerBudget = cmp.Or(r.PeerBudget, defaultPeerBudget)
+	r.MaxPendingSends = cmp.Or(r.MaxPendingSends, defaultMaxPendingSends)
+	switch {
+	case len(r.Name) > wire.MaxName:
+		return r, fmt.Errorf("%w: EndpointConfig.Name has %d bytes, and the limit is %d", ErrOutOfRange, len(r.Name), wire.MaxName)
+	case min(r.Budget, r.PeerBudget) < msg.MinBudget:
+		return r, fmt.Errorf("%w: EndpointConfig.Budget and PeerBudget are at least %d bytes", ErrOutOfRange, msg.MinBudget)
+	case r.MaxMessage < 0 || r.MaxPendingSends < 0:
+		return r, fmt.Errorf("%w: EndpointConfig.MaxMessage and MaxPendingSends cannot be negative", ErrOutOfRange)
+	}
+	return r, nil
+}

@@ -1,0 +1,103 @@
+package weft
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+
+	"github.com/weft/weft/internal/notify"
+)
+
+const maxCQDepth = 1 << 24
+
+// Notify says where a posted operation reports its end: to a CQ, a Counter, or both, of the same domain.
+type Notify struct {
+	_ struct{}
+
+	CQ      *CQ
+	Counter *Counter
+	ID      uint64 // the caller's own; it comes back in the Completion
+}
+
+func (n Notify) target() notify.Target[*Peer] {
+	t := notify.Target[*Peer]{ID: n.ID}
+	if n.CQ != nil {
+		t.CQ = &n.CQ.inner
+	}
+	if n.Counter != nil {
+		t.Counter = &n.Counter.inner
+	}
+	return t
+}
+
+// A Completion is the end of one posted operation, with what its blocking twin would have returned.
+type Completion struct {
+	ID uint64
+	Message
+	Err error
+}
+
+// A CQ is a completion queue. It cannot overflow: each post reserves an entry, or gets [ErrFull], and the entry
+// is free again when its completion has been taken.
+type CQ struct {
+	inner  notify.CQ[*Peer]
+	domain *Domain
+}
+
+// NewCQ returns a queue with depth entries.
+func (d *Domain) NewCQ(depth int) (*CQ, error) {
+	if depth < 1 || depth > maxCQDepth {
+		return nil, fmt.Errorf("%w: the depth of a CQ is from 1 to %d, not %d", ErrOutOfRange, maxCQDepth, depth)
+	}
+	q := &CQ{domain: d}
+	q.inner.Init(&d.hub, depth)
+	d.hub.Engine.Lock()
+	defer d.hub.Engine.Unlock()
+	if d.hub.Engine.Closed() {
+		return nil, fmt.Errorf("weft: new CQ: %w", net.ErrClosed)
+	}
+	return q, nil
+}
+
+// Poll moves the completions that are ready to out, oldest first, and returns their number. It never blocks.
+func (q *CQ) Poll(out []Completion) int {
+	engine := q.domain.hub.Engine
+	engine.Lock()
+	n := q.take(out[:q.inner.Poll(len(out))])
+	engine.Unlock()
+	return n
+}
+
+var errNoRoom = errors.New("weft: CQ.Wait needs room for at least one completion")
+
+// Wait is [CQ.Poll] that waits for at least one completion. A queue that is closed and empty gives
+// [net.ErrClosed].
+func (q *CQ) Wait(ctx context.Context, out []Completion) (int, error) {
+	if len(out) == 0 {
+		return 0, errNoRoom
+	}
+	engine := q.domain.hub.Engine
+	engine.Lock()
+	n, err := q.inner.Wait(ctx, len(out))
+	q.take(out[:n])
+	engine.Unlock()
+	return n, err
+}
+
+func (q *CQ) take(out []Completion) int {
+	for i := range out {
+		c, o := q.inner.Pop(), &out[i]
+		o.ID, o.Message, o.Err = c.ID, Message(c.Message), c.Err
+	}
+	return len(out)
+}
+
+// Close completes the operations still posted to q with [net.ErrClosed], and refuses new ones. Completions can
+// still be taken.
+func (q *CQ) Close() error {
+	q.domain.hub.Engine.Lock()
+	defer q.domain.hub.Engine.Unlock()
+	q.inner.Close()
+	return nil
+}

@@ -1,0 +1,26 @@
+// Package weft gives Go programs RDMA-style communication, with no cgo and no daemon. Two processes on one
+// Linux host exchange tagged messages through shared memory, with no system call and no allocation per
+// message.
+//
+// [Open] a [Domain], make an [Endpoint], and [Endpoint.Listen] or [Endpoint.Dial]. Each connection is a
+// [Peer]. Sends go to a peer; receives are the endpoint's, and pick their message by source and tag. Both
+// come blocking ([Peer.Send], [Endpoint.Recv]) and posted ([Peer.PostSend], [Endpoint.PostRecv]); a posted
+// operation reports its end to a [CQ] or a [Counter].
+//
+// # Addresses
+//
+//	shm://name           meets on an abstract Unix socket, within one network namespace
+//	shm://               for Listen: picks a free name
+//	shm:///dir/x.sock    meets on a socket file: for containers that share a volume, and for shared hosts,
+//	                     where anyone can take an abstract name first
+//
+// # What holds everywhere
+//
+//   - Every call is safe from any goroutine, and needs no other call to make progress. Idle costs no CPU.
+//   - Every operation ends exactly once. Until then its buffer is Weft's; after that it is never touched.
+//   - Messages from one peer match in the order sent, and no part of a message is ever delivered.
+//   - Memory is bounded: a sender whose messages nobody receives is held back.
+//   - A peer that writes garbage, stops or dies costs its own connection and nothing else.
+//   - Only processes of the same user are admitted, unless [Config] says otherwise.
+//   - Every Close may be called again, and closes what its receiver owns.
+package weft

@@ -1,0 +1,77 @@
+package weft
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+
+	"github.com/weft/weft/internal/connect"
+	"github.com/weft/weft/internal/notify"
+	"github.com/weft/weft/internal/progress"
+)
+
+// A Domain owns endpoints, completion queues and counters, and the engine that drives them.
+//
+// One is enough for most programs. Its calls take turns on one lock, so a program that wants several cores
+// copying messages at once opens a domain for each.
+type Domain struct {
+	cfg     Config
+	connect *connect.Config
+	hub     notify.Hub[*Peer]
+
+	endpoints owned[*Endpoint]
+	logging   sync.WaitGroup
+	closing   sync.Once
+}
+
+// Open returns a new domain.
+func Open(cfg *Config) (*Domain, error) {
+	resolved, err := cfg.resolve()
+	if err != nil {
+		return nil, err
+	}
+	engine, err := progress.New()
+	if err != nil {
+		return nil, fmt.Errorf("weft: open: %w", err)
+	}
+	return &Domain{cfg: resolved, connect: resolved.forConnect(), hub: notify.Hub[*Peer]{Engine: engine}}, nil
+}
+
+// Close closes the domain's endpoints, all within one [Config.Linger], and reports what that dropped.
+// Completions that its queues hold can still be taken.
+func (d *Domain) Close() (err error) {
+	d.closing.Do(func() {
+		err = errors.Join(d.closeEndpoints(d.endpoints.close()...), d.hub.Engine.Close())
+		d.logging.Wait()
+	})
+	return err
+}
+
+func (d *Domain) closeEndpoints(endpoints ...*Endpoint) error {
+	ctx, cancel := context.WithTimeout(context.Background(), d.cfg.Linger)
+	defer cancel()
+	var failures []error
+	for _, e := range endpoints {
+		failures = append(failures, e.beginClose())
+	}
+	for _, e := range endpoints {
+		failures = append(failures, e.messages.FinishClose(ctx))
+		d.endpoints.remove(e)
+	}
+	return errors.Join(failures...)
+}
+
+// logLater logs an event of a peer for a caller that holds the engine's lock. The program's handler may
+// be slow, or call Weft, so it runs elsewhere.
+func (d *Domain) logLater(level slog.Level, event string, p *Peer, attrs ...slog.Attr) {
+	if d.cfg.Logger.Handler() != slog.DiscardHandler {
+		d.logging.Go(func() { d.log(level, event, p, attrs...) })
+	}
+}
+
+func (d *Domain) log(level slog.Level, event string, p *Peer, attrs ...slog.Attr) {
+	attrs = append(attrs, slog.String("peer", p.info.Name), slog.Int("pid", p.info.PID), slog.String("addr", p.info.Addr))
+	d.cfg.Logger.LogAttrs(context.Background(), level, event, attrs...)
+}

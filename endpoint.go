@@ -1,0 +1,112 @@
+package weft
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+
+	"github.com/weft/weft/internal/connect"
+	"github.com/weft/weft/internal/msg"
+	"github.com/weft/weft/internal/wire"
+)
+
+// An Endpoint listens, dials, and receives the messages of all its peers.
+type Endpoint struct {
+	domain   *Domain
+	messages *msg.Endpoint[*Peer]
+	hello    wire.Hello
+	accept   func(*Peer) error
+
+	listeners owned[*Listener]
+	life      context.Context // ends the dials in progress
+	stop      context.CancelFunc
+}
+
+// NewEndpoint returns an endpoint without peers.
+func (d *Domain) NewEndpoint(cfg *EndpointConfig) (*Endpoint, error) {
+	c, err := cfg.resolve()
+	if err != nil {
+		return nil, err
+	}
+	e := &Endpoint{domain: d, accept: c.Accept, hello: wire.Hello{Name: c.Name, MaxMessage: uint64(c.MaxMessage)}}
+	_, _ = rand.Read(e.hello.ID[:]) // it never fails
+	e.life, e.stop = context.WithCancel(context.Background())
+	e.messages = msg.NewEndpoint(&d.hub, msg.Config[*Peer]{
+		Budget: c.Budget, PeerBudget: c.PeerBudget, MaxMessage: c.MaxMessage, MaxPendingSends: c.MaxPendingSends,
+		PeerTimeout: d.cfg.PeerTimeout, Linger: d.cfg.Linger,
+		OnEnd:   d.logEnd,
+		OnStall: func(p *Peer) { d.logLater(slog.LevelWarn, "weft: peer stalled in a large message", p) },
+	})
+	if err := d.endpoints.add(e); err != nil {
+		return nil, fmt.Errorf("weft: new endpoint: %w", err)
+	}
+	return e, nil
+}
+
+func (d *Domain) logEnd(p *Peer, err error) {
+	if errors.Is(err, io.EOF) || errors.Is(err, net.ErrClosed) {
+		d.logLater(slog.LevelDebug, "weft: peer closed", p)
+	} else {
+		d.logLater(slog.LevelWarn, "weft: peer lost", p, slog.Any("err", err))
+	}
+}
+
+// Dial connects to a listener, and returns once that has admitted the connection. Each call makes a new
+// peer. If ctx has no deadline, Dial has [Config.PeerTimeout].
+func (e *Endpoint) Dial(ctx context.Context, addr string) (*Peer, error) {
+	if _, ok := ctx.Deadline(); !ok {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, e.domain.cfg.PeerTimeout)
+		defer cancel()
+	}
+	p, err := e.dial(ctx, addr)
+	if err != nil && e.life.Err() != nil {
+		err = net.ErrClosed
+	}
+	if err != nil {
+		return nil, fmt.Errorf("weft: dial %q: %w", addr, err)
+	}
+	e.domain.log(slog.LevelDebug, "weft: peer connected", p)
+	return p, nil
+}
+
+func (e *Endpoint) dial(ctx context.Context, addr string) (*Peer, error) {
+	if err := e.life.Err(); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(e.life, cancel)()
+
+	conn, err := connect.Dial(ctx, e.domain.connect, addr, e.hello)
+	if err != nil {
+		return nil, err
+	}
+	p, err := e.newPeer(conn, true)
+	if err != nil {
+		return nil, err
+	}
+	p.conn.Admit()
+	return p, p.conn.AwaitWelcome(ctx)
+}
+
+// Peers returns the peers that are connected, oldest first.
+func (e *Endpoint) Peers() []*Peer { return e.messages.Peers() }
+
+// Close closes the endpoint's listeners, ends its receives with [net.ErrClosed], and closes its peers as
+// [Peer.Close] does, all within one [Config.Linger]. Messages that nobody received are dropped.
+func (e *Endpoint) Close() error { return e.domain.closeEndpoints(e) }
+
+func (e *Endpoint) beginClose() error {
+	e.stop()
+	var failures []error
+	for _, l := range e.listeners.close() {
+		failures = append(failures, l.Close())
+	}
+	e.messages.BeginClose()
+	return errors.Join(failures...)
+}

@@ -1,0 +1,20 @@
+package weft
+
+import "github.com/weft/weft/internal/errs"
+
+// Errors wrap these, for [errors.Is], or else [io.EOF], [io.ErrShortBuffer], [net.ErrClosed],
+// [errors.ErrUnsupported] or the error of a context.
+var (
+	// ErrFull is back-pressure: nothing was posted. Try again when some operations have completed.
+	ErrFull = errs.ErrFull
+	// ErrPeerLost means that the peer is gone: it died, or, for a send, it closed the connection.
+	ErrPeerLost = errs.ErrPeerLost
+	// ErrDenied means that one end does not let the other in.
+	ErrDenied = errs.ErrDenied
+	// ErrOutOfRange means that a size or a setting is beyond its limit.
+	ErrOutOfRange = errs.ErrOutOfRange
+	// ErrProtocol means that the other end broke the protocol, or speaks another version of it.
+	ErrProtocol = errs.ErrProtocol
+	// ErrWithdrawn means that the sender of a claimed message cancelled it.
+	ErrWithdrawn = errs.ErrWithdrawn
+)

@@ -1,0 +1,159 @@
+package connect
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/weft/weft/internal/errs"
+	"github.com/weft/weft/internal/sys"
+)
+
+const (
+	// retryEvery paces the few waits for which the kernel offers no event.
+	retryEvery = time.Millisecond
+	// bindPatience is how long a listener waits for a name that is taken but not served.
+	bindPatience = 2 * time.Second
+)
+
+// socketName returns the Unix socket on which the two ends of a meet.
+func socketName(a Addr) string {
+	if a.isFile() {
+		return a.Target
+	}
+	return "@weft/" + a.Target
+}
+
+func dialSocket(ctx context.Context, addr Addr) (*net.UnixConn, error) {
+	for {
+		socket, err := new(net.Dialer).DialUnix(ctx, "unix", nil, &net.UnixAddr{Name: socketName(addr)})
+		switch {
+		case err == nil:
+			return socket, nil
+		case ctx.Err() != nil:
+			return nil, ctx.Err()
+		case errors.Is(err, unix.EAGAIN): // the listener's backlog is full
+			time.Sleep(retryEvery)
+		case errors.Is(err, fs.ErrPermission):
+			return nil, fmt.Errorf("%w by the mode of the socket file or its directory: %w", errs.ErrDenied, cause(err))
+		case errors.Is(err, unix.ECONNREFUSED), errors.Is(err, fs.ErrNotExist):
+			return nil, fmt.Errorf("nobody listens there: %w", cause(err))
+		default:
+			return nil, cause(err)
+		}
+	}
+}
+
+// cause strips an error of package net of the socket's name, which is not the address that users know.
+func cause(err error) error {
+	if op, ok := errors.AsType[*net.OpError](err); ok {
+		err = op.Err
+	}
+	return sys.NameLimit(err)
+}
+
+// A boundSocket is a listening socket, with its file if it has one.
+type boundSocket struct {
+	*net.UnixListener
+	path string
+	file fs.FileInfo
+}
+
+func bind(addr Addr, mode fs.FileMode) (*boundSocket, error) {
+	if addr.isFile() {
+		return bindFile(addr.Target, mode)
+	}
+	// A child between fork and exec keeps the name of a listener that was just closed.
+	for deadline := time.Now().Add(bindPatience); ; time.Sleep(retryEvery) {
+		socket, err := listenOn(socketName(addr), 0)
+		if !errors.Is(err, unix.EADDRINUSE) || !abandoned(socketName(addr)) || time.Now().After(deadline) {
+			return socket, err
+		}
+	}
+}
+
+func bindFile(path string, mode fs.FileMode) (*boundSocket, error) {
+	defer lockDirectory(filepath.Dir(path))()
+	if old, err := os.Lstat(path); err == nil {
+		if old.Mode().Type() != fs.ModeSocket {
+			return nil, fmt.Errorf("the file there is not a socket, and is left alone: %w", unix.EADDRINUSE)
+		}
+		if abandoned(path) {
+			if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+				return nil, err
+			}
+		}
+	}
+	socket, err := listenOn(path, mode)
+	if err != nil {
+		return nil, err
+	}
+	socket.path = path
+	if socket.file, err = os.Lstat(path); err == nil {
+		err = os.Chmod(path, mode) // bind took the umask off it
+	}
+	if err != nil {
+		return nil, errors.Join(err, socket.close())
+	}
+	return socket, nil
+}
+
+func listenOn(name string, mode fs.FileMode) (*boundSocket, error) {
+	// The mode of the socket becomes that of its file, which is so never more open than asked.
+	config := net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) error {
+		return raw.Control(func(fd uintptr) { _ = unix.Fchmod(int(fd), uint32(mode.Perm())) })
+	}}
+	l, err := config.Listen(context.Background(), "unix", name)
+	if err != nil {
+		return nil, cause(err)
+	}
+	socket := l.(*net.UnixListener)
+	socket.SetUnlinkOnClose(false)
+	return &boundSocket{UnixListener: socket}, nil
+}
+
+// abandoned reports whether it is certain that nobody listens on a socket.
+func abandoned(name string) bool {
+	c, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: name})
+	if err == nil {
+		_ = c.Close()
+	}
+	return errors.Is(err, unix.ECONNREFUSED)
+}
+
+// lockDirectory keeps two listeners that start together from each taking the other's new socket for a
+// stale one. Anyone can hold such a lock for ever, so in the end it goes on without.
+func lockDirectory(path string) (unlock func()) {
+	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return func() {}
+	}
+	deadline := time.Now().Add(bindPatience)
+	for errors.Is(unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK) && time.Now().Before(deadline) {
+		time.Sleep(retryEvery)
+	}
+	return func() {
+		_ = unix.Flock(fd, unix.LOCK_UN) // closing is not enough while a child has a copy
+		sys.CloseFD(fd)
+	}
+}
+
+// close removes the file first, while nobody can yet have replaced it as stale.
+func (s *boundSocket) close() (err error) {
+	if now, statErr := os.Lstat(s.path); statErr == nil && os.SameFile(s.file, now) {
+		err = os.Remove(s.path)
+	}
+	_ = sys.WithFD(s, func(fd int) error {
+		sys.Hangup(fd)
+		return nil
+	})
+	return errors.Join(err, s.Close())
+}

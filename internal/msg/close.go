@@ -1,0 +1,163 @@
+package msg
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+
+	"github.com/weft/weft/internal/errs"
+)
+
+// ending is the state of a connection's end. Goodbye is the link's CloseWrite, and the other end
+// acknowledges it with its own.
+type ending struct {
+	closing     bool // Close was called
+	saidGoodbye bool
+	cut         bool // the next turn ends it, whatever is left
+	interrupted int  // blocking sends that Close ended
+	unconfirmed bool // it ended before the peer had taken every eager message
+
+	done    chan struct{}
+	err     error // why it ended; nil until then
+	sendErr error // what a send gets once it is closing or has ended
+	loss    error // what Close has yet to report
+}
+
+var (
+	errGoodbye = fmt.Errorf("%w: it has closed the connection", errs.ErrPeerLost)
+	errLinger  = fmt.Errorf("the time to linger has passed: %w", context.DeadlineExceeded)
+)
+
+// Done is closed when the connection has ended.
+func (c *Conn[P]) Done() <-chan struct{} { return c.done }
+
+// Err returns why the connection ended, or nil.
+func (c *Conn[P]) Err() error {
+	select {
+	case <-c.done:
+		return c.err // never changes again
+	default:
+		return nil
+	}
+}
+
+// Close sends what is posted, says goodbye and waits for the answer, all within Linger. It reports, once,
+// whether anything sent may not have arrived.
+func (c *Conn[P]) Close() error {
+	ctx, cancel := context.WithTimeout(context.Background(), c.ep.cfg.Linger)
+	defer cancel()
+	c.engine.Lock()
+	defer c.engine.Unlock()
+	c.beginClose()
+	c.awaitEnd(ctx)
+	loss := c.loss
+	c.loss = nil
+	return loss
+}
+
+func (c *Conn[P]) beginClose() {
+	c.closing, c.sendErr = true, net.ErrClosed
+	for _, s := range c.sends() {
+		if !s.Posted() {
+			c.interrupted++
+			s.Abort(net.ErrClosed)
+		}
+	}
+	c.post()
+}
+
+// awaitEnd waits for the connection to end, and cuts it off when ctx does.
+func (c *Conn[P]) awaitEnd(ctx context.Context) {
+	for c.err == nil {
+		if c.engine.Await(ctx, &c.changed) != nil {
+			c.cutOff()
+		}
+	}
+}
+
+// cutOff ends the connection without waiting for the peer. Only its turn may do that, as another goroutine
+// may be watching the link.
+func (c *Conn[P]) cutOff() {
+	c.cut = true
+	for c.err == nil {
+		c.engine.Kick(&c.handle)
+		_ = c.engine.Await(context.Background(), &c.changed) // the engine outlives its connections
+	}
+}
+
+// writable reports whether frames may still be sent.
+func (c *Conn[P]) writable() bool { return c.err == nil && !c.saidGoodbye }
+
+func (c *Conn[P]) sayGoodbye() {
+	if !c.saidGoodbye {
+		c.saidGoodbye = true
+		c.link.CloseWrite()
+	}
+}
+
+// end ends every operation that depends on the peer, after which the engine closes the link.
+func (c *Conn[P]) end(cause error) {
+	if !errors.Is(cause, errs.ErrProtocol) {
+		c.sayGoodbye()
+	}
+	c.err, c.sendErr = cause, lost(cause)
+	if c.closing {
+		c.err, c.sendErr = net.ErrClosed, net.ErrClosed
+	}
+	c.endSends(cause)
+	c.endReceives()
+
+	e := c.ep
+	e.conns.Remove(&c.member)
+	e.starved.Remove(&c.starving)
+	e.active.Remove(&c.active)
+	e.budget.depart(&c.account)
+	e.feedStarved()
+	c.stats = c.snapshot()
+	e.totals.add(c.stats)
+	if e.closed && c.loss != nil {
+		e.losses = append(e.losses, c.loss)
+	}
+	c.link, c.streamCopy = nil, nil
+
+	close(c.done)
+	c.engine.Broadcast(&c.changed)
+	e.cfg.OnEnd(c.peer, c.err)
+}
+
+// endSends fails the sends in progress, and works out what Close has to report.
+func (c *Conn[P]) endSends(cause error) {
+	pending := c.sends()
+	for _, s := range pending {
+		s.Abort(c.sendErr)
+	}
+	c.control = controlQueue{}
+	c.offered.Trim()
+
+	why := lost(cause)
+	if c.cut {
+		why = errLinger
+	}
+	c.unconfirmed = c.link.Taken() < c.lastEager
+	switch {
+	case c.closing && len(pending) > 0:
+		c.loss = fmt.Errorf("weft: closing dropped %d posted sends: %w", len(pending), why)
+	case c.unconfirmed:
+		c.loss = fmt.Errorf("weft: the peer has not confirmed the last messages sent: %w", why)
+	case c.interrupted > 0:
+		c.loss = fmt.Errorf("weft: closing interrupted %d sends: %w", c.interrupted, net.ErrClosed)
+	}
+}
+
+// lost returns what an operation gets from a connection that ended for this cause.
+func lost(cause error) error {
+	switch {
+	case errors.Is(cause, io.EOF):
+		return errGoodbye
+	case errors.Is(cause, errs.ErrPeerLost), errors.Is(cause, net.ErrClosed):
+		return cause
+	}
+	return fmt.Errorf("%w: %w", errs.ErrPeerLost, cause)
+}

@@ -1,0 +1,193 @@
+package msg
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"net"
+
+	"github.com/weft/weft/internal/errs"
+	"github.com/weft/weft/internal/list"
+	"github.com/weft/weft/internal/msg/match"
+	"github.com/weft/weft/internal/progress"
+	"github.com/weft/weft/internal/transport"
+	"github.com/weft/weft/internal/wire"
+)
+
+// One turn of a connection takes in at most this much, and streams as much, so that others get theirs.
+const (
+	turnFrames = 64
+	turnBytes  = 256 << 10
+)
+
+// A Conn is the protocol on the link to one peer.
+type Conn[P any] struct {
+	ep     *Endpoint[P]
+	engine *progress.Engine
+	link   transport.Link
+	handle progress.Handle
+	peer   P
+	source match.Source
+	stats  Stats
+
+	outbound[P]
+	inbound[P]
+	ending
+
+	dialled   bool
+	admitted  bool // this end lets the peer send
+	credited  bool // the peer has let this end send
+	servicing bool
+	changed   progress.Cond // it was credited, was flushed, or ended
+
+	member, starving, active list.Link[Conn[P]] // in the lists of ep
+}
+
+// A Link is a transport's link with what the handshake learnt.
+type Link struct {
+	transport.Link
+	Dialled    bool
+	MaxMessage uint64 // of the other end; 0 for any
+}
+
+// Connect starts c on a link, which it owns unless there is an error. The peer can send no message until
+// Admit.
+func (e *Endpoint[P]) Connect(c *Conn[P], peer P, link Link) error {
+	e.engine.Lock()
+	defer e.engine.Unlock()
+	if e.closed {
+		return net.ErrClosed
+	}
+	c.ep, c.engine, c.link, c.peer, c.dialled = e, e.engine, link.Link, peer, link.Dialled
+	c.source, c.done = e.matcher.NewSource(), make(chan struct{})
+	c.member.Value, c.starving.Value, c.active.Value = c, c, c
+	c.maxMessage = math.MaxInt
+	if link.MaxMessage != 0 {
+		c.maxMessage = int(min(link.MaxMessage, math.MaxInt))
+	}
+	c.streamCopy = plainCopy
+	if s, ok := link.Link.(transport.Streamer); ok {
+		c.streamCopy = s.Stream
+	}
+	if err := e.engine.Add(&c.handle, c.link, c); err != nil {
+		return err
+	}
+	e.conns.Push(&c.member)
+	return nil
+}
+
+// Admit lets the peer send. On the listener's side, it is what the dialler waits for.
+func (c *Conn[P]) Admit() {
+	c.engine.Lock()
+	defer c.engine.Unlock()
+	c.admitted, c.owesCredit = true, true
+	c.post()
+}
+
+// Refuse turns away a dialler instead.
+func (c *Conn[P]) Refuse(reason string) {
+	c.engine.Lock()
+	defer c.engine.Unlock()
+	if c.writable() {
+		text := wire.Reason(reason)
+		if payload, ok := c.link.Reserve(wire.Header{Kind: wire.Refuse}, len(text)); ok {
+			copy(payload, text)
+			c.link.Commit()
+		}
+	}
+	c.cutOff()
+}
+
+// AwaitWelcome waits until the listener has admitted this end. If it fails, the connection has ended and
+// left nothing behind.
+func (c *Conn[P]) AwaitWelcome(ctx context.Context) (err error) {
+	c.engine.Lock()
+	defer c.engine.Unlock()
+	for err == nil && !c.credited {
+		if err = c.err; err == nil {
+			err = c.engine.Await(ctx, &c.changed)
+		}
+	}
+	if err != nil {
+		c.cutOff()
+		c.ep.dropMessages(c.source)
+	}
+	if errors.Is(err, io.EOF) {
+		return fmt.Errorf("%w: the listener closed the connection", errs.ErrDenied)
+	}
+	return err
+}
+
+func (c *Conn[P]) welcomed() bool { return c.credited || !c.dialled }
+
+// Service implements progress.Source.
+func (c *Conn[P]) Service() progress.Status {
+	c.servicing = true
+	status, err := c.takeFrames()
+	if err == nil && c.cut {
+		err = net.ErrClosed
+	}
+	if err != nil {
+		c.end(err)
+		return progress.Ended
+	}
+	if c.backlog || c.account.low() {
+		status |= c.transmit(turnBytes)
+	}
+	c.servicing = false
+	return status
+}
+
+// takeFrames handles the frames that have come.
+func (c *Conn[P]) takeFrames() (status progress.Status, err error) {
+	wanted := c.ep.matcher.HasReceives()
+	for frames, bytes := 0, 0; frames < turnFrames && bytes < turnBytes; frames++ {
+		h, payload, err := c.link.Poll()
+		if h.Kind == 0 {
+			return status, err
+		}
+		if c.stalled {
+			c.resume()
+		}
+		if err := c.take(h, payload); err != nil {
+			return status, err
+		}
+		c.link.Release()
+		status = progress.Worked
+		bytes += len(payload)
+		// The next message is better left in the link, from where the next receive gets it with one copy.
+		if wanted && !c.ep.matcher.HasReceives() && h.Kind == wire.Eager {
+			break
+		}
+	}
+	return status, nil
+}
+
+func (c *Conn[P]) take(h wire.Header, payload []byte) error {
+	switch h.Kind {
+	case wire.Eager:
+		return c.onEager(h.A, payload)
+	case wire.Offer:
+		return c.onOffer(h.A, h.B)
+	case wire.Data:
+		return c.onData(h.A, h.B, payload)
+	case wire.Withdraw:
+		return c.onWithdraw(h.A)
+	case wire.Pull, wire.Pause, wire.Done:
+		return c.onAnswer(h.Kind, h.A)
+	case wire.Credit:
+		return c.onCredit(h.A)
+	case wire.Starved:
+		return c.onStarved(h.A)
+	case wire.Ping:
+		c.owesCredit, c.backlog = true, true
+		return nil
+	case wire.Refuse:
+		if !c.welcomed() {
+			return fmt.Errorf("%w by the listener: %q", errs.ErrDenied, string(payload[:min(len(payload), wire.MaxReason)]))
+		}
+	}
+	return errs.Protocolf("a frame of kind %d has no place here", h.Kind)
+}

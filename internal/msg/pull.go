@@ -1,0 +1,188 @@
+package msg
+
+import (
+	"math"
+	"slices"
+
+	"github.com/weft/weft/internal/errs"
+	"github.com/weft/weft/internal/list"
+	"github.com/weft/weft/internal/wire"
+)
+
+// A transfer is the receiving side of a large message.
+//
+// Its bytes never change while it is on offer. So when a pull starts again, pieces of the earlier one that
+// are still on their way need no telling apart: any piece that continues what is there is good.
+type transfer[P any] struct {
+	id      uint64
+	byID    list.Node[arrival[P]]
+	receive *receive[P] // that pulls it
+	got     int
+	told    ticket // the latest control frame about it
+	quiet   int    // sweeps for which it has kept a wildcard receive waiting
+	gone    error  // why a claimed one can no longer be had
+}
+
+func (c *Conn[P]) onOffer(tag, length uint64) error {
+	if length <= wire.EagerSize || length > math.MaxInt {
+		return errs.Protocolf("an offer of %d bytes", length)
+	}
+	if _, err := c.spend(int(length)); err != nil {
+		return err
+	}
+	a := c.newArrival(tag, int(length))
+	a.id, a.byID.Value = c.announces, a
+	c.announces++
+	c.announced.Push(a.id, &a.byID)
+	a.wait()
+	return nil
+}
+
+// offer returns the large message that a frame is about, or nil if this end is done with it.
+func (c *Conn[P]) offer(id uint64) (*arrival[P], error) {
+	if id >= c.announces {
+		return nil, errs.Protocolf("a frame about message %d, which was never offered", id)
+	}
+	return c.announced.Get(id), nil
+}
+
+func (a *arrival[P]) tell(kind wire.Kind) {
+	if c := a.conn; c.writable() {
+		a.told = c.control.supersede(a.told, wire.Header{Kind: kind, A: a.id})
+		c.post()
+	}
+}
+
+func (a *arrival[P]) pull(r *receive[P]) {
+	a.receive, r.pulling, a.got = r, a, 0
+	a.tell(wire.Pull)
+	a.conn.used()
+}
+
+// detach parts a from the receive that pulls it, and returns that.
+func (a *arrival[P]) detach() *receive[P] {
+	r := a.receive
+	a.receive, r.pulling = nil, nil
+	return r
+}
+
+func (a *arrival[P]) pause() *receive[P] {
+	a.tell(wire.Pause)
+	return a.detach()
+}
+
+func (c *Conn[P]) onData(id, offset uint64, piece []byte) error {
+	a, err := c.offer(id)
+	if a == nil {
+		return err
+	}
+	if offset > uint64(a.length) || len(piece) > a.length-int(offset) {
+		return errs.Protocolf("%d bytes at offset %d of a message of %d", len(piece), offset, a.length)
+	}
+	end := int(offset) + len(piece)
+	// After goodbye the sender could not be told, and would report a message as lost that was delivered.
+	if a.receive == nil || int(offset) > a.got || end <= a.got || !c.writable() {
+		return nil
+	}
+	copy(a.receive.buf[offset:], piece)
+	a.got, a.quiet = end, 0
+	if a.got == a.length {
+		r, message := a.detach(), a.describe()
+		a.consume()
+		r.finish(message, nil)
+	}
+	return nil
+}
+
+func (c *Conn[P]) onWithdraw(id uint64) error {
+	a, err := c.offer(id)
+	if a != nil {
+		if r := a.vanish(errs.ErrWithdrawn); r != nil && !r.settle() {
+			r.enlist()
+		}
+	}
+	return err
+}
+
+// vanish ends a large message that will never be sent. It returns the receive that has to go back to its
+// place, if there is one.
+func (a *arrival[P]) vanish(why error) (orphan *receive[P]) {
+	c := a.conn
+	if a.receive != nil {
+		orphan = a.detach()
+	}
+	switch {
+	case !a.claimed:
+		c.ep.matcher.RemoveMessage(&a.entry)
+		a.free()
+		return orphan
+	case orphan != nil:
+		orphan.finish(a.describe(), why)
+		a.free()
+	default: // the claim's holder learns of it later
+		a.gone = why
+		c.announced.Remove(&a.byID)
+	}
+	return nil
+}
+
+// pulls returns the peer's messages that are being pulled.
+func (c *Conn[P]) pulls() []*arrival[P] {
+	var pulls []*arrival[P]
+	for a := range c.announced.All() {
+		if a.receive != nil {
+			pulls = append(pulls, a)
+		}
+	}
+	return pulls
+}
+
+// checkStalls frees the wildcard receives that the peer has kept waiting for more than patience sweeps. It
+// reports whether any message is still being pulled.
+func (c *Conn[P]) checkStalls(patience int) (pulling bool) {
+	var stalled []*arrival[P]
+	for a := range c.announced.All() {
+		if a.receive == nil {
+			continue
+		}
+		pulling = true
+		if a.receive.from == nil {
+			if a.quiet++; a.quiet > patience {
+				stalled = append(stalled, a)
+			}
+		}
+	}
+	if stalled != nil {
+		c.stall(stalled)
+	}
+	return pulling
+}
+
+// stall hides messages from wildcard receives until the peer is heard from, and asks it to speak.
+func (c *Conn[P]) stall(messages []*arrival[P]) {
+	slices.SortFunc(messages, func(a, b *arrival[P]) int { return int(a.id - b.id) })
+	c.ep.matcher.Hide(&messages[0].entry)
+	if !c.stalled {
+		c.stalled = true
+		c.control.push(wire.Header{Kind: wire.Ping})
+		c.ep.cfg.OnStall(c.peer)
+	}
+	var orphans []*receive[P]
+	for _, a := range slices.Backward(messages) {
+		a.quiet = 0
+		orphans = append(orphans, a.pause())
+		c.ep.matcher.AddMessage(&a.entry)
+	}
+	for _, a := range messages {
+		a.seekReceive()
+	}
+	restore(orphans)
+}
+
+// resume undoes stall.
+func (c *Conn[P]) resume() {
+	c.stalled = false
+	for _, m := range c.ep.matcher.Show(c.source) {
+		m.Value.seekReceive()
+	}
+}

@@ -1,0 +1,54 @@
+package msg
+
+import (
+	"github.com/weft/weft/internal/list"
+	"github.com/weft/weft/internal/wire"
+)
+
+// maxSpareBytes bounds the memory kept for later arrivals, which no budget covers.
+const maxSpareBytes = 4 << 20
+
+// spares is what an endpoint reuses, so that a message allocates nothing.
+type spares[P any] struct {
+	sends    list.Spares[send[P]]
+	receives list.Spares[receive[P]]
+	arrivals [15]list.Spares[arrival[P]] // by wire.SizeClass; 0 has those without a buffer
+	bytes    int                         // their cost
+}
+
+func (e *Endpoint[P]) newSend() *send[P] {
+	s := e.spares.sends.Get()
+	if s == nil {
+		s = new(send[P])
+		s.Init(s, &e.scope)
+		s.place.Value, s.byID.Value = s, s
+	}
+	return s
+}
+
+func arrivalClass(length int) int {
+	if length > wire.EagerSize {
+		return 0
+	}
+	return wire.SizeClass(length)
+}
+
+func (s *spares[P]) getArrival(length int) *arrival[P] {
+	class := arrivalClass(length)
+	a := s.arrivals[class].Get()
+	if a != nil {
+		s.bytes -= wire.Cost(length)
+	} else {
+		a = &arrival[P]{data: make([]byte, wire.Cost(length)-wire.Overhead)}
+		a.entry.Value = a
+	}
+	a.data = a.data[:min(length, cap(a.data))]
+	return a
+}
+
+func (s *spares[P]) putArrival(a *arrival[P]) {
+	if cost := wire.Cost(a.length); s.bytes+cost <= maxSpareBytes {
+		s.bytes += cost
+		s.arrivals[arrivalClass(a.length)].Put(a)
+	}
+}

@@ -1,0 +1,216 @@
+package msg
+
+import (
+	"github.com/weft/weft/internal/errs"
+	"github.com/weft/weft/internal/list"
+	"github.com/weft/weft/internal/progress"
+	"github.com/weft/weft/internal/wire"
+)
+
+// outbound is what a connection has to send. Control frames go first, then messages in order, and the
+// pieces of large messages fill what room is left.
+type outbound[P any] struct {
+	credit     int
+	maxMessage int
+	lastEager  uint64 // the link's position behind the latest eager message
+
+	backlog    bool // transmit has something to do
+	ahead      bool // something must be written before any new message
+	owesCredit bool // a Credit frame is due, if only of 0
+	toldHunger int  // the cost in the Starved frame that went out since the latest credit
+	wasBlocked bool
+
+	control                   controlQueue
+	queue, leaving, streaming list.List[send[P]]
+	offered                   list.Table[send[P]] // by id
+	offers                    uint64              // how many were ever made
+	pending                   int                 // sends in progress
+	streamCopy                func(dst, src []byte) int
+}
+
+const (
+	// quantum is how much of one large message is sent before the next has a turn.
+	quantum = 1 << 20
+	// minPiece is the smallest piece in which a message is sent, so that its two copies overlap.
+	minPiece = 16 << 10
+	// maxCredit is far beyond any honest grant, and keeps the sum from overflowing.
+	maxCredit = 1 << 30
+)
+
+// post writes what can be written without copying much, and leaves the rest to the connection's turn.
+func (c *Conn[P]) post() {
+	c.backlog, c.ahead = true, true
+	if !c.servicing && c.err == nil && c.transmit(0)&(progress.More|progress.Blocked) != 0 {
+		c.engine.Kick(&c.handle)
+	}
+}
+
+// transmit writes what is waiting, with at most so many bytes of large messages.
+func (c *Conn[P]) transmit(streamBytes int) (status progress.Status) {
+	if !c.writable() {
+		return 0
+	}
+	c.used()
+	room := c.writeControl() && c.writeCredit() && c.writeMessages()
+	c.ahead = !room || !c.queue.Empty()
+	room = room && c.writePieces(streamBytes)
+	if c.link.Flush() {
+		c.flushed()
+	} else {
+		room = false
+	}
+	c.backlog = c.ahead || !room || !c.streaming.Empty() || c.closing
+
+	if !room && !c.wasBlocked {
+		c.stats.LinkStalls++
+	}
+	c.wasBlocked = !room
+	switch {
+	case !room:
+		return progress.Blocked
+	case !c.streaming.Empty():
+		return progress.More
+	case c.closing && c.pending == 0:
+		c.sayGoodbye()
+	}
+	return 0
+}
+
+func (c *Conn[P]) flushed() {
+	for s := c.leaving.Front(); s != nil; s = c.leaving.Front() {
+		s.finish(nil)
+	}
+	if c.wasBlocked {
+		c.engine.Broadcast(&c.changed)
+	}
+}
+
+// write writes a frame without payload. Like the others here, it reports whether there was room.
+func (c *Conn[P]) write(h wire.Header) bool {
+	_, ok := c.link.Reserve(h, 0)
+	if ok {
+		c.link.Commit()
+	}
+	return ok
+}
+
+func (c *Conn[P]) writeControl() bool {
+	for ; !c.control.empty(); c.control.pop() {
+		if !c.write(c.control.front()) {
+			return false
+		}
+	}
+	return true
+}
+
+func (c *Conn[P]) writeMessages() bool {
+	for s := c.queue.Front(); s != nil; s = c.queue.Front() {
+		cost := wire.Cost(s.data.length)
+		if cost > c.credit {
+			return c.writeHunger(cost)
+		}
+		if !c.writeMessage(s) {
+			return false
+		}
+		c.credit -= cost
+	}
+	return true
+}
+
+func (c *Conn[P]) writeMessage(s *send[P]) bool {
+	if s.data.length > wire.EagerSize {
+		return c.writeOffer(s)
+	}
+	payload, ok := c.link.Reserve(wire.Header{Kind: wire.Eager, A: s.tag}, s.data.length)
+	if ok {
+		s.data.read(payload, plainCopy)
+		c.lastEager = c.link.Commit()
+		s.moveTo(&c.leaving)
+	}
+	return ok
+}
+
+func (c *Conn[P]) writeOffer(s *send[P]) bool {
+	if !c.write(wire.Header{Kind: wire.Offer, A: s.tag, B: uint64(s.data.length)}) {
+		return false
+	}
+	s.id = c.offers
+	c.offers++
+	s.moveTo(nil)
+	c.offered.Push(s.id, &s.byID)
+	return true
+}
+
+// writeHunger tells the peer that a message waits for credit.
+func (c *Conn[P]) writeHunger(cost int) bool {
+	if c.toldHunger == cost || !c.credited {
+		return true
+	}
+	if !c.write(wire.Header{Kind: wire.Starved, A: uint64(cost)}) {
+		return false
+	}
+	c.toldHunger = cost
+	c.stats.BudgetStalls++
+	return true
+}
+
+func (c *Conn[P]) writePieces(bytes int) bool {
+	for s := c.streaming.Front(); s != nil && bytes > 0; s = c.streaming.Front() {
+		n := min(pieceSize(s.data.length), s.data.left())
+		payload, ok := c.link.Reserve(wire.Header{Kind: wire.Data, A: s.id, B: uint64(s.data.offset)}, n)
+		if !ok {
+			return false
+		}
+		s.data.read(payload, c.streamCopy)
+		c.link.Commit()
+		c.link.Flush() // a receiver that sleeps should start on this piece now
+		bytes -= n
+		if s.data.left() == 0 {
+			s.moveTo(nil)
+		} else if s.data.offset%quantum == 0 {
+			c.streaming.Rotate()
+		}
+	}
+	return true
+}
+
+// pieceSize returns a divisor of quantum.
+func pieceSize(length int) int {
+	if length < 8*wire.MaxPayload {
+		return minPiece
+	}
+	return wire.MaxPayload
+}
+
+// onAnswer handles what the receiver says about a large message.
+func (c *Conn[P]) onAnswer(kind wire.Kind, id uint64) error {
+	if id >= c.offers {
+		return errs.Protocolf("an answer to message %d, which was never offered", id)
+	}
+	s := c.offered.Get(id)
+	switch {
+	case s == nil: // withdrawn meanwhile
+	case kind == wire.Done:
+		s.finish(nil)
+	case kind == wire.Pull:
+		s.data.rewind()
+		s.moveTo(&c.streaming)
+		c.backlog = true
+	default:
+		s.moveTo(nil)
+	}
+	return nil
+}
+
+func (c *Conn[P]) onCredit(amount uint64) error {
+	if amount > uint64(maxCredit-c.credit) {
+		return errs.Protocolf("a credit of %d is beyond any budget", amount)
+	}
+	c.credit += int(amount)
+	c.toldHunger = 0
+	if !c.credited {
+		c.credited = true
+		c.engine.Broadcast(&c.changed)
+	}
+	return nil
+}

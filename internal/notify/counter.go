@@ -1,0 +1,77 @@
+package notify
+
+import (
+	"context"
+	"math"
+	"net"
+	"slices"
+
+	"github.com/weft/weft/internal/progress"
+)
+
+// A Counter counts the ends of operations.
+type Counter[P any] struct {
+	Successes, Failures uint64
+	Err                 error // of the first failure
+
+	hub     *Hub[P]
+	pending int
+	lowest  uint64 // no waiter has a lower threshold
+	reached progress.Cond
+	drained progress.Cond
+	closed  bool
+}
+
+// Init makes c a counter of hub's operations.
+func (c *Counter[P]) Init(hub *Hub[P]) { c.hub = hub }
+
+func (c *Counter[P]) count(err error) {
+	if err == nil {
+		c.Successes++
+	} else if c.Failures++; c.Err == nil {
+		c.Err = err
+	}
+	if err != nil || c.Successes >= c.lowest {
+		c.lowest = math.MaxUint64
+		c.hub.Engine.Broadcast(&c.reached)
+	}
+	if c.pending--; c.pending == 0 {
+		c.hub.Engine.Broadcast(&c.drained)
+	}
+}
+
+// Wait waits for threshold successes, or the first failure.
+func (c *Counter[P]) Wait(ctx context.Context, threshold uint64) error {
+	for c.Successes < threshold {
+		switch {
+		case c.Err != nil:
+			return c.Err
+		case c.closed:
+			return net.ErrClosed
+		}
+		c.lowest = min(c.lowest, threshold)
+		if err := c.hub.Engine.Await(ctx, &c.reached); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Drain waits until no operation posted to c is in progress.
+func (c *Counter[P]) Drain(ctx context.Context) error {
+	for c.pending > 0 {
+		if err := c.hub.Engine.Await(ctx, &c.drained); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Close ends the operations posted to c.
+func (c *Counter[P]) Close() {
+	c.closed = true
+	if c.pending > 0 {
+		abort(slices.Collect(c.hub.posted.All()), func(o *Op[P]) bool { return o.target.Counter == c }, net.ErrClosed)
+	}
+	c.hub.Engine.Broadcast(&c.reached)
+}

@@ -1,0 +1,173 @@
+// Package notify tells callers that their operations have ended: through a completion queue, a counter,
+// or by waking them. Everything here is guarded by the engine's lock. P is the handle of a peer.
+package notify
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+
+	"github.com/weft/weft/internal/errs"
+	"github.com/weft/weft/internal/list"
+	"github.com/weft/weft/internal/progress"
+)
+
+// A Message describes what an operation moved.
+type Message[P any] struct {
+	From P
+	Tag  uint64
+	Len  int
+}
+
+// A Target is where a posted operation reports its end.
+type Target[P any] struct {
+	CQ      *CQ[P]
+	Counter *Counter[P]
+	ID      uint64
+}
+
+// An Aborter is an operation in progress.
+type Aborter interface {
+	// Abort ends the operation with err, by calling Finish.
+	Abort(err error)
+}
+
+// An Op is the part that all operations share. Each kind embeds it.
+type Op[P any] struct {
+	self  Aborter
+	scope *Scope[P]
+
+	// Of a posted operation.
+	target Target[P]
+	byID   list.Node[Op[P]]
+
+	// Of a blocking one.
+	waiter  progress.Waiter
+	message Message[P]
+	err     error
+}
+
+// Init ties o to the operation that embeds it, and to the scope of all its uses.
+func (o *Op[P]) Init(self Aborter, scope *Scope[P]) { o.self, o.scope, o.byID.Value = self, scope, o }
+
+// Posted reports whether the operation is posted rather than blocking.
+func (o *Op[P]) Posted() bool { return o.byID.Linked() }
+
+// A Hub is what the operations of one domain share.
+type Hub[P any] struct {
+	Engine *progress.Engine
+	posted list.Table[Op[P]]
+}
+
+// abort ends the posted operations among ops that chosen picks, and returns how many there were.
+func abort[P any](ops []*Op[P], chosen func(*Op[P]) bool, err error) (n int) {
+	ops = slices.DeleteFunc(ops, func(o *Op[P]) bool { return !chosen(o) })
+	for _, o := range ops {
+		if o.Posted() { // ending one operation can end another
+			o.self.Abort(err)
+			n++
+		}
+	}
+	return n
+}
+
+// A Scope is the operations of one endpoint.
+type Scope[P any] struct {
+	Hub *Hub[P]
+	// Failures counts those that ended in an error.
+	Failures uint64
+}
+
+var (
+	errNoTarget    = errors.New("weft: a Notify needs a CQ or a Counter")
+	errOtherDomain = errors.New("weft: the CQ or Counter belongs to another Domain")
+	errTargetGone  = fmt.Errorf("weft: the CQ or Counter is closed: %w", net.ErrClosed)
+)
+
+// Admit checks that an operation can be posted to t.
+func (s *Scope[P]) Admit(t Target[P]) error {
+	q, c := t.CQ, t.Counter
+	switch {
+	case q == nil && c == nil:
+		return errNoTarget
+	case q != nil && q.hub != s.Hub || c != nil && c.hub != s.Hub:
+		return errOtherDomain
+	case q != nil && q.closed || c != nil && c.closed:
+		return errTargetGone
+	case q != nil && q.reserved == len(q.entries):
+		return errs.ErrFull
+	}
+	return nil
+}
+
+// Post makes o a posted operation with a target that was just admitted.
+func (o *Op[P]) Post(t Target[P]) {
+	t.reserve()
+	o.target = t
+	o.scope.Hub.posted.Push(t.ID, &o.byID)
+}
+
+// Report is Post and Finish in one, for an operation that succeeded at once.
+func (t Target[P]) Report(m Message[P]) {
+	t.reserve()
+	t.complete(m, nil)
+}
+
+func (t Target[P]) reserve() {
+	if t.CQ != nil {
+		t.CQ.reserved++
+	}
+	if t.Counter != nil {
+		t.Counter.pending++
+	}
+}
+
+func (t Target[P]) complete(m Message[P], err error) {
+	if t.CQ != nil {
+		t.CQ.push(t.ID, m, err)
+	}
+	if t.Counter != nil {
+		t.Counter.count(err)
+	}
+}
+
+// Finish ends the operation. It reports whether o is free again; if not, Wait will free it.
+func (o *Op[P]) Finish(m Message[P], err error) (free bool) {
+	hub := o.scope.Hub
+	if err != nil {
+		o.scope.Failures++
+	}
+	if !o.Posted() {
+		o.message, o.err = m, err
+		hub.Engine.Wake(&o.waiter)
+		return false
+	}
+	hub.posted.Remove(&o.byID)
+	o.target.complete(m, err)
+	o.target = Target[P]{}
+	return true
+}
+
+// Wait returns the outcome of a blocking operation, which it aborts if ctx ends first. Then o is free.
+func (o *Op[P]) Wait(ctx context.Context) (Message[P], error) {
+	if !o.waiter.Done() {
+		if err := o.scope.Hub.Engine.Wait(ctx, &o.waiter); err != nil {
+			o.self.Abort(err)
+		}
+	}
+	m, err := o.message, o.err
+	o.message, o.err = Message[P]{}, nil
+	o.waiter.Reset()
+	return m, err
+}
+
+// Cancel ends the operations that were posted to t, and returns how many there were.
+func (s *Scope[P]) Cancel(t Target[P]) int {
+	return abort(slices.Collect(s.Hub.posted.Queue(t.ID)),
+		func(o *Op[P]) bool { return o.scope == s && o.target == t }, context.Canceled)
+}
+
+// Trim frees what the hub keeps for operations, if there are none.
+func (h *Hub[P]) Trim() { h.posted.Trim() }

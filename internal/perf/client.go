@@ -1,0 +1,147 @@
+package perf
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/weft/weft"
+)
+
+var errNoSocket = errors.New("the two ends cannot share an abstract Unix socket")
+
+// A Client is the measuring end.
+type Client struct {
+	domain *weft.Domain
+	weft   *weftPath
+	socket net.Conn // nil if the server's cannot be reached
+}
+
+// Connect dials a server.
+func Connect(ctx context.Context, addr string) (*Client, error) {
+	d, err := weft.Open(nil)
+	if err != nil {
+		return nil, err
+	}
+	c := &Client{domain: d}
+	if err := c.connect(ctx, addr); err != nil {
+		return nil, errors.Join(err, d.Close())
+	}
+	return c, nil
+}
+
+func (c *Client) connect(ctx context.Context, addr string) error {
+	e, err := c.domain.NewEndpoint(&weft.EndpointConfig{Name: clientName})
+	if err != nil {
+		return err
+	}
+	p, err := e.Dial(ctx, addr)
+	if err != nil {
+		return err
+	}
+	if name := p.Info().Name; name != serverName {
+		return fmt.Errorf("the listener there is not weft perf, but %q", name)
+	}
+	if c.weft, err = newWeftPath(c.domain, e, p); err != nil {
+		return err
+	}
+	hello, err := hear[welcome](ctx, c.weft)
+	if err == nil && hello.Socket != "" {
+		c.socket, _ = new(net.Dialer).DialContext(ctx, "unix", hello.Socket) // HasSocket tells
+	}
+	return err
+}
+
+// Domain returns the domain on which the client runs.
+func (c *Client) Domain() *weft.Domain { return c.domain }
+
+// Transport returns the name of the transport under test.
+func (c *Client) Transport() string { return c.weft.peer.Info().Transport }
+
+// HasSocket reports whether trials can use a Unix socket. They cannot between network namespaces.
+func (c *Client) HasSocket() bool { return c.socket != nil }
+
+// Close disconnects.
+func (c *Client) Close() error {
+	c.closeSocket()
+	return c.domain.Close()
+}
+
+func (c *Client) closeSocket() {
+	if c.socket != nil {
+		_ = c.socket.Close()
+	}
+}
+
+// Measure runs a trial for about the given time, after a warm-up of about a third of that.
+func (c *Client) Measure(ctx context.Context, t Trial, duration time.Duration) (Result, error) {
+	r, err := c.newRun(t)
+	if err != nil {
+		return Result{}, err
+	}
+	defer context.AfterFunc(ctx, c.closeSocket)()
+	for count := 1; ; count *= 2 {
+		elapsed, err := r.round(ctx, count)
+		if err != nil {
+			return Result{}, err
+		}
+		if elapsed >= duration/6 {
+			return r.measure(ctx, max(1, int(float64(count)*float64(duration)/float64(elapsed))))
+		}
+	}
+}
+
+// Saturate runs the ping-pong of a latency trial without a pause, until ctx ends.
+func (c *Client) Saturate(ctx context.Context, t Trial) error {
+	r, err := c.newRun(t)
+	if err == nil {
+		err = r.begin(ctx, math.MaxInt)
+	}
+	for i := 0; err == nil; i++ {
+		err = r.roundTrip(ctx, i)
+	}
+	return err
+}
+
+// Probe times count whole round trips of a latency trial, with a pause before each, and returns them sorted.
+func (c *Client) Probe(ctx context.Context, t Trial, count int, pause time.Duration) ([]time.Duration, error) {
+	r, err := c.newRun(t)
+	if err != nil {
+		return nil, err
+	}
+	defer context.AfterFunc(ctx, c.closeSocket)()
+	err = r.begin(ctx, count)
+	trips := make([]time.Duration, count)
+	for i := 0; i < count && err == nil; i++ {
+		time.Sleep(pause)
+		start := time.Now()
+		err = r.roundTrip(ctx, i)
+		trips[i] = time.Since(start)
+	}
+	if err != nil {
+		return nil, err
+	}
+	slices.Sort(trips)
+	return trips, c.await(ctx)
+}
+
+// await waits for the server's next answer.
+func (c *Client) await(ctx context.Context) error {
+	a, err := hear[answer](ctx, c.weft)
+	if err == nil && a.Problem != "" {
+		return fmt.Errorf("the other end failed: %q", a.Problem)
+	}
+	return err
+}
+
+// explain adds to an error what the server said of it, if it has given up.
+func (c *Client) explain(ctx context.Context, err error) error {
+	if _, said := c.weft.endpoint.Probe(weft.Match{From: c.weft.peer, Tag: tagControl}); said {
+		return errors.Join(c.await(ctx), err)
+	}
+	return err
+}

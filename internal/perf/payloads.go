@@ -1,0 +1,84 @@
+package perf
+
+import (
+	"encoding/binary"
+	"fmt"
+)
+
+// checkedBytes bounds the buffers of a trial that checks its data.
+const checkedBytes = 128 << 20
+
+// payloads is the buffers of one end of a trial, for one direction. Unchecked, every message uses the same
+// one, as in ucx_perftest. Checked, each message in flight has its own, and bytes unlike its neighbours'.
+type payloads struct {
+	check  bool
+	window int
+	bufs   [][]byte
+}
+
+func newPayloads(t Trial) *payloads {
+	p := &payloads{check: t.Check, window: Window, bufs: make([][]byte, 1)}
+	if t.Check && t.Test != Latency {
+		p.window = int(max(1, min(Window, checkedBytes/max(t.Size, 1))))
+		p.bufs = make([][]byte, p.window)
+	}
+	for i := range p.bufs {
+		p.bufs[i] = make([]byte, t.Size)
+		fill(p.bufs[i], -1) // untouched pages would all be the one zero page
+	}
+	return p
+}
+
+// buffer returns the buffer for message i.
+func (p *payloads) buffer(i int) []byte {
+	if !p.check {
+		return p.bufs[0]
+	}
+	return p.bufs[i%len(p.bufs)]
+}
+
+// message returns message i, ready to send.
+func (p *payloads) message(i int) []byte {
+	if !p.check {
+		return p.bufs[0]
+	}
+	return fill(p.buffer(i), i)
+}
+
+// verify checks message i, of which n bytes have been received.
+func (p *payloads) verify(i, n int) error {
+	if !p.check && n == len(p.bufs[0]) {
+		return nil
+	}
+	return compare(p.buffer(i), i, n)
+}
+
+// word returns the 8 bytes that message i has at offset, a multiple of 8.
+func word(i, offset int) uint64 { return (uint64(i)<<36 + uint64(i+offset+1)) * 0x9e3779b97f4a7c15 }
+
+func fill(buf []byte, i int) []byte {
+	whole := len(buf) &^ 7
+	for at := 0; at < whole; at += 8 {
+		binary.LittleEndian.PutUint64(buf[at:], word(i, at))
+	}
+	for at := whole; at < len(buf); at++ {
+		buf[at] = byte(word(i, whole) >> (at % 8 * 8))
+	}
+	return buf
+}
+
+func compare(buf []byte, i, n int) error {
+	if n != len(buf) {
+		return fmt.Errorf("message %d has %d bytes, not %d", i, n, len(buf))
+	}
+	at := 0
+	for at+8 <= n && binary.LittleEndian.Uint64(buf[at:]) == word(i, at) {
+		at += 8
+	}
+	for ; at < n; at++ {
+		if want := byte(word(i, at&^7) >> (at % 8 * 8)); buf[at] != want {
+			return fmt.Errorf("byte %d of message %d is %#02x, not %#02x", at, i, buf[at], want)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,87 @@
+// Package perf is what `weft perf` measures: latency and throughput between two processes, through the
+// public API, and the same over a Unix socket.
+package perf
+
+import (
+	"context"
+	"fmt"
+	"time"
+)
+
+// A Test is a pattern of traffic.
+type Test string
+
+// The tests. Rate and Bandwidth differ only in their usual sizes.
+const (
+	Latency   Test = "latency"   // blocking ping-pong
+	Rate      Test = "rate"      // one way, posted, Window at a time
+	Bandwidth Test = "bandwidth" // likewise
+)
+
+// Tests lists the tests in the order in which they run.
+var Tests = []Test{Latency, Rate, Bandwidth}
+
+// Sizes returns the message sizes for which a test is usually run.
+func (t Test) Sizes() []Size {
+	switch t {
+	case Latency:
+		return []Size{8, 256, 4 << 10, 64 << 10, 1 << 20}
+	case Rate:
+		return []Size{8, 64, 512}
+	default:
+		return []Size{4 << 10, 16 << 10, 64 << 10, 1 << 20, 16 << 20}
+	}
+}
+
+// Window is how many posted operations each end keeps in flight, as in ucx_perftest.
+const Window = 32
+
+// A Trial is one measurement.
+type Trial struct {
+	Test   Test
+	Size   Size
+	Check  bool // write and verify every byte, which then counts in the time
+	Socket bool // over a Unix socket instead of Weft
+}
+
+// A Result is what a trial measured. Latencies are one way: half a round trip.
+type Result struct {
+	Messages       int     `json:"messages"`
+	MeanNanos      float64 `json:"mean_ns"`
+	P50Nanos       float64 `json:"p50_ns,omitempty"`
+	P99Nanos       float64 `json:"p99_ns,omitempty"`
+	MessagesPerSec float64 `json:"messages_per_sec"`
+	BytesPerSec    float64 `json:"bytes_per_sec"`
+	// Allocations is per message, in the measuring process.
+	Allocations float64 `json:"allocations_per_message"`
+}
+
+func newResult(messages int, size Size, elapsed time.Duration) Result {
+	rate := float64(messages) / elapsed.Seconds()
+	return Result{Messages: messages, MeanNanos: 1e9 / rate, MessagesPerSec: rate, BytesPerSec: rate * float64(size)}
+}
+
+// A path is the way by which the messages of a trial travel.
+type path interface {
+	send(ctx context.Context, buf []byte) error
+	receive(ctx context.Context, buf []byte) error
+	// sendAll and receiveAll move n messages as fast as they can.
+	sendAll(ctx context.Context, p *payloads, n int) error
+	receiveAll(ctx context.Context, p *payloads, n int) error
+}
+
+// A request asks the server for its side of Count messages or round trips.
+type request struct {
+	Trial
+	Count int
+}
+
+func (t Trial) check() error {
+	switch {
+	case t.Test != Latency && t.Test != Rate && t.Test != Bandwidth:
+		return fmt.Errorf("there is no test %q", t.Test)
+	case t.Size < 0 || t.Size > MaxSize:
+		return fmt.Errorf("a size of %d bytes is beyond the limit of %v", t.Size, MaxSize)
+	}
+	return nil
+}

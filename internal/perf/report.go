@@ -1,0 +1,172 @@
+package perf
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+)
+
+// A Plan is a series of trials.
+type Plan struct {
+	Tests    []Test // all, if empty
+	Sizes    []Size // each test's own, if empty
+	Check    bool
+	Duration time.Duration // of each trial
+}
+
+// A Report is the results of a plan.
+type Report struct {
+	Transport string `json:"transport"`
+	Checked   bool   `json:"checked"`
+	// The cache-line floor, measured before and after. It is 0 where it could not be.
+	FloorBeforeNanos float64 `json:"floor_before_ns,omitempty"`
+	FloorAfterNanos  float64 `json:"floor_after_ns,omitempty"`
+	Rows             []Row   `json:"results"`
+
+	noFloor error
+}
+
+// A Row is one test at one size.
+type Row struct {
+	Test   Test    `json:"test"`
+	Size   Size    `json:"size"`
+	Weft   Result  `json:"weft"`
+	Socket *Result `json:"unix_socket,omitempty"`
+}
+
+func (p Plan) trials() []Trial {
+	tests := p.Tests
+	if len(tests) == 0 {
+		tests = Tests
+	}
+	if len(p.Tests) == 0 && len(p.Sizes) > 0 {
+		tests = []Test{Latency, Bandwidth} // at the same sizes, Rate would repeat Bandwidth
+	}
+	var trials []Trial
+	for _, test := range tests {
+		sizes := p.Sizes
+		if len(sizes) == 0 {
+			sizes = test.Sizes()
+		}
+		for _, size := range sizes {
+			trials = append(trials, Trial{Test: test, Size: size, Check: p.Check})
+		}
+	}
+	return trials
+}
+
+// Run carries out the plan against the server at addr, and calls starting before each row.
+func (p Plan) Run(ctx context.Context, addr string, starting func(step, steps int, t Trial)) (r Report, err error) {
+	c, err := Connect(ctx, addr)
+	if err != nil {
+		return r, err
+	}
+	defer func() { err = errors.Join(err, c.Close()) }()
+	r.Transport, r.Checked = c.Transport(), p.Check
+	r.FloorBeforeNanos, r.noFloor = Floor()
+	trials := p.trials()
+	for i, t := range trials {
+		starting(i+1, len(trials), t)
+		row, err := c.row(ctx, t, p.Duration)
+		if err != nil {
+			return r, fmt.Errorf("%s, %v: %w", t.Test, t.Size, err)
+		}
+		r.Rows = append(r.Rows, row)
+	}
+	if r.noFloor == nil {
+		r.FloorAfterNanos, r.noFloor = Floor()
+	}
+	return r, nil
+}
+
+func (c *Client) row(ctx context.Context, t Trial, duration time.Duration) (row Row, err error) {
+	row.Test, row.Size = t.Test, t.Size
+	row.Weft, err = c.Measure(ctx, t, duration)
+	if err != nil || !c.HasSocket() || t.Size == 0 { // a stream has no empty message
+		return row, err
+	}
+	t.Socket = true
+	baseline, err := c.Measure(ctx, t, duration)
+	row.Socket = &baseline
+	return row, err
+}
+
+// String returns the report as tables.
+func (r Report) String() string {
+	var b strings.Builder
+	fmt.Fprintf(&b, "Two processes over %s", r.Transport)
+	if r.Checked {
+		b.WriteString(", every byte checked")
+	}
+	if r.noFloor != nil {
+		fmt.Fprintf(&b, ". No cache-line floor: %v.\n", r.noFloor)
+	} else {
+		fmt.Fprintf(&b, ". Cache-line floor, one way: %s before, %s after.\n",
+			FormatNanos(r.FloorBeforeNanos), FormatNanos(r.FloorAfterNanos))
+	}
+	for i, row := range r.Rows {
+		if i == 0 || r.Rows[i-1].Test != row.Test {
+			b.WriteString("\n" + tableLine(row.heading()))
+		}
+		b.WriteString(tableLine(row.cells()))
+	}
+	return b.String()
+}
+
+func tableLine(cells []string) string {
+	line := fmt.Sprintf("%-10s", cells[0])
+	for _, cell := range cells[1:] {
+		line += fmt.Sprintf(" %12s", cell)
+	}
+	return line + "\n"
+}
+
+func (r Row) heading() []string {
+	if r.Test == Latency {
+		return []string{"latency", "mean", "p50", "p99", "Unix socket", "speed-up"}
+	}
+	return []string{string(r.Test), "each", "messages", "bytes", "Unix socket", "speed-up"}
+}
+
+func (r Row) cells() []string {
+	w := r.Weft
+	cells := []string{r.Size.String(), FormatNanos(w.MeanNanos), FormatNanos(w.P50Nanos), FormatNanos(w.P99Nanos), "-", "-"}
+	if r.Test != Latency {
+		cells[2], cells[3] = Rate.Format(w), Bandwidth.Format(w)
+	}
+	if r.Socket != nil {
+		cells[4], cells[5] = r.Test.Format(*r.Socket), fmt.Sprintf("%.1fx", r.Socket.MeanNanos/w.MeanNanos)
+	}
+	return cells
+}
+
+// Format returns the figure of r by which the test is judged.
+func (t Test) Format(r Result) string {
+	switch t {
+	case Latency:
+		return FormatNanos(r.MeanNanos)
+	case Rate:
+		return scaled(r.MessagesPerSec, "/s", "k/s", "M/s")
+	default:
+		return scaled(r.BytesPerSec, "B/s", "kB/s", "MB/s", "GB/s")
+	}
+}
+
+// FormatNanos returns a time with three digits.
+func FormatNanos(nanos float64) string { return scaled(nanos, "ns", "µs", "ms", "s") }
+
+// scaled returns v with three digits, in the fitting one of units, each of which is 1000 of the one before.
+func scaled(v float64, units ...string) string {
+	for len(units) > 1 && v >= 999.5 {
+		v, units = v/1000, units[1:]
+	}
+	decimals := 0
+	if v < 9.995 {
+		decimals = 2
+	} else if v < 99.95 {
+		decimals = 1
+	}
+	return fmt.Sprintf("%.*f %s", decimals, v, units[0])
+}

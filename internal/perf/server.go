@@ -1,0 +1,161 @@
+package perf
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"io"
+	"net"
+	"sync"
+
+	"github.com/weft/weft"
+)
+
+// A welcome is the server's first message.
+type welcome struct {
+	Socket string // on which it awaits the client for the baseline; empty if it cannot
+}
+
+// An answer comes before a request's traffic, to say that the server is ready, and again after it.
+type answer struct{ Problem string }
+
+// Serve is the far end of trials, for any number of clients, until ctx ends. It calls listening with the
+// address once that can be dialled.
+func Serve(ctx context.Context, addr string, listening func(addr string)) error {
+	d, err := weft.Open(nil)
+	if err != nil {
+		return err
+	}
+	var clients sync.WaitGroup
+	defer clients.Wait()
+	defer func() { _ = d.Close() }() // what clients miss now, they report
+	peers := make(chan *weft.Peer)
+	e, err := d.NewEndpoint(&weft.EndpointConfig{Name: serverName, Accept: func(p *weft.Peer) error {
+		select {
+		case peers <- p:
+		case <-ctx.Done():
+		}
+		return ctx.Err()
+	}})
+	if err != nil {
+		return err
+	}
+	l, err := e.Listen(addr)
+	if err != nil {
+		return err
+	}
+	listening(l.Addr().String())
+	for {
+		select {
+		case p := <-peers:
+			if p.Info().Name == clientName { // any other peer is a bystander
+				clients.Go(func() { serveClient(ctx, d, e, p) })
+			}
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+const (
+	serverName = "weft perf server"
+	clientName = "weft perf client"
+)
+
+// A session is the server's state for one client.
+type session struct {
+	weft     *weftPath
+	listener net.Listener
+	socket   net.Conn
+	trial    Trial
+	in, out  *payloads
+}
+
+func serveClient(ctx context.Context, d *weft.Domain, e *weft.Endpoint, p *weft.Peer) {
+	defer func() { _ = p.Close() }()
+	w, err := newWeftPath(d, e, p)
+	if err != nil {
+		return
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go func() { // a client that dies must end the calls on the socket too
+		<-p.Done()
+		cancel()
+	}()
+
+	s := session{weft: w}
+	if err := s.serve(ctx); !errors.Is(err, io.EOF) {
+		_ = tell(ctx, w, answer{err.Error()})
+	}
+}
+
+func (s *session) serve(ctx context.Context) error {
+	var hello welcome
+	if l, err := new(net.ListenConfig).Listen(ctx, "unix", "@weft-perf/"+rand.Text()); err == nil {
+		s.listener, hello.Socket = l, l.Addr().String()
+		closeWith(ctx, l)
+	}
+	err := tell(ctx, s.weft, hello)
+	for err == nil {
+		var r request
+		if r, err = hear[request](ctx, s.weft); err == nil {
+			err = s.answer(ctx, r)
+		}
+	}
+	return err
+}
+
+func closeWith(ctx context.Context, c io.Closer) { context.AfterFunc(ctx, func() { _ = c.Close() }) }
+
+func (s *session) answer(ctx context.Context, r request) error {
+	if err := r.check(); err != nil {
+		return err
+	}
+	via, err := s.path(ctx, r.Socket)
+	if err != nil {
+		return err
+	}
+	if s.trial != r.Trial {
+		s.trial, s.in, s.out = r.Trial, newPayloads(r.Trial), nil
+		if r.Test == Latency {
+			s.out = newPayloads(r.Trial)
+		}
+	}
+	if err := tell(ctx, s.weft, answer{}); err != nil {
+		return err
+	}
+	if r.Test == Latency {
+		err = echo(ctx, via, s.in, s.out, r.Count)
+	} else {
+		err = via.receiveAll(ctx, s.in, r.Count)
+	}
+	if err != nil {
+		return err
+	}
+	return tell(ctx, s.weft, answer{})
+}
+
+func (s *session) path(ctx context.Context, socket bool) (_ path, err error) {
+	switch {
+	case !socket:
+		return s.weft, nil
+	case s.listener == nil:
+		return nil, errNoSocket
+	case s.socket == nil:
+		if s.socket, err = s.listener.Accept(); err != nil {
+			return nil, err
+		}
+		closeWith(ctx, s.socket)
+	}
+	return socketPath{s.socket}, nil
+}
+
+func echo(ctx context.Context, via path, in, out *payloads, n int) (err error) {
+	for i := 0; i < n && err == nil; i++ {
+		if err = receiveOne(ctx, via, in, i); err == nil {
+			err = via.send(ctx, out.message(i))
+		}
+	}
+	return err
+}

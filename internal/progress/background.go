@@ -1,0 +1,93 @@
+package progress
+
+import (
+	"sync"
+	"time"
+)
+
+const (
+	// takeOverAfter is how long links may go neither polled nor armed.
+	takeOverAfter = 2 * time.Millisecond
+	// handOversPerRescue is how many waits arm the links as they end, after a sleeper was left waiting.
+	handOversPerRescue = 32
+)
+
+// background is the state of the goroutine that drives when no caller does.
+type background struct {
+	running sync.WaitGroup
+
+	exposed   bool // some hot link may need service without ringing
+	alarmSet  bool
+	called    bool // a caller has driven since the background last looked
+	handOvers int
+}
+
+// Called says that a caller is consuming what has arrived, and will drive when that runs out.
+func (e *Engine) Called() { e.called = true }
+
+// cover makes sure that the background will look after exposed links. While there is traffic the alarm is
+// already set, so this costs nothing; when there is none, no timer runs.
+func (e *Engine) cover() {
+	if e.exposed && !e.alarmSet {
+		e.setAlarm()
+	}
+}
+
+func (e *Engine) setAlarm() {
+	e.alarmSet = true
+	e.set.SetAlarm(time.Now().Add(takeOverAfter))
+}
+
+// takeOver runs on the background goroutine, at the alarm and when a doorbell rings.
+func (e *Engine) takeOver(alarm bool) {
+	e.Lock()
+	defer e.Unlock()
+	if e.closed {
+		return
+	}
+	e.set.Poll(e.notice)
+	if alarm {
+		e.alarmSet = false
+		if e.called {
+			// The callers are still there. One pass keeps one that never waits from starving the links.
+			e.called = false
+			if e.driver == nil {
+				e.pass(nil)
+			}
+			e.cover()
+			return
+		}
+		e.rescue()
+	}
+	e.called = false
+	e.serve()
+	e.cover()
+}
+
+// rescue notes whether a sleeper's event lay unseen because the last driver left without arming.
+func (e *Engine) rescue() {
+	if e.driver != nil {
+		return
+	}
+	e.roused = false
+	if e.pass(nil); e.roused {
+		e.handOvers = handOversPerRescue
+	}
+}
+
+// serve works until the links are idle and armed, or a caller is back.
+func (e *Engine) serve() {
+	for e.driver == nil && !e.called && !e.closed {
+		if e.effort >= choreEffort {
+			e.chores()
+		}
+		e.pass(nil)
+		if e.armAll() {
+			return
+		}
+		if e.roused || e.Wanted() {
+			e.roused = false
+			e.GiveWay()
+		}
+	}
+}

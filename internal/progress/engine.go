@@ -1,0 +1,277 @@
+// Package progress decides who drives which link.
+//
+// An Engine has one lock, which guards everything in its domain. Whoever holds it may service the links,
+// unless there is a driver: a waiter that has let go of the lock to watch the links, so that senders can
+// have it. A caller that waits drives; a background goroutine does when no caller has for a while.
+//
+// Only hot links, those used lately, are polled. The rest are armed, and ring.
+package progress
+
+import (
+	"net"
+	"slices"
+
+	"github.com/weft/weft/internal/list"
+	"github.com/weft/weft/internal/transport"
+	"github.com/weft/weft/internal/wait"
+)
+
+// A Status is what a Source reports of one turn.
+type Status uint8
+
+// The parts of a status.
+const (
+	Worked  Status = 1 << iota // it did something
+	More                       // it has more to send, and room for it
+	Blocked                    // it has more to send, and no room
+	Ended                      // it is finished with the link, which the engine now closes
+)
+
+// A Source is the protocol on one link.
+type Source interface {
+	// Service does a bounded amount of the work that is waiting. Only here may a Source poll its link.
+	Service() Status
+}
+
+// A Handle is a link's place in an engine. Its Source embeds it.
+type Handle struct {
+	link   transport.Link
+	source Source
+
+	hot      bool // in Engine.hot
+	armed    bool
+	due      bool // to be serviced, whatever the link says
+	blocked  bool
+	ended    bool
+	lastUsed uint64 // Engine.age
+}
+
+// Effort is counted in looks at one link, a few nanoseconds each. It stands in for a clock, which costs more.
+const (
+	serviceEffort = 16
+	choreEffort   = 8192 // between two polls of the doorbells
+	coolingAge    = 16   // rounds of chores after which an unused link is no longer hot
+)
+
+// An Engine drives the links of one domain. Except for Close, its methods need the lock.
+type Engine struct {
+	wait.Mutex
+
+	set     *wait.Set
+	policy  wait.Policy
+	handles map[int]*Handle // by descriptor
+	// Anyone may append to hot. Nothing else may change it while there is a driver, which reads it unlocked.
+	hot  []*Handle
+	turn int // index in hot of the next link to service
+
+	driver   *Waiter
+	sleepers list.List[Waiter]
+	spares   list.Spares[Waiter]
+	roused   bool // a sleeper was woken, and waits for a P
+
+	effort int
+	age    uint64
+
+	background
+	closed bool
+}
+
+// New starts an engine.
+func New() (*Engine, error) {
+	set, err := wait.NewSet()
+	if err != nil {
+		return nil, err
+	}
+	e := &Engine{set: set, handles: map[int]*Handle{}}
+	e.running.Go(func() { set.Watch(e.takeOver) })
+	return e, nil
+}
+
+// Close stops an engine whose sources have all ended. Every wait, now or later, gets net.ErrClosed.
+// It is called once, without the lock.
+func (e *Engine) Close() error {
+	e.Lock()
+	e.closed = true
+	for w := range e.sleepers.All() {
+		w.rouse()
+	}
+	e.Unlock()
+	err := e.set.Close()
+	e.running.Wait()
+	return err
+}
+
+// Closed reports whether Close was called.
+func (e *Engine) Closed() bool { return e.closed }
+
+// Add starts driving a link, which the engine then owns.
+func (e *Engine) Add(h *Handle, link transport.Link, source Source) error {
+	if e.closed {
+		return net.ErrClosed
+	}
+	if err := e.set.Add(link.Descriptor()); err != nil {
+		return err
+	}
+	h.link, h.source = link, source
+	e.handles[link.Descriptor()] = h
+	if !e.arm(h) {
+		e.schedule(h)
+	}
+	return nil
+}
+
+// Touch says that something was sent on a link, so that an answer is likely.
+func (e *Engine) Touch(h *Handle) {
+	h.lastUsed = e.age
+	if !h.hot {
+		e.heat(h)
+	}
+}
+
+// Kick has a source serviced soon, whether or not its link is ready.
+func (e *Engine) Kick(h *Handle) {
+	if !h.due && !h.ended {
+		e.schedule(h)
+	}
+}
+
+func (e *Engine) schedule(h *Handle) {
+	h.due, e.exposed = true, true
+	e.Touch(h)
+	e.pokeDriver()
+	e.cover()
+}
+
+func (e *Engine) heat(h *Handle) {
+	h.hot = true
+	e.hot = append(e.hot, h)
+	e.pokeDriver()
+}
+
+func (e *Engine) pokeDriver() {
+	if e.driver != nil {
+		e.driver.poked.Store(true)
+	}
+}
+
+// Poll services the links once, unless someone else is driving them.
+func (e *Engine) Poll() {
+	e.called = true
+	if e.driver != nil || e.closed {
+		return
+	}
+	if e.effort += serviceEffort; e.effort >= choreEffort {
+		e.chores()
+	}
+	e.disarm()
+	e.pass(nil)
+	e.cover()
+}
+
+// Refresh hears the doorbells now, so that a link whose other end has gone knows it.
+func (e *Engine) Refresh() {
+	if !e.closed {
+		e.set.Poll(e.notice)
+		e.cover()
+	}
+}
+
+func (e *Engine) notice(fd int, hangup bool) {
+	h := e.handles[fd]
+	h.link.Notice(hangup)
+	h.due, e.exposed = true, true
+	e.Touch(h)
+	e.pokeDriver()
+}
+
+// pass gives each hot link a turn, or stops once w is done. It reports whether any did something.
+func (e *Engine) pass(w *Waiter) (worked bool) {
+	e.effort += len(e.hot)
+	for n := len(e.hot); n > 0 && (w == nil || !w.done); n-- {
+		if e.turn >= len(e.hot) {
+			e.turn = 0
+		}
+		h := e.hot[e.turn]
+		e.turn++
+		if h.due || h.link.Ready(h.blocked) {
+			worked = e.service(h) || worked
+		}
+	}
+	return worked
+}
+
+// service gives a turn to h, which is just before e.turn.
+func (e *Engine) service(h *Handle) (worked bool) {
+	e.effort += serviceEffort
+	h.due = true // a Kick from within is covered by this turn
+	status := h.source.Service()
+	h.due, h.lastUsed = status&More != 0, e.age
+	if status&Ended != 0 {
+		e.remove(h)
+		return true
+	}
+	h.blocked = status&Blocked != 0
+	e.unarm(h) // its one ring is spent, or it now needs another kind
+	return status&(Worked|More) != 0
+}
+
+func (e *Engine) remove(h *Handle) {
+	e.turn--
+	e.hot = slices.Delete(e.hot, e.turn, e.turn+1)
+	delete(e.handles, h.link.Descriptor())
+	e.set.Remove(h.link.Descriptor())
+	_ = h.link.Close() // nothing is left in it to lose
+	*h = Handle{ended: true}
+}
+
+// chores is what a busy driver does every few microseconds, for the links that it does not poll.
+func (e *Engine) chores() {
+	e.effort = 0
+	e.age++
+	e.set.Poll(e.notice)
+	e.cool()
+}
+
+// cool stops polling the links that have not been used lately.
+func (e *Engine) cool() {
+	e.hot = slices.DeleteFunc(e.hot, func(h *Handle) bool {
+		h.hot = e.age-h.lastUsed < coolingAge || !e.arm(h)
+		return !h.hot
+	})
+}
+
+// arm reports whether h will ring when it needs service, and needs none now.
+func (e *Engine) arm(h *Handle) bool {
+	if !h.armed && !h.due {
+		h.armed = true
+		h.due = !h.link.Arm(h.blocked)
+	}
+	e.exposed = e.exposed || h.due
+	return !h.due
+}
+
+func (e *Engine) unarm(h *Handle) {
+	e.exposed = true
+	if h.armed {
+		h.armed = false
+		h.link.Disarm()
+	}
+}
+
+// armAll prepares for a time when nobody polls. It reports false if there is work to do first.
+func (e *Engine) armAll() bool {
+	e.exposed = false
+	for _, h := range e.hot {
+		e.arm(h)
+	}
+	e.age += coolingAge / 4
+	e.cool()
+	return !e.exposed
+}
+
+// disarm spares the peers of the hot links their ringing, since the caller is about to poll.
+func (e *Engine) disarm() {
+	for _, h := range e.hot {
+		e.unarm(h)
+	}
+}

@@ -1,0 +1,50 @@
+//go:build !purego && !race
+
+#include "textflag.h"
+
+// func StoreRelease(w *atomic.Uint64, v uint64)
+TEXT ·StoreRelease(SB), NOSPLIT, $0-16
+	MOVQ w+0(FP), AX
+	MOVQ v+8(FP), BX
+	MOVQ BX, (AX)
+	RET
+
+// func Fence()
+TEXT ·Fence(SB), NOSPLIT, $0-0
+	LOCK
+	ORL $0, -8(SP) // a locked instruction orders as MFENCE does, and is faster
+	RET
+
+// func PrefetchWrite(w *atomic.Uint64)
+TEXT ·PrefetchWrite(SB), NOSPLIT, $0-8
+	MOVQ w+0(FP), AX
+	BYTE $0x0f; BYTE $0x0d; BYTE $0x08 // PREFETCHW (AX)
+	RET
+
+// func Pause()
+TEXT ·Pause(SB), NOSPLIT, $0-0
+	PAUSE
+	RET
+
+// func streamBlocks(dst, src *byte, n int)
+TEXT ·streamBlocks(SB), NOSPLIT, $0-24
+	MOVQ dst+0(FP), DI
+	MOVQ src+8(FP), SI
+	MOVQ n+16(FP), CX
+
+loop:
+	VMOVDQU  (SI), Y0
+	VMOVDQU  32(SI), Y1
+	VMOVDQU  64(SI), Y2
+	VMOVDQU  96(SI), Y3
+	VMOVNTDQ Y0, (DI)
+	VMOVNTDQ Y1, 32(DI)
+	VMOVNTDQ Y2, 64(DI)
+	VMOVNTDQ Y3, 96(DI)
+	ADDQ     $128, SI
+	ADDQ     $128, DI
+	SUBQ     $128, CX
+	JNZ      loop
+	SFENCE
+	VZEROUPPER
+	RET

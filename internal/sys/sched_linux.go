@@ -1,0 +1,34 @@
+package sys
+
+import (
+	"os"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// YieldCPU offers this thread's processor to another thread that is ready to run.
+func YieldCPU() { _, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) }
+
+// PollEpoll returns the events that an epoll set has now, as many as fit in buf.
+func PollEpoll(fd int, buf []unix.EpollEvent) []unix.EpollEvent {
+	n, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(fd), uintptr(unsafe.Pointer(&buf[0])),
+		uintptr(len(buf)), 0, 0, 0)
+	if errno != 0 {
+		return nil
+	}
+	return buf[:n]
+}
+
+// SignalEventfd adds one to an eventfd.
+func SignalEventfd(fd int) {
+	one := uint64(1)
+	_, _, _ = unix.RawSyscall(unix.SYS_WRITE, uintptr(fd), uintptr(unsafe.Pointer(&one)), 8)
+}
+
+// PinThread confines the calling thread, and what it starts, to one CPU.
+func PinThread(cpu int) error {
+	var set unix.CPUSet
+	set.Set(cpu)
+	return os.NewSyscallError("sched_setaffinity", unix.SchedSetaffinity(0, &set))
+}

@@ -1,0 +1,96 @@
+package sys
+
+import (
+	"os"
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// The calls on the message path are raw: they never block, and telling the scheduler about them would
+// wake its monitor thread.
+
+// SendByte writes one byte to a socket, if it has room. It reports false if the other end has hung up.
+func SendByte(fd int) bool {
+	var b byte
+	_, _, errno := unix.RawSyscall6(unix.SYS_SENDTO, uintptr(fd), uintptr(unsafe.Pointer(&b)), 1,
+		unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL, 0, 0)
+	return errno != unix.EPIPE && errno != unix.ECONNRESET
+}
+
+// DiscardBytes reads and drops as many bytes as SendByte can queue on a socket.
+func DiscardBytes(fd int) {
+	var b [1024]byte
+	_, _, _ = unix.RawSyscall6(unix.SYS_RECVFROM, uintptr(fd), uintptr(unsafe.Pointer(&b)), uintptr(len(b)),
+		unix.MSG_DONTWAIT, 0, 0)
+}
+
+// CloseFD closes a descriptor through which nothing is left to be written.
+func CloseFD(fd int) { _ = unix.Close(fd) }
+
+// Hangup ends a socket at once. Closing does not, while a child between fork and exec has a copy.
+func Hangup(fd int) { _ = unix.Shutdown(fd, unix.SHUT_RDWR) }
+
+// WithFD calls f with the descriptor of c, which stays open meanwhile.
+func WithFD(c syscall.Conn, f func(fd int) error) error {
+	raw, err := c.SyscallConn()
+	if err != nil {
+		return err
+	}
+	var inner error
+	if err := raw.Control(func(fd uintptr) { inner = f(int(fd)) }); err != nil {
+		return err
+	}
+	return inner
+}
+
+// Dup returns a second descriptor for c, which Go's poller does not watch and children do not inherit.
+func Dup(c syscall.Conn) (dup int, err error) {
+	err = WithFD(c, func(fd int) error {
+		dup, err = unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
+		return NameLimit(os.NewSyscallError("dup", err))
+	})
+	return dup, err
+}
+
+// PeerCredentials returns who was at the other end of a Unix socket when it connected or listened, as
+// this process's namespaces see them. The primary group comes first.
+func PeerCredentials(c syscall.Conn) (pid, uid int, gids []int, err error) {
+	err = WithFD(c, func(fd int) error {
+		cred, err := unix.GetsockoptUcred(fd, unix.SOL_SOCKET, unix.SO_PEERCRED)
+		if err != nil {
+			return os.NewSyscallError("getsockopt SO_PEERCRED", err)
+		}
+		pid, uid, gids = int(cred.Pid), int(cred.Uid), append([]int{int(cred.Gid)}, peerGroups(fd)...)
+		return nil
+	})
+	return pid, uid, gids, err
+}
+
+// peerGroups returns the supplementary groups of a socket's peer, or none if the kernel cannot tell.
+func peerGroups(fd int) []int {
+	size := uint32(32 * 4)
+	for {
+		raw := make([]uint32, size/4)
+		_, _, errno := unix.Syscall6(unix.SYS_GETSOCKOPT, uintptr(fd), unix.SOL_SOCKET, unix.SO_PEERGROUPS,
+			uintptr(unsafe.Pointer(&raw[0])), uintptr(unsafe.Pointer(&size)), 0)
+		if errno == unix.ERANGE { // size now says how much it takes
+			continue
+		}
+		if errno != 0 {
+			return nil
+		}
+		groups := make([]int, size/4)
+		for i := range groups {
+			groups[i] = int(raw[i])
+		}
+		return groups
+	}
+}
+
+// SpareFD returns a descriptor that is good for nothing but to be closed when one is needed.
+func SpareFD() (int, error) {
+	fd, err := unix.Eventfd(0, unix.EFD_CLOEXEC)
+	return fd, NameLimit(os.NewSyscallError("eventfd", err))
+}

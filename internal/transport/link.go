@@ -1,0 +1,72 @@
+// Package transport defines the Link, which is all that the layers above know of a transport.
+package transport
+
+import "github.com/weft/weft/internal/wire"
+
+// A Link is a reliable, ordered, two-way carrier of frames. No method blocks.
+//
+// Its user runs one method at a time, with one exception: Ready may overlap with Notice and with the
+// methods of Sender, so that a goroutine can watch the link without keeping senders out.
+type Link interface {
+	Sender
+	Receiver
+	Doorbell
+
+	// Close frees the link. Unless CloseWrite came first, the other end takes it for a crash.
+	Close() error
+}
+
+// A Sender is the outgoing half of a Link.
+type Sender interface {
+	// Reserve starts a frame with a payload of n bytes, at most wire.MaxPayload, and returns the place
+	// for them. It reports false if there is no room now, or if the link has failed.
+	Reserve(h wire.Header, n int) (payload []byte, ok bool)
+	// Commit ends the frame just reserved, and returns a position that grows with every frame.
+	Commit() (position uint64)
+	// Flush sends the committed frames on their way. It reports whether they now need nothing more from
+	// this process; if not, the link has failed, or is short of room and wants another Flush when it has some.
+	Flush() (sent bool)
+	// Taken returns the position up to which the other end is known to have the frames.
+	Taken() (position uint64)
+	// CloseWrite ends the outgoing frames cleanly. It needs no room.
+	CloseWrite()
+	// Trim frees buffers that were hardly used since the last call, and reports whether none is left.
+	Trim() (done bool)
+}
+
+// A Receiver is the incoming half of a Link.
+type Receiver interface {
+	// Poll returns the next frame, or one of Kind 0 if none has come. The header is a private copy. The
+	// payload is valid until the next Poll or Release, and a hostile peer may change it meanwhile.
+	//
+	// After the last frame the error is io.EOF if the other end called CloseWrite, and otherwise wraps
+	// ErrPeerLost or ErrProtocol.
+	Poll() (h wire.Header, payload []byte, err error)
+	// Release gives the room of every frame polled so far back to the other end.
+	Release()
+}
+
+// A Doorbell tells when a Link is worth a look: by polling while it is busy, and through a descriptor
+// while it is not. Each room argument says whether the caller also waits for room to send.
+type Doorbell interface {
+	// Ready reports whether Poll has something to return, or room has appeared since it ran short.
+	Ready(room bool) bool
+	// Arm asks for the descriptor to become readable, once, when the link becomes ready. It reports
+	// false if it is ready already.
+	Arm(room bool) bool
+	// Disarm says that the caller polls again, so that the other end need not ring.
+	Disarm()
+	// Descriptor returns the descriptor to watch.
+	Descriptor() int
+	// Notice handles the descriptor's becoming readable or, with hangup, its other end's closing.
+	Notice(hangup bool)
+	// Rings counts how often this end rang the other, and was rung.
+	Rings() (sent, received uint64)
+}
+
+// A Streamer is a Link that has its own way to move the pieces of a large message out of the
+// caller's buffer.
+type Streamer interface {
+	// Stream copies src to the start of dst, which is part of the payload just reserved, as copy does.
+	Stream(dst, src []byte) int
+}

@@ -1,0 +1,132 @@
+package shm
+
+import (
+	"fmt"
+	"sync/atomic"
+
+	"github.com/weft/weft/internal/errs"
+	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/transport"
+)
+
+// A host is what a Link needs from the operating system.
+type host interface {
+	descriptor() int
+	ring() (heard bool) // makes the other end's descriptor readable, unless it has hung up
+	answer()            // empties this end's
+	freePages(mem []byte)
+	close() error
+}
+
+// A Link is one end of a shared-memory connection.
+type Link struct {
+	in  reader
+	out writer
+
+	host   host
+	failed atomic.Bool // set with err, for Ready
+	err    error       // what Poll returns once the frames have run out
+
+	request       uint64 // the number of this end's last request to be rung
+	rungAt        uint64 // out.position when this end last rang
+	rang, wasRung uint64
+}
+
+var (
+	_ transport.Link     = (*Link)(nil)
+	_ transport.Streamer = (*Link)(nil)
+
+	errHangup = fmt.Errorf("%w: it ended without closing", errs.ErrPeerLost)
+)
+
+func newLink(file []byte, fileID uint64, dialler bool, h host) *Link {
+	l := &Link{host: h}
+	l.out.lane, l.in.lane = newLane(file, 0, fileID), newLane(file, 1, fileID)
+	if !dialler {
+		l.out.lane, l.in.lane = l.in.lane, l.out.lane
+	}
+	l.in.next = l.in.stamp(0)
+	return l
+}
+
+// Ready implements transport.Doorbell.
+func (l *Link) Ready(room bool) bool {
+	return !stamp(l.in.next.Load()).vacant(l.in.at.slot) || l.failed.Load() ||
+		room && l.out.freed.Load() != l.out.blockedAt.Load()
+}
+
+// Arm implements transport.Doorbell.
+//
+// No wake-up is lost: this end stores its request and then looks, the other end publishes and then looks
+// for a request, and each has a fence in between, so at least one sees what the other did.
+func (l *Link) Arm(room bool) bool {
+	l.request++
+	l.in.wantData.Store(l.request)
+	if room {
+		l.out.wantRoom.Store(l.request)
+	}
+	if l.Ready(room) {
+		return false
+	}
+	l.remind()
+	return l.err == nil
+}
+
+// remind rings a peer that has left frames lying while this end waited for it. Its program is probably
+// busy elsewhere, and its background goroutine would otherwise take milliseconds to look.
+func (l *Link) remind() {
+	if l.rungAt != l.out.position && l.out.wantData.Load() == 0 && l.Taken() != l.out.position {
+		l.ring()
+	}
+}
+
+// Disarm implements transport.Doorbell.
+func (l *Link) Disarm() {
+	sys.StoreRelease(l.in.wantData, 0)
+	if l.out.wantRoom.Load() != 0 {
+		sys.StoreRelease(l.out.wantRoom, 0)
+	}
+}
+
+// grant rings the other end if it has made a request that this end has not yet served.
+func (l *Link) grant(want *atomic.Uint64, served *uint64) {
+	sys.Fence()
+	if request := want.Load(); request != 0 && request != *served {
+		*served = request
+		l.ring()
+	}
+}
+
+func (l *Link) ring() {
+	l.rang++
+	l.rungAt = l.out.position
+	if !l.host.ring() {
+		l.fail(errHangup)
+	}
+}
+
+// Descriptor implements transport.Doorbell.
+func (l *Link) Descriptor() int { return l.host.descriptor() }
+
+// Notice implements transport.Doorbell.
+func (l *Link) Notice(hangup bool) {
+	if hangup {
+		l.fail(errHangup)
+		return
+	}
+	l.wasRung++
+	l.host.answer()
+}
+
+// Rings implements transport.Doorbell.
+func (l *Link) Rings() (sent, received uint64) { return l.rang, l.wasRung }
+
+// Close implements transport.Link.
+func (l *Link) Close() error { return l.host.close() }
+
+func (l *Link) fail(err error) {
+	if l.err == nil {
+		l.err = err
+		l.failed.Store(true)
+	}
+}

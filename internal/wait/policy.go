@@ -1,0 +1,143 @@
+// Package wait is how a goroutine waits: a Policy says whether to spin, yield or park, and a Set puts
+// descriptors on Go's network poller.
+package wait
+
+import (
+	"runtime"
+	"sync/atomic"
+	"time"
+
+	"github.com/weft/weft/internal/sys"
+)
+
+// A Step is what a waiter does next.
+type Step uint8
+
+// The steps, from the fastest to the cheapest.
+const (
+	Spin  Step = iota // poll for about half a microsecond
+	Yield             // call Policy.Yield, then look once
+	Park              // arm the doorbells and sleep
+)
+
+const (
+	// firstSpins is how many steps a wait spins before it yields. It covers a round trip between two cores.
+	firstSpins = 4
+	// patience is how long a wait stays awake. It must outlast the waking of a parked peer, or two ends that
+	// have both parked once never find back to spinning.
+	patience = 60 * time.Microsecond
+	// lateYield is a yield so long that the processor must have gone to some third program.
+	lateYield = 500 * time.Microsecond
+
+	maxRest     = 5 * time.Millisecond
+	maxYieldBan = 2 * time.Second
+	maxSkips    = 64
+)
+
+// A Policy learns which way of waiting pays. The zero Policy is ready; its owner serialises the calls,
+// except those of Yield.
+type Policy struct {
+	// Waits that stayed awake in vain are followed by a rest, in which every wait parks at once.
+	rest, restUntil time.Duration
+	// If the first yield brings the answer, the peer needs this processor, and spinning only delays it.
+	skips, skipsLeft int
+	// Beside a program that never sleeps, each yield costs a whole time slice.
+	yieldBan, yieldBanUntil atomic.Int64
+}
+
+// A Spell is one wait. The zero Spell is one that has just begun.
+type Spell struct {
+	spins, yields int
+	start         time.Duration // of the part after the first spins; 0 before it
+	seated        bool          // it counts among the spinners
+}
+
+// Next returns what to do after a look that found nothing.
+func (p *Policy) Next(s *Spell) Step {
+	if p.restUntil != 0 {
+		if now() < p.restUntil {
+			return Park
+		}
+		p.restUntil = 0
+	}
+	if s.spins < firstSpins && p.skipsLeft == 0 {
+		s.spins++
+		return Spin
+	}
+	t := now()
+	if s.start == 0 {
+		s.start, s.seated = t, takeSeat()
+	}
+	switch {
+	case !s.seated:
+		return Park
+	case t-s.start > patience:
+		p.restUntil = t + p.rest
+		p.rest = min(max(2*p.rest, patience), maxRest)
+		return Park
+	case int64(t) < p.yieldBanUntil.Load():
+		return Spin
+	}
+	s.yields++
+	return Yield
+}
+
+// Patient reports whether the wait is past its first spins, so that a system call hardly delays it.
+func (s *Spell) Patient() bool { return s.start != 0 }
+
+// Found ends a spell in which something came without parking.
+func (p *Policy) Found(s *Spell) {
+	switch {
+	case s.spins == 0 && s.start == 0:
+		return // it was there at the first look
+	case s.spins == 0:
+		p.skipsLeft = max(p.skipsLeft-1, 0)
+	case s.yields == 1:
+		p.skipsLeft = p.skips
+		p.skips = min(2*p.skips+1, maxSkips)
+	default:
+		p.skips = 0
+	}
+	p.rest = 0
+	s.End()
+}
+
+// End ends a spell, which can then begin again.
+func (s *Spell) End() {
+	if s.seated {
+		spinners.Add(-1)
+	}
+	*s = Spell{}
+}
+
+// Yield lets other threads run, unless that has lately cost too much. With one P it lets other
+// goroutines run, too.
+func (p *Policy) Yield() {
+	if OneP() {
+		runtime.Gosched()
+	}
+	before := now()
+	if int64(before) < p.yieldBanUntil.Load() {
+		return
+	}
+	sys.YieldCPU()
+	if after := now(); after-before > lateYield {
+		p.banYields(after, after-before)
+	}
+}
+
+// banYields bans yielding for a time that grows for as long as the first yields after a ban are late again.
+func (p *Policy) banYields(t, late time.Duration) {
+	ban := time.Duration(p.yieldBan.Load())
+	if t-time.Duration(p.yieldBanUntil.Load()) > 10*late {
+		ban = 0
+	}
+	ban = min(max(8*ban, 2*late), maxYieldBan)
+	p.yieldBan.Store(int64(ban))
+	p.yieldBanUntil.Store(int64(t + ban))
+}
+
+var epoch = time.Now().Add(-time.Second)
+
+// now returns a monotonic time that is never 0.
+func now() time.Duration { return time.Since(epoch) }

@@ -1,0 +1,36 @@
+package wait
+
+import (
+	"runtime"
+	"sync/atomic"
+	"time"
+)
+
+// spinners counts the goroutines of this process that stay awake beyond their first spins.
+var spinners atomic.Int32
+
+// takeSeat admits one more spinner, if that leaves a P for the rest of the program.
+func takeSeat() bool {
+	if spinners.Add(1) > max(1, procs()-1) {
+		spinners.Add(-1)
+		return false
+	}
+	return true
+}
+
+// OneP reports whether only one goroutine can run at a time.
+func OneP() bool { return procs() == 1 }
+
+// GOMAXPROCS can change, but asking for it takes the scheduler's lock.
+var (
+	cachedProcs atomic.Int32
+	procsExpire atomic.Int64
+)
+
+func procs() int32 {
+	if t := now(); int64(t) > procsExpire.Load() {
+		cachedProcs.Store(int32(runtime.GOMAXPROCS(0)))
+		procsExpire.Store(int64(t + 10*time.Millisecond))
+	}
+	return cachedProcs.Load()
+}

@@ -1,0 +1,123 @@
+package wait
+
+import (
+	"errors"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/weft/weft/internal/sys"
+)
+
+// A Set watches descriptors. It is an epoll set that is itself on Go's network poller, so one goroutine
+// can sleep on it while another, which spins and so keeps Go's poller from running, polls it directly.
+type Set struct {
+	pollable
+	events [64]unix.EpollEvent
+
+	breathing sync.Mutex
+	breath    pollable // an eventfd
+	signalled bool
+	breathe   func(fd uintptr) bool
+}
+
+// A pollable is a descriptor on Go's poller.
+type pollable struct {
+	fd   int
+	file *os.File
+	raw  syscall.RawConn
+}
+
+func newPollable(name string, fd int, err error) (pollable, error) {
+	if err != nil {
+		return pollable{}, sys.NameLimit(os.NewSyscallError(name, err))
+	}
+	_ = unix.SetNonblock(fd, true) // makes NewFile use the poller; a failure shows in the deadline
+	p := pollable{fd: fd, file: os.NewFile(uintptr(fd), name)}
+	if err = p.file.SetReadDeadline(time.Time{}); err == nil {
+		p.raw, err = p.file.SyscallConn()
+	}
+	if err != nil {
+		return pollable{}, errors.Join(err, p.file.Close())
+	}
+	return p, nil
+}
+
+// NewSet returns an empty set.
+func NewSet() (*Set, error) {
+	fd, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	s := &Set{}
+	if s.pollable, err = newPollable("epoll_create1", fd, err); err != nil {
+		return nil, err
+	}
+	fd, err = unix.Eventfd(0, unix.EFD_CLOEXEC)
+	if s.breath, err = newPollable("eventfd", fd, err); err != nil {
+		return nil, errors.Join(err, s.file.Close())
+	}
+	s.breathe = s.signalOnce
+	return s, nil
+}
+
+// Add starts watching fd. Each time that it becomes readable is reported once.
+func (s *Set) Add(fd int) error {
+	event := unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLRDHUP | unix.EPOLLET, Fd: int32(fd)}
+	return sys.NameLimit(os.NewSyscallError("epoll_ctl", unix.EpollCtl(s.fd, unix.EPOLL_CTL_ADD, fd, &event)))
+}
+
+// Remove stops watching fd, which is still open.
+func (s *Set) Remove(fd int) { _ = unix.EpollCtl(s.fd, unix.EPOLL_CTL_DEL, fd, nil) }
+
+// Poll reports the descriptors that have become readable. Its calls must not overlap, or follow Close.
+func (s *Set) Poll(report func(fd int, hangup bool)) {
+	for {
+		events := sys.PollEpoll(s.fd, s.events[:])
+		for _, event := range events {
+			report(int(event.Fd), event.Events&(unix.EPOLLRDHUP|unix.EPOLLHUP|unix.EPOLLERR) != 0)
+		}
+		if len(events) < len(s.events) {
+			return
+		}
+	}
+}
+
+// Watch calls wake whenever Poll may have something to report, and when the alarm goes off, until Close.
+func (s *Set) Watch(wake func(alarm bool)) {
+	alarm := false
+	look := func(uintptr) bool {
+		wake(alarm)
+		alarm = false
+		return false
+	}
+	for errors.Is(s.raw.Read(look), os.ErrDeadlineExceeded) {
+		s.SetAlarm(time.Time{})
+		alarm = true
+	}
+}
+
+// SetAlarm sets the alarm, which must not be pending, to go off once.
+func (s *Set) SetAlarm(t time.Time) { _ = s.file.SetReadDeadline(t) }
+
+// Breathe parks the caller on Go's poller for the shortest possible time. With one P, nothing else gets
+// the poller run, and so the program's own sockets served, sooner than in 10 ms.
+func (s *Set) Breathe() {
+	if s.breathing.TryLock() {
+		s.signalled = false
+		_ = s.breath.raw.Read(s.breathe)
+		s.breathing.Unlock()
+	}
+}
+
+func (s *Set) signalOnce(fd uintptr) (done bool) {
+	if s.signalled {
+		return true
+	}
+	s.signalled = true
+	sys.SignalEventfd(int(fd))
+	return false
+}
+
+// Close ends Watch and frees the set.
+func (s *Set) Close() error { return errors.Join(s.file.Close(), s.breath.file.Close()) }

@@ -1,0 +1,51 @@
+// Package wire defines what two ends say to each other: the handshake, and the frames that follow it.
+// How a frame is laid on a link is its transport's business.
+package wire
+
+import "math/bits"
+
+// A Kind says what a frame means, and what its two arguments are.
+type Kind uint8
+
+// The kinds of frame. Large messages are numbered from 0, per direction, in the order of their offers.
+const (
+	_        Kind = iota
+	Eager         // a whole message: A is its tag, the payload its bytes
+	Offer         // a large message is ready: A is its tag, B its length
+	Pull          // send large message A, from its start
+	Pause         // stop sending large message A until the next Pull
+	Data          // the payload is the bytes of large message A from offset B
+	Done          // large message A was received or discarded
+	Withdraw      // large message A will never be sent
+	Credit        // the other end may send messages that cost A more; the first Credit admits it
+	Starved       // a message that costs A waits for credit
+	Ping          // answer with a Credit, if only of 0
+	Refuse        // instead of the first Credit: the other end is turned away, for the reason in the payload
+)
+
+// A Header is the fixed part of a frame.
+type Header struct {
+	Kind Kind
+	A, B uint64
+}
+
+const (
+	// EagerSize is the longest message that travels in an Eager frame.
+	EagerSize = 16 << 10
+	// MaxPayload is the longest payload of any frame.
+	MaxPayload = 64 << 10
+	// Overhead is what a message costs besides its bytes, and all that an Offer costs.
+	Overhead = 384
+)
+
+// Cost returns the credit that a message of n bytes uses up: about the memory that it takes while it
+// waits for a receive.
+func Cost(n int) int {
+	if n > EagerSize {
+		return Overhead
+	}
+	return Overhead + 1<<SizeClass(n)
+}
+
+// SizeClass returns the base-2 logarithm of the buffer that holds an eager message of n bytes.
+func SizeClass(n int) int { return bits.Len(uint(max(n, 8) - 1)) }

@@ -1,0 +1,71 @@
+package weft
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+
+	"github.com/weft/weft/internal/connect"
+)
+
+// A Listener adds the peers that dial its address to its endpoint. There is nothing to call: their messages
+// reach wildcard receives, and [EndpointConfig.Accept] and [Endpoint.Peers] show who came.
+type Listener struct {
+	endpoint *Endpoint
+	inner    *connect.Listener
+}
+
+// Listen starts accepting peers at addr. It replaces a socket file on which nobody listens, and never any
+// other file. An address with a live owner gives [syscall.EADDRINUSE].
+func (e *Endpoint) Listen(addr string) (*Listener, error) {
+	l, err := e.listen(addr)
+	if err != nil {
+		return nil, fmt.Errorf("weft: listen %q: %w", addr, err)
+	}
+	return l, nil
+}
+
+func (e *Endpoint) listen(addr string) (*Listener, error) {
+	if e.life.Err() != nil {
+		return nil, net.ErrClosed
+	}
+	inner, err := connect.Listen(e.domain.connect, addr, e.hello, e.admit)
+	if err != nil {
+		return nil, err
+	}
+	l := &Listener{endpoint: e, inner: inner}
+	if err := e.listeners.add(l); err != nil {
+		return nil, errors.Join(err, inner.Close())
+	}
+	return l, nil
+}
+
+// admit decides on a connection that has passed the handshake.
+func (e *Endpoint) admit(conn *connect.Conn) {
+	p, err := e.newPeer(conn, false)
+	if err != nil {
+		if !errors.Is(err, net.ErrClosed) {
+			e.domain.cfg.Logger.Error("weft: cannot add a peer", "addr", conn.Addr.String(), "err", err)
+		}
+		return
+	}
+	if e.accept != nil {
+		if err := e.accept(p); err != nil {
+			e.domain.log(slog.LevelInfo, "weft: peer refused by Accept", p, slog.Any("err", err))
+			p.conn.Refuse(err.Error())
+			return
+		}
+	}
+	e.domain.log(slog.LevelDebug, "weft: peer connected", p)
+	p.conn.Admit()
+}
+
+// Addr returns the listener's address. Its String can be dialled.
+func (l *Listener) Addr() net.Addr { return l.inner.Addr }
+
+// Close stops accepting and frees the address. The peers that came through it stay.
+func (l *Listener) Close() error {
+	defer l.endpoint.listeners.remove(l)
+	return l.inner.Close()
+}

@@ -1,0 +1,68 @@
+package weft
+
+import (
+	"context"
+
+	"github.com/weft/weft/internal/connect"
+	"github.com/weft/weft/internal/msg"
+)
+
+// A Peer is a connection to another endpoint. Once it has ended it holds no descriptor or mapping, closed
+// or not.
+type Peer struct {
+	conn msg.Conn[*Peer]
+	info PeerInfo
+}
+
+// PeerInfo says who a peer is and how it is reached.
+type PeerInfo struct {
+	_ struct{}
+
+	Transport string // "shm"
+	Route     string // why that transport, in words
+	Addr      string // of the listener through which the two ends met
+	Inbound   bool   // the peer dialled
+
+	// Name and ID are what the peer says of its endpoint: its [EndpointConfig.Name], which can be any bytes,
+	// and a random number that all its connections share.
+	Name string
+	ID   [16]byte
+
+	// PID, UID and GID are what the kernel says of the peer's process. PID is 0 if that is in a PID namespace
+	// that this process cannot see.
+	PID, UID, GID int
+}
+
+func (e *Endpoint) newPeer(c *connect.Conn, dialled bool) (*Peer, error) {
+	p := &Peer{info: PeerInfo{
+		Transport: c.Addr.Transport, Route: c.Route, Addr: c.Addr.String(), Inbound: !dialled,
+		Name: c.Hello.Name, ID: c.Hello.ID, PID: c.PID, UID: c.UID, GID: c.GID,
+	}}
+	err := e.messages.Connect(&p.conn, p, msg.Link{Link: c.Link, Dialled: dialled, MaxMessage: c.Hello.MaxMessage})
+	if err != nil {
+		_ = c.Link.Close() // nothing was sent on it
+		return nil, err
+	}
+	return p, nil
+}
+
+// Info says who the peer is. It never changes.
+func (p *Peer) Info() PeerInfo { return p.info }
+
+// Done is closed when the connection has ended. What had arrived by then can still be received.
+func (p *Peer) Done() <-chan struct{} { return p.conn.Done() }
+
+// Err is nil while the peer is connected. Then it is [io.EOF] if the peer closed, [net.ErrClosed] if this
+// end did, or wraps [ErrPeerLost] or [ErrProtocol]. A process that is stopped is slow, not lost.
+func (p *Peer) Err() error { return p.conn.Err() }
+
+// Flush returns nil once every completed send can be received even if this process dies. On shared memory
+// that already holds when a send completes, so Flush only tells whether the peer is still there to do so.
+func (p *Peer) Flush(ctx context.Context) error { return p.conn.Flush(ctx) }
+
+// Close ends the blocking sends in progress with [net.ErrClosed], lets the posted ones finish, says goodbye,
+// and waits for the peer to confirm, all within [Config.Linger]. Nil means that every message sent has
+// reached the peer's endpoint; an error says what was dropped or is unconfirmed, and is returned only once.
+//
+// Messages that had arrived from the peer can still be received, and count against the budget until then.
+func (p *Peer) Close() error { return p.conn.Close() }

@@ -1,0 +1,93 @@
+package weft
+
+import (
+	"context"
+	"math"
+
+	"github.com/weft/weft/internal/msg"
+)
+
+// A Match says which messages a receive wants. The zero Match is untagged messages from any peer.
+//
+// A message goes to the oldest receive that wants it, and a receive takes the oldest message. With an exact
+// tag that costs the same however many of either are waiting; with Ignore it is a search.
+type Match struct {
+	_ struct{}
+
+	From        *Peer  // nil for any peer
+	Tag, Ignore uint64 // a message's tag must equal Tag in the bits that are not set in Ignore
+}
+
+// Any matches every message.
+func Any() Match { return AnyFrom(nil) }
+
+// AnyFrom matches every message from p.
+func AnyFrom(p *Peer) Match { return Match{From: p, Ignore: math.MaxUint64} }
+
+func (m Match) inner() msg.Match[*Peer] {
+	inner := msg.Match[*Peer]{Tag: m.Tag, Ignore: m.Ignore}
+	if m.From != nil {
+		inner.From = &m.From.conn
+	}
+	return inner
+}
+
+// A Message describes one message. In the completion of a send, From is the peer that it went to.
+type Message struct {
+	From *Peer
+	Tag  uint64
+	Len  int
+}
+
+// Recv waits for a message that m matches, and copies it to the start of buf. When it returns, buf is free.
+// After an error buf may have changed, and no message was consumed.
+//
+// If the message is longer than buf, Recv returns its description and [io.ErrShortBuffer]. It stays, for a
+// longer buffer or for [Endpoint.Claim] and [Claim.Discard]. Of the receives that were already waiting only
+// the oldest fails so; one that is long enough takes the message, and the others go on to later messages.
+//
+// A receive from any peer never fails because of a peer. One that names a peer which has ended gets what
+// had arrived, and then [io.EOF] after a clean close or an error that wraps [ErrPeerLost].
+func (e *Endpoint) Recv(ctx context.Context, m Match, buf []byte) (Message, error) {
+	message, err := e.messages.Recv(ctx, m.inner(), buf)
+	return Message(message), err
+}
+
+// PostRecv starts an [Endpoint.Recv] and never blocks. Unless it returns an error, the receive completes to n
+// exactly once, and buf is Weft's until then. [ErrFull] means that n's CQ has no free entry.
+func (e *Endpoint) PostRecv(m Match, buf []byte, n Notify) error {
+	return e.messages.PostRecv(m.inner(), buf, n.target())
+}
+
+// Cancel ends the endpoint's sends and receives that were posted with n and are not yet complete, and returns
+// their number. By then each has completed with [context.Canceled], and its buffer is free. A message that was
+// being received goes back to its place.
+func (e *Endpoint) Cancel(n Notify) int { return e.messages.Cancel(n.target()) }
+
+// Probe describes the message that a receive would get now, if there is one. It never blocks, and the
+// message stays: another goroutine may take it first, which [Endpoint.Claim] rules out.
+func (e *Endpoint) Probe(m Match) (Message, bool) {
+	message, ok := e.messages.Probe(m.inner())
+	return Message(message), ok
+}
+
+// A Claim is a message that no receive can match any more. It counts against the budget, and keeps the sender
+// of a large message waiting, until it is received or discarded. Copies of a Claim are the same claim.
+type Claim struct {
+	Message
+	inner msg.Claim[*Peer]
+}
+
+// Claim waits for a message as [Endpoint.Recv] does, but takes it without its bytes, so that the caller can
+// choose a buffer by its length.
+func (e *Endpoint) Claim(ctx context.Context, m Match) (Claim, error) {
+	inner, message, err := e.messages.Claim(ctx, m.inner())
+	return Claim{Message(message), inner}, err
+}
+
+// Recv copies the message to the start of buf. If buf is too short, or ctx ends, the message stays claimed.
+// A large message is gone if its sender has cancelled it ([ErrWithdrawn]) or has ended ([ErrPeerLost]).
+func (c Claim) Recv(ctx context.Context, buf []byte) error { return c.inner.Recv(ctx, buf) }
+
+// Discard drops the message; its send succeeds. After a successful Recv it does nothing, so it can be deferred.
+func (c Claim) Discard() { c.inner.Discard() }

@@ -20,8 +20,8 @@ type Notify struct {
 	ID      uint64 // the caller's own; it comes back in the Completion
 }
 
-func (n Notify) target() notify.Target[*Peer] {
-	t := notify.Target[*Peer]{ID: n.ID}
+func (n Notify) target() *notify.Target[*Peer] {
+	t := &notify.Target[*Peer]{ID: n.ID}
 	if n.CQ != nil {
 		t.CQ = &n.CQ.inner
 	}
@@ -78,7 +78,9 @@ func (q *CQ) Wait(ctx context.Context, out []Completion) (int, error) {
 		return 0, errNoRoom
 	}
 	engine := q.domain.hub.Engine
-	engine.Lock()
+	if !engine.TryLock() { // taking what is ready leaves a lease alone
+		engine.Lock()
+	}
 	n, err := q.inner.Wait(ctx, len(out))
 	q.take(out[:n])
 	engine.Unlock()
@@ -86,11 +88,18 @@ func (q *CQ) Wait(ctx context.Context, out []Completion) (int, error) {
 }
 
 func (q *CQ) take(out []Completion) int {
-	for i := range out {
-		c, o := q.inner.Pop(), &out[i]
-		o.ID, o.Message, o.Err = c.ID, Message(c.Message), c.Err
-	}
+	first, rest := q.inner.Pop(len(out))
+	copyCompletions(out, first)
+	copyCompletions(out[len(first):], rest)
 	return len(out)
+}
+
+func copyCompletions(dst []Completion, src []notify.Completion[*Peer]) {
+	dst = dst[:len(src)]
+	for i := range src {
+		to, from := &dst[i], &src[i]
+		to.ID, to.Message, to.Err = from.ID, Message(from.Message), from.Err
+	}
 }
 
 // Close completes the operations still posted to q with [net.ErrClosed], and refuses new ones. Completions can

@@ -39,20 +39,18 @@ func (a *arrival[P]) describe() notify.Message[P] {
 }
 
 func (c *Conn[P]) onEager(tag uint64, payload []byte) error {
-	if len(payload) > wire.EagerSize {
-		return errs.Protocolf("an eager message of %d bytes", len(payload))
+	cost := wire.Cost(len(payload))
+	if len(payload) > c.ep.maxEager || cost > c.account.granted {
+		return errUnwelcome(uint64(len(payload)))
 	}
-	cost, err := c.spend(len(payload))
-	if err != nil {
-		return err
-	}
+	c.ep.latest = c
 	c.stats.countReceived(len(payload))
 	r := c.ep.matcher.FindReceive(c.source, tag, nil)
 	if r != nil && !r.claiming && len(r.buf) >= len(payload) {
 		copy(r.buf, payload)
+		c.account.spendUnheld(cost)
 		r.delist()
 		r.finish(notify.Message[P]{From: c.peer, Tag: tag, Len: len(payload)}, nil)
-		c.release(cost)
 		return nil
 	}
 	a := c.newArrival(tag, len(payload))
@@ -61,10 +59,15 @@ func (c *Conn[P]) onEager(tag uint64, payload []byte) error {
 	return nil
 }
 
+func errUnwelcome(length uint64) error {
+	return errs.Protocolf("a message of %d bytes is beyond the peer's credit, or this endpoint's limit", length)
+}
+
 func (c *Conn[P]) newArrival(tag uint64, length int) *arrival[P] {
 	a := c.ep.spares.getArrival(length)
 	a.conn, a.length, a.entry.From, a.entry.Tag = c, length, c.source, tag
 	c.ep.matcher.NumberMessage(&a.entry)
+	c.account.spend(wire.Cost(length))
 	c.countWaiting(1, wire.Cost(length))
 	return a
 }

@@ -29,6 +29,7 @@ type budget struct {
 type account struct {
 	granted int // credit that the peer has not yet spent
 	used    int // that, and the cost of its messages that wait
+	unheld  int // the part of used that spendUnheld has yet to release
 	floor   int // 0 until the budget has room for one, and after the peer has left
 	window  int // what granted was last topped up to
 	need    int // the cost of a message that the peer cannot send for lack of credit
@@ -37,7 +38,7 @@ type account struct {
 func (a *account) borrowed() int { return max(a.used-a.floor, 0) }
 
 // low reports whether it is time to top up the peer's credit.
-func (a *account) low() bool { return a.granted < a.window/2 || a.need != 0 }
+func (a *account) low() bool { return 2*a.granted < a.window || a.need != 0 }
 
 func (b *budget) room() int { return b.limit - b.borrowed - min(b.floors, b.limit/2) }
 
@@ -51,6 +52,8 @@ func (b *budget) change(a *account, used, floor int) {
 
 // allowance returns how much more credit the peer can have now.
 func (b *budget) allowance(a *account) int {
+	b.change(a, -a.unheld, 0)
+	a.unheld = 0
 	if a.floor == 0 && b.room() >= floor {
 		b.change(a, 0, floor)
 	}
@@ -72,19 +75,22 @@ func (b *budget) grant(a *account, amount int) {
 
 // depart leaves only the peer's waiting messages on the books.
 func (b *budget) depart(a *account) {
-	b.change(a, -a.granted, -a.floor)
-	a.granted, a.window, a.need = 0, 0, 0
+	b.change(a, -a.granted-a.unheld, -a.floor)
+	*a = account{used: a.used}
 }
 
 // spend books a message that has come. Its cost stays in use until release.
-func (c *Conn[P]) spend(length int) (cost int, err error) {
-	cost = wire.Cost(length)
-	if limit := c.ep.cfg.MaxMessage; cost > c.account.granted || limit != 0 && length > limit {
-		return 0, errs.Protocolf("a message of %d bytes is beyond the peer's credit or this endpoint's limit", length)
-	}
-	c.account.granted -= cost
-	c.account.need = 0
-	return cost, nil
+func (a *account) spend(cost int) {
+	a.granted -= cost
+	a.need = 0
+}
+
+// spendUnheld books a message that went straight to a receive. Its cost is released at the next top-up.
+// It reports whether that is due.
+func (a *account) spendUnheld(cost int) (low bool) {
+	a.spend(cost)
+	a.unheld += cost
+	return 2*a.granted < a.window
 }
 
 // release frees the budget of a message that no longer waits.
@@ -130,7 +136,7 @@ func (c *Conn[P]) writeCredit() bool {
 }
 
 func (c *Conn[P]) onStarved(cost uint64) error {
-	if cost > uint64(wire.Cost(wire.EagerSize)) {
+	if cost > wire.MaxCost {
 		return errs.Protocolf("no message costs %d", cost)
 	}
 	c.account.need = 0

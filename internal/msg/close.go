@@ -102,7 +102,7 @@ func (c *Conn[P]) end(cause error) {
 	if !errors.Is(cause, errs.ErrProtocol) {
 		c.sayGoodbye()
 	}
-	c.err, c.sendErr = cause, lost(cause)
+	c.err, c.sendErr, c.clearBelow = cause, lost(cause), 0
 	if c.closing {
 		c.err, c.sendErr = net.ErrClosed, net.ErrClosed
 	}
@@ -110,6 +110,10 @@ func (c *Conn[P]) end(cause error) {
 	c.endReceives()
 
 	e := c.ep
+	if e.latest == c {
+		e.latest = nil
+	}
+	e.direct, e.directFor = nil, Match[P]{}
 	e.conns.Remove(&c.member)
 	e.starved.Remove(&c.starving)
 	e.active.Remove(&c.active)

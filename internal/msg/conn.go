@@ -11,6 +11,7 @@ import (
 	"github.com/weft/weft/internal/errs"
 	"github.com/weft/weft/internal/list"
 	"github.com/weft/weft/internal/msg/match"
+	"github.com/weft/weft/internal/notify"
 	"github.com/weft/weft/internal/progress"
 	"github.com/weft/weft/internal/transport"
 	"github.com/weft/weft/internal/wire"
@@ -27,6 +28,7 @@ type Conn[P any] struct {
 	ep     *Endpoint[P]
 	engine *progress.Engine
 	link   transport.Link
+	hub    *notify.Hub[P]
 	handle progress.Handle
 	peer   P
 	source match.Source
@@ -61,7 +63,7 @@ func (e *Endpoint[P]) Connect(c *Conn[P], peer P, link Link) error {
 		return net.ErrClosed
 	}
 	c.ep, c.engine, c.link, c.peer, c.dialled = e, e.engine, link.Link, peer, link.Dialled
-	c.source, c.done = e.matcher.NewSource(), make(chan struct{})
+	c.hub, c.source, c.done = e.scope.Hub, e.matcher.NewSource(), make(chan struct{})
 	c.member.Value, c.starving.Value, c.active.Value = c, c, c
 	c.maxMessage = math.MaxInt
 	if link.MaxMessage != 0 {

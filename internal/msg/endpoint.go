@@ -5,6 +5,7 @@
 package msg
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -15,6 +16,7 @@ import (
 	"github.com/weft/weft/internal/msg/match"
 	"github.com/weft/weft/internal/notify"
 	"github.com/weft/weft/internal/progress"
+	"github.com/weft/weft/internal/wire"
 )
 
 // Config is what an endpoint needs to know. Every field but MaxMessage must be set.
@@ -31,16 +33,20 @@ type Config[P any] struct {
 
 // An Endpoint is a set of connections whose messages match one set of receives.
 type Endpoint[P any] struct {
-	cfg     Config[P]
-	engine  *progress.Engine
-	scope   notify.Scope[P]
-	matcher match.Matcher[receive[P], arrival[P]]
-	budget  budget
-	conns   list.List[Conn[P]]
-	starved list.List[Conn[P]] // wait for room in the endpoint's budget
-	totals  Stats              // of the waiting messages, and of the connections that are gone
-	closed  bool
-	losses  []error // of the connections that ended after BeginClose
+	cfg       Config[P]
+	engine    *progress.Engine
+	scope     notify.Scope[P]
+	matcher   match.Matcher[receive[P], arrival[P]]
+	budget    budget
+	conns     list.List[Conn[P]]
+	starved   list.List[Conn[P]] // wait for room in the endpoint's budget
+	totals    Stats              // of the waiting messages, and of the connections that are gone
+	latest    *Conn[P]           // had the latest eager message
+	direct    *Conn[P]           // with the engine's lease, the connection that receives with directFor can read
+	directFor Match[P]
+	maxEager  int
+	closed    bool
+	losses    []error // of the connections that ended after BeginClose
 
 	spares spares[P]
 	sweeper[P]
@@ -49,11 +55,12 @@ type Endpoint[P any] struct {
 // NewEndpoint returns an endpoint without connections.
 func NewEndpoint[P any](hub *notify.Hub[P], cfg Config[P]) *Endpoint[P] {
 	return &Endpoint[P]{
-		cfg:     cfg,
-		engine:  hub.Engine,
-		scope:   notify.Scope[P]{Hub: hub},
-		matcher: match.New[receive[P], arrival[P]](),
-		budget:  budget{limit: cfg.Budget, peerLimit: cfg.PeerBudget},
+		cfg:      cfg,
+		engine:   hub.Engine,
+		maxEager: min(cmp.Or(cfg.MaxMessage, wire.EagerSize), wire.EagerSize),
+		scope:    notify.Scope[P]{Hub: hub},
+		matcher:  match.New[receive[P], arrival[P]](),
+		budget:   budget{limit: cfg.Budget, peerLimit: cfg.PeerBudget},
 	}
 }
 

@@ -16,9 +16,9 @@ func totalLength(bufs [][]byte) (n int) {
 	return n
 }
 
-func (g *gather) set(bufs [][]byte, length int) {
+func (g *gather) set(bufs [][]byte) {
 	clear(g.bufs)
-	*g = gather{bufs: append(g.bufs[:0], bufs...), length: length}
+	*g = gather{bufs: append(g.bufs[:0], bufs...), length: totalLength(bufs)}
 }
 
 func (g *gather) rewind() { g.offset, g.index, g.within = 0, 0, 0 }

@@ -1,6 +1,7 @@
 package msg
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -24,11 +25,9 @@ type transfer[P any] struct {
 }
 
 func (c *Conn[P]) onOffer(tag, length uint64) error {
-	if length <= wire.EagerSize || length > math.MaxInt {
-		return errs.Protocolf("an offer of %d bytes", length)
-	}
-	if _, err := c.spend(int(length)); err != nil {
-		return err
+	limit := cmp.Or(c.ep.cfg.MaxMessage, math.MaxInt)
+	if length <= wire.EagerSize || length > uint64(limit) || wire.Overhead > c.account.granted {
+		return errUnwelcome(length)
 	}
 	a := c.newArrival(tag, int(length))
 	a.id, a.byID.Value = c.announces, a

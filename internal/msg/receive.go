@@ -53,35 +53,32 @@ type receive[P any] struct {
 	claim    Claim[P]
 }
 
-// Recv receives one message into buf.
-func (e *Endpoint[P]) Recv(ctx context.Context, m Match[P], buf []byte) (notify.Message[P], error) {
-	e.engine.Lock()
-	if err := cmp.Or(e.check(m), ctx.Err()); err != nil {
-		e.engine.Unlock()
+// await is the general way of Recv.
+func (e *Endpoint[P]) await(ctx context.Context, m Match[P], buf []byte) (notify.Message[P], error) {
+	e.engine.Revoke()
+	if err := e.check(m); err != nil {
 		return notify.Message[P]{}, err
 	}
 	r := e.newReceive(m, buf)
 	r.start()
 	message, err := r.Wait(ctx)
 	r.recycle()
-	e.engine.Unlock()
 	return message, err
 }
 
-// PostRecv starts receiving one message into buf.
-func (e *Endpoint[P]) PostRecv(m Match[P], buf []byte, t notify.Target[P]) error {
-	e.engine.Lock()
-	err := e.check(m)
-	if err == nil {
-		err = e.scope.Admit(t)
+// post is the general way of PostRecv.
+func (e *Endpoint[P]) post(m Match[P], buf []byte, t *notify.Target[P]) error {
+	e.engine.Revoke()
+	if err := e.check(m); err != nil {
+		return err
 	}
-	if err == nil {
-		r := e.newReceive(m, buf)
-		r.Post(t)
-		r.start()
+	if !t.Admits(e.scope.Hub) {
+		return t.Refusal(e.scope.Hub)
 	}
-	e.engine.Unlock()
-	return err
+	r := e.newReceive(m, buf)
+	r.Post(t)
+	r.start()
+	return nil
 }
 
 // Probe describes the message that a receive would get now, if there is one.

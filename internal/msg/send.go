@@ -28,22 +28,6 @@ type send[P any] struct {
 	byID  list.Node[send[P]]
 }
 
-// Send sends one message and waits until buf is free.
-func (c *Conn[P]) Send(ctx context.Context, tag uint64, buf []byte) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	c.engine.Lock()
-	written := c.writeNow(tag, buf)
-	if written && c.link.Flush() {
-		c.sentNow(len(buf))
-		c.engine.Unlock()
-		return nil
-	}
-	defer c.engine.Unlock()
-	return c.sendSlowly(ctx, tag, [][]byte{buf}, written)
-}
-
 // SendBuffers is Send for a message made of several buffers.
 func (c *Conn[P]) SendBuffers(ctx context.Context, tag uint64, bufs [][]byte) error {
 	if err := ctx.Err(); err != nil {
@@ -51,116 +35,75 @@ func (c *Conn[P]) SendBuffers(ctx context.Context, tag uint64, bufs [][]byte) er
 	}
 	c.engine.Lock()
 	defer c.engine.Unlock()
-	return c.sendSlowly(ctx, tag, bufs, false)
-}
-
-func (c *Conn[P]) sendSlowly(ctx context.Context, tag uint64, bufs [][]byte, written bool) error {
-	s, err := c.newSend(tag, bufs)
-	if err != nil {
+	if err := c.prepare(totalLength(bufs)); err != nil {
 		return err
 	}
-	s.start(written)
-	_, err = s.Wait(ctx)
+	return c.newSend(tag, bufs).await(ctx, &c.queue)
+}
+
+// PostSendBuffers is PostSend for a message made of several buffers.
+func (c *Conn[P]) PostSendBuffers(tag uint64, bufs [][]byte, t *notify.Target[P]) error {
+	c.engine.Lock()
+	defer c.engine.Unlock()
+	switch err := c.prepare(totalLength(bufs)); {
+	case err != nil:
+		return err
+	case !t.Admits(c.hub):
+		return t.Refusal(c.hub)
+	case c.pending >= c.ep.cfg.MaxPendingSends:
+		c.engine.Poll() // the caller may do nothing but try again
+		return errs.ErrFull
+	}
+	c.newSend(tag, bufs).post(t, &c.queue)
+	return nil
+}
+
+// awaitFlush takes over, with the lock, a Send whose message is written but not yet sent.
+func (c *Conn[P]) awaitFlush(ctx context.Context, tag uint64, buf []byte) error {
+	defer c.engine.Unlock()
+	c.engine.Revoke()
+	return c.newSend(tag, [][]byte{buf}).await(ctx, &c.leaving)
+}
+
+// postFlush does the same for PostSend.
+func (c *Conn[P]) postFlush(tag uint64, buf []byte, t *notify.Target[P]) error {
+	defer c.engine.Unlock()
+	c.engine.Revoke()
+	c.newSend(tag, [][]byte{buf}).post(t, &c.leaving)
+	return nil
+}
+
+// prepare reports why a message of this length cannot be sent.
+func (c *Conn[P]) prepare(length int) error {
+	if wire.Cost(length) > c.credit && c.queue.Empty() {
+		c.engine.Poll() // credit may be lying in the link, and then this is no stall
+	}
+	if c.sendErr == nil && length > c.maxMessage {
+		return fmt.Errorf("%w: a message of %d bytes is over the peer's limit of %d", errs.ErrOutOfRange, length, c.maxMessage)
+	}
+	return c.sendErr
+}
+
+func (c *Conn[P]) newSend(tag uint64, bufs [][]byte) *send[P] {
+	s := c.ep.newSend()
+	s.conn, s.tag = c, tag
+	s.data.set(bufs)
+	c.pending++
+	return s
+}
+
+func (s *send[P]) await(ctx context.Context, in *list.List[send[P]]) error {
+	s.moveTo(in)
+	s.conn.post()
+	_, err := s.Wait(ctx)
 	s.recycle()
 	return err
 }
 
-// PostSend starts sending one message.
-func (c *Conn[P]) PostSend(tag uint64, buf []byte, t notify.Target[P]) error {
-	c.engine.Lock()
-	if err := c.admitPost(t); err != nil {
-		c.engine.Unlock()
-		return err
-	}
-	written := c.writeNow(tag, buf)
-	if written && c.link.Flush() {
-		c.sentNow(len(buf))
-		t.Report(notify.Message[P]{From: c.peer, Tag: tag, Len: len(buf)})
-		c.engine.Unlock()
-		return nil
-	}
-	defer c.engine.Unlock()
-	return c.postSlowly(tag, [][]byte{buf}, t, written)
-}
-
-// PostSendBuffers is PostSend for a message made of several buffers.
-func (c *Conn[P]) PostSendBuffers(tag uint64, bufs [][]byte, t notify.Target[P]) error {
-	c.engine.Lock()
-	defer c.engine.Unlock()
-	if err := c.admitPost(t); err != nil {
-		return err
-	}
-	return c.postSlowly(tag, bufs, t, false)
-}
-
-func (c *Conn[P]) admitPost(t notify.Target[P]) error {
-	if c.sendErr != nil {
-		return c.sendErr
-	}
-	if c.pending >= c.ep.cfg.MaxPendingSends {
-		c.engine.Poll() // the caller may do nothing but try again
-		return errs.ErrFull
-	}
-	return c.ep.scope.Admit(t)
-}
-
-func (c *Conn[P]) postSlowly(tag uint64, bufs [][]byte, t notify.Target[P], written bool) error {
-	s, err := c.newSend(tag, bufs)
-	if err != nil {
-		return err
-	}
+func (s *send[P]) post(t *notify.Target[P], in *list.List[send[P]]) {
 	s.Post(t)
-	s.start(written)
-	return nil
-}
-
-// writeNow writes an eager message to the link, if nothing stands in its way.
-func (c *Conn[P]) writeNow(tag uint64, buf []byte) bool {
-	cost := wire.Cost(len(buf))
-	if len(buf) > min(wire.EagerSize, c.maxMessage) || cost > c.credit || c.ahead || c.sendErr != nil {
-		return false
-	}
-	payload, ok := c.link.Reserve(wire.Header{Kind: wire.Eager, A: tag}, len(buf))
-	if ok {
-		copy(payload, buf)
-		c.lastEager = c.link.Commit()
-		c.credit -= cost
-	}
-	return ok
-}
-
-// sentNow follows a writeNow and a Flush that succeeded.
-func (c *Conn[P]) sentNow(n int) {
-	c.stats.countSent(n)
-	c.used()
-}
-
-func (c *Conn[P]) newSend(tag uint64, bufs [][]byte) (*send[P], error) {
-	length := totalLength(bufs)
-	if wire.Cost(length) > c.credit && c.queue.Empty() {
-		c.engine.Poll() // credit may be lying in the link, and then this is no stall
-	}
-	if c.sendErr != nil {
-		return nil, c.sendErr
-	}
-	if length > c.maxMessage {
-		return nil, fmt.Errorf("%w: a message of %d bytes is over the peer's limit of %d", errs.ErrOutOfRange, length, c.maxMessage)
-	}
-	s := c.ep.newSend()
-	s.conn, s.tag = c, tag
-	s.data.set(bufs, length)
-	c.pending++
-	return s, nil
-}
-
-func (s *send[P]) start(written bool) {
-	c := s.conn
-	if written {
-		s.moveTo(&c.leaving)
-	} else {
-		s.moveTo(&c.queue)
-	}
-	c.post()
+	s.moveTo(in)
+	s.conn.post()
 }
 
 // moveTo takes s out of the list that it is in, and puts it at the back of q unless that is nil.
@@ -201,7 +144,7 @@ func (s *send[P]) finish(err error) {
 func (s *send[P]) recycle() {
 	e := s.conn.ep
 	s.conn = nil
-	s.data.set(nil, 0)
+	s.data.set(nil)
 	e.spares.sends.Put(s)
 	e.stir()
 }

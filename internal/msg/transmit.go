@@ -12,12 +12,13 @@ import (
 type outbound[P any] struct {
 	credit     int
 	maxMessage int
+	clearBelow int    // shorter messages may go straight to the link; 0 while anything must go first
 	lastEager  uint64 // the link's position behind the latest eager message
 
 	backlog    bool // transmit has something to do
-	ahead      bool // something must be written before any new message
 	owesCredit bool // a Credit frame is due, if only of 0
 	toldHunger int  // the cost in the Starved frame that went out since the latest credit
+	replying   bool // a message was sent since the last direct receive, so the next is probably answered
 	wasBlocked bool
 
 	control                   controlQueue
@@ -39,7 +40,7 @@ const (
 
 // post writes what can be written without copying much, and leaves the rest to the connection's turn.
 func (c *Conn[P]) post() {
-	c.backlog, c.ahead = true, true
+	c.backlog, c.clearBelow = true, 0
 	if !c.servicing && c.err == nil && c.transmit(0)&(progress.More|progress.Blocked) != 0 {
 		c.engine.Kick(&c.handle)
 	}
@@ -52,14 +53,17 @@ func (c *Conn[P]) transmit(streamBytes int) (status progress.Status) {
 	}
 	c.used()
 	room := c.writeControl() && c.writeCredit() && c.writeMessages()
-	c.ahead = !room || !c.queue.Empty()
+	ahead := !room || !c.queue.Empty() || c.closing
+	if c.clearBelow = 0; !ahead {
+		c.clearBelow = min(c.maxMessage, wire.EagerSize) + 1
+	}
 	room = room && c.writePieces(streamBytes)
 	if c.link.Flush() {
 		c.flushed()
 	} else {
 		room = false
 	}
-	c.backlog = c.ahead || !room || !c.streaming.Empty() || c.closing
+	c.backlog = ahead || !room || !c.streaming.Empty()
 
 	if !room && !c.wasBlocked {
 		c.stats.LinkStalls++

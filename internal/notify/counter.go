@@ -15,15 +15,15 @@ type Counter[P any] struct {
 	Err                 error // of the first failure
 
 	hub     *Hub[P]
+	open    *Hub[P] // the same, until Close
 	pending int
 	lowest  uint64 // no waiter has a lower threshold
 	reached progress.Cond
 	drained progress.Cond
-	closed  bool
 }
 
 // Init makes c a counter of hub's operations.
-func (c *Counter[P]) Init(hub *Hub[P]) { c.hub = hub }
+func (c *Counter[P]) Init(hub *Hub[P]) { c.hub, c.open = hub, hub }
 
 func (c *Counter[P]) count(err error) {
 	if err == nil {
@@ -46,7 +46,7 @@ func (c *Counter[P]) Wait(ctx context.Context, threshold uint64) error {
 		switch {
 		case c.Err != nil:
 			return c.Err
-		case c.closed:
+		case c.open == nil:
 			return net.ErrClosed
 		}
 		c.lowest = min(c.lowest, threshold)
@@ -69,7 +69,7 @@ func (c *Counter[P]) Drain(ctx context.Context) error {
 
 // Close ends the operations posted to c.
 func (c *Counter[P]) Close() {
-	c.closed = true
+	c.open = nil
 	if c.pending > 0 {
 		abort(slices.Collect(c.hub.posted.All()), func(o *Op[P]) bool { return o.target.Counter == c }, net.ErrClosed)
 	}

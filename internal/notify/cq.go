@@ -2,6 +2,7 @@ package notify
 
 import (
 	"context"
+	"math/bits"
 	"net"
 	"slices"
 
@@ -17,32 +18,31 @@ type Completion[P any] struct {
 
 // A CQ is a completion queue. It cannot overflow, since every post reserves its entry.
 type CQ[P any] struct {
-	hub      *Hub[P]
-	entries  []Completion[P] // a ring
-	head     int
-	ready    int
-	reserved int // ready entries, and those of operations in progress
-	arrival  progress.Cond
-	closed   bool
+	hub        *Hub[P]
+	open       *Hub[P]         // the same, until Close
+	entries    []Completion[P] // a ring, of a power of two
+	head, tail uint
+	free       int // entries that are neither ready nor reserved
+	arrival    progress.Cond
 }
 
 // Init makes q a queue of depth entries.
-func (q *CQ[P]) Init(hub *Hub[P], depth int) { q.hub, q.entries = hub, make([]Completion[P], depth) }
-
-func (q *CQ[P]) push(id uint64, m Message[P], err error) {
-	tail := q.head + q.ready
-	if tail >= len(q.entries) {
-		tail -= len(q.entries)
-	}
-	entry := &q.entries[tail]
-	entry.ID, entry.Message, entry.Err = id, m, err
-	q.ready++
-	q.hub.Engine.Signal(&q.arrival)
+func (q *CQ[P]) Init(hub *Hub[P], depth int) {
+	q.hub, q.open, q.free = hub, hub, depth
+	q.entries = make([]Completion[P], 1<<bits.Len(uint(depth-1)))
 }
+
+// next returns the entry for a new completion.
+func (q *CQ[P]) next() *Completion[P] {
+	q.tail++
+	return &q.entries[(q.tail-1)&uint(len(q.entries)-1)]
+}
+
+func (q *CQ[P]) ready() int { return int(q.tail - q.head) }
 
 // Poll drives the links once, unless n entries are ready, and returns how many of n are then.
 func (q *CQ[P]) Poll(n int) int {
-	if q.ready < n {
+	if q.ready() < n {
 		q.hub.Engine.Poll()
 	}
 	return q.offer(n)
@@ -50,11 +50,11 @@ func (q *CQ[P]) Poll(n int) int {
 
 // Wait is Poll that waits for at least one entry.
 func (q *CQ[P]) Wait(ctx context.Context, n int) (int, error) {
-	for q.ready == 0 {
-		if q.closed {
+	for q.ready() == 0 {
+		if q.open == nil {
 			return 0, net.ErrClosed
 		}
-		if err := q.hub.Engine.Await(ctx, &q.arrival); err != nil && q.ready == 0 {
+		if err := q.hub.Engine.Await(ctx, &q.arrival); err != nil && q.ready() == 0 {
 			return 0, err
 		}
 	}
@@ -64,28 +64,24 @@ func (q *CQ[P]) Wait(ctx context.Context, n int) (int, error) {
 // offer returns how many entries a caller with room for n takes, and passes the rest to the next waiter.
 func (q *CQ[P]) offer(n int) int {
 	q.hub.Engine.Called()
-	if q.ready > n {
+	if q.ready() > n {
 		q.hub.Engine.Signal(&q.arrival)
 	}
-	return min(n, q.ready)
+	return min(n, q.ready())
 }
 
-// Pop removes the oldest entry, which must be ready. The result is valid until the lock is let go.
-func (q *CQ[P]) Pop() *Completion[P] {
-	entry := &q.entries[q.head]
-	if q.head++; q.head == len(q.entries) {
-		q.head = 0
-	}
-	q.ready--
-	q.reserved--
-	return entry
+// Pop removes the n oldest entries, which must be ready. They are valid until the lock is let go.
+func (q *CQ[P]) Pop(n int) (first, rest []Completion[P]) {
+	first = q.entries[q.head&uint(len(q.entries)-1):]
+	first = first[:min(n, len(first))]
+	q.head += uint(n)
+	q.free += n
+	return first, q.entries[:n-len(first)]
 }
 
 // Close ends the operations posted to q. Their entries can still be taken.
 func (q *CQ[P]) Close() {
-	q.closed = true
-	if q.reserved > q.ready {
-		abort(slices.Collect(q.hub.posted.All()), func(o *Op[P]) bool { return o.target.CQ == q }, net.ErrClosed)
-	}
+	q.open = nil
+	abort(slices.Collect(q.hub.posted.All()), func(o *Op[P]) bool { return o.target.CQ == q }, net.ErrClosed)
 	q.hub.Engine.Broadcast(&q.arrival)
 }

@@ -86,50 +86,63 @@ var (
 	errTargetGone  = fmt.Errorf("weft: the CQ or Counter is closed: %w", net.ErrClosed)
 )
 
-// Admit checks that an operation can be posted to t.
-func (s *Scope[P]) Admit(t Target[P]) error {
+// Admits reports whether an operation of hub can be posted to t.
+func (t *Target[P]) Admits(hub *Hub[P]) bool {
+	q, c := t.CQ, t.Counter
+	if q == nil {
+		return c != nil && c.open == hub
+	}
+	return q.open == hub && q.free > 0 && (c == nil || c.open == hub)
+}
+
+// Refusal returns why it cannot.
+func (t *Target[P]) Refusal(hub *Hub[P]) error {
 	q, c := t.CQ, t.Counter
 	switch {
 	case q == nil && c == nil:
 		return errNoTarget
-	case q != nil && q.hub != s.Hub || c != nil && c.hub != s.Hub:
+	case q != nil && q.hub != hub || c != nil && c.hub != hub:
 		return errOtherDomain
-	case q != nil && q.closed || c != nil && c.closed:
+	case q != nil && q.open == nil || c != nil && c.open == nil:
 		return errTargetGone
-	case q != nil && q.reserved == len(q.entries):
-		return errs.ErrFull
 	}
-	return nil
+	return errs.ErrFull
 }
 
 // Post makes o a posted operation with a target that was just admitted.
-func (o *Op[P]) Post(t Target[P]) {
-	t.reserve()
-	o.target = t
-	o.scope.Hub.posted.Push(t.ID, &o.byID)
-}
-
-// Report is Post and Finish in one, for an operation that succeeded at once.
-func (t Target[P]) Report(m Message[P]) {
-	t.reserve()
-	t.complete(m, nil)
-}
-
-func (t Target[P]) reserve() {
+func (o *Op[P]) Post(t *Target[P]) {
 	if t.CQ != nil {
-		t.CQ.reserved++
+		t.CQ.free--
 	}
 	if t.Counter != nil {
 		t.Counter.pending++
 	}
+	o.target = *t
+	o.scope.Hub.posted.Push(t.ID, &o.byID)
 }
 
-func (t Target[P]) complete(m Message[P], err error) {
-	if t.CQ != nil {
-		t.CQ.push(t.ID, m, err)
+// Report is Post and Finish in one, for an operation that succeeded at once.
+func (t *Target[P]) Report(from P, tag uint64, length int) {
+	if q := t.CQ; q != nil {
+		q.free--
+		entry := q.next()
+		entry.ID, entry.Tag, entry.Len = t.ID, tag, length
+		entry.From, entry.Err = from, nil
+		if t.Counter == nil && q.arrival.Idle() {
+			return
+		}
 	}
-	if t.Counter != nil {
-		t.Counter.count(err)
+	t.announce()
+}
+
+// announce is the rest of Report, apart so that the usual case saves no registers.
+func (t *Target[P]) announce() {
+	if q := t.CQ; q != nil {
+		q.hub.Engine.Signal(&q.arrival)
+	}
+	if c := t.Counter; c != nil {
+		c.pending++
+		c.count(nil)
 	}
 }
 
@@ -145,8 +158,16 @@ func (o *Op[P]) Finish(m Message[P], err error) (free bool) {
 		return false
 	}
 	hub.posted.Remove(&o.byID)
-	o.target.complete(m, err)
+	t := o.target
 	o.target = Target[P]{}
+	if t.Counter != nil {
+		t.Counter.count(err)
+	}
+	if q := t.CQ; q != nil {
+		entry := q.next()
+		entry.ID, entry.Message, entry.Err = t.ID, m, err
+		hub.Engine.Signal(&q.arrival)
+	}
 	return true
 }
 

@@ -11,13 +11,13 @@ const checkedBytes = 128 << 20
 // payloads is the buffers of one end of a trial, for one direction. Unchecked, every message uses the same
 // one, as in ucx_perftest. Checked, each message in flight has its own, and bytes unlike its neighbours'.
 type payloads struct {
-	check  bool
-	window int
-	bufs   [][]byte
+	check        bool
+	size, window int
+	bufs         [][]byte
 }
 
 func newPayloads(t Trial) *payloads {
-	p := &payloads{check: t.Check, window: Window, bufs: make([][]byte, 1)}
+	p := &payloads{check: t.Check, size: int(t.Size), window: Window, bufs: make([][]byte, 1)}
 	if t.Check && t.Test != Latency {
 		p.window = int(max(1, min(Window, checkedBytes/max(t.Size, 1))))
 		p.bufs = make([][]byte, p.window)
@@ -47,10 +47,10 @@ func (p *payloads) message(i int) []byte {
 
 // verify checks message i, of which n bytes have been received.
 func (p *payloads) verify(i, n int) error {
-	if !p.check && n == len(p.bufs[0]) {
+	if !p.check && n == p.size {
 		return nil
 	}
-	return compare(p.buffer(i), i, n)
+	return p.compare(i, n)
 }
 
 // word returns the 8 bytes that message i has at offset, a multiple of 8.
@@ -67,7 +67,8 @@ func fill(buf []byte, i int) []byte {
 	return buf
 }
 
-func compare(buf []byte, i, n int) error {
+func (p *payloads) compare(i, n int) error {
+	buf := p.buffer(i)
 	if n != len(buf) {
 		return fmt.Errorf("message %d has %d bytes, not %d", i, n, len(buf))
 	}

@@ -7,8 +7,9 @@ import (
 	"time"
 )
 
-// maxSamples bounds the round trips of one latency trial.
-const maxSamples = 4 << 20
+// sampleEvery is how many round trips share one that is timed by itself. Timing each would slow them by a
+// quarter; this costs about what ucx_perftest pays to read the cycle counter in each.
+const sampleEvery = 13
 
 // A run is one trial in progress.
 type run struct {
@@ -16,8 +17,9 @@ type run struct {
 	client  *Client
 	via     path
 	in, out *payloads
-	stamps  []time.Duration // when each ping had been sent
-	mallocs uint64          // in the latest round
+	epoch   time.Time // the start of the round
+	samples []time.Duration
+	mallocs uint64 // in the latest round
 }
 
 func (c *Client) newRun(t Trial) (*run, error) {
@@ -48,7 +50,6 @@ func (r *run) begin(ctx context.Context, count int) error {
 func (r *run) measure(ctx context.Context, count int) (Result, error) {
 	messages := count
 	if r.Test == Latency {
-		count = min(count, maxSamples)
 		messages = 2 * count
 	}
 	elapsed, err := r.round(ctx, count)
@@ -58,7 +59,7 @@ func (r *run) measure(ctx context.Context, count int) (Result, error) {
 	result := newResult(messages, r.Size, elapsed)
 	result.Allocations = float64(r.mallocs) / float64(messages)
 	if r.Test == Latency {
-		result.P50Nanos, result.P99Nanos = percentiles(r.stamps, elapsed)
+		result.P50Nanos, result.P99Nanos = percentiles(r.samples)
 	}
 	return result, nil
 }
@@ -66,15 +67,16 @@ func (r *run) measure(ctx context.Context, count int) (Result, error) {
 // round has both ends do count messages or round trips, and returns the time until the last had arrived.
 func (r *run) round(ctx context.Context, count int) (elapsed time.Duration, err error) {
 	if r.Test == Latency {
-		r.stamps = make([]time.Duration, count)
-		clear(r.stamps) // page faults are not the transport's
+		r.samples = make([]time.Duration, (count-1)/sampleEvery+1)
+		clear(r.samples) // page faults are not the transport's
 	}
 	if err := r.begin(ctx, count); err != nil {
 		return 0, err
 	}
-	before, start := mallocs(), time.Now()
+	before := mallocs()
+	r.epoch = time.Now()
 	if r.Test == Latency {
-		err = r.pingPong(ctx, start)
+		err = r.pingPong(ctx, count)
 	} else {
 		err = r.via.sendAll(ctx, r.out, count)
 	}
@@ -82,7 +84,7 @@ func (r *run) round(ctx context.Context, count int) (elapsed time.Duration, err 
 		return 0, r.client.explain(ctx, err)
 	}
 	err = r.client.await(ctx)
-	elapsed = time.Since(start)
+	elapsed = time.Since(r.epoch)
 	r.mallocs = mallocs() - before
 	return elapsed, err
 }
@@ -94,27 +96,23 @@ func (r *run) roundTrip(ctx context.Context, i int) error {
 	return receiveOne(ctx, r.via, r.in, i)
 }
 
-// pingPong reads the clock while each ping is on its way.
-func (r *run) pingPong(ctx context.Context, start time.Time) (err error) {
-	for i := 0; i < len(r.stamps) && err == nil; i++ {
-		if err = r.via.send(ctx, r.out.message(i)); err == nil {
-			r.stamps[i] = time.Since(start)
-			err = receiveOne(ctx, r.via, r.in, i)
+func (r *run) pingPong(ctx context.Context, count int) (err error) {
+	for i := 0; i < count && err == nil; {
+		start := time.Since(r.epoch)
+		err = r.roundTrip(ctx, i)
+		r.samples[i/sampleEvery] = time.Since(r.epoch) - start
+		end := min(count, i+sampleEvery)
+		for i++; i < end && err == nil; i++ {
+			err = r.roundTrip(ctx, i)
 		}
 	}
 	return err
 }
 
-// percentiles returns the median and the 99th percentile of half the times between stamps, which it
-// overwrites. The time before the first and after the last together make one round trip.
-func percentiles(stamps []time.Duration, elapsed time.Duration) (p50, p99 float64) {
-	first, last := stamps[0], len(stamps)-1
-	for i := range last {
-		stamps[i] = stamps[i+1] - stamps[i]
-	}
-	stamps[last] = elapsed - stamps[last] + first
-	slices.Sort(stamps)
-	return float64(stamps[len(stamps)/2]) / 2, float64(stamps[len(stamps)*99/100]) / 2
+// percentiles returns half the median and half the 99th percentile of round trips.
+func percentiles(trips []time.Duration) (p50, p99 float64) {
+	slices.Sort(trips)
+	return float64(trips[len(trips)/2]) / 2, float64(trips[len(trips)*99/100]) / 2
 }
 
 func mallocs() uint64 {

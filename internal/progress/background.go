@@ -85,9 +85,13 @@ func (e *Engine) serve() {
 		if e.armAll() {
 			return
 		}
+		// The program may be waiting for this processor, to receive what would pile up here.
 		if e.roused || e.Wanted() {
-			e.roused = false
 			e.GiveWay()
+		} else {
+			e.Unlock()
+			e.policy.Yield()
+			e.Lock()
 		}
 	}
 }

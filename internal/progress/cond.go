@@ -11,6 +11,9 @@ type Cond struct {
 	waiters list.List[Waiter]
 }
 
+// Idle reports whether c has no waiter.
+func (c *Cond) Idle() bool { return c.waiters.Empty() }
+
 // Await is Wait for the next Signal or Broadcast of c.
 func (e *Engine) Await(ctx context.Context, c *Cond) error {
 	w := e.spares.Get()

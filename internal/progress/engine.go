@@ -72,6 +72,10 @@ type Engine struct {
 	effort int
 	age    uint64
 
+	leased   *Handle
+	watchful bool // the holder of the lease may spin
+	shy      int
+
 	background
 	closed bool
 }
@@ -122,8 +126,7 @@ func (e *Engine) Add(h *Handle, link transport.Link, source Source) error {
 
 // Touch says that something was sent on a link, so that an answer is likely.
 func (e *Engine) Touch(h *Handle) {
-	h.lastUsed = e.age
-	if !h.hot {
+	if h.lastUsed = e.age; !h.hot {
 		e.heat(h)
 	}
 }
@@ -142,8 +145,9 @@ func (e *Engine) schedule(h *Handle) {
 	e.cover()
 }
 
+//go:noinline
 func (e *Engine) heat(h *Handle) {
-	h.hot = true
+	h.hot, e.leased = true, nil
 	e.hot = append(e.hot, h)
 	e.pokeDriver()
 }
@@ -156,7 +160,7 @@ func (e *Engine) pokeDriver() {
 
 // Poll services the links once, unless someone else is driving them.
 func (e *Engine) Poll() {
-	e.called = true
+	e.called, e.leased = true, nil
 	if e.driver != nil || e.closed {
 		return
 	}
@@ -185,7 +189,9 @@ func (e *Engine) notice(fd int, hangup bool) {
 }
 
 // pass gives each hot link a turn, or stops once w is done. It reports whether any did something.
-func (e *Engine) pass(w *Waiter) (worked bool) {
+func (e *Engine) pass(w *Waiter) (worked bool) { return e.passOver(nil, w) }
+
+func (e *Engine) passOver(except *Handle, w *Waiter) (worked bool) {
 	e.effort += len(e.hot)
 	for n := len(e.hot); n > 0 && (w == nil || !w.done); n-- {
 		if e.turn >= len(e.hot) {
@@ -193,7 +199,7 @@ func (e *Engine) pass(w *Waiter) (worked bool) {
 		}
 		h := e.hot[e.turn]
 		e.turn++
-		if h.due || h.link.Ready(h.blocked) {
+		if h.due || h != except && h.link.Ready(h.blocked) {
 			worked = e.service(h) || worked
 		}
 	}

@@ -48,6 +48,7 @@ func (e *Engine) Wake(w *Waiter) {
 // meanwhile. After an error, w has not been woken.
 func (e *Engine) Wait(ctx context.Context, w *Waiter) error {
 	var spell wait.Spell
+	e.leased = nil
 	for !w.done {
 		if err := e.interruption(ctx); err != nil {
 			spell.End()
@@ -85,7 +86,6 @@ func (e *Engine) drive(w *Waiter, patient bool) (worked bool) {
 // giveWay lets others run between two passes of a waiter that is kept busy, and does its chores.
 func (e *Engine) giveWay(w *Waiter) {
 	if e.roused || !w.done && e.Wanted() {
-		e.roused = false
 		e.cover()
 		e.GiveWay()
 	}
@@ -101,7 +101,7 @@ func (e *Engine) breathe() {
 		return
 	}
 	e.chores()
-	if e.age%2 != 0 {
+	if !e.policy.OwesYield() {
 		return
 	}
 	e.cover()

@@ -15,16 +15,17 @@ var HasUncachedCopy = cpu.X86.HasAVX2
 // StoreRelease stores v after all earlier loads and stores. Unlike w.Store it does not wait for the cache
 // line, so a later load may pass it unless Fence stands between them.
 //
-//go:noescape
-func StoreRelease(w *atomic.Uint64, v uint64)
+// On amd64 that is any plain store, and the compiler keeps accesses to memory in program order. A call into
+// assembly would say so more formally, but costs as much as the rest of publishing a frame.
+func StoreRelease(w *atomic.Uint64, v uint64) { *(*uint64)(unsafe.Pointer(w)) = v }
 
-// Fence keeps later atomic loads behind earlier calls of StoreRelease.
-func Fence()
+// Fence keeps later atomic loads behind earlier calls of StoreRelease. It writes to scratch.
+func Fence(scratch *atomic.Uint32) { scratch.Store(0) }
 
-// PrefetchWrite starts fetching the cache line of w for writing.
+// PrefetchWrite starts fetching cache lines for writing: a positive number of them, from that of w.
 //
 //go:noescape
-func PrefetchWrite(w *atomic.Uint64)
+func PrefetchWrite(w *atomic.Uint64, lines int)
 
 // Pause tells the processor that the caller is in a spin loop.
 func Pause()

@@ -2,23 +2,16 @@
 
 #include "textflag.h"
 
-// func StoreRelease(w *atomic.Uint64, v uint64)
-TEXT ·StoreRelease(SB), NOSPLIT, $0-16
+// func PrefetchWrite(w *atomic.Uint64, lines int)
+TEXT ·PrefetchWrite(SB), NOSPLIT, $0-16
 	MOVQ w+0(FP), AX
-	MOVQ v+8(FP), BX
-	MOVQ BX, (AX)
-	RET
+	MOVQ lines+8(FP), CX
 
-// func Fence()
-TEXT ·Fence(SB), NOSPLIT, $0-0
-	LOCK
-	ORL $0, -8(SP) // a locked instruction orders as MFENCE does, and is faster
-	RET
-
-// func PrefetchWrite(w *atomic.Uint64)
-TEXT ·PrefetchWrite(SB), NOSPLIT, $0-8
-	MOVQ w+0(FP), AX
+line:
 	BYTE $0x0f; BYTE $0x0d; BYTE $0x08 // PREFETCHW (AX)
+	ADDQ $64, AX
+	DECQ CX
+	JNZ  line
 	RET
 
 // func Pause()

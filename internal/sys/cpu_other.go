@@ -11,10 +11,10 @@ var HasUncachedCopy = false
 func StoreRelease(w *atomic.Uint64, v uint64) { storeReleasePortable(w, v) }
 
 // Fence has nothing to do here, where StoreRelease is sequentially consistent.
-func Fence() {}
+func Fence(*atomic.Uint32) {}
 
 // PrefetchWrite is a hint that is not given here.
-func PrefetchWrite(*atomic.Uint64) {}
+func PrefetchWrite(*atomic.Uint64, int) {}
 
 // Pause is a hint that is not given here.
 func Pause() {}

@@ -5,9 +5,22 @@ import (
 	"unsafe"
 )
 
-// Word returns the 8 bytes at mem[off:] as an atomic word. The address must be a multiple of 8.
-func Word(mem []byte, off int) *atomic.Uint64 {
-	return (*atomic.Uint64)(unsafe.Pointer((*[8]byte)(mem[off:])))
+// View returns the start of mem as a T, which must hold no pointer. The address must be aligned for it.
+func View[T any](mem []byte) *T {
+	var t *T
+	return (*T)(unsafe.Pointer(unsafe.SliceData(mem[:unsafe.Sizeof(*t)])))
+}
+
+// CopyShort is copy, inlined, for a src of a few words and a dst that is no shorter.
+func CopyShort(dst, src []byte) {
+	n := len(dst[:len(src)])
+	to, from := unsafe.Pointer(unsafe.SliceData(dst)), unsafe.Pointer(unsafe.SliceData(src))
+	for ; n&7 != 0; n-- {
+		dst[n-1] = src[n-1]
+	}
+	for ; n > 0; n -= 8 {
+		*(*[8]byte)(unsafe.Add(to, n-8)) = *(*[8]byte)(unsafe.Add(from, n-8))
+	}
 }
 
 // The portable twins of the assembly.

@@ -1,7 +1,11 @@
 // Package transport defines the Link, which is all that the layers above know of a transport.
 package transport
 
-import "github.com/weft/weft/internal/wire"
+import (
+	"sync/atomic"
+
+	"github.com/weft/weft/internal/wire"
+)
 
 // A Link is a reliable, ordered, two-way carrier of frames. No method blocks.
 //
@@ -26,6 +30,10 @@ type Sender interface {
 	// Flush sends the committed frames on their way. It reports whether they now need nothing more from
 	// this process; if not, the link has failed, or is short of room and wants another Flush when it has some.
 	Flush() (sent bool)
+	// Write is Reserve, a copy of payload, Commit and Flush in one. Position is 0 if there was no room.
+	Write(kind wire.Kind, a uint64, payload []byte) (position uint64, sent bool)
+	// Expect is a hint that a frame is about to be written.
+	Expect()
 	// Taken returns the position up to which the other end is known to have the frames.
 	Taken() (position uint64)
 	// CloseWrite ends the outgoing frames cleanly. It needs no room.
@@ -36,14 +44,19 @@ type Sender interface {
 
 // A Receiver is the incoming half of a Link.
 type Receiver interface {
-	// Poll returns the next frame, or one of Kind 0 if none has come. The header is a private copy. The
-	// payload is valid until the next Poll or Release, and a hostile peer may change it meanwhile.
+	// Poll returns the oldest frame, or one of Kind 0 if none has come. The header is a private copy. The
+	// payload is valid until Release, and a hostile peer may change it meanwhile.
 	//
 	// After the last frame the error is io.EOF if the other end called CloseWrite, and otherwise wraps
 	// ErrPeerLost or ErrProtocol.
 	Poll() (h wire.Header, payload []byte, err error)
-	// Release gives the room of every frame polled so far back to the other end.
+	// Release removes the frame that Poll has just returned, and gives its room back to the other end.
 	Release()
+	// Read is Poll, a copy to buf and Release in one, for a frame of this kind that fits (buf is at most wire.MaxPayload long), and whose A equals a
+	// outside the bits of ignore. It returns that A and the length. Anything else stays, and the length is -1.
+	Read(kind wire.Kind, a, ignore uint64, buf []byte) (gotA uint64, n int)
+	// Watch spins until there may be a frame or stop is not 0, for at most so many looks of a nanosecond or two.
+	Watch(looks int, stop *atomic.Int32) (looked int)
 }
 
 // A Doorbell tells when a Link is worth a look: by polling while it is busy, and through a descriptor

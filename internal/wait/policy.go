@@ -29,6 +29,9 @@ const (
 	// lateYield is a yield so long that the processor must have gone to some third program.
 	lateYield = 500 * time.Microsecond
 
+	// breathEvery is how long a waiter that is kept busy may go without yielding.
+	breathEvery = 80 * time.Microsecond
+
 	maxRest     = 5 * time.Millisecond
 	maxYieldBan = 2 * time.Second
 	maxSkips    = 64
@@ -43,6 +46,23 @@ type Policy struct {
 	skips, skipsLeft int
 	// Beside a program that never sleeps, each yield costs a whole time slice.
 	yieldBan, yieldBanUntil atomic.Int64
+	nextBreath              time.Duration
+}
+
+// Spins reports whether a wait would begin by spinning.
+func (p *Policy) Spins() bool { return p.restUntil == 0 && p.skipsLeft == 0 }
+
+// Spun says that spinning has paid many times over, outside any spell.
+func (p *Policy) Spun() { p.skips, p.rest = 0, 0 }
+
+// OwesYield reports whether it is time for a waiter that is kept busy to yield, which it then does.
+func (p *Policy) OwesYield() bool {
+	t := now()
+	if t < p.nextBreath {
+		return false
+	}
+	p.nextBreath = t + breathEvery
+	return true
 }
 
 // A Spell is one wait. The zero Spell is one that has just begun.

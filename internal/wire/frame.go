@@ -36,6 +36,8 @@ const (
 	MaxPayload = 64 << 10
 	// Overhead is what a message costs besides its bytes, and all that an Offer costs.
 	Overhead = 384
+	// MaxCost is what the dearest message costs.
+	MaxCost = Overhead + EagerSize
 )
 
 // Cost returns the credit that a message of n bytes uses up: about the memory that it takes while it
@@ -44,8 +46,11 @@ func Cost(n int) int {
 	if n > EagerSize {
 		return Overhead
 	}
-	return Overhead + 1<<SizeClass(n)
+	return EagerCost(n)
 }
 
+// EagerCost is Cost for a message that is known to be eager.
+func EagerCost(n int) int { return Overhead + 1<<(SizeClass(n)&63) }
+
 // SizeClass returns the base-2 logarithm of the buffer that holds an eager message of n bytes.
-func SizeClass(n int) int { return bits.Len(uint(max(n, 8) - 1)) }
+func SizeClass(n int) int { return bits.Len(uint(max(n-1, 0)) | 7) }

@@ -8,6 +8,7 @@ package match
 
 import (
 	"iter"
+	"math/bits"
 	"math/rand/v2"
 
 	"github.com/weft/weft/internal/list"
@@ -75,8 +76,9 @@ func (m *Message[M]) Waiting() bool { return m.nodes[directed].Linked() }
 type Matcher[R, M any] struct {
 	receives list.Table[Receive[R]]
 	messages list.Table[Message[M]]
-	posted   [classes]int
-	order    uint64 // of the latest receive or message
+	posted   [classes]int // how many receives wait, by class
+	inUse    uint8        // a bit for each class that has any
+	order    uint64       // of the latest receive or message
 	sources  uint64
 	// Keys are salted so that no peer can aim a tag at another queue. Were two to meet by chance, a search
 	// would only get longer.
@@ -110,6 +112,9 @@ func (x *Matcher[R, M]) key(c class, from Source, tag uint64) uint64 {
 // HasReceives reports whether any receive is waiting.
 func (x *Matcher[R, M]) HasReceives() bool { return !x.receives.Empty() }
 
+// Empty reports whether nothing at all is waiting.
+func (x *Matcher[R, M]) Empty() bool { return x.receives.Empty() && x.messages.Empty() }
+
 // Receives yields the waiting receives. The matcher must not change meanwhile.
 func (x *Matcher[R, M]) Receives() iter.Seq[*Receive[R]] { return x.receives.All() }
 
@@ -140,10 +145,8 @@ func (x *Matcher[R, M]) FindMessage(p Pattern) *M {
 // over those for which that is false.
 func (x *Matcher[R, M]) FindReceive(from Source, tag uint64, fits func(*R) bool) *R {
 	var oldest *Receive[R]
-	for c := range classes {
-		if x.posted[c] == 0 {
-			continue
-		}
+	for inUse := x.inUse; inUse != 0; inUse &= inUse - 1 {
+		c := class(bits.TrailingZeros8(inUse))
 		for n := x.receives.First(x.key(c, from, tag)); n != nil; n = x.receives.Next(n) {
 			r := n.Value
 			if oldest != nil && oldest.order < r.order {
@@ -177,6 +180,7 @@ func (x *Matcher[R, M]) NumberMessage(m *Message[M]) {
 func (x *Matcher[R, M]) AddReceive(r *Receive[R]) {
 	c := r.class()
 	x.posted[c]++
+	x.inUse |= 1 << c
 	key := x.key(c, r.From, r.Tag)
 	if r.order == x.order {
 		x.receives.Push(key, &r.node)
@@ -188,7 +192,10 @@ func (x *Matcher[R, M]) AddReceive(r *Receive[R]) {
 // RemoveReceive takes r out, if it is waiting.
 func (x *Matcher[R, M]) RemoveReceive(r *Receive[R]) {
 	if r.node.Linked() {
-		x.posted[r.class()%classes]--
+		c := r.class()
+		if x.posted[c]--; x.posted[c] == 0 {
+			x.inUse &^= 1 << c
+		}
 		x.receives.Remove(&r.node)
 	}
 }

@@ -6,6 +6,7 @@
 package shm
 
 import (
+	"structs"
 	"sync/atomic"
 
 	"github.com/weft/weft/internal/sys"
@@ -27,18 +28,19 @@ const Layout = 1
 // in a margin as long as their longest item, so nothing is ever split: an item runs on into the margin
 // while the cursor wraps.
 const (
-	slotSize   = 64
-	ringSlots  = 512
-	headerSize = 24
-	maxInline  = 512
-	ringBytes  = ringSlots*slotSize + (headerSize+maxInline)&^(slotSize-1)
+	slotSize    = 64
+	ringSlots   = 512
+	headerSize  = 24
+	slotPayload = slotSize - headerSize
+	maxInline   = 512
+	ringBytes   = ringSlots*slotSize + (headerSize+maxInline)&^(slotSize-1)
 
 	bulkSize  = 1 << 20
 	bulkAlign = 64
 	bulkBytes = bulkSize + wire.MaxPayload
 
 	signalGap   = 128 // processors fetch cache lines in pairs
-	signalBytes = 4 * signalGap
+	signalBytes = 5 * signalGap
 	laneBytes   = (signalBytes + ringBytes + signalGap - 1) &^ (signalGap - 1)
 
 	largestPage = 64 << 10
@@ -48,63 +50,79 @@ const (
 	FileSize = bulkStart + 2*bulkBytes
 )
 
-// A lane is one direction of a link. Each word has one writer.
-type lane struct {
-	ring, bulk []byte
+// A slot is one cache line of a ring.
+type slot struct {
+	_       structs.HostLayout
+	stamp   atomic.Uint64
+	a, b    uint64
+	payload [slotPayload]byte
+}
+
+// A signal is a word with one writer, alone in its cache lines.
+type signal struct {
+	_ structs.HostLayout
+	atomic.Uint64
+	_ [signalGap - 8]byte
+}
+
+type signals struct {
+	_ structs.HostLayout
+	_ signal // Go checks a pointer for nil by reading its first byte, which must not cost a cache miss
 
 	// Written by the lane's reader.
-	taken    *atomic.Uint64 // cursor behind the frames released
-	freed    *atomic.Uint64 // the same, but moved in steps, so that a blocked writer can watch it cheaply
-	wantData *atomic.Uint64 // 0, or a new number each time that it asks to be rung for a frame
+	taken    signal // the cursor behind the frames released
+	freed    signal // the same, but moved in steps, so that a blocked writer can watch it cheaply
+	wantData signal // 0, or a new number each time that it asks to be rung for a frame
 	// Written by the lane's writer.
-	wantRoom *atomic.Uint64 // likewise, to be rung when freed moves
+	wantRoom signal // likewise, to be rung when freed moves
+}
 
+// A lane is one direction of a link.
+type lane struct {
+	*signals
+	slots       *[ringSlots]slot
+	ring        *[ringBytes]byte // the same memory
+	bulk        *[bulkBytes]byte
 	raceChannel uint64
 }
 
 func newLane(file []byte, index int, fileID uint64) lane {
-	signals := file[index*laneBytes:]
+	start := file[index*laneBytes:]
 	return lane{
-		ring:        signals[signalBytes:][:ringBytes:ringBytes],
-		bulk:        file[bulkStart+index*bulkBytes:][:bulkBytes:bulkBytes],
-		taken:       sys.Word(signals, 0*signalGap),
-		freed:       sys.Word(signals, 1*signalGap),
-		wantData:    sys.Word(signals, 2*signalGap),
-		wantRoom:    sys.Word(signals, 3*signalGap),
+		signals:     sys.View[signals](start),
+		slots:       sys.View[[ringSlots]slot](start[signalBytes:]),
+		ring:        (*[ringBytes]byte)(start[signalBytes:]),
+		bulk:        (*[bulkBytes]byte)(file[bulkStart+index*bulkBytes:]),
 		raceChannel: 2*fileID + uint64(index),
 	}
 }
 
-// slot returns the ring from the slot at a position onward.
-func (l *lane) slot(position uint32) []byte { return l.ring[position%ringSlots*slotSize:] }
-
-// stamp returns the first word of the slot at a position.
-func (l *lane) stamp(position uint32) *atomic.Uint64 {
-	return sys.Word(l.ring, int(position%ringSlots*slotSize))
-}
-
-// payload returns the n bytes of the frame at c, and the cursor behind that frame.
-func (l *lane) payload(c cursor, n int) ([]byte, cursor) {
+// payload returns the n bytes of the frame at c.
+func (l *lane) payload(c cursor, n int) []byte {
 	if n <= maxInline {
-		return l.slot(c.slot)[headerSize:][:n:n], cursor{c.slot + uint32(headerSize+n+slotSize-1)/slotSize, c.bulk}
+		return l.ring[c.slot%ringSlots*slotSize+headerSize:][:n:n]
 	}
-	return l.bulk[c.bulk%bulkSize:][:n:n], cursor{c.slot + 1, c.bulk + uint32(n+bulkAlign-1)&^(bulkAlign-1)}
+	return l.bulk[c.bulk%bulkSize:][:n:n]
 }
 
-// A cursor counts the slots and the bulk bytes that a lane has used. Both wrap.
-type cursor struct{ slot, bulk uint32 }
+// A cursor counts the slots and the bulk bytes that a lane has used.
+type cursor struct{ slot, bulk uint64 }
 
-func (c cursor) pack() uint64 { return uint64(c.slot)<<32 | uint64(c.bulk) }
-
-func unpack(word uint64) cursor { return cursor{uint32(word >> 32), uint32(word)} }
-
-// since returns how much was used between an earlier cursor and c.
-func (c cursor) since(earlier cursor) cursor {
-	return cursor{c.slot - earlier.slot, c.bulk - earlier.bulk}
+// behind returns the cursor behind a frame at c with a payload of n bytes.
+func (c cursor) behind(n int) cursor {
+	if n <= maxInline {
+		return cursor{c.slot + (uint64(n)+headerSize+slotSize-1)/slotSize, c.bulk}
+	}
+	return cursor{c.slot + 1, c.bulk + (uint64(n)+bulkAlign-1)&^(bulkAlign-1)}
 }
 
-// fits reports whether a lane can hold this much. One slot always stays free, for the end mark.
-func (c cursor) fits() bool { return c.slot < ringSlots && c.bulk <= bulkSize }
+// pack returns the low halves of c, which is how it is shared.
+func (c cursor) pack() uint64 { return c.slot<<32 | uint64(uint32(c.bulk)) }
+
+// lead returns how far c is ahead of a packed cursor.
+func (c cursor) lead(packed uint64) cursor {
+	return cursor{uint64(uint32(c.slot - packed>>32)), uint64(uint32(c.bulk - packed))}
+}
 
 // A stamp is the word that publishes a frame:
 //
@@ -116,7 +134,7 @@ type stamp uint64
 // endMark is the kind in the stamp that ends a lane.
 const endMark wire.Kind = 0xff
 
-func newStamp(position uint32, kind wire.Kind, n int) stamp {
+func newStamp(position uint64, kind wire.Kind, n int) stamp {
 	return stamp(position)<<32 | stamp(kind)<<24 | stamp(n)
 }
 
@@ -125,4 +143,6 @@ func (s stamp) kind() wire.Kind  { return wire.Kind(s >> 24) }
 func (s stamp) length() int      { return int(s & (1<<24 - 1)) }
 
 // vacant reports whether s is what the slot at a position holds before its frame is published.
-func (s stamp) vacant(position uint32) bool { return s.position() == position-ringSlots || s == 0 }
+func (s stamp) vacant(position uint64) bool {
+	return s.position() == uint32(position-ringSlots) || s == 0
+}

@@ -27,8 +27,9 @@ type Link struct {
 	failed atomic.Bool // set with err, for Ready
 	err    error       // what Poll returns once the frames have run out
 
+	scratch       atomic.Uint32
 	request       uint64 // the number of this end's last request to be rung
-	rungAt        uint64 // out.position when this end last rang
+	rungAt        uint64 // out.at.slot when this end last rang
 	rang, wasRung uint64
 }
 
@@ -45,13 +46,13 @@ func newLink(file []byte, fileID uint64, dialler bool, h host) *Link {
 	if !dialler {
 		l.out.lane, l.in.lane = l.in.lane, l.out.lane
 	}
-	l.in.next = l.in.stamp(0)
+	l.out.limit = cursor{ringSlots - 1, bulkSize}
 	return l
 }
 
 // Ready implements transport.Doorbell.
 func (l *Link) Ready(room bool) bool {
-	return !stamp(l.in.next.Load()).vacant(l.in.at.slot) || l.failed.Load() ||
+	return !stamp(l.in.slots[l.in.at.slot%ringSlots].stamp.Load()).vacant(l.in.at.slot) || l.failed.Load() ||
 		room && l.out.freed.Load() != l.out.blockedAt.Load()
 }
 
@@ -75,31 +76,30 @@ func (l *Link) Arm(room bool) bool {
 // remind rings a peer that has left frames lying while this end waited for it. Its program is probably
 // busy elsewhere, and its background goroutine would otherwise take milliseconds to look.
 func (l *Link) remind() {
-	if l.rungAt != l.out.position && l.out.wantData.Load() == 0 && l.Taken() != l.out.position {
+	if l.rungAt != l.out.at.slot && l.out.wantData.Load() == 0 && l.Taken() != l.out.at.slot {
 		l.ring()
 	}
 }
 
 // Disarm implements transport.Doorbell.
 func (l *Link) Disarm() {
-	sys.StoreRelease(l.in.wantData, 0)
+	sys.StoreRelease(&l.in.wantData.Uint64, 0)
 	if l.out.wantRoom.Load() != 0 {
-		sys.StoreRelease(l.out.wantRoom, 0)
+		sys.StoreRelease(&l.out.wantRoom.Uint64, 0)
 	}
 }
 
-// grant rings the other end if it has made a request that this end has not yet served.
-func (l *Link) grant(want *atomic.Uint64, served *uint64) {
-	sys.Fence()
-	if request := want.Load(); request != 0 && request != *served {
-		*served = request
-		l.ring()
-	}
+// unserved reports whether the other end has made a request to be rung that this end has not yet seen.
+func (l *Link) unserved(want *signal, seen *uint64) bool {
+	sys.Fence(&l.scratch)
+	request, last := want.Load(), *seen
+	*seen = request
+	return request != 0 && request != last
 }
 
 func (l *Link) ring() {
 	l.rang++
-	l.rungAt = l.out.position
+	l.rungAt = l.out.at.slot
 	if !l.host.ring() {
 		l.fail(errHangup)
 	}
@@ -126,7 +126,7 @@ func (l *Link) Close() error { return l.host.close() }
 
 func (l *Link) fail(err error) {
 	if l.err == nil {
-		l.err = err
+		l.err, l.out.limit = err, cursor{} // no more room
 		l.failed.Store(true)
 	}
 }

@@ -19,40 +19,53 @@ const (
 // A reader is the private state of an incoming lane.
 type reader struct {
 	lane
-	at        cursor         // of the next frame
-	next      *atomic.Uint64 // its stamp
-	lastFreed cursor
-	served    uint64 // the last wantRoom request that was rung
+	at     cursor // of the next frame
+	length int    // of its payload, once polled
+	freeAt cursor // where freed is next moved
+	seen   uint64 // the latest wantRoom request
 }
 
 // Poll implements transport.Receiver.
 func (l *Link) Poll() (wire.Header, []byte, error) {
 	r := &l.in
-	s := stamp(r.next.Load()) // acquires what Commit released
-	if s.vacant(r.at.slot) {
+	at := r.at
+	head := &r.slots[at.slot%ringSlots]
+	s := stamp(head.stamp.Load()) // acquires what Commit released
+	if s.vacant(at.slot) {
 		return wire.Header{}, nil, l.err
 	}
 	sys.RaceAcquire(r.raceChannel)
-	if s.position() != r.at.slot || s.length() > wire.MaxPayload || s.kind() == 0 {
-		return wire.Header{}, nil, errs.Protocolf("slot %d of the ring holds %#016x, which is no frame", r.at.slot, uint64(s))
+	if s.position() != uint32(at.slot) || s.length() > wire.MaxPayload || s.kind()-1 >= endMark-1 {
+		return wire.Header{}, nil, s.noFrame(at.slot)
 	}
-	if s.kind() == endMark {
-		return wire.Header{}, nil, io.EOF
+	r.length = s.length()
+	return wire.Header{Kind: s.kind(), A: atomic.LoadUint64(&head.a), B: atomic.LoadUint64(&head.b)}, r.payload(at, s.length()), nil
+}
+
+// noFrame returns the error for a slot that is neither vacant nor the start of a frame.
+func (s stamp) noFrame(position uint64) error {
+	if s == newStamp(position, endMark, 0) {
+		return io.EOF
 	}
-	slot := r.slot(r.at.slot)
-	h := wire.Header{Kind: s.kind(), A: sys.Word(slot, 8).Load(), B: sys.Word(slot, 16).Load()}
-	payload, behind := r.payload(r.at, s.length())
-	r.at, r.next = behind, r.stamp(behind.slot)
-	return h, payload, nil
+	return errs.Protocolf("slot %d of the ring holds %#016x, which is no frame", position, uint64(s))
 }
 
 // Release implements transport.Receiver.
 func (l *Link) Release() {
 	r := &l.in
-	sys.StoreRelease(r.taken, r.at.pack())
-	if passed := r.at.since(r.lastFreed); passed.slot >= freeSlots || passed.bulk >= freeBulk {
-		r.lastFreed = r.at
-		sys.StoreRelease(r.freed, r.at.pack())
-		l.grant(r.wantRoom, &r.served)
+	at := r.at.behind(r.length)
+	r.at = at
+	sys.StoreRelease(&r.taken.Uint64, at.pack())
+	if at.slot >= r.freeAt.slot || at.bulk >= r.freeAt.bulk {
+		l.free()
+	}
+}
+
+func (l *Link) free() {
+	r := &l.in
+	r.freeAt = cursor{r.at.slot + freeSlots, r.at.bulk + freeBulk}
+	sys.StoreRelease(&r.freed.Uint64, r.at.pack()) // releases the room to findRoom
+	if l.unserved(&r.wantRoom, &r.seen) {
+		l.ring()
 	}
 }

@@ -1,7 +1,6 @@
 package shm
 
 import (
-	"encoding/binary"
 	"sync/atomic"
 
 	"github.com/weft/weft/internal/errs"
@@ -9,53 +8,63 @@ import (
 	"github.com/weft/weft/internal/wire"
 )
 
+const prefetchSlots = 8
+
 // A writer is the private state of an outgoing lane.
 type writer struct {
 	lane
-	at        cursor // of the next frame
-	position  uint64 // at.slot, without wrapping
-	lastFreed cursor
-	served    uint64        // the last wantData request that was rung
+	at        cursor        // of the next frame
+	limit     cursor        // as far as it may go; one more slot is always free, for the end mark
+	reserved  stamp         // of the frame between Reserve and Commit
+	seen      uint64        // the latest wantData request
 	blockedAt atomic.Uint64 // freed, when Reserve last found no room; atomic for Ready
-
-	// The frame between Reserve and Commit.
-	reserved stamp
-	behind   cursor
 
 	// stale marks the slots that hold something other than their last lap's stamp. Old payload there could
 	// pose as a frame, so such a slot is cleared before the reader gets to it. Clearing them all would cost
 	// a second cache line for every frame.
 	stale [ringSlots]bool
 
-	trimmedAt uint32 // at.bulk at the last Trim
-	bulkUsed  bool   // since its pages were last freed
-	stores    storeChooser
+	trimmedAt, emptiedAt uint64 // at.bulk at the last Trim, and when the pages were last freed
+	stores               storeChooser
 }
 
 // Reserve implements transport.Sender.
 func (l *Link) Reserve(h wire.Header, n int) ([]byte, bool) {
 	w := &l.out
-	payload, behind := w.payload(w.at, n)
-	if l.err != nil || !behind.since(w.lastFreed).fits() && !l.findRoom(behind) {
-		return nil, false
+	at := w.at
+	if !w.fits(at.behind(n)) {
+		return l.reserveLater(h, n)
 	}
-	w.reserved, w.behind = newStamp(w.at.slot, h.Kind, n), behind
-	slot := w.slot(w.at.slot)[:headerSize]
-	binary.NativeEndian.PutUint64(slot[8:], h.A)
-	binary.NativeEndian.PutUint64(slot[16:], h.B)
-	return payload, true
+	w.reserved = newStamp(at.slot, h.Kind, n)
+	head := &w.slots[at.slot%ringSlots]
+	head.a, head.b = h.A, h.B
+	return w.payload(at, n), true
 }
 
-// findRoom looks how far the reader has come, and reports whether the lane can be filled up to behind.
-func (l *Link) findRoom(behind cursor) bool {
+func (w *writer) fits(behind cursor) bool {
+	return behind.slot <= w.limit.slot && behind.bulk <= w.limit.bulk
+}
+
+func (l *Link) reserveLater(h wire.Header, n int) ([]byte, bool) {
+	if !l.findRoom(n) {
+		return nil, false
+	}
+	return l.Reserve(h, n)
+}
+
+// findRoom looks how far the reader has come, and reports whether a payload of n bytes now fits.
+func (l *Link) findRoom(n int) bool {
 	w := &l.out
-	freed := w.freed.Load() // acquires the reader's last look at what is about to be overwritten
-	if !w.at.since(unpack(freed)).fits() {
+	freed := w.freed.Load()
+	used := w.at.lead(freed)
+	if used.slot >= ringSlots || used.bulk > bulkSize {
 		l.fail(errs.Protocolf("the peer claims to have read up to %#016x, which was never written", freed))
+	}
+	if l.err != nil {
 		return false
 	}
-	w.lastFreed = unpack(freed)
-	if !behind.since(w.lastFreed).fits() {
+	w.limit = cursor{w.at.slot - used.slot + ringSlots - 1, w.at.bulk - used.bulk + bulkSize}
+	if !w.fits(w.at.behind(n)) {
 		w.blockedAt.Store(freed)
 		return false
 	}
@@ -65,44 +74,57 @@ func (l *Link) findRoom(behind cursor) bool {
 // Commit implements transport.Sender.
 func (l *Link) Commit() uint64 {
 	w := &l.out
-	at, behind := w.at, w.behind
-	if w.stale[behind.slot%ringSlots] {
-		w.stale[behind.slot%ringSlots] = false
-		sys.StoreRelease(w.stamp(behind.slot), 0)
+	first, behind := w.at.slot, w.at.behind(w.reserved.length())
+	if next := behind.slot % ringSlots; w.stale[next] {
+		w.stale[next] = false
+		sys.StoreRelease(&w.slots[next].stamp, 0)
 	}
 	sys.RaceRelease(w.raceChannel)
-	sys.StoreRelease(w.stamp(at.slot), uint64(w.reserved)) // releases the frame to Poll
+	sys.StoreRelease(&w.slots[first%ringSlots].stamp, uint64(w.reserved)) // releases the frame to Poll
 
-	for slot := at.slot + 1; slot != behind.slot; slot++ {
-		w.stale[slot%ringSlots] = true
+	for s := first + 1; s != behind.slot; s++ {
+		w.stale[s%ringSlots] = true
 	}
-	w.bulkUsed = w.bulkUsed || behind.bulk != at.bulk
-	w.position += uint64(behind.slot - at.slot)
 	w.at = behind
-	return w.position
+	for s := (first + prefetchSlots - 1) &^ (prefetchSlots - 1); s < behind.slot; s += prefetchSlots {
+		w.prefetch(s + prefetchSlots)
+	}
+	return behind.slot
+}
+
+// prefetch takes over the cache lines of prefetchSlots slots, from a multiple of that, if they are free. Every
+// send ends in a fence, which would otherwise wait for the line to come from the reader's core.
+func (w *writer) prefetch(from uint64) {
+	if from+prefetchSlots <= w.limit.slot {
+		sys.PrefetchWrite(&w.slots[from%ringSlots].stamp, prefetchSlots)
+	}
 }
 
 // Flush implements transport.Sender. Committed frames are already where they outlive this process.
 func (l *Link) Flush() bool {
-	l.grant(l.out.wantData, &l.out.served)
-	return l.err == nil || l.Taken() == l.out.position
+	if l.unserved(&l.out.wantData, &l.out.seen) {
+		l.ring()
+	}
+	return l.delivers()
 }
+
+// delivers reports whether the other end has every frame, or may yet take it.
+func (l *Link) delivers() bool { return l.err == nil || l.Taken() == l.out.at.slot }
 
 // Stream implements transport.Streamer.
 func (l *Link) Stream(dst, src []byte) int { return l.out.stores.copy(dst, src) }
 
 // Taken implements transport.Sender.
 func (l *Link) Taken() uint64 {
-	w := &l.out
-	unread := uint64(w.at.since(unpack(w.taken.Load())).slot)
-	return w.position - min(unread, w.position)
+	at := l.out.at
+	return at.slot - min(at.lead(l.out.taken.Load()).slot, at.slot)
 }
 
 // CloseWrite implements transport.Sender.
 func (l *Link) CloseWrite() {
 	w := &l.out
 	sys.RaceRelease(w.raceChannel)
-	sys.StoreRelease(w.stamp(w.at.slot), uint64(newStamp(w.at.slot, endMark, 0)))
+	sys.StoreRelease(&w.slots[w.at.slot%ringSlots].stamp, uint64(newStamp(w.at.slot, endMark, 0)))
 	l.ring()
 }
 
@@ -111,9 +133,9 @@ func (l *Link) Trim() bool {
 	w := &l.out
 	moved := w.at.bulk - w.trimmedAt
 	w.trimmedAt = w.at.bulk
-	if w.bulkUsed && moved < bulkSize && unpack(w.taken.Load()).bulk == w.at.bulk {
-		l.host.freePages(w.bulk)
-		w.bulkUsed = false
+	if w.emptiedAt != w.at.bulk && moved < bulkSize && w.at.lead(w.taken.Load()).bulk == 0 {
+		l.host.freePages(w.bulk[:])
+		w.emptiedAt = w.at.bulk
 	}
-	return !w.bulkUsed
+	return w.emptiedAt == w.at.bulk
 }

@@ -18,6 +18,7 @@ type background struct {
 
 	exposed   bool // some hot link may need service without ringing
 	alarmSet  bool
+	alarmAt   time.Time
 	called    bool // a caller has driven since the background last looked
 	handOvers int
 }
@@ -34,8 +35,15 @@ func (e *Engine) cover() {
 }
 
 func (e *Engine) setAlarm() {
-	e.alarmSet = true
-	e.set.SetAlarm(time.Now().Add(takeOverAfter))
+	e.alarmSet, e.alarmAt = true, time.Now().Add(takeOverAfter)
+	e.set.SetAlarm(e.alarmAt)
+}
+
+// snooze puts off an alarm that is near, since its going off would only disturb a caller that is driving.
+func (e *Engine) snooze() {
+	if e.alarmSet && time.Until(e.alarmAt) < takeOverAfter/4 {
+		e.setAlarm()
+	}
 }
 
 // takeOver runs on the background goroutine, at the alarm and when a doorbell rings.

@@ -236,6 +236,7 @@ func (e *Engine) chores() {
 	e.age++
 	e.set.Poll(e.notice)
 	e.cool()
+	e.snooze()
 }
 
 // cool stops polling the links that have not been used lately.

@@ -96,13 +96,13 @@ func (e *Engine) giveWay(w *Waiter) {
 
 // breathe does the chores when they are due, and now and then lets everything else on this processor run:
 // a waiter whose events keep coming would otherwise never yield.
-func (e *Engine) breathe() {
+func (e *Engine) breathe() (yielded bool) {
 	if e.effort < choreEffort || e.driver != nil || e.closed {
-		return
+		return false
 	}
 	e.chores()
 	if !e.policy.OwesYield() {
-		return
+		return false
 	}
 	e.cover()
 	e.Unlock()
@@ -111,12 +111,15 @@ func (e *Engine) breathe() {
 	}
 	e.policy.Yield()
 	e.Lock()
+	return true
 }
 
 // idle passes some time after a look that found nothing.
 func (e *Engine) idle(ctx context.Context, w *Waiter, spell *wait.Spell) {
 	if e.effort >= choreEffort && e.driver == nil {
-		e.breathe()
+		if e.breathe() {
+			spell.Yielded()
+		}
 		return
 	}
 	switch e.policy.Next(spell) {

@@ -2,6 +2,7 @@ package sys
 
 import (
 	"os"
+	"runtime"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -31,4 +32,24 @@ func PinThread(cpu int) error {
 	var set unix.CPUSet
 	set.Set(cpu)
 	return os.NewSyscallError("sched_setaffinity", unix.SchedSetaffinity(0, &set))
+}
+
+// LeaveCPU moves the calling thread to another of the CPUs that it may use. Its affinity is afterwards what
+// it was.
+func LeaveCPU() {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	var allowed unix.CPUSet
+	if unix.SchedGetaffinity(0, &allowed) != nil || allowed.Count() < 2 {
+		return
+	}
+	var current uint32
+	if _, _, errno := unix.RawSyscall(unix.SYS_GETCPU, uintptr(unsafe.Pointer(&current)), 0, 0); errno != 0 {
+		return
+	}
+	others := allowed
+	others.Clear(int(current))
+	if unix.SchedSetaffinity(0, &others) == nil {
+		_ = unix.SchedSetaffinity(0, &allowed)
+	}
 }

@@ -7,6 +7,9 @@ import "errors"
 // YieldCPU does nothing here.
 func YieldCPU() {}
 
+// LeaveCPU does nothing here.
+func LeaveCPU() {}
+
 // MaxDescriptors returns 0: the limit is unknown here.
 func MaxDescriptors() uint64 { return 0 }
 

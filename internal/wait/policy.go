@@ -3,6 +3,7 @@
 package wait
 
 import (
+	"math/rand/v2"
 	"runtime"
 	"sync/atomic"
 	"time"
@@ -29,6 +30,9 @@ const (
 	// lateYield is a yield so long that the processor must have gone to some third program.
 	lateYield = 500 * time.Microsecond
 
+	// sharedYield is a yield so long that another thread has run, and sharedStreak of them in a row are a habit.
+	sharedYield  = 2 * time.Microsecond
+	sharedStreak = 32
 	// breathEvery is how long a waiter that is kept busy may go without yielding.
 	breathEvery = 80 * time.Microsecond
 
@@ -46,6 +50,7 @@ type Policy struct {
 	skips, skipsLeft int
 	// Beside a program that never sleeps, each yield costs a whole time slice.
 	yieldBan, yieldBanUntil atomic.Int64
+	shared                  atomic.Int32 // yields in a row in which another thread ran
 	nextBreath              time.Duration
 }
 
@@ -102,6 +107,9 @@ func (p *Policy) Next(s *Spell) Step {
 	return Yield
 }
 
+// Yielded counts a yield that was no step of the spell.
+func (s *Spell) Yielded() { s.yields++ }
+
 // Patient reports whether the wait is past its first spins, so that a system call hardly delays it.
 func (s *Spell) Patient() bool { return s.start != 0 }
 
@@ -141,8 +149,17 @@ func (p *Policy) Yield() {
 		return
 	}
 	sys.YieldCPU()
-	if after := now(); after-before > lateYield {
-		p.banYields(after, after-before)
+	after := now()
+	switch took := after - before; {
+	case took > lateYield:
+		p.banYields(after, took)
+	case took < sharedYield:
+		p.shared.Store(0)
+	case p.shared.Add(1) >= sharedStreak && rand.IntN(sharedStreak) == 0:
+		// The scheduler can take a fifth of a second to part two threads that hand one processor to and fro,
+		// though another is idle. Chance picks the moment, so that they do not move together.
+		p.shared.Store(-8 * sharedStreak)
+		sys.LeaveCPU()
 	}
 }
 
@@ -152,7 +169,7 @@ func (p *Policy) banYields(t, late time.Duration) {
 	if t-time.Duration(p.yieldBanUntil.Load()) > 10*late {
 		ban = 0
 	}
-	ban = min(max(8*ban, 2*late), maxYieldBan)
+	ban = min(max(4*ban, 2*late), maxYieldBan)
 	p.yieldBan.Store(int64(ban))
 	p.yieldBanUntil.Store(int64(t + ban))
 }

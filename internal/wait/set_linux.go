@@ -97,17 +97,16 @@ func (s *Set) Watch(wake func(alarm bool)) {
 	}
 }
 
-// SetAlarm sets the alarm, which must not be pending, to go off once.
+// SetAlarm sets the alarm to go off once.
 func (s *Set) SetAlarm(t time.Time) { _ = s.file.SetReadDeadline(t) }
 
 // Breathe parks the caller on Go's poller for the shortest possible time. With one P, nothing else gets
 // the poller run, and so the program's own sockets served, sooner than in 10 ms.
 func (s *Set) Breathe() {
-	if s.breathing.TryLock() {
-		s.signalled = false
-		_ = s.breath.raw.Read(s.breathe)
-		s.breathing.Unlock()
-	}
+	s.breathing.Lock() // a second caller parks too, or it would keep the poller from waking the first
+	defer s.breathing.Unlock()
+	s.signalled = false
+	_ = s.breath.raw.Read(s.breathe)
 }
 
 func (s *Set) signalOnce(fd uintptr) (done bool) {

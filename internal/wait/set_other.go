@@ -42,7 +42,7 @@ func (s *Set) Watch(wake func(alarm bool)) {
 	}
 }
 
-// SetAlarm sets the alarm, which must not be pending, to go off once.
+// SetAlarm sets the alarm to go off once.
 func (s *Set) SetAlarm(t time.Time) { s.alarm.Reset(time.Until(t)) }
 
 // Breathe lets other goroutines run.

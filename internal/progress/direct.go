@@ -8,7 +8,7 @@ import "runtime"
 
 const (
 	// directLooks is how often Watch looks at a link: for about a microsecond, since it keeps the lock.
-	directLooks = 1024
+	directLooks = 40
 	// directEffort is what one direct receive counts as.
 	directEffort = 16
 	// shyness is how many calls of Watch do nothing after one has kept another goroutine from the lock.
@@ -60,7 +60,7 @@ func (e *Engine) Watch(h *Handle) {
 	if e.shy > 0 {
 		e.shy--
 	} else if e.watchful {
-		e.effort += h.link.Watch(directLooks, e.Waiting()) >> 2
+		e.effort += h.link.Watch(directLooks, e.Waiting()) * 8
 		if e.Wanted() {
 			e.shy = shyness
 		}

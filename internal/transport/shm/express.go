@@ -7,24 +7,28 @@ import (
 	"github.com/weft/weft/internal/wire"
 )
 
-// A frame that fills one slot is written and read here with no call on the way, since the registers that Go
-// saves around calls are most of what such a frame would cost. Any other takes the general methods.
+// A short frame is written and read here with no call on the way, since the registers that Go saves around
+// calls are most of what it would cost. Any other takes the general methods.
+const maxShort = 2*slotSize - headerSize
 
 // Write implements transport.Sender.
 func (l *Link) Write(kind wire.Kind, a uint64, payload []byte) (position uint64, sent bool) {
 	w := &l.out
-	at := w.at.slot
-	if len(payload) > slotPayload || at+prefetchSlots >= w.limit.slot || w.stale[(at+1)%ringSlots] {
+	at, slots := w.at.slot, slotsFor(len(payload))
+	behind := at + slots
+	if len(payload) > maxShort || behind > w.limit.slot || w.stale[behind%ringSlots] {
 		return l.writeAny(kind, a, payload)
 	}
 	head := &w.slots[at%ringSlots]
 	head.a, head.b = a, 0
-	sys.CopyShort(head.payload[:], payload)
+	sys.CopyShort(w.inline(at)[:maxShort], payload)
 	sys.RaceRelease(w.raceChannel)
 	sys.StoreRelease(&head.stamp, uint64(newStamp(at, kind, len(payload)))) // releases the frame, as in Commit
-	w.at.slot = at + 1
-	if at%prefetchSlots == 0 {
-		w.prefetch(at + prefetchSlots)
+
+	w.stale[(at+1)%ringSlots] = slots > 1
+	w.at.slot, w.usual = behind, slots
+	if at^behind >= prefetchSlots {
+		w.prefetch(behind)
 	}
 	if l.unserved(&w.wantData, &w.seen) {
 		l.ring()
@@ -34,12 +38,15 @@ func (l *Link) Write(kind wire.Kind, a uint64, payload []byte) (position uint64,
 }
 
 func (l *Link) writeAny(kind wire.Kind, a uint64, payload []byte) (position uint64, sent bool) {
+	at := l.out.at.slot
 	place, ok := l.Reserve(wire.Header{Kind: kind, A: a}, len(payload))
 	if !ok {
 		return 0, false
 	}
 	copy(place, payload)
-	return l.Commit(), l.Flush()
+	position = l.Commit()
+	l.out.usual = position - at
+	return position, l.Flush()
 }
 
 // Read implements transport.Receiver.
@@ -57,30 +64,42 @@ func (l *Link) Read(kind wire.Kind, a, ignore uint64, buf []byte) (gotA uint64, 
 	if (gotA^a)&^ignore != 0 {
 		return 0, -1
 	}
-	if n > slotPayload || at >= r.freeAt.slot {
+	if n > maxShort || at >= r.freeAt.slot {
 		return l.readAny(gotA, buf[:n])
 	}
-	sys.CopyShort(buf, head.payload[:n])
-	r.at.slot = at + 1
+	sys.CopyShort(buf, r.inline(at)[:n])
+	r.usual = slotsFor(n)
+	r.at.slot = at + r.usual
 	sys.StoreRelease(&r.taken.Uint64, r.at.pack())
 	return gotA, n
 }
 
 func (l *Link) readAny(a uint64, buf []byte) (uint64, int) {
-	l.in.length = copy(buf, l.in.payload(l.in.at, len(buf)))
+	r := &l.in
+	at := r.at.slot
+	r.length = copy(buf, r.payload(r.at, len(buf)))
 	l.Release()
+	r.usual = r.at.slot - at
 	return a, len(buf)
 }
 
-// Watch implements transport.Receiver.
+// Watch implements transport.Receiver. It also looks at the other slots that a frame like the last would fill,
+// so that their cache lines travel together with the first and not after it.
 func (l *Link) Watch(looks int, stop *atomic.Int32) (looked int) {
-	at := l.in.at.slot
-	head := &l.in.slots[at%ringSlots]
-	for looked < looks && stamp(head.stamp.Load()).vacant(at) && stop.Load() == 0 {
-		looked++
+	r := &l.in
+	at := r.at.slot
+	for ; looked < looks && stamp(r.slots[at%ringSlots].stamp.Load()).vacant(at) && stop.Load() == 0; looked++ {
+		sys.Pause() // looking more often only takes the line away from a writer that is about to use it
+		for s := at + 1; s < at+r.usual; s++ {
+			r.slots[s%ringSlots].stamp.Load()
+		}
 	}
 	return looked
 }
 
-// Expect implements transport.Sender.
-func (l *Link) Expect() { sys.PrefetchWrite(&l.out.slots[l.out.at.slot%ringSlots].stamp, 1) }
+// Expect implements transport.Sender. The peer is polling the next slot, so a store to it has to fetch it
+// first; this lets that overlap with the program's work on its answer.
+func (l *Link) Expect() {
+	w := &l.out
+	sys.PrefetchWrite(&w.slots[w.at.slot%ringSlots].stamp, max(int(w.usual), 1))
+}

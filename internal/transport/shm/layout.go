@@ -28,12 +28,11 @@ const Layout = 1
 // in a margin as long as their longest item, so nothing is ever split: an item runs on into the margin
 // while the cursor wraps.
 const (
-	slotSize    = 64
-	ringSlots   = 512
-	headerSize  = 24
-	slotPayload = slotSize - headerSize
-	maxInline   = 512
-	ringBytes   = ringSlots*slotSize + (headerSize+maxInline)&^(slotSize-1)
+	slotSize   = 64
+	ringSlots  = 512
+	headerSize = 24
+	maxInline  = 512
+	ringBytes  = ringSlots*slotSize + (headerSize+maxInline)&^(slotSize-1)
 
 	bulkSize  = 1 << 20
 	bulkAlign = 64
@@ -52,10 +51,10 @@ const (
 
 // A slot is one cache line of a ring.
 type slot struct {
-	_       structs.HostLayout
-	stamp   atomic.Uint64
-	a, b    uint64
-	payload [slotPayload]byte
+	_     structs.HostLayout
+	stamp atomic.Uint64
+	a, b  uint64
+	_     [slotSize - headerSize]byte
 }
 
 // A signal is a word with one writer, alone in its cache lines.
@@ -83,6 +82,7 @@ type lane struct {
 	slots       *[ringSlots]slot
 	ring        *[ringBytes]byte // the same memory
 	bulk        *[bulkBytes]byte
+	usual       uint64 // how many slots this end's last Write or Read took
 	raceChannel uint64
 }
 
@@ -97,10 +97,18 @@ func newLane(file []byte, index int, fileID uint64) lane {
 	}
 }
 
+// inline returns where a frame that starts at a position has a payload that lies in the ring.
+func (l *lane) inline(position uint64) *[maxInline]byte {
+	return (*[maxInline]byte)(l.ring[position%ringSlots*slotSize+headerSize:])
+}
+
+// slotsFor returns how many slots a frame fills whose payload lies in the ring.
+func slotsFor(n int) uint64 { return (uint64(n) + headerSize + slotSize - 1) / slotSize }
+
 // payload returns the n bytes of the frame at c.
 func (l *lane) payload(c cursor, n int) []byte {
 	if n <= maxInline {
-		return l.ring[c.slot%ringSlots*slotSize+headerSize:][:n:n]
+		return l.inline(c.slot)[:n:n]
 	}
 	return l.bulk[c.bulk%bulkSize:][:n:n]
 }
@@ -111,7 +119,7 @@ type cursor struct{ slot, bulk uint64 }
 // behind returns the cursor behind a frame at c with a payload of n bytes.
 func (c cursor) behind(n int) cursor {
 	if n <= maxInline {
-		return cursor{c.slot + (uint64(n)+headerSize+slotSize-1)/slotSize, c.bulk}
+		return cursor{c.slot + slotsFor(n), c.bulk}
 	}
 	return cursor{c.slot + 1, c.bulk + (uint64(n)+bulkAlign-1)&^(bulkAlign-1)}
 }

@@ -19,14 +19,14 @@ type storeChooser struct {
 	start    time.Time // of the timed part of this round
 	previous float64   // nanoseconds a byte, in the last round that was no trial
 	wait     int       // rounds until the next trial
-	patience int       // what wait starts from: it doubles with every trial lost
+	patience int       // what wait starts from: it grows with every trial lost
 }
 
 const (
 	roundWarmUp = bulkSize + bulkSize/2 // until the cache has forgotten the round before
 	roundBytes  = roundWarmUp + 2*bulkSize
 	minPatience = 4
-	maxPatience = 64
+	maxPatience = 128
 )
 
 func (s *storeChooser) copy(dst, src []byte) (n int) {
@@ -78,7 +78,7 @@ func (s *storeChooser) endTrial(cost float64) {
 	if best == s.uncached {
 		s.previous, s.patience = cost, minPatience
 	} else {
-		s.patience = min(2*s.patience, maxPatience)
+		s.patience = min(4*s.patience, maxPatience)
 	}
 	s.trial, s.uncached, s.wait = false, best, s.patience
 }

@@ -86,16 +86,17 @@ func (l *Link) Commit() uint64 {
 		w.stale[s%ringSlots] = true
 	}
 	w.at = behind
-	for s := (first + prefetchSlots - 1) &^ (prefetchSlots - 1); s < behind.slot; s += prefetchSlots {
-		w.prefetch(s + prefetchSlots)
+	if first^behind.slot >= prefetchSlots {
+		w.prefetch(behind.slot)
 	}
 	return behind.slot
 }
 
-// prefetch takes over the cache lines of prefetchSlots slots, from a multiple of that, if they are free. Every
-// send ends in a fence, which would otherwise wait for the line to come from the reader's core.
-func (w *writer) prefetch(from uint64) {
-	if from+prefetchSlots <= w.limit.slot {
+// prefetch, called when position has entered a new group of prefetchSlots, takes over the cache lines of the next
+// group if that is free. Every send ends in a fence, which would otherwise wait for its line to come from the
+// reader's core.
+func (w *writer) prefetch(position uint64) {
+	if from := position&^(prefetchSlots-1) + prefetchSlots; from+prefetchSlots <= w.limit.slot {
 		sys.PrefetchWrite(&w.slots[from%ringSlots].stamp, prefetchSlots)
 	}
 }

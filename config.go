@@ -17,7 +17,7 @@ const (
 	defaultPeerTimeout     = 10 * time.Second
 	defaultLinger          = 3 * time.Second
 	defaultBudget          = 256 << 20
-	defaultPeerBudget      = 40 << 20 // room for 100,000 small messages
+	defaultPeerBudget      = 48 << 20 // room for 100,000 small messages
 	defaultMaxPendingSends = 16 << 10
 )
 
@@ -95,10 +95,10 @@ type EndpointConfig struct {
 	MaxMessage int
 
 	// PeerBudget and Budget bound the memory of messages that have come and are not yet received: from one
-	// peer (40 MiB by default), and from all, departed ones too (256 MiB). A full budget holds back the
+	// peer (48 MiB by default), and from all, departed ones too (256 MiB). A full budget holds back the
 	// sender's later messages. Each is at least 64 KiB.
 	//
-	// A message counts 384 bytes, plus its length rounded up to a power of two if it is no longer than
+	// A message counts 384 bytes, plus its length rounded up to a power of two, at least 64, if it is no longer than
 	// [EagerSize]. A connected peer has 64 KiB of Budget to itself; where that adds up to more than half of
 	// Budget, the excess comes on top.
 	PeerBudget, Budget int

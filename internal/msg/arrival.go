@@ -43,12 +43,12 @@ func (c *Conn[P]) onEager(tag uint64, payload []byte) error {
 	if len(payload) > c.ep.maxEager || cost > c.account.granted {
 		return errUnwelcome(uint64(len(payload)))
 	}
-	c.ep.latest = c
+	c.ep.latest, c.account.need = c, 0
 	c.stats.countReceived(len(payload))
 	r := c.ep.matcher.FindReceive(c.source, tag, nil)
 	if r != nil && !r.claiming && len(r.buf) >= len(payload) {
 		copy(r.buf, payload)
-		c.account.spendUnheld(cost)
+		c.account.granted -= cost
 		r.delist()
 		r.finish(notify.Message[P]{From: c.peer, Tag: tag, Len: len(payload)}, nil)
 		return nil

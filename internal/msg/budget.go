@@ -28,8 +28,8 @@ type budget struct {
 // An account is one peer's part of a budget.
 type account struct {
 	granted int // credit that the peer has not yet spent
+	booked  int // what granted was when the books were last settled
 	used    int // that, and the cost of its messages that wait
-	unheld  int // the part of used that spendUnheld has yet to release
 	floor   int // 0 until the budget has room for one, and after the peer has left
 	window  int // what granted was last topped up to
 	need    int // the cost of a message that the peer cannot send for lack of credit
@@ -52,8 +52,8 @@ func (b *budget) change(a *account, used, floor int) {
 
 // allowance returns how much more credit the peer can have now.
 func (b *budget) allowance(a *account) int {
-	b.change(a, -a.unheld, 0)
-	a.unheld = 0
+	b.change(a, a.granted-a.booked, 0)
+	a.booked = a.granted
 	if a.floor == 0 && b.room() >= floor {
 		b.change(a, 0, floor)
 	}
@@ -68,6 +68,7 @@ func (b *budget) allowance(a *account) int {
 
 func (b *budget) grant(a *account, amount int) {
 	b.change(a, amount, 0)
+	a.booked += amount
 	if a.granted += amount; a.granted >= a.need {
 		a.need = 0
 	}
@@ -75,22 +76,15 @@ func (b *budget) grant(a *account, amount int) {
 
 // depart leaves only the peer's waiting messages on the books.
 func (b *budget) depart(a *account) {
-	b.change(a, -a.granted-a.unheld, -a.floor)
+	b.change(a, -a.booked, -a.floor)
 	*a = account{used: a.used}
 }
 
-// spend books a message that has come. Its cost stays in use until release.
+// spend books a message that has come and waits. Its cost stays in use until release. One that goes straight to
+// a receive is only taken off granted.
 func (a *account) spend(cost int) {
 	a.granted -= cost
-	a.need = 0
-}
-
-// spendUnheld books a message that went straight to a receive. Its cost is released at the next top-up.
-// It reports whether that is due.
-func (a *account) spendUnheld(cost int) (low bool) {
-	a.spend(cost)
-	a.unheld += cost
-	return 2*a.granted < a.window
+	a.booked -= cost
 }
 
 // release frees the budget of a message that no longer waits.

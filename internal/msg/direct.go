@@ -18,7 +18,7 @@ func (c *Conn[P]) Send(ctx context.Context, tag uint64, buf []byte) error {
 		return err
 	}
 	if engine := c.engine; engine.TryLock() {
-		if cost := wire.EagerCost(len(buf)); len(buf) < c.clearBelow && cost <= c.credit {
+		if cost := wire.Cost(len(buf)); len(buf) < c.clearBelow && cost <= c.credit {
 			if position, sent := c.link.Write(wire.Eager, tag, buf); position != 0 {
 				c.lastEager, c.credit, c.replying = position, c.credit-cost, true
 				if !sent {
@@ -38,7 +38,7 @@ func (c *Conn[P]) Send(ctx context.Context, tag uint64, buf []byte) error {
 // PostSend starts sending one message.
 func (c *Conn[P]) PostSend(tag uint64, buf []byte, t *notify.Target[P]) error {
 	if engine := c.engine; engine.TryLock() {
-		if cost := wire.EagerCost(len(buf)); len(buf) < c.clearBelow && cost <= c.credit && t.Admits(c.hub) {
+		if cost := wire.Cost(len(buf)); len(buf) < c.clearBelow && cost <= c.credit && t.Admits(c.hub) {
 			if position, sent := c.link.Write(wire.Eager, tag, buf); position != 0 {
 				c.lastEager, c.credit = position, c.credit-cost
 				if !sent {
@@ -74,7 +74,7 @@ func (e *Endpoint[P]) Recv(ctx context.Context, m Match[P], buf []byte) (notify.
 				c.link.Expect()
 			}
 			c.stats.countReceived(n)
-			if c.account.spendUnheld(wire.EagerCost(n)) {
+			if c.account.granted -= wire.Cost(n); 2*c.account.granted < c.account.window {
 				c.topUp()
 			}
 			engine.Unlock()
@@ -96,7 +96,7 @@ func (e *Endpoint[P]) PostRecv(m Match[P], buf []byte, t *notify.Target[P]) erro
 		c = e.direct
 		if tag, n := c.link.Read(wire.Eager, m.Tag, m.Ignore, buf[:min(len(buf), e.maxEager)]); n >= 0 {
 			c.stats.countReceived(n)
-			if c.account.spendUnheld(wire.EagerCost(n)) {
+			if c.account.granted -= wire.Cost(n); 2*c.account.granted < c.account.window {
 				c.topUp()
 			}
 			t.Report(c.peer, tag, n)

@@ -29,6 +29,7 @@ func (c *Conn[P]) onOffer(tag, length uint64) error {
 	if length <= wire.EagerSize || length > uint64(limit) || wire.Overhead > c.account.granted {
 		return errUnwelcome(length)
 	}
+	c.account.need = 0
 	a := c.newArrival(tag, int(length))
 	a.id, a.byID.Value = c.announces, a
 	c.announces++

@@ -1,6 +1,8 @@
 package msg
 
 import (
+	"math/bits"
+
 	"github.com/weft/weft/internal/list"
 	"github.com/weft/weft/internal/wire"
 )
@@ -12,7 +14,7 @@ const maxSpareBytes = 4 << 20
 type spares[P any] struct {
 	sends    list.Spares[send[P]]
 	receives list.Spares[receive[P]]
-	arrivals [15]list.Spares[arrival[P]] // by wire.SizeClass; 0 has those without a buffer
+	arrivals [16]list.Spares[arrival[P]] // by arrivalClass
 	bytes    int                         // their cost
 }
 
@@ -26,12 +28,10 @@ func (e *Endpoint[P]) newSend() *send[P] {
 	return s
 }
 
-func arrivalClass(length int) int {
-	if length > wire.EagerSize {
-		return 0
-	}
-	return wire.SizeClass(length)
-}
+// bufferFor returns the size of the buffer that a message's cost pays for: 0, or a power of two.
+func bufferFor(length int) int { return wire.Cost(length) - wire.Overhead }
+
+func arrivalClass(length int) int { return bits.Len(uint(bufferFor(length))) }
 
 func (s *spares[P]) getArrival(length int) *arrival[P] {
 	class := arrivalClass(length)
@@ -39,7 +39,7 @@ func (s *spares[P]) getArrival(length int) *arrival[P] {
 	if a != nil {
 		s.bytes -= wire.Cost(length)
 	} else {
-		a = &arrival[P]{data: make([]byte, wire.Cost(length)-wire.Overhead)}
+		a = &arrival[P]{data: make([]byte, bufferFor(length))}
 		a.entry.Value = a
 	}
 	a.data = a.data[:min(length, cap(a.data))]

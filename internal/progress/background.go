@@ -86,7 +86,7 @@ func (e *Engine) rescue() {
 // serve works until the links are idle and armed, or a caller is back.
 func (e *Engine) serve() {
 	for e.driver == nil && !e.called && !e.closed {
-		if e.effort >= choreEffort {
+		if e.untilChores <= 0 {
 			e.chores()
 		}
 		e.pass(nil)

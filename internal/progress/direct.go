@@ -32,7 +32,7 @@ func (e *Engine) GiveWay() {
 // Lease grants a lease on the link of h if that is being polled, and nobody else is doing it. It first looks
 // after the other links, if that is due. If the caller may block, that may let go of the lock.
 func (e *Engine) Lease(h *Handle, mayBlock bool) bool {
-	if e.effort >= choreEffort && e.driver == nil && !e.closed {
+	if e.untilChores <= 0 && e.driver == nil && !e.closed {
 		e.tend(h, mayBlock)
 	}
 	if e.driver != nil || !h.hot || h.armed || h.due {
@@ -45,8 +45,8 @@ func (e *Engine) Lease(h *Handle, mayBlock bool) bool {
 
 // Leased reports whether the lease on h lasts, and uses it once.
 func (e *Engine) Leased(h *Handle) bool {
-	e.effort += directEffort
-	return e.leased == h && e.effort < choreEffort
+	e.untilChores -= directEffort
+	return e.leased == h && e.untilChores > 0
 }
 
 // Revoke ends the lease.
@@ -60,7 +60,7 @@ func (e *Engine) Watch(h *Handle) {
 	if e.shy > 0 {
 		e.shy--
 	} else if e.watchful {
-		e.effort += h.link.Watch(directLooks, e.Waiting()) * 8
+		e.untilChores -= h.link.Watch(directLooks, e.Waiting()) * 8
 		if e.Wanted() {
 			e.shy = shyness
 		}

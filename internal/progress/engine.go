@@ -50,7 +50,8 @@ type Handle struct {
 const (
 	serviceEffort = 16
 	choreEffort   = 8192 // between two polls of the doorbells
-	coolingAge    = 16   // rounds of chores after which an unused link is no longer hot
+	companyAge    = 8192
+	coolingAge    = 16 // rounds of chores after which an unused link is no longer hot
 )
 
 // An Engine drives the links of one domain. Except for Close, its methods need the lock.
@@ -69,8 +70,9 @@ type Engine struct {
 	spares   list.Spares[Waiter]
 	roused   bool // a sleeper was woken, and waits for a P
 
-	effort int
-	age    uint64
+	untilChores  int    // the effort left
+	age          uint64 // in rounds of chores
+	companyUntil uint64 // the age up to which other peers are likely to ring
 
 	leased   *Handle
 	watchful bool // the holder of the lease may spin
@@ -164,7 +166,7 @@ func (e *Engine) Poll() {
 	if e.driver != nil || e.closed {
 		return
 	}
-	if e.effort += serviceEffort; e.effort >= choreEffort {
+	if e.untilChores -= serviceEffort; e.untilChores <= 0 {
 		e.chores()
 	}
 	e.disarm()
@@ -183,6 +185,9 @@ func (e *Engine) Refresh() {
 func (e *Engine) notice(fd int, hangup bool) {
 	h := e.handles[fd]
 	h.link.Notice(hangup)
+	if !h.hot && len(e.hot) > 0 && !hangup {
+		e.companyUntil = e.age + companyAge
+	}
 	h.due, e.exposed = true, true
 	e.Touch(h)
 	e.pokeDriver()
@@ -192,7 +197,7 @@ func (e *Engine) notice(fd int, hangup bool) {
 func (e *Engine) pass(w *Waiter) (worked bool) { return e.passOver(nil, w) }
 
 func (e *Engine) passOver(except *Handle, w *Waiter) (worked bool) {
-	e.effort += len(e.hot)
+	e.untilChores -= len(e.hot)
 	for n := len(e.hot); n > 0 && (w == nil || !w.done); n-- {
 		if e.turn >= len(e.hot) {
 			e.turn = 0
@@ -208,7 +213,7 @@ func (e *Engine) passOver(except *Handle, w *Waiter) (worked bool) {
 
 // service gives a turn to h, which is just before e.turn.
 func (e *Engine) service(h *Handle) (worked bool) {
-	e.effort += serviceEffort
+	e.untilChores -= serviceEffort
 	h.due = true // a Kick from within is covered by this turn
 	status := h.source.Service()
 	h.due, h.lastUsed = status&More != 0, e.age
@@ -232,12 +237,18 @@ func (e *Engine) remove(h *Handle) {
 
 // chores is what a busy driver does every few microseconds, for the links that it does not poll.
 func (e *Engine) chores() {
-	e.effort = 0
 	e.age++
 	e.set.Poll(e.notice)
+	if e.untilChores = choreEffort; e.inCompany() {
+		e.untilChores /= 4
+	}
 	e.cool()
 	e.snooze()
 }
+
+// inCompany reports whether a link has lately rung while another was hot. That is when it pays to interrupt
+// the hot one more often.
+func (e *Engine) inCompany() bool { return e.age < e.companyUntil }
 
 // cool stops polling the links that have not been used lately.
 func (e *Engine) cool() {

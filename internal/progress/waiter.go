@@ -97,11 +97,11 @@ func (e *Engine) giveWay(w *Waiter) {
 // breathe does the chores when they are due, and now and then lets everything else on this processor run:
 // a waiter whose events keep coming would otherwise never yield.
 func (e *Engine) breathe() (yielded bool) {
-	if e.effort < choreEffort || e.driver != nil || e.closed {
+	if e.untilChores > 0 || e.driver != nil || e.closed {
 		return false
 	}
 	e.chores()
-	if !e.policy.OwesYield() {
+	if !e.policy.OwesYield(e.inCompany()) {
 		return false
 	}
 	e.cover()
@@ -116,7 +116,7 @@ func (e *Engine) breathe() (yielded bool) {
 
 // idle passes some time after a look that found nothing.
 func (e *Engine) idle(ctx context.Context, w *Waiter, spell *wait.Spell) {
-	if e.effort >= choreEffort && e.driver == nil {
+	if e.untilChores <= 0 && e.driver == nil {
 		if e.breathe() {
 			spell.Yielded()
 		}
@@ -151,7 +151,7 @@ func (e *Engine) spin(w *Waiter) {
 	looks := watch(w, links)
 	e.Lock()
 	w.away = false
-	e.effort += looks
+	e.untilChores -= looks
 	if e.driver == w {
 		e.driver = nil
 	}
@@ -178,7 +178,7 @@ func (e *Engine) yield() {
 		e.disarm()
 		e.cover()
 	}
-	e.effort += spinLooks
+	e.untilChores -= spinLooks
 	e.Unlock()
 	e.policy.Yield()
 	e.Lock()

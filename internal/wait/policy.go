@@ -34,7 +34,7 @@ const (
 	sharedYield  = 2 * time.Microsecond
 	sharedStreak = 32
 	// breathEvery is how long a waiter that is kept busy may go without yielding.
-	breathEvery = 80 * time.Microsecond
+	breathEvery = 60 * time.Microsecond
 
 	maxRest     = 5 * time.Millisecond
 	maxYieldBan = 2 * time.Second
@@ -61,12 +61,15 @@ func (p *Policy) Spins() bool { return p.restUntil == 0 && p.skipsLeft == 0 }
 func (p *Policy) Spun() { p.skips, p.rest = 0, 0 }
 
 // OwesYield reports whether it is time for a waiter that is kept busy to yield, which it then does.
-func (p *Policy) OwesYield() bool {
+// That comes sooner if others are known to want the processor.
+func (p *Policy) OwesYield(wanted bool) bool {
 	t := now()
 	if t < p.nextBreath {
 		return false
 	}
-	p.nextBreath = t + breathEvery
+	if p.nextBreath = t + breathEvery; wanted {
+		p.nextBreath = t + breathEvery/3
+	}
 	return true
 }
 

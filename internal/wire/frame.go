@@ -38,19 +38,18 @@ const (
 	Overhead = 384
 	// MaxCost is what the dearest message costs.
 	MaxCost = Overhead + EagerSize
+
+	minBuffer = 64
 )
 
 // Cost returns the credit that a message of n bytes uses up: about the memory that it takes while it
 // waits for a receive.
 func Cost(n int) int {
-	if n > EagerSize {
-		return Overhead
+	switch {
+	case n <= minBuffer:
+		return Overhead + minBuffer
+	case n <= EagerSize:
+		return Overhead + 1<<bits.Len(uint(n-1))
 	}
-	return EagerCost(n)
+	return Overhead
 }
-
-// EagerCost is Cost for a message that is known to be eager.
-func EagerCost(n int) int { return Overhead + 1<<(SizeClass(n)&63) }
-
-// SizeClass returns the base-2 logarithm of the buffer that holds an eager message of n bytes.
-func SizeClass(n int) int { return bits.Len(uint(max(n-1, 0)) | 7) }

@@ -19,29 +19,45 @@ const (
 // through the same endpoint, and through a net.Conn.
 func answerBesidePingPong(where placement) func(context.Context) ([]line, error) {
 	return func(ctx context.Context) (lines []line, err error) {
-		err = where.withServer(ctx, func(addr string) (err error) {
-			trial := perf.Trial{Test: perf.Latency, Size: 8}
-			busy, err := where.start(ctx, clientSide, role{Name: "saturator", Addr: addr, Trial: trial})
-			if err != nil {
-				return err
-			}
-			defer func() { err = errors.Join(err, busy.Stop()) }()
+		err = where.withServer(ctx, func(addr string) error {
 			for _, via := range []string{"a second peer", "a net.Conn"} {
-				trips, err := runRole[[]time.Duration](ctx, where, role{Name: "prober", Addr: addr, Trial: trial})
+				trial := perf.Trial{Test: perf.Latency, Size: 8, Socket: via == "a net.Conn"}
+				quiet, busy, err := probeTwice(ctx, where, addr, trial)
 				if err != nil {
 					return err
 				}
-				p50, p99 := trips[len(trips)/2], trips[len(trips)*99/100]
 				lines = append(lines, line{
-					detail: via, weft: "p50 " + perf.FormatNanos(float64(p50)) + ", p99 " + perf.FormatNanos(float64(p99)),
-					target: "p99 ≤ " + perf.FormatNanos(float64(answerGoal)), verdict: verdict(p99 <= answerGoal),
+					detail: via, weft: busy.String(), peer: "without it " + quiet.String(),
+					target: "p99 ≤ " + perf.FormatNanos(float64(answerGoal)), verdict: verdict(busy.p99() <= answerGoal),
 				})
-				trial.Socket = true
 			}
 			return nil
 		})
 		return lines, err
 	}
+}
+
+// trips is round-trip times, sorted.
+type trips []time.Duration
+
+func (t trips) p99() time.Duration { return t[len(t)*99/100] }
+
+func (t trips) String() string {
+	return "p50 " + perf.FormatNanos(float64(t[len(t)/2])) + ", p99 " + perf.FormatNanos(float64(t.p99()))
+}
+
+// probeTwice probes a server that is idle, and then the same one saturated.
+func probeTwice(ctx context.Context, where placement, addr string, t perf.Trial) (quiet, busy trips, err error) {
+	prober := role{Name: "prober", Addr: addr, Trial: t}
+	if quiet, err = runRole[trips](ctx, where, prober); err != nil {
+		return nil, nil, err
+	}
+	saturator, err := where.start(ctx, clientSide, role{Name: "saturator", Addr: addr, Trial: perf.Trial{Test: perf.Latency, Size: 8}})
+	if err != nil {
+		return nil, nil, err
+	}
+	busy, err = runRole[trips](ctx, where, prober)
+	return quiet, busy, errors.Join(err, saturator.Stop())
 }
 
 func (r role) saturate(ctx context.Context, c *perf.Client) error {

@@ -101,6 +101,11 @@ func (e *Engine) breathe() (yielded bool) {
 		return false
 	}
 	e.chores()
+	if e.Wanted() { // Unlock has queued that goroutine on this P, where it waits for a thread
+		e.cover()
+		e.GiveWay()
+		return false
+	}
 	if !e.policy.OwesYield(e.inCompany()) {
 		return false
 	}

@@ -33,6 +33,8 @@ const (
 	// sharedYield is a yield so long that another thread has run, and sharedStreak of them in a row are a habit.
 	sharedYield  = 2 * time.Microsecond
 	sharedStreak = 32
+	// crowdedYields is how many such yields in vain show that the processor has better things to do.
+	crowdedYields = 3
 	// breathEvery is how long a waiter that is kept busy may go without yielding.
 	breathEvery = 60 * time.Microsecond
 
@@ -97,7 +99,7 @@ func (p *Policy) Next(s *Spell) Step {
 		s.start, s.seated = t, takeSeat()
 	}
 	switch {
-	case !s.seated:
+	case !s.seated, s.yields >= crowdedYields && p.shared.Load() >= crowdedYields:
 		return Park
 	case t-s.start > patience:
 		p.restUntil = t + p.rest

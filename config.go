@@ -42,6 +42,7 @@ type Config struct {
 	Linger time.Duration
 
 	// Logger gets rare events: peers that come, go, stall or are refused. The default is silence.
+	// Its handler may call Weft, but not Close, which waits for it.
 	Logger *slog.Logger
 }
 
@@ -94,13 +95,13 @@ type EndpointConfig struct {
 	// [ErrOutOfRange]. By default there is no limit.
 	MaxMessage int
 
-	// PeerBudget and Budget bound the memory of messages that have come and are not yet received: from one
-	// peer (48 MiB by default), and from all, departed ones too (256 MiB). A full budget holds back the
-	// sender's later messages. Each is at least 64 KiB.
+	// PeerBudget and Budget bound the memory of messages that have come and are not yet received: from one peer
+	// (48 MiB by default, at least 64 KiB), and from all, departed ones too (256 MiB, at least 128 KiB). A full
+	// budget holds back the sender's later messages.
 	//
-	// A message counts 384 bytes, plus its length rounded up to a power of two, at least 64, if it is no longer than
-	// [EagerSize]. A connected peer has 64 KiB of Budget to itself; where that adds up to more than half of
-	// Budget, the excess comes on top.
+	// A message counts 384 bytes, plus, up to [EagerSize], its length rounded up to a power of two from 64.
+	// Each peer gets 64 KiB of Budget to itself, and an eighth of Budget is kept for those of newcomers. Where
+	// these shares add up to more than half of Budget, the excess comes on top.
 	PeerBudget, Budget int
 
 	// MaxPendingSends is how many sends to one peer may be unfinished before a post gets [ErrFull]. The
@@ -117,8 +118,9 @@ func (c *EndpointConfig) resolve() (EndpointConfig, error) {
 	switch {
 	case len(r.Name) > wire.MaxName:
 		return r, fmt.Errorf("%w: EndpointConfig.Name has %d bytes, and the limit is %d", ErrOutOfRange, len(r.Name), wire.MaxName)
-	case min(r.Budget, r.PeerBudget) < msg.MinBudget:
-		return r, fmt.Errorf("%w: EndpointConfig.Budget and PeerBudget are at least %d bytes", ErrOutOfRange, msg.MinBudget)
+	case r.Budget < msg.MinBudget || r.PeerBudget < msg.MinPeerBudget:
+		return r, fmt.Errorf("%w: EndpointConfig.Budget is at least %d bytes, and PeerBudget %d",
+			ErrOutOfRange, msg.MinBudget, msg.MinPeerBudget)
 	case r.MaxMessage < 0 || r.MaxPendingSends < 0:
 		return r, fmt.Errorf("%w: EndpointConfig.MaxMessage and MaxPendingSends cannot be negative", ErrOutOfRange)
 	}

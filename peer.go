@@ -62,7 +62,7 @@ func (p *Peer) Flush(ctx context.Context) error { return p.conn.Flush(ctx) }
 
 // Close ends the blocking sends in progress with [net.ErrClosed], lets the posted ones finish, says goodbye,
 // and waits for the peer to confirm, all within [Config.Linger]. Nil means that every message sent has
-// reached the peer's endpoint; an error says what was dropped or is unconfirmed, and is returned only once.
+// reached the peer's endpoint; an error says what was dropped or is unconfirmed. A second call returns nil.
 //
 // Messages that had arrived from the peer can still be received, and count against the budget until then.
 func (p *Peer) Close() error { return p.conn.Close() }

@@ -17,7 +17,8 @@ const EagerSize = wire.EagerSize
 // message has been received or discarded.
 //
 // If ctx ends first, no part of the message is delivered, except that it may still arrive whole if its last
-// byte had left. If the peer has ended, the error wraps [ErrPeerLost].
+// byte had left. If the peer has ended, the error wraps [ErrPeerLost]. As on a socket, a send in the very
+// moment after its death can still succeed; [Peer.Flush] and [Peer.Close] then tell.
 func (p *Peer) Send(ctx context.Context, tag uint64, buf []byte) error {
 	return p.conn.Send(ctx, tag, buf)
 }

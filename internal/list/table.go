@@ -124,7 +124,8 @@ func (t *Table[T]) All() iter.Seq[*T] {
 
 // find returns the pointer that holds, or would hold, the first node of key.
 func (t *Table[T]) find(key uint64) **Node[T] {
-	slot := &t.buckets[key*t.seed>>(t.shift&63)]
+	hash := key * t.seed // alone, this lets an unlucky seed bunch keys that are evenly spaced
+	slot := &t.buckets[(hash^hash>>32)*t.seed>>(t.shift&63)]
 	for *slot != nil && (*slot).key != key {
 		slot = &(*slot).chain
 	}

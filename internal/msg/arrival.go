@@ -43,7 +43,7 @@ func (c *Conn[P]) onEager(tag uint64, payload []byte) error {
 	if len(payload) > c.ep.maxEager || cost > c.account.granted {
 		return errUnwelcome(uint64(len(payload)))
 	}
-	c.ep.latest, c.account.need = c, 0
+	c.ep.latest = c
 	c.stats.countReceived(len(payload))
 	r := c.ep.matcher.FindReceive(c.source, tag, nil)
 	if r != nil && !r.claiming && len(r.buf) >= len(payload) {

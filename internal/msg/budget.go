@@ -7,15 +7,18 @@ import (
 
 // A peer may only send what it has credit for, so a link is always read and control frames always pass.
 //
-// Credit is a promise of memory. A connected peer owns one floor of it, so that others cannot starve it,
-// and borrows the rest from the endpoint. Idle peers cannot give credit back, so what they may sit on is
-// capped: floors count for at most half of the budget, and wide windows for about a quarter.
+// Credit is a promise of memory. A peer owns one floor of it, so that others cannot starve it, and borrows the
+// rest from the endpoint, which keeps some room back for the floors of newcomers. Idle peers cannot give credit
+// back, so what they may sit on is capped: floors count for at most half of the budget, and wide windows for
+// about a quarter.
 const (
 	floor     = 64 << 10
 	maxWindow = 1 << 20
 
-	// MinBudget is the smallest budget, for a peer and for an endpoint.
-	MinBudget = floor
+	// MinPeerBudget is the smallest budget for a peer.
+	MinPeerBudget = floor
+	// MinBudget is the smallest budget for an endpoint.
+	MinBudget = 2 * floor
 )
 
 // A budget bounds the memory of an endpoint's unmatched messages.
@@ -42,6 +45,17 @@ func (a *account) low() bool { return 2*a.granted < a.window || a.need != 0 }
 
 func (b *budget) room() int { return b.limit - b.borrowed - min(b.floors, b.limit/2) }
 
+// reserve is the room that is not lent.
+func (b *budget) reserve() int { return max(floor, b.limit/8) }
+
+// roomFor returns the room that it takes to meet the peer's need.
+func (b *budget) roomFor(a *account) int {
+	if a.floor == 0 {
+		return floor
+	}
+	return a.need - a.granted - max(a.floor-a.used, 0) + b.reserve()
+}
+
 func (b *budget) change(a *account, used, floor int) {
 	b.borrowed -= a.borrowed()
 	a.used += used
@@ -54,7 +68,10 @@ func (b *budget) change(a *account, used, floor int) {
 func (b *budget) allowance(a *account) int {
 	b.change(a, a.granted-a.booked, 0)
 	a.booked = a.granted
-	if a.floor == 0 && b.room() >= floor {
+	if a.floor == 0 {
+		if b.room() < floor {
+			return 0
+		}
 		b.change(a, 0, floor)
 	}
 	if a.window != 0 && b.borrowed < b.limit/4 { // it has used up its first credit
@@ -62,7 +79,7 @@ func (b *budget) allowance(a *account) int {
 	} else {
 		a.window = floor
 	}
-	affordable := max(a.floor-a.used, 0) + max(b.room(), 0)
+	affordable := max(a.floor-a.used, 0) + max(b.room()-b.reserve(), 0)
 	return max(min(a.window-a.granted, b.peerLimit-a.used, affordable), 0)
 }
 
@@ -90,16 +107,14 @@ func (a *account) spend(cost int) {
 // release frees the budget of a message that no longer waits.
 func (c *Conn[P]) release(cost int) {
 	c.ep.budget.change(&c.account, -cost, 0)
-	if !c.ep.starved.Empty() {
-		c.ep.feedStarved()
-	}
+	c.ep.feedStarved()
 }
 
-// feedStarved hands out the room in the endpoint's budget, in the order in which peers ran short.
+// feedStarved gives a turn to the peer that has waited longest for room in the endpoint's budget, if there now is
+// some. That turn calls it again, for the next.
 func (e *Endpoint[P]) feedStarved() {
-	for c := e.starved.Front(); c != nil && e.budget.room() >= c.account.need-c.account.granted; c = e.starved.Front() {
-		e.starved.Remove(&c.starving)
-		c.post()
+	if c := e.starved.Front(); c != nil && e.budget.room() >= e.budget.roomFor(&c.account) {
+		c.postLater()
 	}
 }
 
@@ -120,20 +135,26 @@ func (c *Conn[P]) writeCredit() bool {
 		b.grant(a, amount)
 		c.owesCredit = false
 	}
-	// A peer held back by its own budget is topped up when one of its messages is received.
-	if short := a.need - a.granted; short <= 0 || short > b.peerLimit-a.used {
-		c.ep.starved.Remove(&c.starving)
-	} else if !c.starving.Linked() {
-		c.ep.starved.Push(&c.starving)
-	}
 	return true
+}
+
+// queueForBudget keeps c in the endpoint's list of starved peers for just as long as that budget is all that
+// holds it back. One held back by its own is topped up when one of its messages is received.
+func (c *Conn[P]) queueForBudget(canWrite bool) {
+	a, e := &c.account, c.ep
+	if short := a.need - a.granted; !canWrite || short <= 0 || short > e.budget.peerLimit-a.used {
+		e.starved.Remove(&c.starving)
+	} else if !c.starving.Linked() {
+		e.starved.Push(&c.starving)
+	}
+	e.feedStarved()
 }
 
 func (c *Conn[P]) onStarved(cost uint64) error {
 	if cost > wire.MaxCost {
 		return errs.Protocolf("no message costs %d", cost)
 	}
-	c.account.need = 0
+	c.account.need, c.backlog = 0, true
 	if int(cost) > c.account.granted { // or else enough credit is on its way
 		c.account.need = int(cost)
 	}

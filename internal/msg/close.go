@@ -1,6 +1,7 @@
 package msg
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,11 +14,12 @@ import (
 // ending is the state of a connection's end. Goodbye is the link's CloseWrite, and the other end
 // acknowledges it with its own.
 type ending struct {
-	closing     bool // Close was called
-	saidGoodbye bool
-	cut         bool // the next turn ends it, whatever is left
-	interrupted int  // blocking sends that Close ended
-	unconfirmed bool // it ended before the peer had taken every eager message
+	closing      bool // Close was called
+	saidGoodbye  bool
+	heardGoodbye bool
+	cut          bool // the next turn ends it, whatever is left
+	interrupted  int  // blocking sends that Close ended
+	unconfirmed  bool // it ended before the peer had taken every eager message
 
 	done    chan struct{}
 	err     error // why it ended; nil until then
@@ -95,6 +97,21 @@ func (c *Conn[P]) sayGoodbye() {
 		c.saidGoodbye = true
 		c.link.CloseWrite()
 	}
+}
+
+// ends decides, in a turn in which the link gave an error or the connection was cut off, whether this is the end.
+func (c *Conn[P]) ends(err error) bool {
+	if errors.Is(err, io.EOF) && !c.cut && c.link.Taken() < c.lastEager {
+		// The peer's goodbye has crossed messages that it is still going to take. It hangs up when it has.
+		c.heardGoodbye, c.clearBelow, c.sendErr = true, 0, cmp.Or(c.sendErr, errGoodbye)
+		c.sayGoodbye()
+		return false
+	}
+	if c.heardGoodbye && errors.Is(err, errs.ErrPeerLost) {
+		err = io.EOF
+	}
+	c.end(cmp.Or(err, net.ErrClosed))
+	return true
 }
 
 // end ends every operation that depends on the peer, after which the engine closes the link.

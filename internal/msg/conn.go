@@ -128,11 +128,7 @@ func (c *Conn[P]) welcomed() bool { return c.credited || !c.dialled }
 func (c *Conn[P]) Service() progress.Status {
 	c.servicing = true
 	status, err := c.takeFrames()
-	if err == nil && c.cut {
-		err = net.ErrClosed
-	}
-	if err != nil {
-		c.end(err)
+	if (err != nil || c.cut) && c.ends(err) {
 		return progress.Ended
 	}
 	if c.backlog || c.account.low() {

@@ -21,7 +21,7 @@ import (
 
 // Config is what an endpoint needs to know. Every field but MaxMessage must be set.
 type Config[P any] struct {
-	Budget, PeerBudget  int // at least MinBudget
+	Budget, PeerBudget  int // at least MinBudget and MinPeerBudget
 	MaxMessage          int
 	MaxPendingSends     int // per peer
 	PeerTimeout, Linger time.Duration

@@ -29,7 +29,6 @@ func (c *Conn[P]) onOffer(tag, length uint64) error {
 	if length <= wire.EagerSize || length > uint64(limit) || wire.Overhead > c.account.granted {
 		return errUnwelcome(length)
 	}
-	c.account.need = 0
 	a := c.newArrival(tag, int(length))
 	a.id, a.byID.Value = c.announces, a
 	c.announces++
@@ -49,7 +48,7 @@ func (c *Conn[P]) offer(id uint64) (*arrival[P], error) {
 func (a *arrival[P]) tell(kind wire.Kind) {
 	if c := a.conn; c.writable() {
 		a.told = c.control.supersede(a.told, wire.Header{Kind: kind, A: a.id})
-		c.post()
+		c.postControl()
 	}
 }
 

@@ -123,7 +123,7 @@ func (s *send[P]) Abort(err error) {
 		c.control.push(wire.Header{Kind: wire.Withdraw, A: s.id})
 	}
 	s.finish(err)
-	c.post() // what waited behind it may cost less
+	c.postControl()
 }
 
 func (s *send[P]) finish(err error) {

@@ -46,13 +46,30 @@ func (c *Conn[P]) post() {
 	}
 }
 
+// postControl is post that writes only control frames now. It completes nothing, so that a caller that is
+// aborting several sends never sees a later one leave in the place of an earlier.
+func (c *Conn[P]) postControl() {
+	if c.servicing || !c.writable() || !c.writeControl() || !c.link.Flush() || c.backlog {
+		c.postLater()
+	}
+}
+
+// postLater leaves it all to the connection's turn.
+func (c *Conn[P]) postLater() {
+	c.backlog, c.clearBelow = true, 0
+	c.engine.Kick(&c.handle)
+}
+
 // transmit writes what is waiting, with at most so many bytes of large messages.
 func (c *Conn[P]) transmit(streamBytes int) (status progress.Status) {
 	if !c.writable() {
+		c.queueForBudget(false)
 		return 0
 	}
 	c.used()
-	room := c.writeControl() && c.writeCredit() && c.writeMessages()
+	room := c.writeControl() && c.writeCredit()
+	c.queueForBudget(room && c.admitted)
+	room = room && c.writeMessages()
 	ahead := !room || !c.queue.Empty() || c.closing
 	if c.clearBelow = 0; !ahead {
 		c.clearBelow = min(c.maxMessage, wire.EagerSize) + 1
@@ -118,7 +135,7 @@ func (c *Conn[P]) writeMessages() bool {
 		}
 		c.credit -= cost
 	}
-	return true
+	return c.writeHunger(0)
 }
 
 func (c *Conn[P]) writeMessage(s *send[P]) bool {
@@ -145,7 +162,7 @@ func (c *Conn[P]) writeOffer(s *send[P]) bool {
 	return true
 }
 
-// writeHunger tells the peer that a message waits for credit.
+// writeHunger tells the peer what the message that waits for credit costs, or 0 if none does any more.
 func (c *Conn[P]) writeHunger(cost int) bool {
 	if c.toldHunger == cost || !c.credited {
 		return true
@@ -154,7 +171,9 @@ func (c *Conn[P]) writeHunger(cost int) bool {
 		return false
 	}
 	c.toldHunger = cost
-	c.stats.BudgetStalls++
+	if cost != 0 {
+		c.stats.BudgetStalls++
+	}
 	return true
 }
 

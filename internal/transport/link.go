@@ -47,8 +47,8 @@ type Receiver interface {
 	// Poll returns the oldest frame, or one of Kind 0 if none has come. The header is a private copy. The
 	// payload is valid until Release, and a hostile peer may change it meanwhile.
 	//
-	// After the last frame the error is io.EOF if the other end called CloseWrite, and otherwise wraps
-	// ErrPeerLost or ErrProtocol.
+	// After the last frame the error is io.EOF, once, if the other end has called CloseWrite. When that end is
+	// gone or has broken the link, it wraps ErrPeerLost or ErrProtocol.
 	Poll() (h wire.Header, payload []byte, err error)
 	// Release removes the frame that Poll has just returned, and gives its room back to the other end.
 	Release()

@@ -18,7 +18,7 @@ const (
 	Done          // large message A was received or discarded
 	Withdraw      // large message A will never be sent
 	Credit        // the other end may send messages that cost A more; the first Credit admits it
-	Starved       // a message that costs A waits for credit
+	Starved       // a message that costs A waits for credit; with 0, none does any more
 	Ping          // answer with a Credit, if only of 0
 	Refuse        // instead of the first Credit: the other end is turned away, for the reason in the payload
 )

@@ -36,18 +36,22 @@ func (l *Link) Poll() (wire.Header, []byte, error) {
 	}
 	sys.RaceAcquire(r.raceChannel)
 	if s.position() != uint32(at.slot) || s.length() > wire.MaxPayload || s.kind()-1 >= endMark-1 {
-		return wire.Header{}, nil, s.noFrame(at.slot)
+		return wire.Header{}, nil, r.noFrame(s)
 	}
 	r.length = s.length()
 	return wire.Header{Kind: s.kind(), A: atomic.LoadUint64(&head.a), B: atomic.LoadUint64(&head.b)}, r.payload(at, s.length()), nil
 }
 
-// noFrame returns the error for a slot that is neither vacant nor the start of a frame.
-func (s stamp) noFrame(position uint64) error {
-	if s == newStamp(position, endMark, 0) {
+// endedRing stands in for a ring that has ended. It is never written.
+var endedRing [ringSlots]slot
+
+// noFrame returns the error for a stamp that is neither vacant nor the start of a frame.
+func (r *reader) noFrame(s stamp) error {
+	if s == newStamp(r.at.slot, endMark, 0) {
+		r.slots = &endedRing
 		return io.EOF
 	}
-	return errs.Protocolf("slot %d of the ring holds %#016x, which is no frame", position, uint64(s))
+	return errs.Protocolf("slot %d of the ring holds %#016x, which is no frame", r.at.slot, uint64(s))
 }
 
 // Release implements transport.Receiver.

@@ -8,6 +8,7 @@ import (
 	"github.com/weft/weft/internal/wire"
 )
 
+// prefetchSlots is a power of two.
 const prefetchSlots = 8
 
 // A writer is the private state of an outgoing lane.
@@ -16,6 +17,7 @@ type writer struct {
 	at        cursor        // of the next frame
 	limit     cursor        // as far as it may go; one more slot is always free, for the end mark
 	reserved  stamp         // of the frame between Reserve and Commit
+	unflushed bool          // without a new frame, a ring would only be answered by another
 	seen      uint64        // the latest wantData request
 	blockedAt atomic.Uint64 // freed, when Reserve last found no room; atomic for Ready
 
@@ -85,7 +87,7 @@ func (l *Link) Commit() uint64 {
 	for s := first + 1; s != behind.slot; s++ {
 		w.stale[s%ringSlots] = true
 	}
-	w.at = behind
+	w.at, w.unflushed = behind, true
 	if first^behind.slot >= prefetchSlots {
 		w.prefetch(behind.slot)
 	}
@@ -103,9 +105,11 @@ func (w *writer) prefetch(position uint64) {
 
 // Flush implements transport.Sender. Committed frames are already where they outlive this process.
 func (l *Link) Flush() bool {
-	if l.unserved(&l.out.wantData, &l.out.seen) {
+	w := &l.out
+	if w.unflushed && l.unserved(&w.wantData, &w.seen) {
 		l.ring()
 	}
+	w.unflushed = false
 	return l.delivers()
 }
 
@@ -117,6 +121,7 @@ func (l *Link) Stream(dst, src []byte) int { return l.out.stores.copy(dst, src) 
 
 // Taken implements transport.Sender.
 func (l *Link) Taken() uint64 {
+	sys.Fence(&l.scratch) // of two ends that each release and then ask, one must get the new answer
 	at := l.out.at
 	return at.slot - min(at.lead(l.out.taken.Load()).slot, at.slot)
 }

@@ -1,0 +1,73 @@
+version: "2"
+
+linters:
+  default: standard
+  enable:
+    - copyloopvar
+    - depguard
+    - errorlint
+    - gocritic
+    - gocyclo
+    - intrange
+    - misspell
+    - nilerr
+    - nolintlint
+    - revive
+    - unconvert
+    - unparam
+    - usestdlibvars
+    - wastedassign
+  settings:
+    gocyclo:
+      min-complexity: 20
+    revive:
+      enable-default-rules: true
+      rules:
+        - name: dot-imports
+          arguments:
+            - allowed-packages: [github.com/weft/weft/internal/testenv]
+    staticcheck:
+      dot-import-whitelist: [github.com/weft/weft/internal/testenv]
+    # Imports run downward only. Each rule lists all that a layer may import.
+    depguard:
+      rules:
+        library:
+          list-mode: strict
+          files: ["$all", "!$test", "!**/cmd/**", "!**/bench/**", "!**/internal/perf/**", "!**/internal/testenv/**"]
+          allow: [$gostd, golang.org/x/, github.com/weft/weft/internal/]
+          deny:
+            - { pkg: github.com/weft/weft/internal/perf, desc: it is above the library }
+            - { pkg: github.com/weft/weft/internal/testenv, desc: it is for tests }
+        foundation:
+          list-mode: strict
+          files: ["**/internal/{errs,list,sys,wire}/*.go", "!$test"]
+          allow: [$gostd, golang.org/x/, github.com/weft/weft/internal/errs]
+        links:
+          list-mode: strict
+          files: ["**/internal/{transport,wait,connect}/**", "!$test"]
+          allow:
+            - $gostd
+            - golang.org/x/
+            - github.com/weft/weft/internal/errs
+            - github.com/weft/weft/internal/sys
+            - github.com/weft/weft/internal/transport
+            - github.com/weft/weft/internal/wire
+        protocols:
+          files: ["**/internal/{progress,notify,msg}/**", "!$test"]
+          deny:
+            - { pkg: github.com/weft/weft/internal/transport/, desc: they are written once for every Link }
+            - { pkg: github.com/weft/weft/internal/connect, desc: package weft joins the two }
+        unsafe:
+          files: ["$all", "!$test", "!**/internal/sys/**"]
+          deny:
+            - { pkg: unsafe, desc: it stays in internal/sys }
+
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/weft/weft]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

@@ -1,0 +1,191 @@
+package conformance
+
+import (
+	"bytes"
+	"context"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/weft/weft"
+	. "github.com/weft/weft/internal/testenv"
+)
+
+func TestMain(m *testing.M) { Main(m, roles) }
+
+// transports gives, for each way to connect, an address on which nobody listens yet.
+var transports = []struct {
+	name    string
+	address func(*testing.T) string
+}{
+	{"shm name", func(*testing.T) string { return "shm://" }},
+	{"shm file", func(t *testing.T) string {
+		dir := Must(os.MkdirTemp("", "weft")) // t.TempDir can be too long for a socket
+		t.Cleanup(func() { NoError(t, os.RemoveAll(dir)) })
+		return "shm://" + filepath.Join(dir, "s")
+	}},
+}
+
+// A world is one test on one transport.
+type world struct {
+	*testing.T
+	ctx     context.Context
+	address func() string
+}
+
+func onEveryTransport(t *testing.T, test func(*world)) {
+	for _, transport := range transports {
+		t.Run(transport.name, func(t *testing.T) {
+			test(&world{t, Context(t), func() string { return transport.address(t) }})
+		})
+	}
+}
+
+// An end is a domain with one endpoint, and usually one peer.
+type end struct {
+	*weft.Endpoint
+	w      *world
+	domain *weft.Domain
+	addr   string
+	peer   *weft.Peer
+}
+
+func (w *world) open(cfg *weft.Config, endpoint *weft.EndpointConfig) *end {
+	d := Must(weft.Open(cfg))
+	w.Cleanup(func() { _ = d.Close() }) // many tests leave something to drop
+	return &end{Endpoint: Must(d.NewEndpoint(endpoint)), w: w, domain: d}
+}
+
+func (w *world) server(cfg *weft.Config, endpoint *weft.EndpointConfig) *end {
+	addr := w.address()
+	s := w.open(cfg, endpoint)
+	s.addr = Must(s.Listen(addr)).Addr().String()
+	return s
+}
+
+// join connects a new client, and makes it the server's peer.
+func (s *end) join(cfg *weft.Config) *end {
+	c := s.w.open(cfg, nil)
+	c.peer = Must(c.Dial(s.w.ctx, s.addr))
+	s.meetNewest()
+	return c
+}
+
+func (s *end) meetNewest() {
+	peers := s.Peers()
+	s.peer = peers[len(peers)-1]
+}
+
+// pair returns a client and a server with these settings.
+func (w *world) pair(endpoint *weft.EndpointConfig) (client, server *end) {
+	server = w.server(nil, endpoint)
+	return server.join(nil), server
+}
+
+// spawn starts a process that dials s, and makes it the peer of s.
+func (s *end) spawn(role string, args ...string) *Process {
+	p := Start(s.w, role, append([]string{s.addr}, args...)...)
+	p.Expect("connected")
+	s.meetNewest()
+	p.Tell("go")
+	return p
+}
+
+// Throughout the suite, the bytes of a message follow from its tag and its length.
+
+func (e *end) send(tag uint64, n int) {
+	e.w.Helper()
+	NoError(e.w, e.peer.Send(e.w.ctx, tag, Pattern(tag, n)))
+}
+
+// post posts a send, and returns the counter that it completes to.
+func (e *end) post(tag uint64, n int) weft.Notify {
+	e.w.Helper()
+	done := weft.Notify{Counter: e.domain.NewCounter()}
+	NoError(e.w, e.peer.PostSend(tag, Pattern(tag, n), done))
+	return done
+}
+
+// expect receives with m, and checks that this message is what came.
+func (e *end) expect(m weft.Match, tag uint64, n int) weft.Message {
+	e.w.Helper()
+	buf := make([]byte, n+1)
+	got, err := e.Recv(e.w.ctx, m, buf)
+	NoError(e.w, err)
+	e.w.check(got, buf, tag, n)
+	return got
+}
+
+func (w *world) check(got weft.Message, buf []byte, tag uint64, n int) {
+	w.Helper()
+	if got.Tag != tag || got.Len != n {
+		w.Fatalf("got tag %d with %d bytes, want tag %d with %d", got.Tag, got.Len, tag, n)
+	}
+	if !bytes.Equal(buf[:n], Pattern(tag, n)) {
+		w.Fatalf("the %d bytes with tag %d are not those sent", n, tag)
+	}
+}
+
+// expectNothing checks that a receive with m blocks.
+func (e *end) expectNothing(m weft.Match) {
+	e.w.Helper()
+	_, err := e.Recv(Briefly(e.w), m, make([]byte, large))
+	ErrorIs(e.w, err, context.DeadlineExceeded)
+}
+
+// awaitUnmatched waits until exactly n messages wait.
+func (e *end) awaitUnmatched(n int) {
+	e.w.Helper()
+	Eventually(e.w, "the messages have come", func() bool { return e.Stats().Unmatched == n })
+}
+
+// receives is posted receives, each with its index as ID.
+type receives struct {
+	e    *end
+	cq   *weft.CQ
+	bufs [][]byte
+}
+
+func (e *end) receives() *receives { return &receives{e: e, cq: Must(e.domain.NewCQ(64))} }
+
+func (r *receives) post(m weft.Match, size int) weft.Notify {
+	r.e.w.Helper()
+	n := weft.Notify{CQ: r.cq, ID: uint64(len(r.bufs))}
+	r.bufs = append(r.bufs, make([]byte, size))
+	NoError(r.e.w, r.e.PostRecv(m, r.bufs[n.ID], n))
+	return n
+}
+
+// next checks that the next completion is that of n, with this error.
+func (r *receives) next(n weft.Notify, want error) weft.Completion {
+	r.e.w.Helper()
+	var out [1]weft.Completion
+	_, err := r.cq.Wait(r.e.w.ctx, out[:])
+	NoError(r.e.w, err)
+	Equal(r.e.w, "the completion's ID", out[0].ID, n.ID)
+	ErrorIs(r.e.w, out[0].Err, want)
+	return out[0]
+}
+
+// expect checks that the next completion is that of n, with this message.
+func (r *receives) expect(n weft.Notify, tag uint64, length int) {
+	r.e.w.Helper()
+	r.e.w.check(r.next(n, nil).Message, r.bufs[n.ID], tag, length)
+}
+
+func (r *receives) expectNothing() {
+	r.e.w.Helper()
+	_, err := r.cq.Wait(Briefly(r.e.w), make([]weft.Completion, 1))
+	ErrorIs(r.e.w, err, context.DeadlineExceeded)
+}
+
+func tag(t uint64) weft.Match { return weft.Match{Tag: t} }
+
+const (
+	small = 24
+	large = 3<<20 + 5 // more than a link holds at once
+)
+
+// sizes has both sides of every length at which the way of a message changes.
+var sizes = []int{0, 1, 7, 8, 9, 40, 41, 104, 105, 512, 513, 4096, weft.EagerSize, weft.EagerSize + 1,
+	64 << 10, 512<<10 - 1, 512 << 10, 1 << 20, large}

@@ -1,0 +1,122 @@
+package conformance
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"testing"
+
+	"github.com/weft/weft"
+	. "github.com/weft/weft/internal/testenv"
+)
+
+func TestACQCannotOverflow(t *testing.T) {
+	onEveryTransport(t, func(w *world) {
+		c, s := w.pair(nil)
+		cq := Must(c.domain.NewCQ(3))
+		out := make([]weft.Completion, 8)
+		for round := range 10 {
+			NoError(w, c.PostRecv(tag(9), nil, weft.Notify{CQ: cq, ID: 9}))
+			NoError(w, c.peer.PostSend(1, Pattern(1, round), weft.Notify{CQ: cq, ID: 1}))
+			NoError(w, c.peer.PostSend(2, nil, weft.Notify{CQ: cq, ID: 2}))
+			ErrorIs(w, c.peer.PostSend(3, nil, weft.Notify{CQ: cq}), weft.ErrFull)
+			ErrorIs(w, c.PostRecv(weft.Any(), nil, weft.Notify{CQ: cq}), weft.ErrFull)
+			s.expect(weft.Any(), 1, round)
+			s.expect(weft.Any(), 2, 0)
+			s.send(9, 0)
+
+			got := 0
+			Eventually(w, "all have completed", func() bool {
+				got += cq.Poll(out[got:])
+				return got == 3
+			})
+			Equal(w, "a send's completion", out[0], weft.Completion{ID: 1, Message: weft.Message{From: c.peer, Tag: 1, Len: round}})
+			Equal(w, "the other IDs", [2]uint64{out[1].ID, out[2].ID}, [2]uint64{2, 9})
+		}
+		s.expectNothing(weft.Any()) // what was refused was not sent
+		Equal(w, "completions of refused posts", cq.Poll(out), 0)
+	})
+}
+
+func TestEachCompletionWakesOneOfManyWaiters(t *testing.T) {
+	onEveryTransport(t, func(w *world) {
+		c, s := w.pair(nil)
+		const waiters = 16
+		cq := Must(s.domain.NewCQ(waiters))
+		ids := make(chan uint64, waiters)
+		for i := range uint64(waiters) {
+			NoError(w, s.PostRecv(tag(i), nil, weft.Notify{CQ: cq, ID: i}))
+			go func() {
+				var out [1]weft.Completion
+				Must(cq.Wait(forever, out[:]))
+				ids <- out[0].ID
+			}()
+		}
+		seen := map[uint64]bool{}
+		for i := range uint64(waiters) {
+			c.send(i, 0)
+		}
+		for range waiters {
+			seen[Await(w, ids)] = true
+		}
+		Equal(w, "different completions", len(seen), waiters)
+	})
+}
+
+func TestACounterKeepsFailuresApart(t *testing.T) {
+	onEveryTransport(t, func(w *world) {
+		c, s := w.pair(nil)
+		counter := s.domain.NewCounter()
+		for i := range uint64(4) {
+			NoError(w, s.PostRecv(tag(i), make([]byte, 1), weft.Notify{Counter: counter, ID: i}))
+		}
+		waiting := Go(func() error { return counter.Wait(w.ctx, 4) })
+		c.send(0, 1)
+		NoError(w, counter.Wait(w.ctx, 1))
+		c.send(1, 2)
+		ErrorIs(w, Await(w, waiting), io.ErrShortBuffer)
+		Equal(w, "cancelled", s.Cancel(weft.Notify{Counter: counter, ID: 2}), 1)
+		ErrorIs(w, counter.Wait(w.ctx, 2), io.ErrShortBuffer) // the first failure sticks
+		NoError(w, counter.Wait(w.ctx, 1))
+
+		ErrorIs(w, counter.Drain(Briefly(w)), context.DeadlineExceeded)
+		c.send(3, 1)
+		NoError(w, counter.Drain(w.ctx))
+		succeeded, failed := counter.Count()
+		Equal(w, "the counts", [2]uint64{succeeded, failed}, [2]uint64{2, 2})
+		ErrorIs(w, counter.Err(), io.ErrShortBuffer)
+	})
+}
+
+func TestClosingACQOrCounterEndsItsOperations(t *testing.T) {
+	onEveryTransport(t, func(w *world) {
+		c, s := w.pair(nil)
+		r := s.receives()
+		n := r.post(weft.Any(), small)
+		NoError(w, errors.Join(r.cq.Close(), r.cq.Close()))
+		r.next(n, net.ErrClosed)
+		_, err := r.cq.Wait(w.ctx, make([]weft.Completion, 1))
+		ErrorIs(w, err, net.ErrClosed)
+		ErrorIs(w, s.PostRecv(weft.Any(), nil, n), net.ErrClosed)
+
+		sent := c.post(1, large)
+		NoError(w, errors.Join(sent.Counter.Close(), sent.Counter.Close()))
+		ErrorIs(w, sent.Counter.Wait(w.ctx, 1), net.ErrClosed)
+		ErrorIs(w, c.peer.PostSend(1, nil, sent), net.ErrClosed)
+		c.send(2, small)
+		s.expect(tag(2), 2, small)
+		s.awaitUnmatched(0)
+	})
+}
+
+func TestABadNotifyIsRefused(t *testing.T) {
+	onEveryTransport(t, func(w *world) {
+		c, s := w.pair(nil)
+		ErrorSays(w, c.peer.PostSend(1, nil, weft.Notify{ID: 1}), "needs a CQ or a Counter")
+		ErrorSays(w, c.PostRecv(weft.Any(), nil, weft.Notify{}), "needs a CQ or a Counter")
+		ErrorSays(w, c.peer.PostSend(1, nil, weft.Notify{Counter: s.domain.NewCounter()}), "another Domain")
+		ErrorSays(w, c.PostRecv(weft.Any(), nil, weft.Notify{CQ: Must(s.domain.NewCQ(1))}), "another Domain")
+		s.expectNothing(weft.Any())
+	})
+}

@@ -1,0 +1,260 @@
+package shm
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"reflect"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/weft/weft/internal/errs"
+	. "github.com/weft/weft/internal/testenv"
+	"github.com/weft/weft/internal/wire"
+)
+
+func TestMain(m *testing.M) {
+	Seed()
+	m.Run()
+}
+
+// A bell stands in for the kernel, and counts how often its end rang.
+type bell struct{ rings, frees int }
+
+func (b *bell) descriptor() int { return -1 }
+func (b *bell) answer()         {}
+func (b *bell) close() error    { return nil }
+
+func (b *bell) ring() bool {
+	b.rings++
+	return true
+}
+
+func (b *bell) freePages(mem []byte) {
+	b.frees++
+	clear(mem)
+}
+
+// pair returns the two ends of a link, with a lane from the first to the second that has come as far as start.
+func pair(start cursor) (a, b *Link, file []byte) {
+	file = make([]byte, FileSize)
+	a, b = newLink(file, 0, true, &bell{}), newLink(file, 0, false, &bell{})
+	a.out.at, a.out.emptiedAt, a.out.trimmedAt, b.in.at = start, start.bulk, start.bulk, start
+	a.out.freed.Store(start.pack())
+	a.out.taken.Store(start.pack())
+	return a, b, file
+}
+
+func rings(l *Link) int { return l.host.(*bell).rings }
+
+func TestLayout(t *testing.T) {
+	Equal(t, "a slot", reflect.TypeFor[slot]().Size(), slotSize)
+	Equal(t, "the signals", reflect.TypeFor[signals]().Size(), signalBytes)
+	Equal(t, "the pages of both rings", (2*laneBytes+4095)/4096, 17)
+	Equal(t, "a bulk area is whole pages", bulkBytes%largestPage, 0)
+	Equal(t, "the file; another size is another Layout", FileSize, 2359296)
+}
+
+// disguise returns a payload whose every word would pass for the stamp of the slot that it lies in, a lap later.
+func disguise(at uint64, n int) []byte {
+	b := Pattern(at, n)
+	for offset := slotSize - headerSize; offset+8 <= min(n, maxInline); offset += slotSize {
+		binary.NativeEndian.PutUint64(b[offset:], uint64(newStamp(at+uint64(offset+headerSize)/slotSize+ringSlots, wire.Eager, 0)))
+	}
+	return b
+}
+
+func TestFramesArriveWholeAndInOrder(t *testing.T) {
+	lengths := rapid.SampledFrom([]int{0, 8, 39, 40, 41, 104, 105, 300, maxInline, maxInline + 1, 5000, wire.MaxPayload})
+	rapid.Check(t, func(t *rapid.T) {
+		a, b, _ := pair(cursor{1<<32 - 700, 1<<32 - 1<<19}) // both shared halves are about to wrap
+		var sent [][]byte
+		var written, read uint64
+		t.Repeat(map[string]func(*rapid.T){
+			"write": func(t *rapid.T) {
+				n, express := lengths.Draw(t, "length"), rapid.Bool().Draw(t, "express")
+				for range rapid.SampledFrom([]int{1, 7, 60, 600}).Draw(t, "count") {
+					payload := disguise(a.out.at.slot, n)
+					if !write(a, written, payload, express) {
+						if len(sent) == 0 {
+							t.Fatal("an empty lane has no room")
+						}
+						break
+					}
+					sent, written = append(sent, payload), written+1
+				}
+			},
+			"read": func(t *rapid.T) {
+				express := rapid.Bool().Draw(t, "express")
+				for range min(len(sent), rapid.SampledFrom([]int{1, 7, 600}).Draw(t, "count")) {
+					if number, got := take(b, express); number != read || !bytes.Equal(got, sent[0]) {
+						t.Fatalf("frame %d came as frame %d with %d bytes", read, number, len(got))
+					}
+					sent, read = sent[1:], read+1
+				}
+			},
+			"trim": func(*rapid.T) { a.Trim() },
+			"": func(t *rapid.T) {
+				if empty := len(sent) == 0; b.Ready(false) == empty || a.Taken() == a.out.at.slot != empty {
+					t.Fatalf("with %d frames in the lane, Ready or Taken is wrong", len(sent))
+				}
+			},
+		})
+		a.CloseWrite() // however full the lane is
+		for range sent {
+			take(b, false)
+		}
+		if _, _, err := b.Poll(); !errors.Is(err, io.EOF) {
+			t.Fatalf("after the last frame: %v", err)
+		}
+	})
+}
+
+func write(l *Link, a uint64, payload []byte, express bool) bool {
+	if express {
+		position, _ := l.Write(wire.Eager, a, payload)
+		return position != 0
+	}
+	place, ok := l.Reserve(wire.Header{Kind: wire.Eager, A: a}, len(payload))
+	if ok {
+		l.Stream(place, payload)
+		l.Commit()
+		l.Flush()
+	}
+	return ok
+}
+
+var scratch [wire.MaxPayload]byte
+
+func take(l *Link, express bool) (a uint64, payload []byte) {
+	if express {
+		a, n := l.Read(wire.Eager, 0, math.MaxUint64, scratch[:])
+		return a, scratch[:n]
+	}
+	h, payload, _ := l.Poll()
+	defer l.Release()
+	return h.A, bytes.Clone(payload)
+}
+
+func TestReadLeavesWhatDoesNotFit(t *testing.T) {
+	a, b, _ := pair(cursor{})
+	write(a, 0x15, make([]byte, 8), true)
+	for _, c := range []struct {
+		kind      wire.Kind
+		a, ignore uint64
+		room, n   int
+	}{{wire.Data, 0x15, 0, 8, -1}, {wire.Eager, 0x25, 0x0f, 8, -1}, {wire.Eager, 0x15, 0, 7, -1}, {wire.Eager, 0x1f, 0x0f, 8, 8}} {
+		_, n := b.Read(c.kind, c.a, c.ignore, scratch[:c.room])
+		Equal(t, fmt.Sprintf("%+v", c), n, c.n)
+	}
+}
+
+func TestAnArmedEndIsRungOnce(t *testing.T) {
+	for _, express := range []bool{true, false} {
+		a, b, _ := pair(cursor{})
+		write(a, 0, nil, express)
+		Equal(t, "rings for an end that polls", rings(a), 0)
+		Equal(t, "Arm with a frame waiting", b.Arm(false), false)
+		take(b, express)
+		for want := 1; want <= 3; want++ {
+			Equal(t, "Arm", b.Arm(false), true)
+			write(a, 0, nil, express)
+			write(a, 0, nil, express)
+			Equal(t, "rings", rings(a), want)
+			take(b, express)
+			take(b, express)
+		}
+
+		b.Disarm()
+		write(a, 0, nil, express)
+		a.Arm(false)
+		a.Arm(false)
+		Equal(t, "rings after going to sleep on a frame that lies unread", rings(a), 4)
+	}
+}
+
+func TestABlockedWriterIsRungForRoom(t *testing.T) {
+	for _, n := range []int{0, 100, maxInline, wire.MaxPayload} {
+		a, b, _ := pair(cursor{})
+		for round := range 5 {
+			for write(a, 0, scratch[:n], true) {
+			}
+			Equal(t, "Arm", a.Arm(true), true)
+			for rings(b) == round {
+				Equal(t, "ready before the ring", a.Ready(true), false)
+				take(b, true)
+			}
+			Equal(t, "ready after it", a.Ready(true), true)
+		}
+	}
+}
+
+func TestTrimFreesOnlyAnEmptyIdleBulkArea(t *testing.T) {
+	a, b, _ := pair(cursor{})
+	Equal(t, "done, unused", a.Trim(), true)
+	for range bulkSize / wire.MaxPayload {
+		write(a, 0, scratch[:], false)
+		take(b, false)
+	}
+	Equal(t, "done, busy", a.Trim(), false)
+	write(a, 0, scratch[:], false)
+	Equal(t, "done, with a frame in it", a.Trim(), false)
+	take(b, false)
+	Equal(t, "done, idle", a.Trim() && a.Trim(), true)
+	Equal(t, "times freed", a.host.(*bell).frees, 1)
+}
+
+func TestStoreChooserFollowsTheFasterWay(t *testing.T) {
+	var s storeChooser
+	for _, c := range []struct{ plain, uncached float64 }{{1, 2}, {4, 2}, {1, 2}, {5, 5}, {8, 2}} {
+		wrong := 0
+		for round := range 1000 {
+			if round > 2*maxPatience && s.uncached != (c.uncached < c.plain) {
+				wrong++
+			}
+			s.endRound(map[bool]float64{false: c.plain, true: c.uncached}[s.uncached])
+		}
+		if wrong > 20 {
+			t.Errorf("with costs %+v, %d rounds went the slower way", c, wrong)
+		}
+	}
+}
+
+// FuzzRing lets the other end write anything to the signals and the first slots of both lanes.
+func FuzzRing(f *testing.F) {
+	a, _, file := pair(cursor{})
+	for _, n := range []int{0, 100, 600} {
+		write(a, 1, scratch[:n], true)
+	}
+	a.CloseWrite()
+	f.Add(bytes.Clone(file[:signalBytes+8*slotSize]))
+	f.Add(Pattern(1, 2048))
+	f.Fuzz(func(t *testing.T, garbage []byte) {
+		clear(file[:bulkStart])
+		l := newLink(file, 0, false, &bell{})
+		copy(file[:laneBytes], garbage)
+		copy(file[laneBytes:][:signalBytes], garbage)
+		for i := 0; i < 2*ringSlots && write(l, 0, scratch[:i%3*300], i%2 == 0); i++ {
+		}
+		l.Trim()
+		Equal(t, "Taken is within what was written", l.Taken() <= l.out.at.slot, true)
+		for range ringSlots {
+			if _, n := l.Read(wire.Eager, 1, 0, scratch[:]); n >= 0 {
+				continue
+			}
+			h, payload, err := l.Poll()
+			if h.Kind == 0 {
+				if err != nil && !errors.Is(err, io.EOF) {
+					ErrorIs(t, err, errs.ErrProtocol)
+				}
+				return
+			}
+			Equal(t, "the payload is within its limit", len(payload) <= wire.MaxPayload, true)
+			l.Release()
+		}
+	})
+}

@@ -1,0 +1,165 @@
+package weft_test
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"strconv"
+	"sync"
+	"syscall"
+	"testing"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/weft/weft"
+	"github.com/weft/weft/internal/sys"
+	. "github.com/weft/weft/internal/testenv"
+)
+
+// exhaust uses up a resource of this process but for some spare, and returns the function that gives it back.
+func exhaust(resource string, spare int) (relieve func()) {
+	if resource == "mappings" {
+		return exhaustMappings()
+	}
+	Must(0, syscall.Setrlimit(unix.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 64, Max: 64}))
+	var held []int
+	for fd, err := unix.Dup(0); err == nil; fd, err = unix.Dup(0) {
+		held = append(held, fd)
+	}
+	release := func(fds []int) {
+		for _, fd := range fds {
+			sys.CloseFD(fd)
+		}
+	}
+	release(held[:spare])
+	return func() { release(held[spare:]) }
+}
+
+// exhaustMappings cuts one reservation into as many mappings as the kernel allows.
+func exhaustMappings() (relieve func()) {
+	warmUpRuntime()
+	page := os.Getpagesize()
+	mem := Must(unix.Mmap(-1, 0, int(sys.MaxMappings()+2)*page, unix.PROT_NONE, unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_NORESERVE))
+	for at := 0; unix.Mprotect(mem[at:at+page], unix.PROT_READ) == nil; at += 2 * page {
+	}
+	// mmap allows a few more than mprotect does.
+	for {
+		if _, err := unix.MmapPtr(-1, 0, nil, uintptr(page), unix.PROT_READ, unix.MAP_SHARED|unix.MAP_ANON); err != nil {
+			return func() { Must(0, unix.Munmap(mem)) }
+		}
+	}
+}
+
+// warmUpRuntime gets it the threads and the memory that it could not map later, when that would be fatal.
+func warmUpRuntime() {
+	var threads, arrived sync.WaitGroup
+	arrived.Add(16)
+	for range 16 {
+		threads.Go(func() {
+			runtime.LockOSThread()
+			defer runtime.UnlockOSThread()
+			arrived.Done()
+			arrived.Wait()
+			Pattern(0, 1<<20)
+		})
+	}
+	threads.Wait()
+	runtime.GC()
+	debug.SetGCPercent(-1)
+}
+
+func serveAtLimit(args []string) {
+	e := Must(Must(weft.Open(nil)).NewEndpoint(nil))
+	addr := Must(e.Listen("shm://")).Addr().String()
+	go echo(e)
+	relieve := exhaust(args[0], Must(strconv.Atoi(args[1])))
+	Say(addr)
+	Hear()
+	relieve()
+	Say("relieved")
+	Hear()
+}
+
+func dialAtLimit(args []string) {
+	e := Must(Must(weft.Open(nil)).NewEndpoint(nil))
+	Must(0, exchange(forever, e, args[2]))
+	relieve := exhaust(args[0], Must(strconv.Atoi(args[1])))
+	_, err := e.Dial(forever, args[2])
+	relieve()
+	Say(outcome(err))
+	Say(outcome(exchange(forever, e, args[2])))
+}
+
+// Each number of spare descriptors makes another step of the handshake fail.
+func TestRunningOutNamesTheLimit(t *testing.T) {
+	for _, c := range []struct{ resource, spare, limit string }{
+		{"descriptors", "0", "64 descriptors (RLIMIT_NOFILE"},
+		{"descriptors", "1", "64 descriptors (RLIMIT_NOFILE"},
+		{"descriptors", "2", "64 descriptors (RLIMIT_NOFILE"},
+		{"mappings", "0", "vm.max_map_count"},
+	} {
+		t.Run(c.resource+" "+c.spare, func(t *testing.T) {
+			if c.resource == "mappings" {
+				if sys.Race {
+					t.Skip("the race detector itself dies without mappings")
+				}
+				Need(t, sys.MaxMappings() <= 1<<21, "a vm.max_map_count that can be reached")
+			}
+			e := newEndpoint(t, nil)
+			server := Start(t, "serve at limit", c.resource, c.spare)
+			addr := server.Line()
+			for range 3 {
+				ErrorSays(t, exchange(Context(t), e, addr), "the listener failed", c.limit)
+			}
+			server.Tell("relieve")
+			server.Expect("relieved")
+			NoError(t, exchange(Context(t), e, addr))
+
+			client := Start(t, "dial at limit", c.resource, c.spare, echoServer(t, nil, "shm://"))
+			ErrorSays(t, errors.New(client.Line()), c.limit)
+			client.Expect("ok")
+		})
+	}
+}
+
+// sharedBytes returns the memory that this process's links take, whether or not it is mapped in.
+func sharedBytes(t *testing.T) (total int) {
+	seen := map[string]bool{}
+	for _, r := range rings() {
+		if seen[r.inode] {
+			continue
+		}
+		seen[r.inode] = true
+		resident := make([]byte, int(r.end-r.start)/os.Getpagesize())
+		_, _, errno := unix.Syscall(unix.SYS_MINCORE, r.start, r.end-r.start, uintptr(unsafe.Pointer(&resident[0])))
+		Equal(t, "mincore's error", errno, 0)
+		for _, page := range resident {
+			total += int(page&1) * os.Getpagesize()
+		}
+	}
+	return total
+}
+
+func TestIdlePeersGiveBackTheirMemory(t *testing.T) {
+	const peers = 20
+	addr, e := echoServer(t, nil, "shm://"), newEndpoint(t, nil)
+	for range peers {
+		Must(e.Dial(Context(t), addr))
+	}
+	buf := make([]byte, messageSize)
+	for range 2 { // the pages come back, and go again
+		for _, p := range e.Peers() {
+			for _, size := range append(slices.Repeat([]int{500}, 80), messageSize) {
+				NoError(t, p.Send(Context(t), 0, Pattern(2, size)))
+				Must(e.Recv(Context(t), weft.AnyFrom(p), buf))
+			}
+			Equal(t, "the echo is right", bytes.Equal(buf, Pattern(2, messageSize)), true)
+		}
+		Equal(t, "the bulk areas were used", sharedBytes(t) > 2<<20, true)
+		Eventually(t, "only the rings are left", func() bool { return sharedBytes(t) <= peers*max(72<<10, 2*os.Getpagesize()) })
+	}
+}

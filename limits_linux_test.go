@@ -44,7 +44,8 @@ func exhaustMappings() (relieve func()) {
 	warmUpRuntime()
 	page := os.Getpagesize()
 	mem := Must(unix.Mmap(-1, 0, int(sys.MaxMappings()+2)*page, unix.PROT_NONE, unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_NORESERVE))
-	for at := 0; unix.Mprotect(mem[at:at+page], unix.PROT_READ) == nil; at += 2 * page {
+	for at := 0; unix.Mprotect(mem[at:at+page], unix.PROT_READ) == nil; {
+		at += 2 * page
 	}
 	// mmap allows a few more than mprotect does.
 	for {

@@ -36,6 +36,7 @@ func play(ctx context.Context, text string) error {
 	case "hog":
 		perf.Announce(os.Stdout)("nothing")
 		for ctx = perf.WhileParentLives(ctx); ctx.Err() == nil; {
+			continue
 		}
 		return nil
 	case "client":

@@ -102,14 +102,12 @@ func TestTheEndpointsBudgetCountsDepartedPeers(t *testing.T) {
 		s := w.server(nil, &weft.EndpointConfig{Budget: budget, PeerBudget: budget})
 		resident := s.join(nil)
 		var departed int
-		var held *end
-		for held == nil {
+		for {
 			c := s.join(nil)
 			from := s.peer
 			n := c.post(1, weft.EagerSize)
 			Eventually(w, "the message has come or is held back", func() bool { return from.Stats().Unmatched+from.Stats().HeldBack > 0 })
 			if from.Stats().HeldBack > 0 {
-				held = c
 				break
 			}
 			NoError(w, errors.Join(n.Counter.Wait(w.ctx, 1), c.domain.Close()))
@@ -145,12 +143,12 @@ func TestIdlePeersCannotSitOnTheBudget(t *testing.T) {
 }
 
 // flood has a new peer send until the endpoint's budget holds it back, and returns how many messages that took.
-func (s *end) flood() (flooder *end, sent int) {
-	flooder = s.join(nil)
+func (e *end) flood() (flooder *end, sent int) {
+	flooder = e.join(nil)
 	n := weft.Notify{Counter: flooder.domain.NewCounter()}
-	sent = int(flooder.fill(s.peer, n))
-	Equal(s.w, "cancelled", flooder.Cancel(n), 1)
-	Eventually(s.w, "the flooder is no longer held back", func() bool { return s.peer.Stats().HeldBack == 0 })
+	sent = int(flooder.fill(e.peer, n))
+	Equal(e.w, "cancelled", flooder.Cancel(n), 1)
+	Eventually(e.w, "the flooder is no longer held back", func() bool { return e.peer.Stats().HeldBack == 0 })
 	return flooder, sent
 }
 

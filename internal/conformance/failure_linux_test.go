@@ -204,7 +204,7 @@ func TestAPeerThatBreaksTheProtocolLosesOnlyItsConnection(t *testing.T) {
 	}
 	afterOffer := func(then func(*raw)) func(*raw) {
 		return func(r *raw) {
-			r.offer(1)
+			r.offer()
 			then(r)
 		}
 	}

@@ -64,16 +64,16 @@ func (w *world) server(cfg *weft.Config, endpoint *weft.EndpointConfig) *end {
 }
 
 // join connects a new client, and makes it the server's peer.
-func (s *end) join(cfg *weft.Config) *end {
-	c := s.w.open(cfg, nil)
-	c.peer = Must(c.Dial(s.w.ctx, s.addr))
-	s.meetNewest()
+func (e *end) join(cfg *weft.Config) *end {
+	c := e.w.open(cfg, nil)
+	c.peer = Must(c.Dial(e.w.ctx, e.addr))
+	e.meetNewest()
 	return c
 }
 
-func (s *end) meetNewest() {
-	peers := s.Peers()
-	s.peer = peers[len(peers)-1]
+func (e *end) meetNewest() {
+	peers := e.Peers()
+	e.peer = peers[len(peers)-1]
 }
 
 // pair returns a client and a server with these settings.
@@ -82,11 +82,11 @@ func (w *world) pair(endpoint *weft.EndpointConfig) (client, server *end) {
 	return server.join(nil), server
 }
 
-// spawn starts a process that dials s, and makes it the peer of s.
-func (s *end) spawn(role string, args ...string) *Process {
-	p := Start(s.w, role, append([]string{s.addr}, args...)...)
+// spawn starts a process that dials e, and makes it the peer of e.
+func (e *end) spawn(role string, args ...string) *Process {
+	p := Start(e.w, role, append([]string{e.addr}, args...)...)
 	p.Expect("connected")
-	s.meetNewest()
+	e.meetNewest()
 	p.Tell("go")
 	return p
 }

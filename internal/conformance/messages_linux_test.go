@@ -87,7 +87,7 @@ func TestMessageBeyond4GiB(t *testing.T) {
 	}
 	var memory syscall.Sysinfo_t
 	NoError(t, syscall.Sysinfo(&memory))
-	Need(t, uint64(memory.Totalram)*uint64(memory.Unit) > 7<<30, "8 GiB of memory")
+	Need(t, memory.Totalram*uint64(memory.Unit) > 7<<30, "8 GiB of memory")
 	part := Pattern(1, 64<<20+1) // an odd length, so that an offset cut to 32 bits lands on other bytes
 	const parts = 65
 	buf := make([]byte, parts*len(part))

@@ -14,14 +14,14 @@ type raw struct {
 	link transport.Link
 }
 
-// raw connects a raw peer, and makes it the peer of s.
-func (s *end) raw() *raw {
-	conn := Must(connect.Dial(s.w.ctx, &connect.Config{}, s.addr, wire.Hello{}))
-	r := &raw{s.w, conn.Link}
-	s.w.Cleanup(r.die)
+// raw connects a raw peer, and makes it the peer of e.
+func (e *end) raw() *raw {
+	conn := Must(connect.Dial(e.w.ctx, &connect.Config{}, e.addr, wire.Hello{}))
+	r := &raw{e.w, conn.Link}
+	e.w.Cleanup(r.die)
 	r.await(wire.Credit)
 	r.write(wire.Credit, 1<<20, 0, nil)
-	s.meetNewest()
+	e.meetNewest()
 	return r
 }
 
@@ -53,17 +53,17 @@ func (r *raw) await(kind wire.Kind) {
 	})
 }
 
-// Each large message of a raw peer is two pieces.
+// A raw peer has one large message, with tag 1 and two pieces.
 const (
 	piece     = 32 << 10
 	twoPieces = 2 * piece
 )
 
-func (r *raw) offer(tag uint64) { r.write(wire.Offer, tag, twoPieces, nil) }
+func (r *raw) offer() { r.write(wire.Offer, 1, twoPieces, nil) }
 
-// piece sends piece 0 or 1 of a large message, and waits until the other end has taken it.
-func (r *raw) piece(id, tag uint64, index int) {
-	r.write(wire.Data, id, uint64(index*piece), Pattern(tag, twoPieces)[index*piece:][:piece])
+// piece sends piece 0 or 1 of that message, and waits until the other end has taken it.
+func (r *raw) piece(index int) {
+	r.write(wire.Data, 0, uint64(index*piece), Pattern(1, twoPieces)[index*piece:][:piece])
 	r.sync()
 }
 

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -172,4 +173,38 @@ func probeLocal() error {
 		return err
 	}
 	return mapping.Unmap()
+}
+
+// admit reports why a process with these credentials may not share memory with this one.
+func (cfg *Config) admit(uid int, gids []int) error {
+	allowedGroup := func(gid int) bool { return slices.Contains(cfg.AllowGIDs, gid) }
+	if uid == os.Geteuid() || slices.Contains(cfg.AllowUIDs, uid) || slices.ContainsFunc(gids, allowedGroup) {
+		return nil
+	}
+	return fmt.Errorf("%w: uid %d is not in the AllowUIDs or AllowGIDs of uid %d", errs.ErrDenied, uid, os.Geteuid())
+}
+
+// refusal returns the hello that tells a dialler of err. It gives nothing else away.
+func refusal(err error) wire.Hello {
+	h := wire.Hello{Verdict: wire.Failed, Reason: err.Error()}
+	if errors.Is(err, errs.ErrDenied) {
+		h.Verdict = wire.Denied
+	} else if errors.Is(err, errs.ErrProtocol) {
+		h.Verdict = wire.Malformed
+	}
+	return h
+}
+
+// refused returns the error for a listener's hello, if that is a refusal.
+func refused(h wire.Hello) error {
+	switch h.Verdict {
+	case wire.Accepted:
+		return nil
+	case wire.Denied:
+		return fmt.Errorf("%w by the listener: %q", errs.ErrDenied, h.Reason)
+	case wire.Malformed:
+		return fmt.Errorf("%w, says the listener: %q", errs.ErrProtocol, h.Reason)
+	default:
+		return fmt.Errorf("the listener failed: %q", h.Reason)
+	}
 }

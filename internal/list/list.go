@@ -42,10 +42,10 @@ func (q *List[T]) Push(l *Link[T]) {
 
 // Remove takes l, which is in q or in no list, out of q.
 func (q *List[T]) Remove(l *Link[T]) {
-	switch {
-	case l.next == nil:
+	switch l.next {
+	case nil:
 		return
-	case l.next == l:
+	case l:
 		q.head = nil
 	default:
 		l.prev.next, l.next.prev = l.next, l.prev
@@ -62,7 +62,10 @@ func (q *List[T]) Rotate() { q.head = q.head.next }
 // All yields the elements, oldest first. The list must not change meanwhile.
 func (q *List[T]) All() iter.Seq[*T] {
 	return func(yield func(*T) bool) {
-		for l := q.head; l != nil && yield(l.Value) && l.next != q.head; l = l.next {
+		for l := q.head; l != nil; l = l.next {
+			if !yield(l.Value) || l.next == q.head {
+				return
+			}
 		}
 	}
 }

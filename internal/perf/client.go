@@ -101,8 +101,8 @@ func (c *Client) Saturate(ctx context.Context, t Trial) error {
 	if err == nil {
 		err = r.begin(ctx, math.MaxInt)
 	}
-	for i := 0; err == nil; i++ {
-		err = r.roundTrip(ctx, i)
+	if err == nil {
+		err = r.via.pingPong(ctx, r.in, r.out, 0, math.MaxInt)
 	}
 	return err
 }
@@ -118,9 +118,7 @@ func (c *Client) Probe(ctx context.Context, t Trial, count int, pause time.Durat
 	trips := make([]time.Duration, count)
 	for i := 0; i < count && err == nil; i++ {
 		time.Sleep(pause)
-		start := time.Now()
-		err = r.roundTrip(ctx, i)
-		trips[i] = time.Since(start)
+		trips[i], err = r.timeTrip(ctx, i)
 	}
 	if err != nil {
 		return nil, err

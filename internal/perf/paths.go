@@ -26,14 +26,36 @@ func newWeftPath(d *weft.Domain, e *weft.Endpoint, p *weft.Peer) (*weftPath, err
 	return &weftPath{e, p, cq}, err
 }
 
-func (w *weftPath) send(ctx context.Context, buf []byte) error { return w.peer.Send(ctx, tagData, buf) }
-
-func (w *weftPath) receive(ctx context.Context, buf []byte) error {
-	m, err := w.endpoint.Recv(ctx, weft.Match{From: w.peer, Tag: tagData}, buf)
-	if err == nil && m.Len != len(buf) {
-		return io.ErrUnexpectedEOF
+func (w *weftPath) pingPong(ctx context.Context, in, out *payloads, from, end int) error {
+	for i := from; i < end; i++ {
+		if err := w.peer.Send(ctx, tagData, out.message(i)); err != nil {
+			return err
+		}
+		m, err := w.endpoint.Recv(ctx, weft.Match{From: w.peer, Tag: tagData}, in.buffer(i))
+		if err == nil {
+			err = in.verify(i, m.Len)
+		}
+		if err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
+}
+
+func (w *weftPath) echo(ctx context.Context, in, out *payloads, n int) error {
+	for i := range n {
+		m, err := w.endpoint.Recv(ctx, weft.Match{From: w.peer, Tag: tagData}, in.buffer(i))
+		if err == nil {
+			err = in.verify(i, m.Len)
+		}
+		if err == nil {
+			err = w.peer.Send(ctx, tagData, out.message(i))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (w *weftPath) sendAll(ctx context.Context, p *payloads, n int) error {
@@ -101,34 +123,47 @@ func hear[T any](ctx context.Context, w *weftPath) (v T, err error) {
 // A socketPath is the baseline: one write and one full read for each message.
 type socketPath struct{ net.Conn }
 
-func (s socketPath) send(_ context.Context, buf []byte) error {
-	_, err := s.Write(buf)
+func (s socketPath) send(p *payloads, i int) error {
+	_, err := s.Write(p.message(i))
 	return err
 }
 
-func (s socketPath) receive(_ context.Context, buf []byte) error {
-	_, err := io.ReadFull(s.Conn, buf)
-	return err
-}
-
-func (s socketPath) sendAll(ctx context.Context, p *payloads, n int) (err error) {
-	for i := 0; i < n && err == nil; i++ {
-		err = s.send(ctx, p.message(i))
-	}
-	return err
-}
-
-func (s socketPath) receiveAll(ctx context.Context, p *payloads, n int) (err error) {
-	for i := 0; i < n && err == nil; i++ {
-		err = receiveOne(ctx, s, p, i)
-	}
-	return err
-}
-
-func receiveOne(ctx context.Context, from path, p *payloads, i int) error {
-	buf := p.buffer(i)
-	if err := from.receive(ctx, buf); err != nil {
+func (s socketPath) receive(p *payloads, i int) error {
+	n, err := io.ReadFull(s.Conn, p.buffer(i))
+	if err != nil {
 		return err
 	}
-	return p.verify(i, len(buf))
+	return p.verify(i, n)
+}
+
+func (s socketPath) pingPong(_ context.Context, in, out *payloads, from, end int) (err error) {
+	for i := from; i < end && err == nil; i++ {
+		if err = s.send(out, i); err == nil {
+			err = s.receive(in, i)
+		}
+	}
+	return err
+}
+
+func (s socketPath) echo(_ context.Context, in, out *payloads, n int) (err error) {
+	for i := 0; i < n && err == nil; i++ {
+		if err = s.receive(in, i); err == nil {
+			err = s.send(out, i)
+		}
+	}
+	return err
+}
+
+func (s socketPath) sendAll(_ context.Context, p *payloads, n int) (err error) {
+	for i := 0; i < n && err == nil; i++ {
+		err = s.send(p, i)
+	}
+	return err
+}
+
+func (s socketPath) receiveAll(_ context.Context, p *payloads, n int) (err error) {
+	for i := 0; i < n && err == nil; i++ {
+		err = s.receive(p, i)
+	}
+	return err
 }

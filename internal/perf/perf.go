@@ -63,8 +63,9 @@ func newResult(messages int, size Size, elapsed time.Duration) Result {
 
 // A path is the way by which the messages of a trial travel.
 type path interface {
-	send(ctx context.Context, buf []byte) error
-	receive(ctx context.Context, buf []byte) error
+	// pingPong makes round trips from to the one before end; echo is their other side.
+	pingPong(ctx context.Context, in, out *payloads, from, end int) error
+	echo(ctx context.Context, in, out *payloads, n int) error
 	// sendAll and receiveAll move n messages as fast as they can.
 	sendAll(ctx context.Context, p *payloads, n int) error
 	receiveAll(ctx context.Context, p *payloads, n int) error

@@ -26,7 +26,7 @@ func (c *Client) newRun(t Trial) (*run, error) {
 	if err := t.check(); err != nil {
 		return nil, err
 	}
-	r := &run{client: c, via: c.weft, Trial: t, out: newPayloads(t)}
+	r := &run{client: c, via: c.weft, Trial: t, epoch: time.Now(), out: newPayloads(t)}
 	if t.Test == Latency {
 		r.in = newPayloads(t)
 	}
@@ -89,21 +89,17 @@ func (r *run) round(ctx context.Context, count int) (elapsed time.Duration, err 
 	return elapsed, err
 }
 
-func (r *run) roundTrip(ctx context.Context, i int) error {
-	if err := r.via.send(ctx, r.out.message(i)); err != nil {
-		return err
-	}
-	return receiveOne(ctx, r.via, r.in, i)
+// timeTrip returns the time of round trip i.
+func (r *run) timeTrip(ctx context.Context, i int) (time.Duration, error) {
+	start := time.Since(r.epoch)
+	err := r.via.pingPong(ctx, r.in, r.out, i, i+1)
+	return time.Since(r.epoch) - start, err
 }
 
 func (r *run) pingPong(ctx context.Context, count int) (err error) {
-	for i := 0; i < count && err == nil; {
-		start := time.Since(r.epoch)
-		err = r.roundTrip(ctx, i)
-		r.samples[i/sampleEvery] = time.Since(r.epoch) - start
-		end := min(count, i+sampleEvery)
-		for i++; i < end && err == nil; i++ {
-			err = r.roundTrip(ctx, i)
+	for i := 0; i < count && err == nil; i += sampleEvery {
+		if r.samples[i/sampleEvery], err = r.timeTrip(ctx, i); err == nil {
+			err = r.via.pingPong(ctx, r.in, r.out, i+1, min(count, i+sampleEvery))
 		}
 	}
 	return err

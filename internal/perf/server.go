@@ -126,7 +126,7 @@ func (s *session) answer(ctx context.Context, r request) error {
 		return err
 	}
 	if r.Test == Latency {
-		err = echo(ctx, via, s.in, s.out, r.Count)
+		err = via.echo(ctx, s.in, s.out, r.Count)
 	} else {
 		err = via.receiveAll(ctx, s.in, r.Count)
 	}
@@ -149,13 +149,4 @@ func (s *session) path(ctx context.Context, socket bool) (_ path, err error) {
 		closeWith(ctx, s.socket)
 	}
 	return socketPath{s.socket}, nil
-}
-
-func echo(ctx context.Context, via path, in, out *payloads, n int) (err error) {
-	for i := 0; i < n && err == nil; i++ {
-		if err = receiveOne(ctx, via, in, i); err == nil {
-			err = via.send(ctx, out.message(i))
-		}
-	}
-	return err
 }

@@ -89,9 +89,7 @@ func (e *Engine) giveWay(w *Waiter) {
 		e.cover()
 		e.GiveWay()
 	}
-	if !w.done {
-		e.breathe()
-	}
+	e.breathe()
 }
 
 // breathe does the chores when they are due, and now and then lets everything else on this processor run:

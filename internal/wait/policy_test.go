@@ -13,6 +13,7 @@ func TestAWaitInVainParksAndThenRests(t *testing.T) {
 	for range 20 {
 		var s Spell
 		for p.Next(&s) != Park {
+			runtime.Gosched()
 		}
 		s.End()
 		p.restUntil = 0

@@ -14,10 +14,10 @@ import (
 	"github.com/weft/weft/internal/list"
 )
 
-// A Source identifies a sender. Any is the wildcard.
+// A Source identifies a sender.
 type Source uint64
 
-// Any, in a Pattern, accepts every source.
+// Any is the source of a Pattern that accepts every source.
 const Any Source = 0
 
 // A Pattern says which messages a receive wants: those whose tag equals Tag outside the bits of Ignore.

@@ -204,7 +204,8 @@ func TestTrimFreesOnlyAnEmptyIdleBulkArea(t *testing.T) {
 	write(a, 0, scratch[:], false)
 	Equal(t, "done, with a frame in it", a.Trim(), false)
 	take(b, false)
-	Equal(t, "done, idle", a.Trim() && a.Trim(), true)
+	Equal(t, "done, idle", a.Trim(), true)
+	Equal(t, "done, still idle", a.Trim(), true)
 	Equal(t, "times freed", a.host.(*bell).frees, 1)
 }
 
@@ -238,7 +239,8 @@ func FuzzRing(f *testing.F) {
 		l := newLink(file, 0, false, &bell{})
 		copy(file[:laneBytes], garbage)
 		copy(file[laneBytes:][:signalBytes], garbage)
-		for i := 0; i < 2*ringSlots && write(l, 0, scratch[:i%3*300], i%2 == 0); i++ {
+		for i := range 2 * ringSlots {
+			write(l, 0, scratch[:i%3*300], i%2 == 0)
 		}
 		l.Trim()
 		Equal(t, "Taken is within what was written", l.Taken() <= l.out.at.slot, true)

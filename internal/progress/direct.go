@@ -9,7 +9,8 @@ import "runtime"
 const (
 	// directLooks is how often Watch looks at a link: for about a microsecond, since it keeps the lock.
 	directLooks = 40
-	// directEffort is what one direct receive counts as.
+	// lookEffort is what one of them counts as, and directEffort one direct receive.
+	lookEffort   = 8
 	directEffort = 16
 	// shyness is how many calls of Watch do nothing after one has kept another goroutine from the lock.
 	shyness = 16
@@ -60,7 +61,10 @@ func (e *Engine) Watch(h *Handle) {
 	if e.shy > 0 {
 		e.shy--
 	} else if e.watchful {
-		e.untilChores -= h.link.Watch(directLooks, e.Waiting()) * 8
+		looked := h.link.Watch(directLooks, e.Waiting())
+		if e.untilChores -= looked * lookEffort; looked < directLooks {
+			e.policy.Spun()
+		}
 		if e.Wanted() {
 			e.shy = shyness
 		}
@@ -69,9 +73,6 @@ func (e *Engine) Watch(h *Handle) {
 
 func (e *Engine) tend(h *Handle, mayBlock bool) {
 	if mayBlock {
-		if e.leased == h && e.watchful {
-			e.policy.Spun()
-		}
 		e.breathe()
 	} else {
 		e.chores()

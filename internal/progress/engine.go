@@ -49,9 +49,8 @@ type Handle struct {
 // Effort is counted in looks at one link, a few nanoseconds each. It stands in for a clock, which costs more.
 const (
 	serviceEffort = 16
-	choreEffort   = 8192 // between two polls of the doorbells
-	companyAge    = 8192
-	coolingAge    = 16 // rounds of chores after which an unused link is no longer hot
+	choreEffort   = 16 << 10 // between two polls of the doorbells: about 100 µs, and much less in company
+	coolingAge    = 16       // rounds of chores after which an unused link is no longer hot
 )
 
 // An Engine drives the links of one domain. Except for Close, its methods need the lock.
@@ -70,9 +69,9 @@ type Engine struct {
 	spares   list.Spares[Waiter]
 	roused   bool // a sleeper was woken, and waits for a P
 
-	untilChores  int    // the effort left
-	age          uint64 // in rounds of chores
-	companyUntil uint64 // the age up to which other peers are likely to ring
+	untilChores int    // the effort left
+	age         uint64 // in rounds of chores
+	company     wait.Company
 
 	leased   *Handle
 	watchful bool // the holder of the lease may spin
@@ -186,7 +185,7 @@ func (e *Engine) notice(fd int, hangup bool) {
 	h := e.handles[fd]
 	h.link.Notice(hangup)
 	if !h.hot && len(e.hot) > 0 && !hangup {
-		e.companyUntil = e.age + companyAge
+		e.company.Sign()
 	}
 	h.due, e.exposed = true, true
 	e.Touch(h)
@@ -239,16 +238,12 @@ func (e *Engine) remove(h *Handle) {
 func (e *Engine) chores() {
 	e.age++
 	e.set.Poll(e.notice)
-	if e.untilChores = choreEffort; e.inCompany() {
-		e.untilChores /= 4
+	if e.untilChores = choreEffort; e.company.Present() {
+		e.untilChores /= 8
 	}
 	e.cool()
 	e.snooze()
 }
-
-// inCompany reports whether a link has lately rung while another was hot. That is when it pays to interrupt
-// the hot one more often.
-func (e *Engine) inCompany() bool { return e.age < e.companyUntil }
 
 // cool stops polling the links that have not been used lately.
 func (e *Engine) cool() {

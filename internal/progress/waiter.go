@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"sync/atomic"
+	"time"
 
 	"github.com/weft/weft/internal/list"
 	"github.com/weft/weft/internal/sys"
@@ -104,16 +105,18 @@ func (e *Engine) breathe() (yielded bool) {
 		e.GiveWay()
 		return false
 	}
-	if !e.policy.OwesYield(e.inCompany()) {
+	if !e.company.BreathDue() {
 		return false
 	}
 	e.cover()
 	e.Unlock()
+	var parked time.Duration
 	if wait.OneP() {
-		e.set.Breathe()
+		parked = e.set.Breathe()
 	}
-	e.policy.Yield()
+	away := e.policy.Yield()
 	e.Lock()
+	e.company.Breathed(parked, away)
 	return true
 }
 

@@ -31,12 +31,10 @@ const (
 	lateYield = 500 * time.Microsecond
 
 	// sharedYield is a yield so long that another thread has run, and sharedStreak of them in a row are a habit.
-	sharedYield  = 2 * time.Microsecond
+	sharedYield  = 3 * time.Microsecond
 	sharedStreak = 32
 	// crowdedYields is how many such yields in vain show that the processor has better things to do.
 	crowdedYields = 3
-	// breathEvery is how long a waiter that is kept busy may go without yielding.
-	breathEvery = 60 * time.Microsecond
 
 	maxRest     = 5 * time.Millisecond
 	maxYieldBan = 2 * time.Second
@@ -53,27 +51,13 @@ type Policy struct {
 	// Beside a program that never sleeps, each yield costs a whole time slice.
 	yieldBan, yieldBanUntil atomic.Int64
 	shared                  atomic.Int32 // yields in a row in which another thread ran
-	nextBreath              time.Duration
 }
 
 // Spins reports whether a wait would begin by spinning.
 func (p *Policy) Spins() bool { return p.restUntil == 0 && p.skipsLeft == 0 }
 
-// Spun says that spinning has paid many times over, outside any spell.
+// Spun says that spinning has paid, outside any spell.
 func (p *Policy) Spun() { p.skips, p.rest = 0, 0 }
-
-// OwesYield reports whether it is time for a waiter that is kept busy to yield, which it then does.
-// That comes sooner if others are known to want the processor.
-func (p *Policy) OwesYield(wanted bool) bool {
-	t := now()
-	if t < p.nextBreath {
-		return false
-	}
-	if p.nextBreath = t + breathEvery; wanted {
-		p.nextBreath = t + breathEvery/3
-	}
-	return true
-}
 
 // A Spell is one wait. The zero Spell is one that has just begun.
 type Spell struct {
@@ -144,18 +128,18 @@ func (s *Spell) End() {
 }
 
 // Yield lets other threads run, unless that has lately cost too much. With one P it lets other
-// goroutines run, too.
-func (p *Policy) Yield() {
+// goroutines run, too. It returns how long the thread was away.
+func (p *Policy) Yield() (took time.Duration) {
 	if OneP() {
 		runtime.Gosched()
 	}
 	before := now()
 	if int64(before) < p.yieldBanUntil.Load() {
-		return
+		return 0
 	}
 	sys.YieldCPU()
 	after := now()
-	switch took := after - before; {
+	switch took = after - before; {
 	case took > lateYield:
 		p.banYields(after, took)
 	case took < sharedYield:
@@ -166,6 +150,7 @@ func (p *Policy) Yield() {
 		p.shared.Store(-8 * sharedStreak)
 		sys.LeaveCPU()
 	}
+	return took
 }
 
 // banYields bans yielding for a time that grows for as long as the first yields after a ban are late again.

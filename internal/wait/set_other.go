@@ -46,7 +46,11 @@ func (s *Set) Watch(wake func(alarm bool)) {
 func (s *Set) SetAlarm(t time.Time) { s.alarm.Reset(time.Until(t)) }
 
 // Breathe lets other goroutines run.
-func (s *Set) Breathe() { runtime.Gosched() }
+func (s *Set) Breathe() (took time.Duration) {
+	start := now()
+	runtime.Gosched()
+	return now() - start
+}
 
 // Close ends Watch.
 func (s *Set) Close() error {

@@ -30,7 +30,7 @@ func rows() []row {
 		}
 		all = append(all, compare("bandwidth "+size.String(), perf.Trial{Test: perf.Bandwidth, Size: size}, apart, ucx, goal))
 	}
-	for _, size := range sizes {
+	for _, size := range []perf.Size{64, 256, 1 << 10, 4 << 10, 16 << 10, 17 << 10, 64 << 10, 1 << 20, 64 << 20} {
 		trial := perf.Trial{Test: perf.Latency, Size: size}
 		all = append(all, compare("latency "+size.String(), trial, apart, ucx, target{1 / 0.9, 1 / 0.9}))
 	}

@@ -33,8 +33,6 @@ const (
 	// sharedYield is a yield so long that another thread has run, and sharedStreak of them in a row are a habit.
 	sharedYield  = 3 * time.Microsecond
 	sharedStreak = 32
-	// crowdedYields is how many such yields in vain show that the processor has better things to do.
-	crowdedYields = 3
 
 	maxRest     = 5 * time.Millisecond
 	maxYieldBan = 2 * time.Second
@@ -83,7 +81,9 @@ func (p *Policy) Next(s *Spell) Step {
 		s.start, s.seated = t, takeSeat()
 	}
 	switch {
-	case !s.seated, s.yields >= crowdedYields && p.shared.Load() >= crowdedYields:
+	case !s.seated:
+		return Park
+	case s.yields > 0 && p.shared.Load() > 0: // another thread has run, and it was not the peer answering
 		return Park
 	case t-s.start > patience:
 		p.restUntil = t + p.rest

@@ -13,11 +13,12 @@ import (
 // It times laps of the bulk area, not single copies: what a store saves the writer it may cost the reader.
 type storeChooser struct {
 	uncached bool // the way in use
+	odd      bool // the last round's cost was far from previous
 	trial    bool // it is only being tried
 
 	copied   int       // bytes in this round
 	start    time.Time // of the timed part of this round
-	previous float64   // nanoseconds a byte, in the last round that was no trial
+	previous float64   // nanoseconds a byte, in the last usual round
 	wait     int       // rounds until the next trial
 	patience int       // what wait starts from: it grows with every trial lost
 }
@@ -25,7 +26,7 @@ type storeChooser struct {
 const (
 	roundWarmUp = bulkSize + bulkSize/2 // until the cache has forgotten the round before
 	roundBytes  = roundWarmUp + 2*bulkSize
-	minPatience = 4
+	minPatience = 8
 	maxPatience = 128
 )
 
@@ -58,11 +59,16 @@ func (s *storeChooser) endRound(cost float64) {
 		s.endTrial(cost)
 		return
 	}
-	changed := cost > 1.5*s.previous || cost < s.previous/1.5 // the processors may have moved
-	if changed {
-		s.wait, s.patience = min(s.wait, 1), minPatience
+	// One odd round is an interruption. Two in a row may mean that the processors have moved.
+	odd := cost > 1.5*s.previous || cost < s.previous/1.5
+	if odd && !s.odd {
+		s.odd = true
+		return
 	}
-	s.previous = cost
+	if odd {
+		s.wait, s.patience = 0, minPatience
+	}
+	s.previous, s.odd = cost, false
 	if s.wait--; s.wait < 0 {
 		s.trial, s.uncached = true, !s.uncached
 	}

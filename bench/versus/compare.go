@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"time"
 
 	"github.com/weft/weft/internal/perf"
 )
@@ -58,29 +59,37 @@ func compare(name string, t perf.Trial, where placement, peer contender, goal ta
 	}}
 }
 
-// steadyPairs runs pairs until each placement of the cores that has occurred has enough, or too many have run.
+// steadyPairs runs pairs until there are enough for the placement of the cores that it finds, and then waits a
+// while for the other placement, which only some virtual machines ever bring.
 func steadyPairs(ctx context.Context, t perf.Trial, weft, peer contender) (near, far []pair, err error) {
-	enough := func(p []pair) bool { return len(p) == 0 || len(p) >= *pairs }
-	for try := 0; try < 4**pairs && (len(near)+len(far) == 0 || !enough(near) || !enough(far)); try++ {
-		p, steady, err := runPair(ctx, t, weft, peer)
-		switch {
-		case err != nil:
+	found := map[bool][]pair{} // by whether the cores were far
+	enough := func(far bool) bool { return len(found[far]) >= *pairs }
+	var sought time.Duration
+	for tries := 0; tries < 8**pairs && (!enough(false) || !enough(true)); {
+		start := time.Now()
+		floor, err := perf.Floor(cpus[:]...)
+		if err != nil {
 			return nil, nil, err
-		case steady && p.floor < farFloor:
-			near = append(near, p)
-		case steady:
-			far = append(far, p)
+		}
+		if enough(floor >= farFloor) {
+			time.Sleep(20 * time.Millisecond) // idle CPUs are the ones that get moved
+			if sought += time.Since(start); sought > *seek || ctx.Err() != nil {
+				break
+			}
+			continue
+		}
+		p, steady, err := runPair(ctx, t, floor, weft, peer)
+		if tries++; err != nil {
+			return nil, nil, err
+		} else if steady {
+			found[floor >= farFloor] = append(found[floor >= farFloor], p)
 		}
 	}
-	return near, far, nil
+	return found[false], found[true], ctx.Err()
 }
 
-func runPair(ctx context.Context, t perf.Trial, weft, peer contender) (p pair, steady bool, err error) {
-	before, err := perf.Floor(cpus[:]...)
-	if err == nil {
-		p.peer, err = peer.measure(ctx, t)
-	}
-	if err == nil {
+func runPair(ctx context.Context, t perf.Trial, before float64, weft, peer contender) (p pair, steady bool, err error) {
+	if p.peer, err = peer.measure(ctx, t); err == nil {
 		p.weft, err = weft.measure(ctx, t)
 	}
 	if err != nil {

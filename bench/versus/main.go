@@ -19,6 +19,7 @@ var (
 	only      = flag.String("rows", "", "run only the rows whose name matches this `regexp`")
 	pairs     = flag.Int("pairs", 5, "how many steady pairs of trials make a row")
 	trialTime = flag.Duration("trial", 200*time.Millisecond, "how long one trial runs")
+	seek      = flag.Duration("seek", 0, "how long a row waits for the cores to be placed the other way, near or far")
 	verbose   = flag.Bool("v", false, "print every pair to standard error")
 	cpus      = [2]int{0, 1}
 )

@@ -11,7 +11,8 @@ func View[T any](mem []byte) *T {
 	return (*T)(unsafe.Pointer(unsafe.SliceData(mem[:unsafe.Sizeof(*t)])))
 }
 
-// CopyShort is copy, inlined, for a src of a few words and a dst that is no shorter.
+// CopyShort is copy, inlined, for a src of a few words and a dst that is no shorter. It writes the first
+// bytes last.
 func CopyShort(dst, src []byte) {
 	n := len(dst[:len(src)])
 	to, from := unsafe.Pointer(unsafe.SliceData(dst)), unsafe.Pointer(unsafe.SliceData(src))

@@ -20,8 +20,8 @@ func (l *Link) Write(kind wire.Kind, a uint64, payload []byte) (position uint64,
 		return l.writeAny(kind, a, payload)
 	}
 	head := &w.slots[at%ringSlots]
-	head.a, head.b = a, 0
 	sys.CopyShort(w.inline(at)[:maxShort], payload)
+	head.a, head.b = a, 0
 	sys.RaceRelease(w.raceChannel)
 	sys.StoreRelease(&head.stamp, uint64(newStamp(at, kind, len(payload)))) // releases the frame, as in Commit
 
@@ -38,14 +38,14 @@ func (l *Link) Write(kind wire.Kind, a uint64, payload []byte) (position uint64,
 }
 
 func (l *Link) writeAny(kind wire.Kind, a uint64, payload []byte) (position uint64, sent bool) {
-	at := l.out.at.slot
+	at := l.out.at
 	place, ok := l.Reserve(wire.Header{Kind: kind, A: a}, len(payload))
 	if !ok {
 		return 0, false
 	}
 	copy(place, payload)
 	position = l.Commit()
-	l.out.usual = position - at
+	l.out.usual, l.out.usualBulk = position-at.slot, l.out.at.bulk-at.bulk
 	return position, l.Flush()
 }
 
@@ -86,6 +86,9 @@ func (l *Link) readAny(a uint64, buf []byte) (uint64, int) {
 // Watch implements transport.Receiver. It also looks at the other slots that a frame like the last would fill,
 // so that their cache lines travel together with the first and not after it.
 func (l *Link) Watch(looks int, stop *atomic.Int32) (looked int) {
+	if l.out.usualBulk != 0 {
+		l.out.prefetchBulk()
+	}
 	r := &l.in
 	at := r.at.slot
 	for ; looked < looks && stamp(r.slots[at%ringSlots].stamp.Load()).vacant(at) && stop.Load() == 0; looked++ {

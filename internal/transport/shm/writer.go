@@ -17,6 +17,8 @@ type writer struct {
 	at        cursor        // of the next frame
 	limit     cursor        // as far as it may go; one more slot is always free, for the end mark
 	reserved  stamp         // of the frame between Reserve and Commit
+	a, b      uint64        // likewise
+	usualBulk uint64        // how much of the bulk area the last Write took, until prefetchBulk
 	unflushed bool          // without a new frame, a ring would only be answered by another
 	seen      uint64        // the latest wantData request
 	blockedAt atomic.Uint64 // freed, when Reserve last found no room; atomic for Ready
@@ -37,9 +39,7 @@ func (l *Link) Reserve(h wire.Header, n int) ([]byte, bool) {
 	if !w.fits(at.behind(n)) {
 		return l.reserveLater(h, n)
 	}
-	w.reserved = newStamp(at.slot, h.Kind, n)
-	head := &w.slots[at.slot%ringSlots]
-	head.a, head.b = h.A, h.B
+	w.reserved, w.a, w.b = newStamp(at.slot, h.Kind, n), h.A, h.B
 	return w.payload(at, n), true
 }
 
@@ -81,8 +81,11 @@ func (l *Link) Commit() uint64 {
 		w.stale[next] = false
 		sys.StoreRelease(&w.slots[next].stamp, 0)
 	}
+	// The reader is polling the first slot and takes it back at once, so it is written last and in one go.
+	head := &w.slots[first%ringSlots]
+	head.a, head.b = w.a, w.b
 	sys.RaceRelease(w.raceChannel)
-	sys.StoreRelease(&w.slots[first%ringSlots].stamp, uint64(w.reserved)) // releases the frame to Poll
+	sys.StoreRelease(&head.stamp, uint64(w.reserved)) // releases the frame to Poll
 
 	for s := first + 1; s != behind.slot; s++ {
 		w.stale[s%ringSlots] = true
@@ -101,6 +104,14 @@ func (w *writer) prefetch(position uint64) {
 	if from := position&^(prefetchSlots-1) + prefetchSlots; from+prefetchSlots <= w.limit.slot {
 		sys.PrefetchWrite(&w.slots[from%ringSlots].stamp, prefetchSlots)
 	}
+}
+
+// prefetchBulk uses the wait for an answer to take over the cache lines for another payload like the last.
+func (w *writer) prefetchBulk() {
+	if w.at.bulk+w.usualBulk <= w.limit.bulk {
+		sys.PrefetchWrite(sys.View[atomic.Uint64](w.bulk[w.at.bulk%bulkSize:]), int(w.usualBulk/bulkAlign))
+	}
+	w.usualBulk = 0
 }
 
 // Flush implements transport.Sender. Committed frames are already where they outlive this process.

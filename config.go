@@ -96,12 +96,13 @@ type EndpointConfig struct {
 	MaxMessage int
 
 	// PeerBudget and Budget bound the memory of messages that have come and are not yet received: from one peer
-	// (48 MiB by default, at least 64 KiB), and from all, departed ones too (256 MiB, at least 128 KiB). A full
+	// (48 MiB by default, at least 64 KiB), and from all, departed ones too (256 MiB, at least 256 KiB). A full
 	// budget holds back the sender's later messages.
 	//
 	// A message counts 384 bytes, plus, up to [EagerSize], its length rounded up to a power of two from 64.
-	// Each peer gets 64 KiB of Budget to itself, and an eighth of Budget is kept for those of newcomers. Where
-	// these shares add up to more than half of Budget, the excess comes on top.
+	// Each peer gets 64 KiB of Budget to itself, and an eighth of Budget is kept for those of newcomers; with
+	// less than a share free, a newcomer waits. Where the shares add up to more than half of Budget, the excess
+	// comes on top.
 	PeerBudget, Budget int
 
 	// MaxPendingSends is how many sends to one peer may be unfinished before a post gets [ErrFull]. The

@@ -31,9 +31,8 @@ func main() {
 }
 
 func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
-	root := newRoot()
+	root := newRoot(stdout)
 	root.SetArgs(args)
-	root.SetOut(stdout)
 	root.SetErr(stderr)
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
@@ -50,7 +49,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	return exitMisuse
 }
 
-func newRoot() *cobra.Command {
+func newRoot(stdout io.Writer) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "weft",
 		Short: "RDMA-style communication for Go: measure it, and see what works here",
@@ -62,7 +61,29 @@ func newRoot() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.AddCommand(newPerf(), newInfo())
+	root.SetOut(stdout)
+	checkBuiltins(root)
 	return root
+}
+
+// checkBuiltins makes a wrong word after help or completion misuse. Cobra would print help and succeed, and a
+// shell that sources the completion would then run that.
+func checkBuiltins(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
+	root.InitDefaultCompletionCmd()
+	for _, cmd := range root.Commands() {
+		switch cmd.Name() {
+		case "help":
+			cmd.Args = func(_ *cobra.Command, topic []string) error {
+				_, _, err := root.Find(topic)
+				return err
+			}
+		case "completion":
+			cmd.RunE = func(*cobra.Command, []string) error {
+				return errors.New("name a shell: bash, fish, powershell or zsh")
+			}
+		}
+	}
 }
 
 // A failure is an error of a command that was used rightly. Any other error is misuse.

@@ -154,10 +154,10 @@ func (e *end) flood() (flooder *end, sent int) {
 
 func TestAFlooderLeavesRoomForNewcomers(t *testing.T) {
 	onEveryTransport(t, func(w *world) {
-		for _, budget := range []int{128 << 10, 1 << 20} {
+		for budget, newcomers := range map[int]int{256 << 10: 1, 2 << 20: 4} {
 			s := w.server(nil, &weft.EndpointConfig{Budget: budget})
 			s.flood()
-			for range 2 {
+			for range newcomers {
 				s.join(nil).send(1<<60, weft.EagerSize)
 				s.expect(tag(1<<60), 1<<60, weft.EagerSize)
 			}
@@ -228,7 +228,7 @@ func TestEndingQueuedSendsLetsNoneSlipOut(t *testing.T) {
 // Whatever peers send, cancel and leave, a receiver that goes on receiving gets it all, within the budget.
 func TestNoSenderIsHeldBackForGood(t *testing.T) {
 	onEveryTransport(t, func(w *world) {
-		for seed, budget := range []int{128 << 10, 1 << 20, 16 << 20} {
+		for seed, budget := range []int{256 << 10, 1 << 20, 16 << 20} {
 			const peers, each = 6, 1500
 			s := w.server(nil, &weft.EndpointConfig{Budget: budget})
 			var senders sync.WaitGroup
@@ -256,6 +256,29 @@ func TestNoSenderIsHeldBackForGood(t *testing.T) {
 				Equal(w, "within the budget", s.Stats().UnmatchedBytes <= budget+max(0, peers*64<<10-budget/2), true)
 			}
 			senders.Wait()
+		}
+	})
+}
+
+func TestANewcomerDoesNotQueueBehindAFlooder(t *testing.T) {
+	onEveryTransport(t, func(w *world) {
+		s := w.server(nil, &weft.EndpointConfig{Budget: 1 << 20})
+		flooder := s.join(nil)
+		flood := weft.Notify{Counter: flooder.domain.NewCounter()}
+		defer flooder.Cancel(flood)
+		flooder.fill(s.peer, flood)
+		const late = 1 << 60
+		for { // the messages of departed peers use up the reserve
+			c := s.join(&weft.Config{Linger: Patience})
+			sent := c.post(late, weft.EagerSize)
+			Eventually(w, "the message has come or is held back", func() bool { return s.peer.Stats().Unmatched+s.peer.Stats().HeldBack > 0 })
+			if s.peer.Stats().HeldBack > 0 {
+				s.expect(tag(late), late, weft.EagerSize)
+				NoError(w, sent.Counter.Wait(w.ctx, 1))
+				return
+			}
+			NoError(w, c.peer.Close())
+			Await(w, s.peer.Done())
 		}
 	})
 }

@@ -32,7 +32,8 @@ func TestCancelEndsAllThatWasPostedWithOneNotify(t *testing.T) {
 		r.expect(spared, 1, small)
 		Equal(w, "the cancelled buffer is untouched", bytes.Equal(r.bufs[doomed.ID], make([]byte, small)), true)
 		s.send(2, small)
-		c.expect(weft.Any(), 2, small)
+		c.expect(tag(2), 2, small)
+		c.awaitUnmatched(0)
 	})
 }
 

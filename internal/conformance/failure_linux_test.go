@@ -180,6 +180,7 @@ func TestAStoppedReceiverBlocksNothingForGood(t *testing.T) {
 			err = c.peer.Send(Briefly(w), 1, make([]byte, 500))
 		}
 		ErrorIs(w, err, context.DeadlineExceeded)
+		Equal(w, "the full link shows", c.peer.Stats().LinkStalls > 0, true)
 		c.expectNothing(weft.AnyFrom(c.peer))
 		_, err = c.Dial(Briefly(w), addr)
 		ErrorIs(w, err, context.DeadlineExceeded)

@@ -69,3 +69,22 @@ func (q *List[T]) All() iter.Seq[*T] {
 		}
 	}
 }
+
+// A Place is a Link that knows which of several lists it is in.
+type Place[T any] struct {
+	Link[T]
+	in *List[T]
+}
+
+// In returns the list that p is in, or nil.
+func (p *Place[T]) In() *List[T] { return p.in }
+
+// MoveTo takes p out of the list that it is in, and puts it at the back of q unless that is nil.
+func (p *Place[T]) MoveTo(q *List[T]) {
+	if p.in != nil {
+		p.in.Remove(&p.Link)
+	}
+	if p.in = q; q != nil {
+		q.Push(&p.Link)
+	}
+}

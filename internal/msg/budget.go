@@ -2,6 +2,7 @@ package msg
 
 import (
 	"github.com/weft/weft/internal/errs"
+	"github.com/weft/weft/internal/list"
 	"github.com/weft/weft/internal/wire"
 )
 
@@ -18,7 +19,7 @@ const (
 	// MinPeerBudget is the smallest budget for a peer.
 	MinPeerBudget = floor
 	// MinBudget is the smallest budget for an endpoint.
-	MinBudget = 2 * floor
+	MinBudget = 4 * floor
 )
 
 // A budget bounds the memory of an endpoint's unmatched messages.
@@ -113,7 +114,11 @@ func (c *Conn[P]) release(cost int) {
 // feedStarved gives a turn to the peer that has waited longest for room in the endpoint's budget, if there now is
 // some. That turn calls it again, for the next.
 func (e *Endpoint[P]) feedStarved() {
-	if c := e.starved.Front(); c != nil && e.budget.room() >= e.budget.roomFor(&c.account) {
+	c := e.newcomers.Front() // they may have the reserve, so room for anyone is room for them
+	if c == nil {
+		c = e.borrowers.Front()
+	}
+	if c != nil && e.budget.room() >= e.budget.roomFor(&c.account) {
 		c.postLater()
 	}
 }
@@ -138,14 +143,18 @@ func (c *Conn[P]) writeCredit() bool {
 	return true
 }
 
-// queueForBudget keeps c in the endpoint's list of starved peers for just as long as that budget is all that
+// queueForBudget keeps c among the endpoint's starved peers for just as long as that budget is all that
 // holds it back. One held back by its own is topped up when one of its messages is received.
 func (c *Conn[P]) queueForBudget(canWrite bool) {
 	a, e := &c.account, c.ep
-	if short := a.need - a.granted; !canWrite || short <= 0 || short > e.budget.peerLimit-a.used {
-		e.starved.Remove(&c.starving)
-	} else if !c.starving.Linked() {
-		e.starved.Push(&c.starving)
+	var queue *list.List[Conn[P]]
+	if short := a.need - a.granted; canWrite && short > 0 && short <= e.budget.peerLimit-a.used {
+		if queue = &e.borrowers; a.floor == 0 {
+			queue = &e.newcomers
+		}
+	}
+	if queue != c.starving.In() {
+		c.starving.MoveTo(queue)
 	}
 	e.feedStarved()
 }

@@ -132,7 +132,7 @@ func (c *Conn[P]) end(cause error) {
 	}
 	e.direct, e.directFor = nil, Match[P]{}
 	e.conns.Remove(&c.member)
-	e.starved.Remove(&c.starving)
+	c.starving.MoveTo(nil)
 	e.active.Remove(&c.active)
 	e.budget.depart(&c.account)
 	e.feedStarved()

@@ -44,7 +44,9 @@ type Conn[P any] struct {
 	servicing bool
 	changed   progress.Cond // it was credited, was flushed, or ended
 
-	member, starving, active list.Link[Conn[P]] // in the lists of ep
+	// In the lists of ep.
+	member, active list.Link[Conn[P]]
+	starving       list.Place[Conn[P]]
 }
 
 // A Link is a transport's link with what the handshake learnt.

@@ -39,14 +39,16 @@ type Endpoint[P any] struct {
 	matcher   match.Matcher[receive[P], arrival[P]]
 	budget    budget
 	conns     list.List[Conn[P]]
-	starved   list.List[Conn[P]] // wait for room in the endpoint's budget
-	totals    Stats              // of the waiting messages, and of the connections that are gone
-	latest    *Conn[P]           // had the latest eager message
-	direct    *Conn[P]           // with the engine's lease, the connection that receives with directFor can read
+	totals    Stats    // of the waiting messages, and of the connections that are gone
+	latest    *Conn[P] // had the latest eager message
+	direct    *Conn[P] // with the engine's lease, the connection that receives with directFor can read
 	directFor Match[P]
 	maxEager  int
 	closed    bool
 	losses    []error // of the connections that ended after BeginClose
+
+	// The peers that wait for room in the budget: those without a floor, and those with one.
+	newcomers, borrowers list.List[Conn[P]]
 
 	spares spares[P]
 	sweeper[P]

@@ -22,8 +22,7 @@ type send[P any] struct {
 	tag  uint64
 	data gather
 
-	in    *list.List[send[P]] // the list that place is in, if any
-	place list.Link[send[P]]
+	place list.Place[send[P]]
 	id    uint64
 	byID  list.Node[send[P]]
 }
@@ -93,7 +92,7 @@ func (c *Conn[P]) newSend(tag uint64, bufs [][]byte) *send[P] {
 }
 
 func (s *send[P]) await(ctx context.Context, in *list.List[send[P]]) error {
-	s.moveTo(in)
+	s.place.MoveTo(in)
 	s.conn.post()
 	_, err := s.Wait(ctx)
 	s.recycle()
@@ -102,18 +101,8 @@ func (s *send[P]) await(ctx context.Context, in *list.List[send[P]]) error {
 
 func (s *send[P]) post(t *notify.Target[P], in *list.List[send[P]]) {
 	s.Post(t)
-	s.moveTo(in)
+	s.place.MoveTo(in)
 	s.conn.post()
-}
-
-// moveTo takes s out of the list that it is in, and puts it at the back of q unless that is nil.
-func (s *send[P]) moveTo(q *list.List[send[P]]) {
-	if s.in != nil {
-		s.in.Remove(&s.place)
-	}
-	if s.in = q; q != nil {
-		q.Push(&s.place)
-	}
 }
 
 // Abort implements notify.Aborter.
@@ -128,7 +117,7 @@ func (s *send[P]) Abort(err error) {
 
 func (s *send[P]) finish(err error) {
 	c := s.conn
-	s.moveTo(nil)
+	s.place.MoveTo(nil)
 	c.offered.Remove(&s.byID)
 	c.pending--
 	if err == nil {
@@ -161,7 +150,7 @@ func (c *Conn[P]) Flush(ctx context.Context) error {
 	defer c.engine.Unlock()
 	c.engine.Refresh()
 	c.engine.Poll()
-	for c.err == nil && !c.link.Flush() {
+	for c.err == nil && (!c.link.Flush() || c.heardGoodbye) {
 		c.post()
 		if err := c.engine.Await(ctx, &c.changed); err != nil {
 			return err

@@ -146,7 +146,7 @@ func (c *Conn[P]) writeMessage(s *send[P]) bool {
 	if ok {
 		s.data.read(payload, plainCopy)
 		c.lastEager = c.link.Commit()
-		s.moveTo(&c.leaving)
+		s.place.MoveTo(&c.leaving)
 	}
 	return ok
 }
@@ -157,7 +157,7 @@ func (c *Conn[P]) writeOffer(s *send[P]) bool {
 	}
 	s.id = c.offers
 	c.offers++
-	s.moveTo(nil)
+	s.place.MoveTo(nil)
 	c.offered.Push(s.id, &s.byID)
 	return true
 }
@@ -189,7 +189,7 @@ func (c *Conn[P]) writePieces(bytes int) bool {
 		c.link.Flush() // a receiver that sleeps should start on this piece now
 		bytes -= n
 		if s.data.left() == 0 {
-			s.moveTo(nil)
+			s.place.MoveTo(nil)
 		} else if s.data.offset%quantum == 0 {
 			c.streaming.Rotate()
 		}
@@ -217,10 +217,10 @@ func (c *Conn[P]) onAnswer(kind wire.Kind, id uint64) error {
 		s.finish(nil)
 	case kind == wire.Pull:
 		s.data.rewind()
-		s.moveTo(&c.streaming)
+		s.place.MoveTo(&c.streaming)
 		c.backlog = true
 	default:
-		s.moveTo(nil)
+		s.place.MoveTo(nil)
 	}
 	return nil
 }

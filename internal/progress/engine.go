@@ -49,7 +49,7 @@ type Handle struct {
 // Effort is counted in looks at one link, a few nanoseconds each. It stands in for a clock, which costs more.
 const (
 	serviceEffort = 16
-	choreEffort   = 16 << 10 // between two polls of the doorbells: about 100 µs, and much less in company
+	choreEffort   = 12 << 10 // between two polls of the doorbells: about 70 µs, and much less in company
 	coolingAge    = 16       // rounds of chores after which an unused link is no longer hot
 )
 
@@ -185,7 +185,7 @@ func (e *Engine) notice(fd int, hangup bool) {
 	h := e.handles[fd]
 	h.link.Notice(hangup)
 	if !h.hot && len(e.hot) > 0 && !hangup {
-		e.company.Sign()
+		e.company.Knock()
 	}
 	h.due, e.exposed = true, true
 	e.Touch(h)

@@ -6,28 +6,35 @@ import "time"
 // rest of the program and the machine run. Each interruption costs some microseconds, so they are rare until
 // there are signs that someone gains by them. The zero Company is alone.
 type Company struct {
-	signs      int           // rises with each sign, and falls with each breath
+	until      time.Duration // each sign moves it on; there is company while it is far enough ahead
+	present    bool
 	shortest   time.Duration // about what Set.Breathe takes when nothing else runs
 	nextBreath time.Duration
 }
 
 const (
-	breathAlone     = 300 * time.Microsecond
-	breathInCompany = 25 * time.Microsecond
+	breathAlone     = 130 * time.Microsecond
+	breathInCompany = 12 * time.Microsecond
 
 	// workingYield is longer than the runtime's own threads take when they only look at their timers.
 	workingYield = 15 * time.Microsecond
 
-	// One sign is not enough, since an interrupt looks the same; two within so many breaths are.
-	signWeight = 200
-	maxSigns   = 32 * signWeight
+	// A long breath is a weak sign. The runtime's monitor causes a hundred a second, so it takes twice that.
+	weakSign  = 5 * time.Millisecond
+	sureSign  = 100 * time.Millisecond
+	threshold = 4 * weakSign
 )
 
 // Present reports whether there is company.
-func (c *Company) Present() bool { return c.signs > signWeight }
+func (c *Company) Present() bool { return c.present }
 
-// Sign notes that someone else needed attention.
-func (c *Company) Sign() { c.signs = min(c.signs+signWeight, maxSigns) }
+// Knock notes that another peer needed attention.
+func (c *Company) Knock() { c.sign(sureSign) }
+
+func (c *Company) sign(weight time.Duration) {
+	t := now()
+	c.until = min(max(c.until, t)+weight, t+sureSign)
+}
 
 // BreathDue reports whether it is time for a breath, which the caller then takes.
 func (c *Company) BreathDue() bool {
@@ -35,8 +42,8 @@ func (c *Company) BreathDue() bool {
 	if t < c.nextBreath {
 		return false
 	}
-	c.signs = max(c.signs-1, 0)
-	if c.nextBreath = t + breathAlone; c.Present() {
+	c.present = c.until-t > threshold
+	if c.nextBreath = t + breathAlone; c.present {
 		c.nextBreath = t + breathInCompany
 	}
 	return true
@@ -48,8 +55,8 @@ func (c *Company) Breathed(parked, away time.Duration) {
 	if c.shortest == 0 || parked < c.shortest {
 		c.shortest = parked
 	}
-	if parked > 3*c.shortest || away > workingYield {
-		c.Sign()
+	if parked > 4*c.shortest || away > workingYield {
+		c.sign(weakSign)
 	}
 	c.shortest += c.shortest / 256
 }

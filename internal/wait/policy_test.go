@@ -68,3 +68,19 @@ func TestSpinnersLeaveAPFree(t *testing.T) {
 	}
 	Equal(t, "seats", seats, max(1, runtime.GOMAXPROCS(0)-1))
 }
+
+func TestCompanyNeedsMoreThanAStraySign(t *testing.T) {
+	present := func(c *Company) bool {
+		c.nextBreath = 0
+		return c.BreathDue() && c.Present()
+	}
+	var c Company
+	c.Breathed(time.Microsecond, 0)
+	c.Breathed(time.Millisecond, 0)
+	Equal(t, "company after one long breath", present(&c), false)
+	Eventually(t, "many long breaths mean company", func() bool {
+		c.Breathed(time.Microsecond, time.Millisecond)
+		return present(&c)
+	})
+	Eventually(t, "it is forgotten", func() bool { return !present(&c) })
+}

@@ -99,7 +99,7 @@ func (b *budget) depart(a *account) {
 }
 
 // spend books a message that has come and waits. Its cost stays in use until release. One that goes straight to
-// a receive is only taken off granted.
+// a receive is only taken off granted, and allowance settles the difference.
 func (a *account) spend(cost int) {
 	a.granted -= cost
 	a.booked -= cost

@@ -29,14 +29,8 @@ type outbound[P any] struct {
 	streamCopy                func(dst, src []byte) int
 }
 
-const (
-	// quantum is how much of one large message is sent before the next has a turn.
-	quantum = 1 << 20
-	// minPiece is the smallest piece in which a message is sent, so that its two copies overlap.
-	minPiece = 16 << 10
-	// maxCredit is far beyond any honest grant, and keeps the sum from overflowing.
-	maxCredit = 1 << 30
-)
+// maxCredit is far beyond any honest grant, and keeps the sum from overflowing.
+const maxCredit = 1 << 30
 
 // post writes what can be written without copying much, and leaves the rest to the connection's turn.
 func (c *Conn[P]) post() {
@@ -74,7 +68,12 @@ func (c *Conn[P]) transmit(streamBytes int) (status progress.Status) {
 	if c.clearBelow = 0; !ahead {
 		c.clearBelow = min(c.maxMessage, wire.EagerSize) + 1
 	}
-	room = room && c.writePieces(streamBytes)
+	if room {
+		var streamed int
+		if streamed, room = c.writePieces(streamBytes); streamed > 0 {
+			status = progress.Worked
+		}
+	}
 	if c.link.Flush() {
 		c.flushed()
 	} else {
@@ -88,13 +87,13 @@ func (c *Conn[P]) transmit(streamBytes int) (status progress.Status) {
 	c.wasBlocked = !room
 	switch {
 	case !room:
-		return progress.Blocked
+		status |= progress.Blocked
 	case !c.streaming.Empty():
-		return progress.More
+		status |= progress.More
 	case c.closing && c.pending == 0:
 		c.sayGoodbye()
 	}
-	return 0
+	return status
 }
 
 func (c *Conn[P]) flushed() {
@@ -175,54 +174,6 @@ func (c *Conn[P]) writeHunger(cost int) bool {
 		c.stats.BudgetStalls++
 	}
 	return true
-}
-
-func (c *Conn[P]) writePieces(bytes int) bool {
-	for s := c.streaming.Front(); s != nil && bytes > 0; s = c.streaming.Front() {
-		n := min(pieceSize(s.data.length), s.data.left())
-		payload, ok := c.link.Reserve(wire.Header{Kind: wire.Data, A: s.id, B: uint64(s.data.offset)}, n)
-		if !ok {
-			return false
-		}
-		s.data.read(payload, c.streamCopy)
-		c.link.Commit()
-		c.link.Flush() // a receiver that sleeps should start on this piece now
-		bytes -= n
-		if s.data.left() == 0 {
-			s.place.MoveTo(nil)
-		} else if s.data.offset%quantum == 0 {
-			c.streaming.Rotate()
-		}
-	}
-	return true
-}
-
-// pieceSize returns a divisor of quantum.
-func pieceSize(length int) int {
-	if length < 8*wire.MaxPayload {
-		return minPiece
-	}
-	return wire.MaxPayload
-}
-
-// onAnswer handles what the receiver says about a large message.
-func (c *Conn[P]) onAnswer(kind wire.Kind, id uint64) error {
-	if id >= c.offers {
-		return errs.Protocolf("an answer to message %d, which was never offered", id)
-	}
-	s := c.offered.Get(id)
-	switch {
-	case s == nil: // withdrawn meanwhile
-	case kind == wire.Done:
-		s.finish(nil)
-	case kind == wire.Pull:
-		s.data.rewind()
-		s.place.MoveTo(&c.streaming)
-		c.backlog = true
-	default:
-		s.place.MoveTo(nil)
-	}
-	return nil
 }
 
 func (c *Conn[P]) onCredit(amount uint64) error {

@@ -29,7 +29,8 @@ const (
 
 // A Source is the protocol on one link.
 type Source interface {
-	// Service does a bounded amount of the work that is waiting. Only here may a Source poll its link.
+	// Service does a bounded amount of the work that is waiting. Only here, or with a lease, may a
+	// Source poll its link.
 	Service() Status
 }
 
@@ -75,7 +76,7 @@ type Engine struct {
 
 	leased   *Handle
 	watchful bool // the holder of the lease may spin
-	shy      int
+	shy      int  // calls of Watch that are still to do nothing
 
 	background
 	closed bool
@@ -121,6 +122,7 @@ func (e *Engine) Add(h *Handle, link transport.Link, source Source) error {
 	e.handles[link.Descriptor()] = h
 	if !e.arm(h) {
 		e.schedule(h)
+		e.cover()
 	}
 	return nil
 }
@@ -136,6 +138,7 @@ func (e *Engine) Touch(h *Handle) {
 func (e *Engine) Kick(h *Handle) {
 	if !h.due && !h.ended {
 		e.schedule(h)
+		e.cover()
 	}
 }
 
@@ -143,9 +146,10 @@ func (e *Engine) schedule(h *Handle) {
 	h.due, e.exposed = true, true
 	e.Touch(h)
 	e.pokeDriver()
-	e.cover()
 }
 
+// heat is kept out of line so that Touch, which every send calls, is inlined.
+//
 //go:noinline
 func (e *Engine) heat(h *Handle) {
 	h.hot, e.leased = true, nil
@@ -187,9 +191,7 @@ func (e *Engine) notice(fd int, hangup bool) {
 	if !h.hot && len(e.hot) > 0 && !hangup {
 		e.company.Knock()
 	}
-	h.due, e.exposed = true, true
-	e.Touch(h)
-	e.pokeDriver()
+	e.schedule(h)
 }
 
 // pass gives each hot link a turn, or stops once w is done. It reports whether any did something.
@@ -232,59 +234,4 @@ func (e *Engine) remove(h *Handle) {
 	e.set.Remove(h.link.Descriptor())
 	_ = h.link.Close() // nothing is left in it to lose
 	*h = Handle{ended: true}
-}
-
-// chores is what a busy driver does every few microseconds, for the links that it does not poll.
-func (e *Engine) chores() {
-	e.age++
-	e.set.Poll(e.notice)
-	if e.untilChores = choreEffort; e.company.Present() {
-		e.untilChores /= 8
-	}
-	e.cool()
-	e.snooze()
-}
-
-// cool stops polling the links that have not been used lately.
-func (e *Engine) cool() {
-	e.hot = slices.DeleteFunc(e.hot, func(h *Handle) bool {
-		h.hot = e.age-h.lastUsed < coolingAge || !e.arm(h)
-		return !h.hot
-	})
-}
-
-// arm reports whether h will ring when it needs service, and needs none now.
-func (e *Engine) arm(h *Handle) bool {
-	if !h.armed && !h.due {
-		h.armed = true
-		h.due = !h.link.Arm(h.blocked)
-	}
-	e.exposed = e.exposed || h.due
-	return !h.due
-}
-
-func (e *Engine) unarm(h *Handle) {
-	e.exposed = true
-	if h.armed {
-		h.armed = false
-		h.link.Disarm()
-	}
-}
-
-// armAll prepares for a time when nobody polls. It reports false if there is work to do first.
-func (e *Engine) armAll() bool {
-	e.exposed = false
-	for _, h := range e.hot {
-		e.arm(h)
-	}
-	e.age += coolingAge / 4
-	e.cool()
-	return !e.exposed
-}
-
-// disarm spares the peers of the hot links their ringing, since the caller is about to poll.
-func (e *Engine) disarm() {
-	for _, h := range e.hot {
-		e.unarm(h)
-	}
 }

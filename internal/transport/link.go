@@ -52,8 +52,9 @@ type Receiver interface {
 	Poll() (h wire.Header, payload []byte, err error)
 	// Release removes the frame that Poll has just returned, and gives its room back to the other end.
 	Release()
-	// Read is Poll, a copy to buf and Release in one, for a frame of this kind that fits (buf is at most wire.MaxPayload long), and whose A equals a
+	// Read is Poll, a copy to buf and Release in one, for a frame of this kind that fits, and whose A equals a
 	// outside the bits of ignore. It returns that A and the length. Anything else stays, and the length is -1.
+	// buf is at most wire.MaxPayload long.
 	Read(kind wire.Kind, a, ignore uint64, buf []byte) (gotA uint64, n int)
 	// Watch spins until there may be a frame or stop is not 0, for at most so many looks of some 30 ns each.
 	Watch(looks int, stop *atomic.Int32) (looked int)

@@ -188,7 +188,8 @@ func (e *Engine) Refresh() {
 func (e *Engine) notice(fd int, hangup bool) {
 	h := e.handles[fd]
 	h.link.Notice(hangup)
-	if !h.hot && len(e.hot) > 0 && !hangup {
+	// Every new link rings once or twice, which says nothing of what is to come.
+	if _, rung := h.link.Rings(); rung > 2 && !h.hot && len(e.hot) > 0 && !hangup {
 		e.company.Knock()
 	}
 	e.schedule(h)

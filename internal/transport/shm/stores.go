@@ -6,7 +6,7 @@ import (
 	"github.com/weft/weft/internal/sys"
 )
 
-// A storeChooser picks how large messages are written to the bulk area. Plain stores win when the two
+// A storeChooser picks how long payloads are written to the bulk area. Plain stores win when the two
 // processors share a cache, and stores that go around it win when they do not. That can change at any
 // moment, so it keeps timing the way in use and now and then tries the other.
 //

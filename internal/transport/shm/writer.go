@@ -108,7 +108,7 @@ func (w *writer) prefetch(position uint64) {
 
 // prefetchBulk uses the wait for an answer to take over the cache lines for another payload like the last.
 func (w *writer) prefetchBulk() {
-	if w.at.bulk+w.usualBulk <= w.limit.bulk {
+	if !w.stores.uncached && w.at.bulk+w.usualBulk <= w.limit.bulk {
 		sys.PrefetchWrite(sys.View[atomic.Uint64](w.bulk[w.at.bulk%bulkSize:]), int(w.usualBulk/bulkAlign))
 	}
 	w.usualBulk = 0

@@ -95,7 +95,8 @@ func dialAtLimit(args []string) {
 	Say(outcome(exchange(forever, e, args[2])))
 }
 
-// Each number of spare descriptors makes another step of the handshake fail.
+// A handshake takes three descriptors at each end, and each number short of that makes another step fail. A
+// listener at the limit gives up one of its own, so two can be enough for it.
 func TestRunningOutNamesTheLimit(t *testing.T) {
 	for _, c := range []struct{ resource, spare, limit string }{
 		{"descriptors", "0", "64 descriptors (RLIMIT_NOFILE"},
@@ -111,7 +112,7 @@ func TestRunningOutNamesTheLimit(t *testing.T) {
 				Need(t, sys.MaxMappings() <= 1<<21, "a vm.max_map_count that can be reached")
 			}
 			e := newEndpoint(t, nil)
-			server := Start(t, "serve at limit", c.resource, c.spare)
+			server := Start(t, "serve at limit", c.resource, min(c.spare, "1"))
 			addr := server.Line()
 			for range 3 {
 				ErrorSays(t, exchange(Context(t), e, addr), "the listener failed", c.limit)

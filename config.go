@@ -8,17 +8,18 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weft/weft/internal/caps"
 	"github.com/weft/weft/internal/connect"
 	"github.com/weft/weft/internal/msg"
 	"github.com/weft/weft/internal/wire"
 )
 
 const (
-	defaultPeerTimeout     = 10 * time.Second
-	defaultLinger          = 3 * time.Second
-	defaultBudget          = 256 << 20
-	defaultPeerBudget      = 48 << 20 // room for 100,000 small messages
-	defaultMaxPendingSends = 16 << 10
+	defaultPeerTimeout = 10 * time.Second
+	defaultLinger      = 3 * time.Second
+	defaultBudget      = 256 << 20
+	defaultPeerBudget  = 48 << 20 // room for 100,000 small messages
+	defaultMaxPending  = 16 << 10
 )
 
 // Config is the settings of a [Domain]. A nil Config, and each zero field, means the default.
@@ -86,6 +87,12 @@ type EndpointConfig struct {
 	// Name is what peers see in [PeerInfo]. It has at most 255 bytes.
 	Name string
 
+	// Caps is what the endpoint does, and lets its peers do. The default is everything.
+	Caps Caps
+	// NoMapping keeps its peers from mapping this domain's regions, and it from mapping theirs. Every operation is
+	// then checked by the owner, and a peer that is closed reaches nothing any more.
+	NoMapping bool
+
 	// Accept sees each inbound peer before any message of it, on a goroutine of that peer's own. An error
 	// turns the peer away: its Dial gets [ErrDenied] with the error's text. That Dial waits for Accept to
 	// return, so Accept must not wait for the peer; it may start a goroutine that does.
@@ -105,9 +112,9 @@ type EndpointConfig struct {
 	// comes on top.
 	PeerBudget, Budget int
 
-	// MaxPendingSends is how many sends to one peer may be unfinished before a post gets [ErrFull]. The
-	// default is 16,384.
-	MaxPendingSends int
+	// MaxPending is how many sends to one peer may be unfinished before a post gets [ErrFull], and likewise how
+	// many operations on its memory. The default is 16,384.
+	MaxPending int
 }
 
 // resolve returns a checked copy of c with the defaults filled in.
@@ -115,15 +122,17 @@ func (c *EndpointConfig) resolve() (EndpointConfig, error) {
 	r := *cmp.Or(c, &EndpointConfig{})
 	r.Budget = cmp.Or(r.Budget, max(defaultBudget, r.PeerBudget))
 	r.PeerBudget = cmp.Or(r.PeerBudget, defaultPeerBudget)
-	r.MaxPendingSends = cmp.Or(r.MaxPendingSends, defaultMaxPendingSends)
+	r.MaxPending = cmp.Or(r.MaxPending, defaultMaxPending)
 	switch {
 	case len(r.Name) > wire.MaxName:
 		return r, fmt.Errorf("%w: EndpointConfig.Name has %d bytes, and the limit is %d", ErrOutOfRange, len(r.Name), wire.MaxName)
+	case caps.Set(r.Caps)&^caps.All != 0:
+		return r, fmt.Errorf("%w: EndpointConfig.Caps is %v, which has unknown bits", ErrOutOfRange, r.Caps)
 	case r.Budget < msg.MinBudget || r.PeerBudget < msg.MinPeerBudget:
 		return r, fmt.Errorf("%w: EndpointConfig.Budget is at least %d bytes, and PeerBudget %d",
 			ErrOutOfRange, msg.MinBudget, msg.MinPeerBudget)
-	case r.MaxMessage < 0 || r.MaxPendingSends < 0:
-		return r, fmt.Errorf("%w: EndpointConfig.MaxMessage and MaxPendingSends cannot be negative", ErrOutOfRange)
+	case r.MaxMessage < 0 || r.MaxPending < 0:
+		return r, fmt.Errorf("%w: EndpointConfig.MaxMessage and MaxPending cannot be negative", ErrOutOfRange)
 	}
 	return r, nil
 }

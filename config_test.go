@@ -25,11 +25,11 @@ func TestBadSettingsAreRefusedByName(t *testing.T) {
 	d := Must(weft.Open(nil))
 	defer func() { NoError(t, d.Close()) }()
 	for field, cfg := range map[string]weft.EndpointConfig{
-		"Name":            {Name: strings.Repeat("n", 256)},
-		"Budget":          {Budget: 1000},
-		"PeerBudget":      {PeerBudget: -1},
-		"MaxMessage":      {MaxMessage: -1},
-		"MaxPendingSends": {MaxPendingSends: -1},
+		"Name":       {Name: strings.Repeat("n", 256)},
+		"Budget":     {Budget: 1000},
+		"PeerBudget": {PeerBudget: -1},
+		"MaxMessage": {MaxMessage: -1},
+		"MaxPending": {MaxPending: -1},
 	} {
 		_, err := d.NewEndpoint(&cfg)
 		ErrorIs(t, err, weft.ErrOutOfRange)

@@ -20,6 +20,13 @@ func (d *Domain) NewCounter() *Counter {
 	return c
 }
 
+func (c *Counter) unwrap() *notify.Counter[*Peer] {
+	if c == nil {
+		return nil
+	}
+	return &c.inner
+}
+
 // Wait returns nil once threshold operations have succeeded. Short of that, the first failure ends this and
 // every later Wait with its error. Other operations may then still hold their buffers: see [Counter.Drain].
 func (c *Counter) Wait(ctx context.Context, threshold uint64) error {

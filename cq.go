@@ -21,12 +21,9 @@ type Notify struct {
 }
 
 func (n Notify) target() *notify.Target[*Peer] {
-	t := &notify.Target[*Peer]{ID: n.ID}
+	t := &notify.Target[*Peer]{ID: n.ID, Counter: n.Counter.unwrap()}
 	if n.CQ != nil {
 		t.CQ = &n.CQ.inner
-	}
-	if n.Counter != nil {
-		t.Counter = &n.Counter.inner
 	}
 	return t
 }

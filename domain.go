@@ -10,9 +10,10 @@ import (
 	"github.com/weft/weft/internal/connect"
 	"github.com/weft/weft/internal/notify"
 	"github.com/weft/weft/internal/progress"
+	"github.com/weft/weft/internal/rma"
 )
 
-// A Domain owns endpoints, completion queues and counters, and the engine that drives them.
+// A Domain owns endpoints, regions, completion queues and counters, and the engine that drives them.
 //
 // One is enough for most programs. Its calls take turns on one lock, so a program that wants several cores
 // copying messages at once opens a domain for each.
@@ -20,6 +21,7 @@ type Domain struct {
 	cfg     Config
 	connect *connect.Config
 	hub     notify.Hub[*Peer]
+	regions *rma.Table[*Peer]
 
 	endpoints owned[*Endpoint]
 	logging   sync.WaitGroup
@@ -36,14 +38,17 @@ func Open(cfg *Config) (*Domain, error) {
 	if err != nil {
 		return nil, fmt.Errorf("weft: open: %w", err)
 	}
-	return &Domain{cfg: resolved, connect: resolved.forConnect(), hub: notify.Hub[*Peer]{Engine: engine}}, nil
+	d := &Domain{cfg: resolved, connect: resolved.forConnect(), hub: notify.Hub[*Peer]{Engine: engine}}
+	d.regions = rma.NewTable(&d.hub)
+	return d, nil
 }
 
-// Close closes the domain's endpoints, all within one [Config.Linger], and reports what that dropped.
-// Completions that its queues hold can still be taken.
+// Close closes the domain's endpoints, all within one [Config.Linger], and reports what that dropped. Then it
+// closes its regions. Completions that its queues hold can still be taken.
 func (d *Domain) Close() (err error) {
 	d.closing.Do(func() {
 		err = errors.Join(d.closeEndpoints(d.endpoints.close()...), d.hub.Engine.Close())
+		d.regions.Close()
 		d.logging.Wait()
 	})
 	return err
@@ -58,6 +63,7 @@ func (d *Domain) closeEndpoints(endpoints ...*Endpoint) error {
 	}
 	for _, e := range endpoints {
 		failures = append(failures, e.messages.FinishClose(ctx))
+		e.memory.FinishClose()
 		d.endpoints.remove(e)
 	}
 	return errors.Join(failures...)

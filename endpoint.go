@@ -9,8 +9,10 @@ import (
 	"log/slog"
 	"net"
 
+	"github.com/weft/weft/internal/caps"
 	"github.com/weft/weft/internal/connect"
 	"github.com/weft/weft/internal/msg"
+	"github.com/weft/weft/internal/rma"
 	"github.com/weft/weft/internal/wire"
 )
 
@@ -18,6 +20,7 @@ import (
 type Endpoint struct {
 	domain   *Domain
 	messages *msg.Endpoint[*Peer]
+	memory   *rma.Endpoint[*Peer]
 	hello    wire.Hello
 	accept   func(*Peer) error
 
@@ -32,14 +35,18 @@ func (d *Domain) NewEndpoint(cfg *EndpointConfig) (*Endpoint, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &Endpoint{domain: d, accept: c.Accept, hello: wire.Hello{Name: c.Name, MaxMessage: uint64(c.MaxMessage)}}
+	e := &Endpoint{domain: d, accept: c.Accept, hello: wire.Hello{Name: c.Name, MaxMessage: uint64(c.MaxMessage), Caps: uint64(c.Caps)}}
+	withAnyone := caps.Pair{Local: caps.Set(c.Caps)}
 	_, _ = rand.Read(e.hello.ID[:]) // it never fails
 	e.life, e.stop = context.WithCancel(context.Background())
 	e.messages = msg.NewEndpoint(&d.hub, msg.Config[*Peer]{
-		Budget: c.Budget, PeerBudget: c.PeerBudget, MaxMessage: c.MaxMessage, MaxPendingSends: c.MaxPendingSends,
-		PeerTimeout: d.cfg.PeerTimeout, Linger: d.cfg.Linger,
+		Budget: c.Budget, PeerBudget: c.PeerBudget, MaxMessage: c.MaxMessage, MaxPending: c.MaxPending,
+		PeerTimeout: d.cfg.PeerTimeout, Linger: d.cfg.Linger, CannotReceive: withAnyone.Inbound(caps.Message),
 		OnEnd:   d.logEnd,
 		OnStall: func(p *Peer) { d.logLater(slog.LevelWarn, "weft: peer stalled in a large message", p) },
+	})
+	e.memory = rma.NewEndpoint(d.regions, e.messages.Scope(), rma.Config{
+		Mapping: !c.NoMapping, MaxPending: c.MaxPending, NoNotices: withAnyone.Inbound(caps.Put),
 	})
 	if err := d.endpoints.add(e); err != nil {
 		return nil, fmt.Errorf("weft: new endpoint: %w", err)
@@ -98,7 +105,7 @@ func (e *Endpoint) dial(ctx context.Context, addr string) (*Peer, error) {
 func (e *Endpoint) Peers() []*Peer { return e.messages.Peers() }
 
 // Close closes the endpoint's listeners, ends its receives with [net.ErrClosed], and closes its peers as
-// [Peer.Close] does, all within one [Config.Linger]. Messages that nobody received are dropped.
+// [Peer.Close] does, all within one [Config.Linger]. Messages and notices that nobody received are dropped.
 func (e *Endpoint) Close() error { return e.domain.closeEndpoints(e) }
 
 func (e *Endpoint) beginClose() error {
@@ -108,5 +115,6 @@ func (e *Endpoint) beginClose() error {
 		failures = append(failures, l.Close())
 	}
 	e.messages.BeginClose()
+	e.memory.BeginClose()
 	return errors.Join(failures...)
 }

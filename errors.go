@@ -9,9 +9,10 @@ var (
 	ErrFull = errs.ErrFull
 	// ErrPeerLost means that the peer is gone: it died, or, for a send, it closed the connection.
 	ErrPeerLost = errs.ErrPeerLost
-	// ErrDenied means that one end does not let the other in.
+	// ErrDenied means that one end does not let the other in, or that a key, its rights or the endpoints'
+	// capabilities do not allow an operation.
 	ErrDenied = errs.ErrDenied
-	// ErrOutOfRange means that a size or a setting is beyond its limit.
+	// ErrOutOfRange means that a size, a range or a setting is beyond its limit, or an atomic is misaligned.
 	ErrOutOfRange = errs.ErrOutOfRange
 	// ErrProtocol means that the other end broke the protocol, or speaks another version of it.
 	ErrProtocol = errs.ErrProtocol

@@ -34,7 +34,7 @@ type Limits struct {
 	// CQDepth is the greatest depth of a [CQ].
 	CQDepth int
 	// Budget, PeerBudget and PendingSends are the defaults of [EndpointConfig].
-	Budget, PeerBudget, PendingSends int
+	Budget, PeerBudget, Pending int
 }
 
 // Info tries each transport and reads the limits.
@@ -42,7 +42,7 @@ func (d *Domain) Info() DomainInfo {
 	info := DomainInfo{Protocol: wire.Version, Limits: Limits{
 		Descriptors: sys.MaxDescriptors(), Mappings: sys.MaxMappings(),
 		ShmName: connect.MaxName, ShmPath: connect.MaxPath, CQDepth: maxCQDepth,
-		Budget: defaultBudget, PeerBudget: defaultPeerBudget, PendingSends: defaultMaxPendingSends,
+		Budget: defaultBudget, PeerBudget: defaultPeerBudget, Pending: defaultMaxPending,
 	}}
 	for _, name := range connect.Transports {
 		info.Transports = append(info.Transports, TransportInfo{Name: name, Err: d.connect.Probe(name)})

@@ -3,15 +3,18 @@ package weft
 import (
 	"context"
 
+	"github.com/weft/weft/internal/caps"
 	"github.com/weft/weft/internal/connect"
 	"github.com/weft/weft/internal/msg"
+	"github.com/weft/weft/internal/rma"
 )
 
 // A Peer is a connection to another endpoint. Once it has ended it holds no descriptor or mapping, closed
-// or not.
+// or not, except those of its open Remotes.
 type Peer struct {
-	conn msg.Conn[*Peer]
-	info PeerInfo
+	conn   msg.Conn[*Peer]
+	memory rma.Link[*Peer]
+	info   PeerInfo
 }
 
 // PeerInfo says who a peer is and how it is reached.
@@ -27,6 +30,8 @@ type PeerInfo struct {
 	// and a random number that all its connections share.
 	Name string
 	ID   [16]byte
+	// Caps is what the peer's endpoint declares, with what that leaves unsaid filled in.
+	Caps Caps
 
 	// PID, UID and GID are what the kernel says of the peer's process. PID is 0 if that is in a PID namespace
 	// that this process cannot see.
@@ -34,11 +39,15 @@ type PeerInfo struct {
 }
 
 func (e *Endpoint) newPeer(c *connect.Conn, dialled bool) (*Peer, error) {
+	declared := caps.Pair{Local: caps.Set(e.hello.Caps), Peer: caps.Set(c.Hello.Caps)}
 	p := &Peer{info: PeerInfo{
 		Transport: c.Addr.Transport, Route: c.Route, Addr: c.Addr.String(), Inbound: !dialled,
-		Name: c.Hello.Name, ID: c.Hello.ID, PID: c.PID, UID: c.UID, GID: c.GID,
+		Name: c.Hello.Name, ID: c.Hello.ID, Caps: Caps(declared.Peer.Effective()), PID: c.PID, UID: c.UID, GID: c.GID,
 	}}
-	err := e.messages.Connect(&p.conn, p, msg.Link{Link: c.Link, Dialled: dialled, MaxMessage: c.Hello.MaxMessage})
+	e.memory.Connect(&p.memory, p, &p.conn, c.Link, declared)
+	err := e.messages.Connect(&p.conn, p, msg.Link{
+		Link: c.Link, Dialled: dialled, MaxMessage: c.Hello.MaxMessage, Caps: declared, Rider: &p.memory,
+	})
 	if err != nil {
 		_ = c.Link.Close() // nothing was sent on it
 		return nil, err
@@ -58,11 +67,23 @@ func (p *Peer) Err() error { return p.conn.Err() }
 
 // Flush returns nil once every completed send can be received even if this process dies. On shared memory
 // that already holds when a send completes, so Flush only tells whether the peer is still there to do so.
-func (p *Peer) Flush(ctx context.Context) error { return p.conn.Flush(ctx) }
+//
+// It also waits until the operations that were posted on the peer's memory have ended, and those that were
+// cancelled can change nothing any more. If a posted one has failed since the last Flush, it returns that error.
+func (p *Peer) Flush(ctx context.Context) error {
+	if err := p.memory.Flush(ctx); err != nil {
+		return err
+	}
+	return p.conn.Flush(ctx)
+}
 
-// Close ends the blocking sends in progress with [net.ErrClosed], lets the posted ones finish, says goodbye,
-// and waits for the peer to confirm, all within [Config.Linger]. Nil means that every message sent has
-// reached the peer's endpoint; an error says what was dropped or is unconfirmed. A second call returns nil.
+// Close ends the blocking sends and operations on the peer's memory with [net.ErrClosed], lets the posted ones
+// finish, says goodbye, and waits for the peer to confirm, all within [Config.Linger]. Then it closes the peer's
+// Remotes. Nil means that every message sent has reached the peer's endpoint, and every posted operation has
+// completed; an error says what was dropped or is unconfirmed. A second call returns nil.
 //
 // Messages that had arrived from the peer can still be received, and count against the budget until then.
-func (p *Peer) Close() error { return p.conn.Close() }
+func (p *Peer) Close() error {
+	defer p.memory.CloseRemotes()
+	return p.conn.Close()
+}

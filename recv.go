@@ -59,7 +59,7 @@ func (e *Endpoint) PostRecv(m Match, buf []byte, n Notify) error {
 	return e.messages.PostRecv(m.inner(), buf, n.target())
 }
 
-// Cancel ends the endpoint's sends and receives that were posted with n and are not yet complete, and returns
+// Cancel ends the endpoint's operations that were posted with n and are not yet complete, and returns
 // their number. By then each has completed with [context.Canceled], and its buffer is free. A message that was
 // being received goes back to its place.
 func (e *Endpoint) Cancel(n Notify) int { return e.messages.Cancel(*n.target()) }

@@ -31,7 +31,7 @@ func (p *Peer) SendBuffers(ctx context.Context, tag uint64, bufs [][]byte) error
 // PostSend starts a [Peer.Send] and never blocks. Unless it returns an error, the send completes to n exactly
 // once, and buf must not change until then. Sends to one peer keep their order, posted or not.
 //
-// [ErrFull] means that n's CQ has no free entry, or that [EndpointConfig.MaxPendingSends] is reached.
+// [ErrFull] means that n's CQ has no free entry, or that [EndpointConfig.MaxPending] is reached.
 func (p *Peer) PostSend(tag uint64, buf []byte, n Notify) error {
 	return p.conn.PostSend(tag, buf, n.target())
 }

@@ -34,7 +34,7 @@ type pair struct {
 }
 
 func (p pair) ratio(test perf.Test) float64 {
-	if test == perf.Latency {
+	if test.Timed() {
 		return p.weft.MeanNanos / p.peer.MeanNanos
 	}
 	return p.peer.MeanNanos / p.weft.MeanNanos
@@ -114,7 +114,7 @@ func summarise(cores string, pairs []pair, test perf.Test, peer string, goal flo
 		weft:  test.Format(median.weft), peer: peer + " " + test.Format(median.peer), ratio: fmt.Sprintf("%.2f", ratio),
 		target: fmt.Sprintf("≥ %.3g", goal), verdict: verdict(ratio >= goal),
 	}
-	if test == perf.Latency {
+	if test.Timed() {
 		l.target, l.verdict = fmt.Sprintf("≤ %.3g", goal), verdict(ratio <= goal)
 	}
 	return l

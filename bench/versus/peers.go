@@ -40,11 +40,13 @@ func calibrated(run func(context.Context, perf.Trial, int) (float64, error)) fun
 	}
 }
 
+var ucxTests = map[perf.Test]string{
+	perf.Latency: "tag_lat", perf.Rate: "tag_bw", perf.Bandwidth: "tag_bw",
+	perf.Put: "ucp_put_bw", perf.Get: "ucp_get", perf.FetchAdd: "ucp_fadd",
+}
+
 func runUCX(ctx context.Context, t perf.Trial, count int) (nanos float64, err error) {
-	test := "tag_bw"
-	if t.Test == perf.Latency {
-		test = "tag_lat"
-	}
+	test := ucxTests[t.Test]
 	fields, err := runBothEnds(ctx, func(port string) (server, client string) {
 		return fmt.Sprintf("ucx_perftest -p %s -c %d", port, cpus[0]),
 			fmt.Sprintf("ucx_perftest 127.0.0.1 -p %s -c %d -t %s -s %d -n %d -f -v", port, cpus[1], test, int64(t.Size), count)

@@ -30,9 +30,12 @@ const (
 
 func weftAt(name string, where placement) contender { return contender{name, where.measure} }
 
-func unixSocket(where placement) contender {
-	return contender{"Unix socket", func(ctx context.Context, t perf.Trial) (perf.Result, error) {
-		t.Socket = true
+func baseline(name string, where placement) contender {
+	return contender{name, func(ctx context.Context, t perf.Trial) (perf.Result, error) {
+		if t.Test == perf.Visit {
+			t.Test = perf.Bandwidth
+		}
+		t.Baseline = true
 		return where.measure(ctx, t)
 	}}
 }

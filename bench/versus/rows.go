@@ -34,6 +34,7 @@ func rows() []row {
 		trial := perf.Trial{Test: perf.Latency, Size: size}
 		all = append(all, compare("latency "+size.String(), trial, apart, ucx, target{1 / 0.9, 1 / 0.9}))
 	}
+	all = append(all, memoryRows(apart)...)
 	oneCore := []int{cpus[0], cpus[0]}
 	for _, c := range []struct {
 		name  string
@@ -45,7 +46,7 @@ func rows() []row {
 		{"beside two CPU hogs", placement{hogs: 2}},
 		{"one core shared with a hog", placement{cpus: oneCore, hogs: 1}},
 	} {
-		all = append(all, compare("crowded latency, "+c.name, latency, c.where, unixSocket(c.where), target{1.1, 1.1}))
+		all = append(all, compare("crowded latency, "+c.name, latency, c.where, baseline("Unix socket", c.where), target{1.1, 1.1}))
 	}
 	return append(all,
 		compare("latency among 1,000 idle peers", latency, placement{cpus: cpus[:], bystanders: crowdSize},
@@ -57,16 +58,48 @@ func rows() []row {
 	)
 }
 
-// everyPath runs a trial of each test on each of Weft's ways to carry a message.
+func memoryRows(apart placement) (all []row) {
+	for _, c := range []struct {
+		name  string
+		trial perf.Trial
+	}{
+		{"Put 1 MiB", perf.Trial{Test: perf.Put, Size: 1 << 20, Blocking: true}},
+		{"PostPut 1 MiB", perf.Trial{Test: perf.Put, Size: 1 << 20}},
+		{"Get 1 MiB", perf.Trial{Test: perf.Get, Size: 1 << 20}},
+	} {
+		registered := c.trial
+		registered.Registered = true
+		all = append(all,
+			compare("memory: "+c.name+", allocated, local copy", c.trial, apart, baseline("copy", apart), target{0.9, 0.9}),
+			compare("memory: "+c.name+", allocated", c.trial, apart, ucx, target{2, 2}),
+			compare("memory: "+c.name+", registered", registered, apart, ucx, target{1, 1}))
+	}
+	return append(all,
+		compare("memory: FetchAdd, allocated", perf.Trial{Test: perf.FetchAdd, Size: 8}, apart, ucx, target{0.6, 0.6}),
+		compare("memory: Attach, Get 64 MiB, Close", perf.Trial{Test: perf.Visit, Size: 64 << 20}, apart,
+			baseline("Unix socket", apart), target{1, 1}))
+}
+
+// everyPath runs a trial of each test on each of Weft's ways to carry a message or reach a region.
 func everyPath(ctx context.Context, check bool) (results []perf.Result, err error) {
-	for _, test := range []perf.Test{perf.Latency, perf.Bandwidth} {
-		for _, size := range []perf.Size{8, 4 << 10, 64 << 10, 4 << 20} {
-			r, err := placement{}.measure(ctx, perf.Trial{Test: test, Size: size, Check: check})
-			if err != nil {
-				return nil, err
+	var trials []perf.Trial
+	for _, size := range []perf.Size{8, 4 << 10, 64 << 10, 4 << 20} {
+		trials = append(trials, perf.Trial{Test: perf.Latency, Size: size}, perf.Trial{Test: perf.Bandwidth, Size: size})
+	}
+	for _, registered := range []bool{false, true} {
+		for _, test := range []perf.Test{perf.Put, perf.Get, perf.FetchAdd} {
+			for _, size := range test.Sizes() {
+				trials = append(trials, perf.Trial{Test: test, Size: size, Registered: registered})
 			}
-			results = append(results, r)
 		}
+	}
+	for _, t := range trials {
+		t.Check = check
+		r, err := placement{}.measure(ctx, t)
+		if err != nil {
+			return nil, err
+		}
+		results = append(results, r)
 	}
 	return results, nil
 }
@@ -77,7 +110,7 @@ func checkData(ctx context.Context) ([]line, error) {
 	for _, r := range results {
 		messages += r.Messages
 	}
-	return []line{{weft: fmt.Sprintf("%d messages right", messages)}}, err
+	return []line{{weft: fmt.Sprintf("%d operations right", messages)}}, err
 }
 
 // countAllocations allows each trial a few, for its request, its answer and the runtime's own work.
@@ -89,8 +122,8 @@ func countAllocations(ctx context.Context) ([]line, error) {
 		allocations += r.Allocations * float64(r.Messages)
 	}
 	return []line{{
-		weft:    fmt.Sprintf("%.0f in %.0f messages", allocations, messages),
-		target:  "0 a message",
+		weft:    fmt.Sprintf("%.0f in %.0f operations", allocations, messages),
+		target:  "0 each",
 		verdict: verdict(allocations < 50*float64(len(results))),
 	}}, err
 }

@@ -44,6 +44,7 @@ func TestStatusAndWhereTheTextGoes(t *testing.T) {
 		{"info", 0, "ulimit -n"},
 		{"info --json", 0, `"works": true`},
 		{"perf latency --size 1K --duration 1ms", 0, "p99"},
+		{"perf put get fadd --registered --check --size 0,100K --duration 1ms", 0, "operations"},
 		{"nonsense", 2, "unknown command"},
 		{"help nonsense", 2, "unknown command"},
 		{"completion bsh", 2, "unknown command"},
@@ -81,7 +82,7 @@ func TestPerfRunsEveryTestByItself(t *testing.T) {
 	tests := map[perf.Test]bool{}
 	for _, row := range report.Rows {
 		tests[row.Test] = true
-		for _, r := range []*perf.Result{&row.Weft, row.Socket} {
+		for _, r := range []*perf.Result{&row.Weft, row.Baseline} {
 			if r == nil || r.Messages == 0 || r.MeanNanos <= 0 || r.P50Nanos > r.P99Nanos || r.P50Nanos > 0 != (row.Test == perf.Latency) {
 				t.Errorf("%s, %v: %+v", row.Test, row.Size, r)
 			}

@@ -26,28 +26,37 @@ type perfOptions struct {
 func newPerf() *cobra.Command {
 	var o perfOptions
 	cmd := &cobra.Command{
-		Use:   "perf [latency|rate|bandwidth]...",
-		Short: "Measure latency, message rate and bandwidth between two processes",
+		Use:   "perf [latency|rate|bandwidth|put|get|fadd]...",
+		Short: "Measure messages and remote memory between two processes",
 		Long: `Measure Weft between two processes, beside a Unix socket and the time that one cache line
 takes from core to core. Without --listen or --connect it starts the second process itself.
 
   latency     blocking Send and Recv, to and fro; reported one way
   rate        small posted messages, one way, 32 in flight
-  bandwidth   the same with large messages`,
+  bandwidth   the same with large messages
+  put         posted writes to a region whose owner makes no calls, 32 in flight
+  get         blocking reads of it
+  fadd        blocking FetchAdd on 8 bytes of it
+
+The last three are shown beside the same copy or addition within one process.`,
 		Example: `  weft perf
   weft perf latency --size 64
   weft perf bandwidth --size 4K,1MiB --check --json
+  weft perf put get --registered
 
   weft perf --listen shm:///run/app/perf.sock     # in one container
   weft perf --connect shm:///run/app/perf.sock    # in another`,
-		ValidArgs: []string{string(perf.Latency), string(perf.Rate), string(perf.Bandwidth)},
-		PreRunE:   o.parse,
-		RunE:      work(o.run),
+		PreRunE: o.parse,
+		RunE:    work(o.run),
+	}
+	for _, test := range perf.Tests {
+		cmd.ValidArgs = append(cmd.ValidArgs, string(test))
 	}
 	flags := cmd.Flags()
-	flags.StringSliceVar(&o.sizes, "size", nil, "message `sizes`, such as 64, 4K or 1MiB (default: several for each test)")
+	flags.StringSliceVar(&o.sizes, "size", nil, "`sizes` of messages and transfers, such as 64, 4K or 1MiB (default: several for each test)")
 	flags.DurationVar(&o.plan.Duration, "duration", 250*time.Millisecond, "how long each measurement runs")
 	flags.BoolVar(&o.plan.Check, "check", false, "verify every byte, which slows the run")
+	flags.BoolVar(&o.plan.Registered, "registered", false, "use registered memory, which peers cannot map, for put, get and fadd")
 	flags.BoolVar(&o.json, "json", false, "print JSON")
 	flags.StringVar(&o.listen, "listen", "", "be the far end, at this `address`, until interrupted")
 	flags.StringVar(&o.connect, "connect", "", "measure against the far end at this `address`")
@@ -60,7 +69,7 @@ takes from core to core. Without --listen or --connect it starts the second proc
 
 func (o *perfOptions) parse(cmd *cobra.Command, args []string) error {
 	flags := cmd.Flags()
-	measuring := len(args) > 0 || slices.ContainsFunc([]string{"connect", "size", "duration", "check", "json"}, flags.Changed)
+	measuring := len(args) > 0 || slices.ContainsFunc([]string{"connect", "size", "duration", "check", "registered", "json"}, flags.Changed)
 	switch {
 	case flags.Changed("listen") && measuring:
 		return errors.New("--listen stands alone: the end that connects chooses what is measured")

@@ -64,7 +64,7 @@ func (e *end) fill(receiver *weft.Peer, n weft.Notify) (sent uint64) {
 func TestAFullBudgetHoldsBackOnlyMessages(t *testing.T) {
 	onEveryTransport(t, func(w *world) {
 		s := w.server(nil, &weft.EndpointConfig{PeerBudget: 64 << 10})
-		c := w.open(&weft.Config{Linger: time.Second / 4}, &weft.EndpointConfig{MaxPendingSends: 4})
+		c := w.open(&weft.Config{Linger: time.Second / 4}, &weft.EndpointConfig{MaxPending: 4})
 		c.peer = Must(c.Dial(w.ctx, s.addr))
 		s.meetNewest()
 		pulled, withdrawn := c.post(1<<60, large), c.post(1<<61, large)

@@ -20,3 +20,8 @@ var (
 func Protocolf(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", ErrProtocol, fmt.Sprintf(format, args...))
 }
+
+// Deniedf describes something that one end does not allow, as an ErrDenied.
+func Deniedf(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrDenied, fmt.Sprintf(format, args...))
+}

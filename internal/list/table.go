@@ -124,8 +124,10 @@ func (t *Table[T]) All() iter.Seq[*T] {
 
 // find returns the pointer that holds, or would hold, the first node of key.
 func (t *Table[T]) find(key uint64) **Node[T] {
-	hash := key * t.seed // alone, this lets an unlucky seed bunch keys that are evenly spaced
-	slot := &t.buckets[(hash^hash>>32)*t.seed>>(t.shift&63)]
+	// Two rounds: one multiplication alone bunches keys that are evenly spaced.
+	const golden = 0x9e3779b97f4a7c15
+	high, low := bits.Mul64(key^t.seed, golden)
+	slot := &t.buckets[(high^low)*golden>>(t.shift&63)]
 	for *slot != nil && (*slot).key != key {
 		slot = &(*slot).chain
 	}
@@ -135,7 +137,7 @@ func (t *Table[T]) find(key uint64) **Node[T] {
 func (t *Table[T]) grow() {
 	old := t.buckets
 	t.buckets = make([]*Node[T], max(minBuckets, 2*len(old)))
-	t.seed = rand.Uint64() | 1
+	t.seed = rand.Uint64()
 	t.shift = uint8(64 - bits.TrailingZeros(uint(len(t.buckets))))
 	for _, first := range old {
 		for first != nil {

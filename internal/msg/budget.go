@@ -129,7 +129,10 @@ func (c *Conn[P]) writeCredit() bool {
 	if !c.admitted || !c.owesCredit && !a.low() {
 		return true
 	}
-	amount, worthwhile := b.allowance(a), floor/4
+	amount, worthwhile := 0, floor/4
+	if c.cannotReceive == nil { // without credit, any message breaks the protocol
+		amount = b.allowance(a)
+	}
 	if a.need != 0 {
 		worthwhile = a.need - a.granted
 	}
@@ -160,8 +163,8 @@ func (c *Conn[P]) queueForBudget(canWrite bool) {
 }
 
 func (c *Conn[P]) onStarved(cost uint64) error {
-	if cost > wire.MaxCost {
-		return errs.Protocolf("no message costs %d", cost)
+	if cost > wire.MaxCost || c.cannotReceive != nil {
+		return errs.Protocolf("no message that the peer may send costs %d", cost)
 	}
 	c.account.need, c.backlog = 0, true
 	if int(cost) > c.account.granted { // or else enough credit is on its way

@@ -18,7 +18,7 @@ type ending struct {
 	saidGoodbye  bool
 	heardGoodbye bool
 	cut          bool // the next turn ends it, whatever is left
-	interrupted  int  // blocking sends that Close ended
+	interrupted  int  // blocking operations that Close ended
 	unconfirmed  bool // it ended before the peer had taken every eager message
 
 	done    chan struct{}
@@ -67,6 +67,7 @@ func (c *Conn[P]) beginClose() {
 			s.Abort(net.ErrClosed)
 		}
 	}
+	c.interrupted += c.rider.BeginClose()
 	c.post()
 }
 
@@ -148,12 +149,13 @@ func (c *Conn[P]) end(cause error) {
 	e.cfg.OnEnd(c.peer, c.err)
 }
 
-// endSends fails the sends in progress, and works out what Close has to report.
+// endSends fails the sends in progress and the rider's operations, and works out what Close has to report.
 func (c *Conn[P]) endSends(cause error) {
 	pending := c.sends()
 	for _, s := range pending {
 		s.Abort(c.sendErr)
 	}
+	dropped := len(pending) + c.rider.End(c.sendErr)
 	c.control = controlQueue{}
 	c.offered.Trim()
 
@@ -163,12 +165,12 @@ func (c *Conn[P]) endSends(cause error) {
 	}
 	c.unconfirmed = c.link.Taken() < c.lastEager
 	switch {
-	case c.closing && len(pending) > 0:
-		c.loss = fmt.Errorf("weft: closing dropped %d posted sends: %w", len(pending), why)
+	case c.closing && dropped > 0:
+		c.loss = fmt.Errorf("weft: closing dropped %d posted operations: %w", dropped, why)
 	case c.unconfirmed:
 		c.loss = fmt.Errorf("weft: the peer has not confirmed the last messages sent: %w", why)
 	case c.interrupted > 0:
-		c.loss = fmt.Errorf("weft: closing interrupted %d sends: %w", c.interrupted, net.ErrClosed)
+		c.loss = fmt.Errorf("weft: closing interrupted %d operations: %w", c.interrupted, net.ErrClosed)
 	}
 }
 

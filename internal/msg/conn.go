@@ -8,6 +8,7 @@ import (
 	"math"
 	"net"
 
+	"github.com/weft/weft/internal/caps"
 	"github.com/weft/weft/internal/errs"
 	"github.com/weft/weft/internal/list"
 	"github.com/weft/weft/internal/msg/match"
@@ -33,10 +34,13 @@ type Conn[P any] struct {
 	peer   P
 	source match.Source
 	stats  Stats
+	rider  Rider
 
 	outbound[P]
 	inbound[P]
 	ending
+
+	cannotSend, cannotReceive error // why the capabilities rule that out, or nil
 
 	dialled   bool
 	admitted  bool // this end lets the peer send
@@ -54,6 +58,8 @@ type Link struct {
 	transport.Link
 	Dialled    bool
 	MaxMessage uint64 // of the other end; 0 for any
+	Caps       caps.Pair
+	Rider      Rider
 }
 
 // Connect starts c on a link, which it owns unless there is an error. The peer can send no message until
@@ -67,9 +73,13 @@ func (e *Endpoint[P]) Connect(c *Conn[P], peer P, link Link) error {
 	c.ep, c.engine, c.link, c.peer, c.dialled = e, e.engine, link.Link, peer, link.Dialled
 	c.hub, c.source, c.done = e.scope.Hub, e.matcher.NewSource(), make(chan struct{})
 	c.member.Value, c.starving.Value, c.active.Value = c, c, c
+	c.rider, c.cannotSend, c.cannotReceive = link.Rider, link.Caps.Outbound(caps.Message), link.Caps.Inbound(caps.Message)
 	c.maxMessage = math.MaxInt
 	if link.MaxMessage != 0 {
 		c.maxMessage = int(min(link.MaxMessage, math.MaxInt))
+	}
+	if c.cannotSend != nil {
+		c.maxMessage = -1
 	}
 	c.streamCopy = plainCopy
 	if s, ok := link.Link.(transport.Streamer); ok {
@@ -188,6 +198,9 @@ func (c *Conn[P]) take(h wire.Header, payload []byte) error {
 		if !c.welcomed() {
 			return fmt.Errorf("%w by the listener: %q", errs.ErrDenied, string(payload[:min(len(payload), wire.MaxReason)]))
 		}
+	}
+	if h.Kind.IsRequest() || h.Kind.IsAnswer() {
+		return c.onRiderFrame(h, payload)
 	}
 	return errs.Protocolf("a frame of kind %d has no place here", h.Kind)
 }

@@ -19,12 +19,13 @@ import (
 	"github.com/weft/weft/internal/wire"
 )
 
-// Config is what an endpoint needs to know. Every field but MaxMessage must be set.
+// Config is what an endpoint needs to know. Every field but MaxMessage and CannotReceive must be set.
 type Config[P any] struct {
 	Budget, PeerBudget  int // at least MinBudget and MinPeerBudget
 	MaxMessage          int
-	MaxPendingSends     int // per peer
+	MaxPending          int // per peer
 	PeerTimeout, Linger time.Duration
+	CannotReceive       error // why its capabilities rule out every receive
 
 	// These are called with the lock held.
 	OnEnd   func(peer P, err error)
@@ -65,6 +66,9 @@ func NewEndpoint[P any](hub *notify.Hub[P], cfg Config[P]) *Endpoint[P] {
 		budget:   budget{limit: cfg.Budget, peerLimit: cfg.PeerBudget},
 	}
 }
+
+// Scope returns what the endpoint's operations belong to, for Cancel and Stats.
+func (e *Endpoint[P]) Scope() *notify.Scope[P] { return &e.scope }
 
 // Peers returns the peers that are admitted and still connected, oldest first.
 func (e *Endpoint[P]) Peers() []P {

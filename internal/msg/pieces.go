@@ -2,43 +2,36 @@ package msg
 
 import (
 	"github.com/weft/weft/internal/errs"
+	"github.com/weft/weft/internal/progress"
 	"github.com/weft/weft/internal/wire"
 )
 
-const (
-	// quantum is how much of one large message is sent before the next has a turn.
-	quantum = 1 << 20
-	// minPiece is the smallest piece in which a message is sent, so that its two copies overlap.
-	minPiece = 16 << 10
-)
+// quantum is how much of one large message is sent before the next has a turn.
+const quantum = 1 << 20
 
-// writePieces writes pieces of the large messages that are being pulled, up to about limit bytes.
-func (c *Conn[P]) writePieces(limit int) (written int, room bool) {
-	for s := c.streaming.Front(); s != nil && written < limit; s = c.streaming.Front() {
-		n := min(pieceSize(s.data.length), s.data.left())
+// writePieces writes pieces of the large messages that are being pulled, up to about limit bytes, unless
+// something more urgent has found no room.
+func (c *Conn[P]) writePieces(limit int, room bool) (status progress.Status) {
+	for s := c.streaming.Front(); s != nil && room; s = c.streaming.Front() {
+		if limit <= 0 {
+			return status | progress.More
+		}
+		n := min(wire.PieceSize(s.data.length), s.data.left())
 		payload, ok := c.link.Reserve(wire.Header{Kind: wire.Data, A: s.id, B: uint64(s.data.offset)}, n)
 		if !ok {
-			return written, false
+			return status | progress.Blocked
 		}
 		s.data.read(payload, c.streamCopy)
 		c.link.Commit()
 		c.link.Flush() // a receiver that sleeps should start on this piece now
-		written += n
+		limit, status = limit-n, progress.Worked
 		if s.data.left() == 0 {
 			s.place.MoveTo(nil)
 		} else if s.data.offset%quantum == 0 {
 			c.streaming.Rotate()
 		}
 	}
-	return written, true
-}
-
-// pieceSize returns a divisor of quantum.
-func pieceSize(length int) int {
-	if length < 8*wire.MaxPayload {
-		return minPiece
-	}
-	return wire.MaxPayload
+	return status
 }
 
 // onAnswer handles what the receiver says about a large message.

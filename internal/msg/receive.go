@@ -27,8 +27,10 @@ func (e *Endpoint[P]) check(m Match[P]) error {
 		return net.ErrClosed
 	case m.From != nil && m.From.ep != e:
 		return errOtherEndpoint
+	case m.From != nil:
+		return m.From.cannotReceive
 	}
-	return nil
+	return e.cfg.CannotReceive
 }
 
 func (m Match[P]) pattern() match.Pattern {

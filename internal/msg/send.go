@@ -1,6 +1,7 @@
 package msg
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,6 +22,7 @@ type send[P any] struct {
 	conn *Conn[P]
 	tag  uint64
 	data gather
+	mark uint64 // of the rider
 
 	place list.Place[send[P]]
 	id    uint64
@@ -49,7 +51,7 @@ func (c *Conn[P]) PostSendBuffers(tag uint64, bufs [][]byte, t *notify.Target[P]
 		return err
 	case !t.Admits(c.hub):
 		return t.Refusal(c.hub)
-	case c.pending >= c.ep.cfg.MaxPendingSends:
+	case c.pending >= c.ep.cfg.MaxPending:
 		c.engine.Poll() // the caller may do nothing but try again
 		return errs.ErrFull
 	}
@@ -77,15 +79,15 @@ func (c *Conn[P]) prepare(length int) error {
 	if wire.Cost(length) > c.credit && c.queue.Empty() {
 		c.engine.Poll() // credit may be lying in the link, and then this is no stall
 	}
-	if c.sendErr == nil && length > c.maxMessage {
-		return fmt.Errorf("%w: a message of %d bytes is over the peer's limit of %d", errs.ErrOutOfRange, length, c.maxMessage)
+	if err := cmp.Or(c.sendErr, c.cannotSend); err != nil || length <= c.maxMessage {
+		return err
 	}
-	return c.sendErr
+	return fmt.Errorf("%w: a message of %d bytes is over the peer's limit of %d", errs.ErrOutOfRange, length, c.maxMessage)
 }
 
 func (c *Conn[P]) newSend(tag uint64, bufs [][]byte) *send[P] {
 	s := c.ep.newSend()
-	s.conn, s.tag = c, tag
+	s.conn, s.tag, s.mark = c, tag, c.rider.Mark()
 	s.data.set(bufs)
 	c.pending++
 	return s

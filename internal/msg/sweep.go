@@ -65,6 +65,7 @@ func (e *Endpoint[P]) sweep() {
 	for _, c := range e.visiting {
 		if pulling, trimmed := c.checkStalls(patience), c.link.Trim(); trimmed && !pulling {
 			e.active.Remove(&c.active)
+			c.rider.Trim()
 			c.clearBelow = 0 // its next send goes the general way, which lists it again
 		}
 	}

@@ -8,18 +8,20 @@ import (
 )
 
 // outbound is what a connection has to send. Control frames go first, then messages in order, and the
-// pieces of large messages fill what room is left.
+// pieces of large messages and the rider's frames fill what room is left.
 type outbound[P any] struct {
 	credit     int
 	maxMessage int
 	clearBelow int    // shorter messages may go straight to the link; 0 while anything must go first
 	lastEager  uint64 // the link's position behind the latest eager message
 
-	backlog    bool // transmit has something to do
-	owesCredit bool // a Credit frame is due, if only of 0
-	toldHunger int  // the cost in the Starved frame that went out since the latest credit
-	replying   bool // a message was sent since the last direct receive, so the next is probably answered
-	wasBlocked bool
+	backlog     bool // transmit has something to do
+	owesCredit  bool // a Credit frame is due, if only of 0
+	toldHunger  int  // the cost in the Starved frame that went out since the latest credit
+	replying    bool // a message was sent since the last direct receive, so the next is probably answered
+	wasBlocked  bool
+	riding      bool // the rider may have something to do
+	piecesFirst bool
 
 	control                   controlQueue
 	queue, leaving, streaming list.List[send[P]]
@@ -64,33 +66,31 @@ func (c *Conn[P]) transmit(streamBytes int) (status progress.Status) {
 	room := c.writeControl() && c.writeCredit()
 	c.queueForBudget(room && c.admitted)
 	room = room && c.writeMessages()
-	ahead := !room || !c.queue.Empty() || c.closing
+	status = c.writeBulk(streamBytes, room)
+	ahead := c.closing
+	if c.riding {
+		room = room && c.writeMessages() // those that have waited for the rider
+		ahead = ahead || !c.rider.Passed(c.rider.Mark())
+		c.riding = c.rider.Asking() || c.rider.Owing()
+	}
+	ahead = ahead || !room || !c.queue.Empty()
 	if c.clearBelow = 0; !ahead {
 		c.clearBelow = min(c.maxMessage, wire.EagerSize) + 1
-	}
-	if room {
-		var streamed int
-		if streamed, room = c.writePieces(streamBytes); streamed > 0 {
-			status = progress.Worked
-		}
 	}
 	if c.link.Flush() {
 		c.flushed()
 	} else {
 		room = false
 	}
-	c.backlog = ahead || !room || !c.streaming.Empty()
-
-	if !room && !c.wasBlocked {
+	if !room {
+		status |= progress.Blocked
+	}
+	blocked := status&progress.Blocked != 0
+	if blocked && !c.wasBlocked {
 		c.stats.LinkStalls++
 	}
-	c.wasBlocked = !room
-	switch {
-	case !room:
-		status |= progress.Blocked
-	case !c.streaming.Empty():
-		status |= progress.More
-	case c.closing && c.pending == 0:
+	c.wasBlocked, c.backlog = blocked, ahead || blocked || status&progress.More != 0
+	if !blocked && c.onlyOwes() && !c.rider.Owing() {
 		c.sayGoodbye()
 	}
 	return status
@@ -125,6 +125,9 @@ func (c *Conn[P]) writeControl() bool {
 
 func (c *Conn[P]) writeMessages() bool {
 	for s := c.queue.Front(); s != nil; s = c.queue.Front() {
+		if c.riding && !c.rider.Passed(s.mark) {
+			break
+		}
 		cost := wire.Cost(s.data.length)
 		if cost > c.credit {
 			return c.writeHunger(cost)
@@ -183,7 +186,7 @@ func (c *Conn[P]) onCredit(amount uint64) error {
 	c.credit += int(amount)
 	c.toldHunger = 0
 	if !c.credited {
-		c.credited = true
+		c.credited, c.backlog = true, true
 		c.engine.Broadcast(&c.changed)
 	}
 	return nil

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/weft/weft/internal/progress"
+	"github.com/weft/weft/internal/ready"
 )
 
 // A Counter counts the ends of operations.
@@ -20,10 +21,31 @@ type Counter[P any] struct {
 	lowest  uint64 // no waiter has a lower threshold
 	reached progress.Cond
 	drained progress.Cond
+
+	Member   Member
+	reported uint64 // how many it had counted when a set last reported it
 }
 
 // Init makes c a counter of hub's operations.
-func (c *Counter[P]) Init(hub *Hub[P]) { c.hub, c.open = hub, hub }
+func (c *Counter[P]) Init(hub *Hub[P]) {
+	c.hub, c.open = hub, hub
+	c.Member.engine, c.Member.entry.Source = hub.Engine, c
+}
+
+// Readiness implements ready.Source.
+func (c *Counter[P]) Readiness() ready.State {
+	if c.reported == c.Successes+c.Failures {
+		return ready.Idle
+	}
+	c.reported = c.Successes + c.Failures
+	return ready.Once
+}
+
+// Tick counts a success that was not posted.
+func (c *Counter[P]) Tick() {
+	c.pending++
+	c.count(nil)
+}
 
 func (c *Counter[P]) count(err error) {
 	if err == nil {
@@ -38,6 +60,7 @@ func (c *Counter[P]) count(err error) {
 	if c.pending--; c.pending == 0 {
 		c.hub.Engine.Broadcast(&c.drained)
 	}
+	c.Member.mark()
 }
 
 // Wait waits for threshold successes, or the first failure.

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/weft/weft/internal/progress"
+	"github.com/weft/weft/internal/ready"
 )
 
 // A Completion is the end of one posted operation.
@@ -24,11 +25,13 @@ type CQ[P any] struct {
 	head, tail uint
 	free       int // entries that are neither ready nor reserved
 	arrival    progress.Cond
+	Member     Member
 }
 
 // Init makes q a queue of depth entries.
 func (q *CQ[P]) Init(hub *Hub[P], depth int) {
 	q.hub, q.open, q.free = hub, hub, depth
+	q.Member.engine, q.Member.entry.Source = hub.Engine, q
 	q.entries = make([]Completion[P], 1<<bits.Len(uint(depth-1)))
 }
 
@@ -39,6 +42,20 @@ func (q *CQ[P]) next() *Completion[P] {
 }
 
 func (q *CQ[P]) ready() int { return int(q.tail - q.head) }
+
+// Readiness implements ready.Source.
+func (q *CQ[P]) Readiness() ready.State {
+	if q.ready() == 0 {
+		return ready.Idle
+	}
+	return ready.Again
+}
+
+// arrived tells those who wait for q of a new entry.
+func (q *CQ[P]) arrived() {
+	q.hub.Engine.Signal(&q.arrival)
+	q.Member.mark()
+}
 
 // Poll drives the links once, unless n entries are ready, and returns how many of n are then.
 func (q *CQ[P]) Poll(n int) int {

@@ -128,7 +128,7 @@ func (t *Target[P]) Report(from P, tag uint64, length int) {
 		entry := q.next()
 		entry.ID, entry.Tag, entry.Len = t.ID, tag, length
 		entry.From, entry.Err = from, nil
-		if t.Counter == nil && q.arrival.Idle() {
+		if t.Counter == nil && q.arrival.Idle() && q.Member.set == nil {
 			return
 		}
 	}
@@ -138,11 +138,10 @@ func (t *Target[P]) Report(from P, tag uint64, length int) {
 // announce is the rest of Report, apart so that the usual case saves no registers.
 func (t *Target[P]) announce() {
 	if q := t.CQ; q != nil {
-		q.hub.Engine.Signal(&q.arrival)
+		q.arrived()
 	}
 	if c := t.Counter; c != nil {
-		c.pending++
-		c.count(nil)
+		c.Tick()
 	}
 }
 
@@ -166,7 +165,7 @@ func (o *Op[P]) Finish(m Message[P], err error) (free bool) {
 	if q := t.CQ; q != nil {
 		entry := q.next()
 		entry.ID, entry.Message, entry.Err = t.ID, m, err
-		hub.Engine.Signal(&q.arrival)
+		q.arrived()
 	}
 	return true
 }

@@ -17,6 +17,7 @@ var errNoSocket = errors.New("the two ends cannot share an abstract Unix socket"
 // A Client is the measuring end.
 type Client struct {
 	domain *weft.Domain
+	addr   string
 	weft   *weftPath
 	socket net.Conn // nil if the server's cannot be reached
 }
@@ -27,19 +28,19 @@ func Connect(ctx context.Context, addr string) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{domain: d}
-	if err := c.connect(ctx, addr); err != nil {
+	c := &Client{domain: d, addr: addr}
+	if err := c.connect(ctx); err != nil {
 		return nil, errors.Join(err, d.Close())
 	}
 	return c, nil
 }
 
-func (c *Client) connect(ctx context.Context, addr string) error {
+func (c *Client) connect(ctx context.Context) error {
 	e, err := c.domain.NewEndpoint(&weft.EndpointConfig{Name: clientName})
 	if err != nil {
 		return err
 	}
-	p, err := e.Dial(ctx, addr)
+	p, err := e.Dial(ctx, c.addr)
 	if err != nil {
 		return err
 	}
@@ -54,6 +55,14 @@ func (c *Client) connect(ctx context.Context, addr string) error {
 		c.socket, _ = new(net.Dialer).DialContext(ctx, "unix", hello.Socket) // HasSocket tells
 	}
 	return err
+}
+
+func (c *Client) reconnect(ctx context.Context) error {
+	c.closeSocket()
+	if err := c.weft.endpoint.Close(); err != nil {
+		return err
+	}
+	return c.connect(ctx)
 }
 
 // Domain returns the domain on which the client runs.
@@ -79,18 +88,29 @@ func (c *Client) closeSocket() {
 
 // Measure runs a trial for about the given time, after a warm-up of about a third of that.
 func (c *Client) Measure(ctx context.Context, t Trial, duration time.Duration) (Result, error) {
+	if err := t.check(); err != nil {
+		return Result{}, err
+	}
+	if t.Test.Remote() {
+		return c.measureMemory(ctx, t, duration)
+	}
 	r, err := c.newRun(t)
 	if err != nil {
 		return Result{}, err
 	}
 	defer context.AfterFunc(ctx, c.closeSocket)()
+	count, err := warmUp(duration, func(count int) (time.Duration, error) { return r.round(ctx, count) })
+	if err != nil {
+		return Result{}, err
+	}
+	return r.measure(ctx, count)
+}
+
+// warmUp runs ever longer rounds, and returns the count for one that takes about the given time.
+func warmUp(duration time.Duration, round func(count int) (time.Duration, error)) (int, error) {
 	for count := 1; ; count *= 2 {
-		elapsed, err := r.round(ctx, count)
-		if err != nil {
-			return Result{}, err
-		}
-		if elapsed >= duration/6 {
-			return r.measure(ctx, max(1, int(float64(count)*float64(duration)/float64(elapsed))))
+		if elapsed, err := round(count); err != nil || elapsed >= duration/6 {
+			return max(1, int(float64(count)*float64(duration)/float64(elapsed))), err
 		}
 	}
 }
@@ -127,12 +147,17 @@ func (c *Client) Probe(ctx context.Context, t Trial, count int, pause time.Durat
 	return trips, c.await(ctx)
 }
 
-// await waits for the server's next answer.
-func (c *Client) await(ctx context.Context) error {
+// answer waits for the server's next answer.
+func (c *Client) answer(ctx context.Context) (answer, error) {
 	a, err := hear[answer](ctx, c.weft)
 	if err == nil && a.Problem != "" {
-		return fmt.Errorf("the other end failed: %q", a.Problem)
+		err = fmt.Errorf("the other end failed: %q", a.Problem)
 	}
+	return a, err
+}
+
+func (c *Client) await(ctx context.Context) error {
+	_, err := c.answer(ctx)
 	return err
 }
 

@@ -66,18 +66,24 @@ func (w *weftPath) sendAll(ctx context.Context, p *payloads, n int) error {
 				return err
 			}
 		}
-		got, err := w.cq.Wait(ctx, out[:])
+		got, err := w.reap(ctx, out[:])
 		if err != nil {
 			return err
-		}
-		for i := range got {
-			if out[i].Err != nil {
-				return out[i].Err
-			}
 		}
 		done += got
 	}
 	return nil
+}
+
+// reap waits for completions, and returns their number or the first error.
+func (w *weftPath) reap(ctx context.Context, out []weft.Completion) (int, error) {
+	got, err := w.cq.Wait(ctx, out)
+	for i := range got {
+		if out[i].Err != nil {
+			return 0, out[i].Err
+		}
+	}
+	return got, err
 }
 
 func (w *weftPath) receiveAll(ctx context.Context, p *payloads, n int) error {

@@ -18,7 +18,7 @@ type payloads struct {
 
 func newPayloads(t Trial) *payloads {
 	p := &payloads{check: t.Check, size: int(t.Size), window: Window, bufs: make([][]byte, 1)}
-	if t.Check && t.Test != Latency {
+	if t.Check && t.Test != Latency && !t.Test.Remote() {
 		p.window = int(max(1, min(Window, checkedBytes/max(t.Size, 1))))
 		p.bufs = make([][]byte, p.window)
 	}

@@ -5,6 +5,7 @@ package perf
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -16,10 +17,20 @@ const (
 	Latency   Test = "latency"   // blocking ping-pong
 	Rate      Test = "rate"      // one way, posted, Window at a time
 	Bandwidth Test = "bandwidth" // likewise
+	Put       Test = "put"       // posted, Window at a time
+	Get       Test = "get"       // blocking
+	FetchAdd  Test = "fadd"      // blocking, on a uint64
+	Visit     Test = "visit"     // Attach, Get and Close; only bench/versus runs it
 )
 
+// Remote reports whether t is about remote memory rather than messages.
+func (t Test) Remote() bool { return t == Put || t == Get || t == FetchAdd || t == Visit }
+
+// Timed reports whether t is judged by its time, which should be low, rather than by a rate.
+func (t Test) Timed() bool { return t == Latency || t == FetchAdd || t == Visit }
+
 // Tests lists the tests in the order in which they run.
-var Tests = []Test{Latency, Rate, Bandwidth}
+var Tests = []Test{Latency, Rate, Bandwidth, Put, Get, FetchAdd}
 
 // Sizes returns the message sizes for which a test is usually run.
 func (t Test) Sizes() []Size {
@@ -28,6 +39,10 @@ func (t Test) Sizes() []Size {
 		return []Size{8, 256, 4 << 10, 64 << 10, 1 << 20}
 	case Rate:
 		return []Size{8, 64, 512}
+	case Put, Get:
+		return []Size{8, 4 << 10, 1 << 20}
+	case FetchAdd:
+		return []Size{8}
 	default:
 		return []Size{4 << 10, 16 << 10, 64 << 10, 1 << 20, 16 << 20}
 	}
@@ -38,10 +53,14 @@ const Window = 32
 
 // A Trial is one measurement.
 type Trial struct {
-	Test   Test
-	Size   Size
-	Check  bool // write and verify every byte, which then counts in the time
-	Socket bool // over a Unix socket instead of Weft
+	Test  Test
+	Size  Size
+	Check bool // write and verify every byte, which then counts in the time
+	// Baseline has it done without Weft: messages over a socket, and remote memory within the process.
+	Baseline bool
+
+	Registered bool // the region is not allocated
+	Blocking   bool // Put is not posted
 }
 
 // A Result is what a trial measured. Latencies are one way: half a round trip.
@@ -79,7 +98,7 @@ type request struct {
 
 func (t Trial) check() error {
 	switch {
-	case t.Test != Latency && t.Test != Rate && t.Test != Bandwidth:
+	case !slices.Contains(Tests, t.Test) && t.Test != Visit:
 		return fmt.Errorf("there is no test %q", t.Test)
 	case t.Size < 0 || t.Size > MaxSize:
 		return fmt.Errorf("a size of %d bytes is beyond the limit of %v", t.Size, MaxSize)

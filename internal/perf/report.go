@@ -10,16 +10,18 @@ import (
 
 // A Plan is a series of trials.
 type Plan struct {
-	Tests    []Test // all, if empty
-	Sizes    []Size // each test's own, if empty
-	Check    bool
-	Duration time.Duration // of each trial
+	Tests      []Test // all, if empty
+	Sizes      []Size // each test's own, if empty
+	Check      bool
+	Registered bool          // regions are registered, not allocated
+	Duration   time.Duration // of each trial
 }
 
 // A Report is the results of a plan.
 type Report struct {
-	Transport string `json:"transport"`
-	Checked   bool   `json:"checked"`
+	Transport  string `json:"transport"`
+	Checked    bool   `json:"checked"`
+	Registered bool   `json:"registered"`
 	// The cache-line floor, measured before and after. It is 0 where it could not be.
 	FloorBeforeNanos float64 `json:"floor_before_ns,omitempty"`
 	FloorAfterNanos  float64 `json:"floor_after_ns,omitempty"`
@@ -30,10 +32,11 @@ type Report struct {
 
 // A Row is one test at one size.
 type Row struct {
-	Test   Test    `json:"test"`
-	Size   Size    `json:"size"`
-	Weft   Result  `json:"weft"`
-	Socket *Result `json:"unix_socket,omitempty"`
+	Test Test   `json:"test"`
+	Size Size   `json:"size"`
+	Weft Result `json:"weft"`
+	// Baseline is a socket for messages, and the same work within one process for remote memory.
+	Baseline *Result `json:"baseline,omitempty"`
 }
 
 func (p Plan) trials() []Trial {
@@ -42,16 +45,16 @@ func (p Plan) trials() []Trial {
 		tests = Tests
 	}
 	if len(p.Tests) == 0 && len(p.Sizes) > 0 {
-		tests = []Test{Latency, Bandwidth} // at the same sizes, Rate would repeat Bandwidth
+		tests = []Test{Latency, Bandwidth, Put, Get} // at the same sizes, Rate would repeat Bandwidth
 	}
 	var trials []Trial
 	for _, test := range tests {
 		sizes := p.Sizes
-		if len(sizes) == 0 {
+		if len(sizes) == 0 || test == FetchAdd {
 			sizes = test.Sizes()
 		}
 		for _, size := range sizes {
-			trials = append(trials, Trial{Test: test, Size: size, Check: p.Check})
+			trials = append(trials, Trial{Test: test, Size: size, Check: p.Check, Registered: p.Registered})
 		}
 	}
 	return trials
@@ -64,7 +67,7 @@ func (p Plan) Run(ctx context.Context, addr string, starting func(step, steps in
 		return r, err
 	}
 	defer func() { err = errors.Join(err, c.Close()) }()
-	r.Transport, r.Checked = c.Transport(), p.Check
+	r.Transport, r.Checked, r.Registered = c.Transport(), p.Check, p.Registered
 	r.FloorBeforeNanos, r.noFloor = Floor()
 	trials := p.trials()
 	for i, t := range trials {
@@ -84,12 +87,12 @@ func (p Plan) Run(ctx context.Context, addr string, starting func(step, steps in
 func (c *Client) row(ctx context.Context, t Trial, duration time.Duration) (row Row, err error) {
 	row.Test, row.Size = t.Test, t.Size
 	row.Weft, err = c.Measure(ctx, t, duration)
-	if err != nil || !c.HasSocket() || t.Size == 0 { // a stream has no empty message
+	if err != nil || !c.HasSocket() && !t.Test.Remote() || t.Size == 0 { // a stream has no empty message
 		return row, err
 	}
-	t.Socket = true
+	t.Baseline = true
 	baseline, err := c.Measure(ctx, t, duration)
-	row.Socket = &baseline
+	row.Baseline = &baseline
 	return row, err
 }
 
@@ -97,6 +100,9 @@ func (c *Client) row(ctx context.Context, t Trial, duration time.Duration) (row 
 func (r Report) String() string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "Two processes over %s", r.Transport)
+	if r.Registered {
+		b.WriteString(", with registered regions")
+	}
 	if r.Checked {
 		b.WriteString(", every byte checked")
 	}
@@ -127,6 +133,9 @@ func (r Row) heading() []string {
 	if r.Test == Latency {
 		return []string{"latency", "mean", "p50", "p99", "Unix socket", "speed-up"}
 	}
+	if r.Test.Remote() {
+		return []string{string(r.Test), "each", "operations", "bytes", "local", "speed-up"}
+	}
 	return []string{string(r.Test), "each", "messages", "bytes", "Unix socket", "speed-up"}
 }
 
@@ -136,18 +145,18 @@ func (r Row) cells() []string {
 	if r.Test != Latency {
 		cells[2], cells[3] = Rate.Format(w), Bandwidth.Format(w)
 	}
-	if r.Socket != nil {
-		cells[4], cells[5] = r.Test.Format(*r.Socket), fmt.Sprintf("%.1fx", r.Socket.MeanNanos/w.MeanNanos)
+	if r.Baseline != nil {
+		cells[4], cells[5] = r.Test.Format(*r.Baseline), fmt.Sprintf("%.2fx", r.Baseline.MeanNanos/w.MeanNanos)
 	}
 	return cells
 }
 
 // Format returns the figure of r by which the test is judged.
 func (t Test) Format(r Result) string {
-	switch t {
-	case Latency:
+	switch {
+	case t.Timed():
 		return FormatNanos(r.MeanNanos)
-	case Rate:
+	case t == Rate:
 		return scaled(r.MessagesPerSec, "/s", "k/s", "M/s")
 	default:
 		return scaled(r.BytesPerSec, "B/s", "kB/s", "MB/s", "GB/s")

@@ -23,14 +23,11 @@ type run struct {
 }
 
 func (c *Client) newRun(t Trial) (*run, error) {
-	if err := t.check(); err != nil {
-		return nil, err
-	}
 	r := &run{client: c, via: c.weft, Trial: t, epoch: time.Now(), out: newPayloads(t)}
 	if t.Test == Latency {
 		r.in = newPayloads(t)
 	}
-	if t.Socket {
+	if t.Baseline {
 		if c.socket == nil {
 			return nil, errNoSocket
 		}

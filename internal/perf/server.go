@@ -17,7 +17,10 @@ type welcome struct {
 }
 
 // An answer comes before a request's traffic, to say that the server is ready, and again after it.
-type answer struct{ Problem string }
+type answer struct {
+	Problem string
+	Key     []byte // of the region for a trial of remote memory
+}
 
 // Serve is the far end of trials, for any number of clients, until ctx ends. It calls listening with the
 // address once that can be dialled.
@@ -64,6 +67,7 @@ const (
 
 // A session is the server's state for one client.
 type session struct {
+	domain   *weft.Domain
 	weft     *weftPath
 	listener net.Listener
 	socket   net.Conn
@@ -84,9 +88,9 @@ func serveClient(ctx context.Context, d *weft.Domain, e *weft.Endpoint, p *weft.
 		cancel()
 	}()
 
-	s := session{weft: w}
+	s := session{domain: d, weft: w}
 	if err := s.serve(ctx); !errors.Is(err, io.EOF) {
-		_ = tell(ctx, w, answer{err.Error()})
+		_ = tell(ctx, w, answer{Problem: err.Error()})
 	}
 }
 
@@ -112,7 +116,10 @@ func (s *session) answer(ctx context.Context, r request) error {
 	if err := r.check(); err != nil {
 		return err
 	}
-	via, err := s.path(ctx, r.Socket)
+	if r.Test.Remote() {
+		return s.expose(ctx, r.Trial)
+	}
+	via, err := s.path(ctx, r.Baseline)
 	if err != nil {
 		return err
 	}

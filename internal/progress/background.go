@@ -3,6 +3,8 @@ package progress
 import (
 	"sync"
 	"time"
+
+	"github.com/weft/weft/internal/wait"
 )
 
 const (
@@ -21,10 +23,17 @@ type background struct {
 	alarmAt   time.Time
 	called    bool // a caller has driven since the background last looked
 	handOvers int
+
+	served bool // a peer has asked for something since the background last looked
+	waiter Waiter
 }
 
 // Called says that a caller is consuming what has arrived, and will drive when that runs out.
 func (e *Engine) Called() { e.called = true }
+
+// Served says that a peer has asked for something that no caller will come for. Its next request is likely to follow,
+// so the background waits for that as a caller would.
+func (e *Engine) Served() { e.served = true }
 
 // cover makes sure that the background will look after exposed links. While there is traffic the alarm is
 // already set, so this costs nothing; when there is none, no timer runs.
@@ -85,12 +94,15 @@ func (e *Engine) rescue() {
 
 // serve works until the links are idle and armed, or a caller is back.
 func (e *Engine) serve() {
-	for e.driver == nil && !e.called && !e.closed {
+	for e.unattended() {
 		if e.untilChores <= 0 {
 			e.chores()
 		}
-		e.pass(nil)
-		if e.armAll() {
+		e.served = false
+		if e.pass(nil); e.served {
+			e.linger()
+		}
+		if e.driver != nil || e.closed || e.armAll() {
 			return
 		}
 		// The program may be waiting for this processor, to receive what would pile up here.
@@ -100,6 +112,22 @@ func (e *Engine) serve() {
 			e.Unlock()
 			e.policy.Yield()
 			e.Lock()
+		}
+	}
+}
+
+func (e *Engine) unattended() bool { return e.driver == nil && !e.called && !e.closed }
+
+// linger drives for as long as a caller would before it parks, counted from the latest work.
+func (e *Engine) linger() {
+	var spell wait.Spell
+	defer spell.End()
+	for w := &e.waiter; e.unattended(); {
+		if e.drive(w, spell.Patient()) {
+			e.policy.Found(&spell)
+			e.giveWay(w)
+		} else if !e.stayAwake(w, &spell) {
+			return
 		}
 	}
 }

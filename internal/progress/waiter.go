@@ -60,8 +60,9 @@ func (e *Engine) Wait(ctx context.Context, w *Waiter) error {
 		if e.driver == nil && e.drive(w, spell.Patient()) {
 			e.policy.Found(&spell)
 			e.giveWay(w)
-		} else if !w.done {
-			e.idle(ctx, w, &spell)
+		} else if !w.done && !e.stayAwake(w, &spell) {
+			spell.End()
+			e.park(ctx, w)
 		}
 	}
 	e.policy.Found(&spell)
@@ -120,13 +121,13 @@ func (e *Engine) breathe() (yielded bool) {
 	return true
 }
 
-// idle passes some time after a look that found nothing.
-func (e *Engine) idle(ctx context.Context, w *Waiter, spell *wait.Spell) {
+// stayAwake passes some time after a look that found nothing, or reports false if it is time to sleep.
+func (e *Engine) stayAwake(w *Waiter, spell *wait.Spell) bool {
 	if e.untilChores <= 0 && e.driver == nil {
 		if e.breathe() {
 			spell.Yielded()
 		}
-		return
+		return true
 	}
 	switch e.policy.Next(spell) {
 	case wait.Spin:
@@ -134,9 +135,9 @@ func (e *Engine) idle(ctx context.Context, w *Waiter, spell *wait.Spell) {
 	case wait.Yield:
 		e.yield()
 	case wait.Park:
-		spell.End()
-		e.park(ctx, w)
+		return false
 	}
+	return true
 }
 
 // spinLooks makes one spin last about half a microsecond.

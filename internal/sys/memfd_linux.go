@@ -14,18 +14,32 @@ const sizeSeals = unix.F_SEAL_SHRINK | unix.F_SEAL_GROW | unix.F_SEAL_SEAL
 
 // NewMemfd returns the descriptor of an anonymous file of size bytes that can never change its size.
 func NewMemfd(name string, size int) (int, error) {
+	fd, err := sizedMemfd(name, size)
+	if err != nil {
+		return -1, err
+	}
+	if err := seal(fd, sizeSeals); err != nil {
+		CloseFD(fd)
+		return -1, err
+	}
+	return fd, nil
+}
+
+func sizedMemfd(name string, size int) (int, error) {
 	fd, err := unix.MemfdCreate(name, unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
 	if err != nil {
 		return -1, NameLimit(os.NewSyscallError("memfd_create", err))
 	}
-	if err = unix.Ftruncate(fd, int64(size)); err == nil {
-		_, err = unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, sizeSeals)
-	}
-	if err != nil {
+	if err := unix.Ftruncate(fd, int64(size)); err != nil {
 		CloseFD(fd)
-		return -1, os.NewSyscallError("size and seal memfd", err)
+		return -1, os.NewSyscallError("size memfd", err)
 	}
 	return fd, nil
+}
+
+func seal(fd, seals int) error {
+	_, err := unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, seals)
+	return os.NewSyscallError("seal memfd", err)
 }
 
 // A Mapping is a memfd mapped for reading and writing. It needs no open descriptor.

@@ -26,6 +26,23 @@ func DiscardBytes(fd int) {
 		unix.MSG_DONTWAIT, 0, 0)
 }
 
+// SendFile is SendByte with a copy of the descriptor file. It reports whether that is on its way.
+func SendFile(socket, file int) bool {
+	return unix.Sendmsg(socket, []byte{0}, unix.UnixRights(file), nil, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL) == nil
+}
+
+// ReceiveFile is DiscardBytes that returns the first descriptor that came with them, or -1.
+func ReceiveFile(socket int) int {
+	var b [1024]byte
+	control := make([]byte, unix.CmsgLen(4)) // the kernel drops those that do not fit
+	_, n, _, _, err := unix.Recvmsg(socket, b[:], control, unix.MSG_DONTWAIT|unix.MSG_CMSG_CLOEXEC)
+	if err != nil || n < len(control) {
+		return -1
+	}
+	DiscardBytes(socket) // a descriptor ends a read
+	return int(*View[int32](control[unix.CmsgLen(0):]))
+}
+
 // CloseFD closes a descriptor through which nothing is left to be written.
 func CloseFD(fd int) { _ = unix.Close(fd) }
 

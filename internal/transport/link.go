@@ -84,3 +84,14 @@ type Streamer interface {
 	// Stream copies src to the start of dst, which is part of the payload just reserved, as copy does.
 	Stream(dst, src []byte) int
 }
+
+// A Courier is a Link that can pass a descriptor to the other end, one at a time.
+type Courier interface {
+	// SendFile passes a copy of fd, which is there before any frame that is committed later. It reports whether
+	// it could.
+	SendFile(fd int) bool
+	// AwaitFile has the next descriptor that comes kept. Any other is dropped.
+	AwaitFile()
+	// TakeFile undoes AwaitFile, and returns the descriptor for the caller to close, or -1 if none has come.
+	TakeFile() int
+}

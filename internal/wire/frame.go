@@ -21,7 +21,26 @@ const (
 	Starved       // a message that costs A waits for credit; with 0, none does any more
 	Ping          // answer with a Credit, if only of 0
 	Refuse        // instead of the first Credit: the other end is turned away, for the reason in the payload
+
+	// Requests for remote memory. Their A is a Request.
+	Attach // put the region whose secret is the payload in the slot; with a B of 1, pass its file too
+	Get    // read from offset B
+	Put    // write the payload at offset B
+	Atomic // update from offset B; see AtomicPrefix
+	Notice // deliver the notice B
+
+	// Their answers, which come in the same order.
+	Ack      // A requests were served, and have nothing to return
+	Result   // one was, and the payload is what it read
+	Attached // the region has B bytes and the rights in A; see WithFile
+	Fail     // one was refused, for the Fault A
 )
+
+// IsRequest reports whether k asks for something of remote memory.
+func (k Kind) IsRequest() bool { return k >= Attach && k <= Notice }
+
+// IsAnswer reports whether k answers a request.
+func (k Kind) IsAnswer() bool { return k >= Ack && k <= Fail }
 
 // A Header is the fixed part of a frame.
 type Header struct {
@@ -39,8 +58,19 @@ const (
 	// MaxCost is what the dearest message costs.
 	MaxCost = Overhead + EagerSize
 
+	// MinPiece is the smallest piece in which something long is sent, so that its two copies overlap.
+	MinPiece = 16 << 10
+
 	minBuffer = 64
 )
+
+// PieceSize returns the length of the pieces in which so many bytes are sent: a power of two.
+func PieceSize(length int) int {
+	if length < 8*MaxPayload {
+		return MinPiece
+	}
+	return MaxPayload
+}
 
 // Cost returns the credit that a message of n bytes uses up: about the memory that it takes while it
 // waits for a receive.

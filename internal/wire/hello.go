@@ -36,6 +36,7 @@ const (
 	fieldLayout
 	fieldVerdict
 	fieldReason
+	fieldCaps
 )
 
 // A Verdict is the listener's answer to a hello.
@@ -55,6 +56,7 @@ type Hello struct {
 	Name       string
 	MaxMessage uint64 // the longest message that the endpoint takes; 0 for any
 	Layout     uint64 // the version of the transport's own format
+	Caps       uint64 // that the endpoint declares
 	Verdict    Verdict
 	Reason     string // for a verdict other than Accepted
 }
@@ -73,6 +75,7 @@ func (h *Hello) Encode() []byte {
 	field(fieldLayout, le.AppendUint64(nil, h.Layout))
 	field(fieldVerdict, []byte{byte(h.Verdict)})
 	field(fieldReason, Reason(h.Reason))
+	field(fieldCaps, le.AppendUint64(nil, h.Caps))
 	le.PutUint16(b[6:], uint16(len(b)-prefixSize))
 	return b
 }
@@ -134,6 +137,8 @@ func (h *Hello) set(id byte, value []byte) bool {
 		return setUint64(&h.MaxMessage, value)
 	case fieldLayout:
 		return setUint64(&h.Layout, value)
+	case fieldCaps:
+		return setUint64(&h.Caps, value)
 	case fieldVerdict:
 		if len(value) != 1 {
 			return false

@@ -14,6 +14,8 @@ type host interface {
 	descriptor() int
 	ring() (heard bool) // makes the other end's descriptor readable, unless it has hung up
 	answer()            // empties this end's
+	sendFile(fd int) bool
+	answerForFile() (fd int)
 	freePages(mem []byte)
 	close() error
 }
@@ -31,17 +33,21 @@ type Link struct {
 	request       uint64 // the number of this end's last request to be rung
 	rungAt        uint64 // out.at.slot when this end last rang
 	rang, wasRung uint64
+
+	awaitsFile bool
+	file       int // that has come since, or -1
 }
 
 var (
 	_ transport.Link     = (*Link)(nil)
 	_ transport.Streamer = (*Link)(nil)
+	_ transport.Courier  = (*Link)(nil)
 
 	errHangup = fmt.Errorf("%w: it ended without closing", errs.ErrPeerLost)
 )
 
 func newLink(file []byte, fileID uint64, dialler bool, h host) *Link {
-	l := &Link{host: h}
+	l := &Link{host: h, file: -1}
 	l.out.lane, l.in.lane = newLane(file, 0, fileID), newLane(file, 1, fileID)
 	if !dialler {
 		l.out.lane, l.in.lane = l.in.lane, l.out.lane
@@ -115,14 +121,19 @@ func (l *Link) Notice(hangup bool) {
 		return
 	}
 	l.wasRung++
-	l.host.answer()
+	l.answer()
 }
 
 // Rings implements transport.Doorbell.
 func (l *Link) Rings() (sent, received uint64) { return l.rang, l.wasRung }
 
 // Close implements transport.Link.
-func (l *Link) Close() error { return l.host.close() }
+func (l *Link) Close() error {
+	if l.file >= 0 {
+		go sys.CloseFD(l.file) // it may be any file, whose closing may block
+	}
+	return l.host.close()
+}
 
 func (l *Link) fail(err error) {
 	if l.err == nil {

@@ -25,9 +25,11 @@ func TestMain(m *testing.M) {
 // A bell stands in for the kernel, and counts how often its end rang.
 type bell struct{ rings, frees int }
 
-func (b *bell) descriptor() int { return -1 }
-func (b *bell) answer()         {}
-func (b *bell) close() error    { return nil }
+func (b *bell) descriptor() int    { return -1 }
+func (b *bell) answer()            {}
+func (b *bell) sendFile(int) bool  { return false }
+func (b *bell) answerForFile() int { return -1 }
+func (b *bell) close() error       { return nil }
 
 func (b *bell) ring() bool {
 	b.rings++

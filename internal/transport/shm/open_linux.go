@@ -35,6 +35,9 @@ func (k *kernel) descriptor() int { return k.socket }
 func (k *kernel) ring() bool { return sys.SendByte(k.socket) }
 func (k *kernel) answer()    { sys.DiscardBytes(k.socket) }
 
+func (k *kernel) sendFile(fd int) bool { return sys.SendFile(k.socket, fd) }
+func (k *kernel) answerForFile() int   { return sys.ReceiveFile(k.socket) }
+
 // Where a sandbox refuses this, the pages just stay.
 func (k *kernel) freePages(mem []byte) { _ = sys.FreePages(mem) }
 

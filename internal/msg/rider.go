@@ -1,0 +1,72 @@
+package msg
+
+import (
+	"github.com/weft/weft/internal/errs"
+	"github.com/weft/weft/internal/progress"
+	"github.com/weft/weft/internal/wire"
+)
+
+// A Rider is the protocol of remote memory, which shares a connection's link and its end. Its methods are called
+// with the lock held.
+type Rider interface {
+	// Take handles a request or an answer.
+	Take(h wire.Header, payload []byte) error
+	// Transmit writes what is waiting, and copies about limit bytes. It does not flush.
+	Transmit(limit int) progress.Status
+
+	// A message may leave once the Mark of the time of its send has Passed.
+	Mark() uint64
+	Passed(mark uint64) bool
+
+	// Goodbye waits for both of these to be false.
+	Asking() bool
+	Owing() bool
+
+	Trim()
+	BeginClose() (interrupted int)
+	End(err error) (dropped int)
+}
+
+// Post is for the rider, when it has something to transmit.
+func (c *Conn[P]) Post() {
+	c.riding = true
+	c.post()
+}
+
+// PostLater is Post that completes nothing now.
+func (c *Conn[P]) PostLater() {
+	c.riding = true
+	c.postLater()
+}
+
+func (c *Conn[P]) onRiderFrame(h wire.Header, payload []byte) error {
+	if !c.admitted {
+		return errs.Protocolf("a frame of kind %d came before the peer was admitted", h.Kind)
+	}
+	if h.Kind.IsRequest() {
+		if !c.writable() || c.onlyOwes() {
+			return nil // goodbye is the answer, and must not be put off for ever
+		}
+		c.engine.Served()
+	}
+	c.riding, c.backlog = true, true
+	return c.rider.Take(h, payload)
+}
+
+// onlyOwes reports whether the connection is closing, and has nothing of its own left to wait for.
+func (c *Conn[P]) onlyOwes() bool { return c.closing && c.pending == 0 && !c.rider.Asking() }
+
+// writeBulk gives the rider and the large messages their turns. Whichever has just had the room goes second next.
+func (c *Conn[P]) writeBulk(limit int, room bool) (status progress.Status) {
+	if !c.riding || !c.credited {
+		return c.writePieces(limit, room)
+	}
+	if c.piecesFirst {
+		status = c.writePieces(limit, room)
+		c.piecesFirst = status&progress.Worked == 0 && status != 0
+		return status | c.rider.Transmit(limit)
+	}
+	status = c.rider.Transmit(limit)
+	c.piecesFirst = status&progress.Worked != 0 || status == 0
+	return status | c.writePieces(limit, room)
+}

@@ -1,0 +1,161 @@
+package rma
+
+import (
+	"context"
+	"net"
+
+	"github.com/weft/weft/internal/list"
+	"github.com/weft/weft/internal/notify"
+)
+
+// MaxNotices is how many notices an endpoint keeps. One more is not answered until there is room, so a notice that
+// was acknowledged is never dropped, and departed peers need no limit of their own.
+const MaxNotices = 1 << 16
+
+// Config is what an endpoint needs to know.
+type Config struct {
+	Mapping    bool
+	MaxPending int   // posted operations per peer
+	NoNotices  error // why no notice can come, or nil
+}
+
+// An Endpoint is what the links of one endpoint share, which is mostly the notices that they receive.
+type Endpoint[P any] struct {
+	cfg     Config
+	regions *Table[P]
+	scope   *notify.Scope[P]
+	closed  bool
+
+	notices  list.Queue[notify.Message[P]] // the value is the tag
+	receives list.List[receive[P]]
+	stalled  list.List[Link[P]]
+
+	borrowed      list.List[Remote[P]] // whose mappings the program may be using
+	spares        list.Spares[op[P]]
+	spareReceives list.Spares[receive[P]]
+}
+
+// NewEndpoint returns an endpoint that serves these regions, and whose operations belong to scope.
+func NewEndpoint[P any](regions *Table[P], scope *notify.Scope[P], cfg Config) *Endpoint[P] {
+	return &Endpoint[P]{cfg: cfg, regions: regions, scope: scope}
+}
+
+// deliver takes a notice from l, or reports false and gives l a turn when there is room.
+func (e *Endpoint[P]) deliver(l *Link[P], value uint64) bool {
+	notice := notify.Message[P]{From: l.peer, Tag: value}
+	switch r := e.receives.Front(); {
+	case e.closed:
+		return false
+	case r != nil:
+		r.finish(notice, nil)
+	case e.notices.Len() < MaxNotices:
+		*e.notices.Push() = notice
+	default:
+		if !l.stalled.Linked() {
+			e.stalled.Push(&l.stalled)
+		}
+		return false
+	}
+	return true
+}
+
+// A receive waits for a notice.
+type receive[P any] struct {
+	notify.Op[P]
+	ep    *Endpoint[P]
+	place list.Link[receive[P]]
+}
+
+// RecvNotice waits for the oldest notice.
+func (e *Endpoint[P]) RecvNotice(ctx context.Context) (notify.Message[P], error) {
+	if err := ctx.Err(); err != nil {
+		return notify.Message[P]{}, err
+	}
+	e.scope.Hub.Engine.Lock()
+	defer e.scope.Hub.Engine.Unlock()
+	if err := e.refusal(); err != nil {
+		return notify.Message[P]{}, err
+	}
+	r := e.newReceive()
+	r.start()
+	defer e.spareReceives.Put(r)
+	return r.Wait(ctx)
+}
+
+// PostRecvNotice starts a RecvNotice.
+func (e *Endpoint[P]) PostRecvNotice(t *notify.Target[P]) error {
+	hub := e.scope.Hub
+	hub.Engine.Lock()
+	defer hub.Engine.Unlock()
+	if err := e.refusal(); err != nil {
+		return err
+	}
+	if !t.Admits(hub) {
+		return t.Refusal(hub)
+	}
+	r := e.newReceive()
+	r.Post(t)
+	r.start()
+	return nil
+}
+
+func (e *Endpoint[P]) refusal() error {
+	if e.closed {
+		return net.ErrClosed
+	}
+	return e.cfg.NoNotices
+}
+
+func (e *Endpoint[P]) newReceive() *receive[P] {
+	r := e.spareReceives.Get()
+	if r == nil {
+		r = &receive[P]{ep: e}
+		r.Init(r, e.scope)
+		r.place.Value = r
+	}
+	return r
+}
+
+func (r *receive[P]) start() {
+	e := r.ep
+	if e.notices.Len() == 0 {
+		e.receives.Push(&r.place)
+		return
+	}
+	notice := *e.notices.At(0)
+	*e.notices.At(0) = notify.Message[P]{}
+	e.notices.Pop()
+	r.finish(notice, nil)
+	if l := e.stalled.Front(); l != nil {
+		e.stalled.Remove(&l.stalled)
+		l.carrier.PostLater()
+	}
+}
+
+// Abort implements notify.Aborter.
+func (r *receive[P]) Abort(err error) { r.finish(notify.Message[P]{}, err) }
+
+func (r *receive[P]) finish(notice notify.Message[P], err error) {
+	r.ep.receives.Remove(&r.place)
+	if r.Finish(notice, err) {
+		r.ep.spareReceives.Put(r)
+	}
+}
+
+func (e *Endpoint[P]) trim() {
+	e.notices.Trim()
+	e.spares, e.spareReceives = list.Spares[op[P]]{}, list.Spares[receive[P]]{}
+}
+
+// BeginClose ends the receives, and drops the notices that nobody received.
+func (e *Endpoint[P]) BeginClose() {
+	e.scope.Hub.Engine.Lock()
+	defer e.scope.Hub.Engine.Unlock()
+	e.closed, e.notices = true, list.Queue[notify.Message[P]]{}
+	for r := e.receives.Front(); r != nil; r = e.receives.Front() {
+		r.Abort(net.ErrClosed)
+	}
+}
+
+// FinishClose follows the end of every connection. It closes the Remotes that the endpoint has kept mapped.
+func (e *Endpoint[P]) FinishClose() { closeAll(e.scope.Hub.Engine, &e.borrowed) }

@@ -1,0 +1,29 @@
+package rma
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/weft/weft/internal/errs"
+	"github.com/weft/weft/internal/wire"
+)
+
+var (
+	errNoRegion = errs.Deniedf("the key is wrong, or its region is closed")
+	errNoRead   = errs.Deniedf("the key does not give RemoteRead")
+	errNoWrite  = errs.Deniedf("the key does not give RemoteWrite")
+
+	faults = [...]error{
+		wire.NoRegion:    errNoRegion,
+		wire.NoRight:     errs.Deniedf("the key does not give that right, says the peer"),
+		wire.NoCap:       errs.Deniedf("the endpoints' capabilities do not allow that, says the peer"),
+		wire.Beyond:      fmt.Errorf("%w: the range is not within the region, says the peer", errs.ErrOutOfRange),
+		wire.Misaligned:  fmt.Errorf("%w: the atomic is misaligned in the owner's memory, or spans two of its buffers", errs.ErrOutOfRange),
+		wire.Unsupported: fmt.Errorf("%w: the peer has no such atomic", errors.ErrUnsupported),
+		wire.Closing:     fmt.Errorf("%w: it is closing the connection", errs.ErrPeerLost),
+	}
+)
+
+func errBeyond(off, n int64, size int) error {
+	return fmt.Errorf("%w: %d bytes at offset %d of a region of %d", errs.ErrOutOfRange, n, off, size)
+}

@@ -1,0 +1,237 @@
+package rma
+
+import (
+	"net"
+	"slices"
+	"sync/atomic"
+
+	"github.com/weft/weft/internal/caps"
+	"github.com/weft/weft/internal/errs"
+	"github.com/weft/weft/internal/list"
+	"github.com/weft/weft/internal/progress"
+	"github.com/weft/weft/internal/transport"
+	"github.com/weft/weft/internal/wire"
+)
+
+// A Carrier is the connection whose link a Link shares. It calls the Link's Take, Transmit, BeginClose and End.
+type Carrier interface {
+	// Post has Transmit called, at once if it can.
+	Post()
+	// PostLater has it called in the connection's next turn.
+	PostLater()
+}
+
+// A Link is remote memory on one connection, in both directions. Every request is answered, in order.
+type Link[P any] struct {
+	ep      *Endpoint[P]
+	engine  *progress.Engine
+	carrier Carrier
+	peer    P
+
+	link    transport.Link    // nil once the connection has ended
+	courier transport.Courier // nil if nothing is to be mapped
+
+	caps              caps.Pair
+	outbound, inbound caps.Mask
+
+	initiator[P]
+	target[P]
+	turn
+
+	err error // why no operation can start, once the connection is closing or has ended
+}
+
+// initiator is what this end asks of the peer.
+type initiator[P any] struct {
+	remotes list.List[Remote[P]]
+	slots   slots
+
+	ops              list.List[op[P]] // all in progress
+	posted, blocking list.List[op[P]] // those with parts to issue; the first go in order, the others take turns
+	inFlight         [classes]list.List[op[P]]
+	posts            uint64      // how many were ever posted
+	unfinished       int         // and of those, how many have not ended
+	behind           atomic.Bool // whether any has not
+
+	requests      list.Queue[request[P]] // that are unanswered
+	answered      uint64
+	abandonedUpTo uint64 // the requests up to here may change memory for an operation that has ended
+	attaching     bool
+
+	failure failure
+	changed progress.Cond // a posted operation has ended, or a request was answered for none
+}
+
+// Connect starts l on a link that carrier drives.
+func (e *Endpoint[P]) Connect(l *Link[P], peer P, carrier Carrier, link transport.Link, declared caps.Pair) {
+	l.ep, l.engine, l.carrier, l.peer, l.link, l.caps = e, e.scope.Hub.Engine, carrier, peer, link, declared
+	l.outbound, l.inbound = caps.Reduce(declared.Local, declared.Peer), caps.Reduce(declared.Peer, declared.Local)
+	l.stalled.Value = l
+	if e.cfg.Mapping {
+		l.courier, _ = link.(transport.Courier)
+	}
+}
+
+// Allows reports whether the two endpoints let this one do all of m.
+func (l *Link[P]) Allows(m caps.Mask) bool { return m&^l.outbound == 0 }
+
+// Take handles a frame that is about remote memory.
+func (l *Link[P]) Take(h wire.Header, payload []byte) error {
+	if h.Kind.IsRequest() {
+		return l.serve(h, payload)
+	}
+	if h.Kind != wire.Ack {
+		return l.onAnswer(h, payload)
+	}
+	if h.A > uint64(l.requests.Len()) {
+		return errs.Protocolf("an answer to %d requests, of which %d were made", h.A, l.requests.Len())
+	}
+	for range h.A {
+		if err := l.onAnswer(h, nil); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// A turn is the state of one Transmit.
+type turn struct {
+	left   int // bytes that may still be copied
+	status progress.Status
+	first  int // the lane that begins the next
+}
+
+// frameCost is what a frame counts as in a turn, besides its payload.
+const frameCost = 64
+
+// Transmit writes answers and requests, and copies about limit bytes. Answers, posted operations and blocking ones
+// take turns by the frame, so that none can starve another.
+func (l *Link[P]) Transmit(limit int) progress.Status {
+	const lanes = 3
+	l.left, l.status = max(limit, wire.EagerSize), 0
+	for lane, idle := l.first, 0; idle < lanes; lane = (lane + 1) % lanes {
+		held := l.status &^ progress.Worked
+		if idle++; l.runLane(lane) {
+			idle = 0
+			l.status |= progress.Worked
+		} else if held == 0 && l.status&^progress.Worked != 0 {
+			l.first = lane
+		}
+	}
+	return l.status
+}
+
+func (l *Link[P]) runLane(lane int) (worked bool) {
+	switch lane {
+	case 0:
+		return l.answers.Len() > 0 && l.answer()
+	case 1:
+		o := l.posted.Front()
+		return o != nil && o.due() && o.issue()
+	}
+	for o := range l.blocking.All() {
+		if o.due() && (o.mapped() && !o.onlyNotice || l.mayRequest()) {
+			if worked = o.issue(); worked && o.queued.In() != nil {
+				o.queued.MoveTo(&l.blocking)
+			}
+			return worked
+		}
+	}
+	return false
+}
+
+// spend reports whether this turn has time left, and takes that of copying n bytes.
+func (l *Link[P]) spend(n int) bool {
+	if l.left <= 0 {
+		l.status |= progress.More
+		return false
+	}
+	l.left -= n + frameCost
+	return true
+}
+
+// reserve starts a frame, if this turn has time and the link has room. Once it had none, a shorter frame must
+// not take what a longer one waits for.
+func (l *Link[P]) reserve(h wire.Header, n int) (payload []byte, ok bool) {
+	if l.status&progress.Blocked != 0 || !l.spend(n) {
+		return nil, false
+	}
+	if payload, ok = l.link.Reserve(h, n); !ok {
+		l.status |= progress.Blocked
+	}
+	return payload, ok
+}
+
+// fill copies a part of the payload just reserved.
+func (l *Link[P]) fill(dst, src []byte) {
+	if s, ok := l.link.(transport.Streamer); ok && len(src) >= wire.MinPiece {
+		s.Stream(dst, src)
+	} else {
+		copy(dst, src)
+	}
+}
+
+// commit ends the frame just reserved, which has n bytes.
+func (l *Link[P]) commit(n int) {
+	l.link.Commit()
+	if n >= wire.MinPiece {
+		l.link.Flush() // a peer that sleeps should start on this piece now
+	}
+}
+
+// Asking reports whether this end has an operation in progress.
+func (l *Link[P]) Asking() bool { return !l.ops.Empty() }
+
+// Owing reports whether it has a request to answer.
+func (l *Link[P]) Owing() bool { return l.answers.Len() > 0 }
+
+// Trim frees what is kept for later operations.
+func (l *Link[P]) Trim() {
+	l.requests.Trim()
+	l.answers.Trim()
+	l.ep.trim()
+}
+
+// BeginClose lets no more operations start, and ends the blocking ones. It returns their number.
+func (l *Link[P]) BeginClose() (interrupted int) {
+	l.refuse(net.ErrClosed)
+	for _, o := range slices.Collect(l.ops.All()) {
+		if !o.Posted() {
+			o.finish(net.ErrClosed)
+			interrupted++
+		}
+	}
+	return interrupted
+}
+
+// End ends every operation with err, and returns their number.
+func (l *Link[P]) End(err error) (dropped int) {
+	l.refuse(err)
+	for o := l.ops.Front(); o != nil; o = l.ops.Front() {
+		o.finish(err)
+		dropped++
+	}
+	l.ep.stalled.Remove(&l.stalled)
+	l.requests, l.target, l.link, l.courier = list.Queue[request[P]]{}, target[P]{}, nil, nil
+	l.engine.Broadcast(&l.changed)
+	return dropped
+}
+
+func (l *Link[P]) refuse(err error) {
+	l.err = err
+	for r := range l.remotes.All() {
+		r.usable.Store(false)
+	}
+}
+
+// CloseRemotes closes what is attached through a connection that has ended.
+func (l *Link[P]) CloseRemotes() { closeAll(l.engine, &l.remotes) }
+
+func closeAll[P any](engine *progress.Engine, in *list.List[Remote[P]]) {
+	engine.Lock()
+	remotes := slices.Collect(in.All())
+	engine.Unlock()
+	for _, r := range remotes {
+		r.Close()
+	}
+}

@@ -1,0 +1,114 @@
+package rma
+
+import (
+	"cmp"
+	"context"
+	"runtime"
+
+	"github.com/weft/weft/internal/caps"
+	"github.com/weft/weft/internal/rma/amo"
+	"github.com/weft/weft/internal/sys"
+)
+
+// The mapped path has no guard against Close, which would cost more than an atomic does. A closed mapping turns
+// to private zeros instead of faulting, and each operation looks afterwards whether that may have happened.
+
+const (
+	// unlockedStep is how much is copied between two looks at the context and the region.
+	unlockedStep = 8 << 20
+	// lockedStep is how much is copied with the lock held.
+	lockedStep = 256 << 10
+)
+
+// intact reports whether r is mapped, and closed by nobody.
+func (r *Remote[P]) intact() bool {
+	intact := r.usable.Load() && r.mapping.closed.Load() == 0
+	runtime.KeepAlive(r)
+	return intact
+}
+
+// clear reports whether an operation can use the mapping at once, as no earlier one has to go first.
+func (r *Remote[P]) clear() bool { return r.intact() && !r.link.behind.Load() }
+
+// spoilt returns why r is no longer intact.
+func (r *Remote[P]) spoilt() error {
+	r.link.engine.Lock()
+	defer r.link.engine.Unlock()
+	return cmp.Or(r.refusal(), errNoRegion)
+}
+
+// Do does w, and waits until it has taken effect.
+func (r *Remote[P]) Do(ctx context.Context, w *Work) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if err := r.check(w); err != nil {
+		return err
+	}
+	if !r.clear() {
+		return r.await(ctx, w, 0)
+	}
+	size := w.size()
+	for at := 0; ; {
+		n := min(size-at, w.step(unlockedStep))
+		w.apply(r.mapping.bytes, at, n)
+		sys.Barrier()
+		if !r.intact() {
+			return r.spoilt()
+		}
+		if at += n; at == size {
+			break
+		}
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+	}
+	if w.HasNotice {
+		return r.await(ctx, w, size)
+	}
+	return nil
+}
+
+// Scalar does an atomic that fetches and modifies one value, with an op that exists for t.
+func (r *Remote[P]) Scalar(ctx context.Context, off int64, t amo.Type, op amo.Op, v, c uint64) (old uint64, err error) {
+	if err := ctx.Err(); err != nil {
+		return 0, err
+	}
+	const both = caps.Fetch | caps.Update
+	size := uint64(t.Size())
+	if r.allowed&both != both || !within(uint64(off), size, uint64(r.size)) || uint64(off)&(size-1) != 0 || !r.clear() {
+		return r.awaitScalar(ctx, off, t, op, v, c)
+	}
+	old = amo.Apply(r.mapping.bytes[off:], t, op, v, c)
+	if !r.intact() {
+		return 0, r.spoilt()
+	}
+	return old, nil
+}
+
+// applyNow does a short posted operation, with the lock. If it reports false, the general way does it or fails it.
+func (r *Remote[P]) applyNow(w *Work) bool {
+	if w.HasNotice || w.size() > w.step(lockedStep) || !r.clear() {
+		return false
+	}
+	w.apply(r.mapping.bytes, 0, w.size())
+	sys.Barrier()
+	return true
+}
+
+// applyPart does the next part of an operation that had to wait, or is too long for applyNow.
+func (o *op[P]) applyPart() bool {
+	r, l := o.remote, o.remote.link
+	n := min(o.size()-o.done, o.step(lockedStep))
+	if !l.spend(n * (lockedStep / o.step(lockedStep))) {
+		return false
+	}
+	if r.mapping.closed.Load() != 0 {
+		o.finish(errNoRegion)
+		return true
+	}
+	o.apply(r.mapping.bytes, o.done, n)
+	sys.Barrier()
+	o.advance(n)
+	return true
+}

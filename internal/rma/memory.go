@@ -1,0 +1,92 @@
+package rma
+
+import (
+	"slices"
+	"sync/atomic"
+
+	"github.com/weft/weft/internal/sys"
+)
+
+// memory is one or more buffers, addressed as if each followed the one before.
+type memory struct {
+	bufs [][]byte // none is empty
+	ends []int    // the offset behind each
+}
+
+func newMemory(bufs [][]byte) (m memory) {
+	for _, b := range bufs {
+		m.add(b)
+	}
+	return m
+}
+
+func (m *memory) add(b []byte) {
+	if len(b) > 0 {
+		m.ends = append(m.ends, m.size()+len(b))
+		m.bufs = append(m.bufs, slices.Clip(b))
+	}
+}
+
+func (m *memory) size() int {
+	if len(m.ends) == 0 {
+		return 0
+	}
+	return m.ends[len(m.ends)-1]
+}
+
+// within reports whether n bytes from off lie within size. A negative number is huge here, and nothing overflows.
+func within(off, n, size uint64) bool { return off <= size && n <= size-off }
+
+// span returns as many of n bytes from off as lie in one buffer. They are within m, and n is above 0.
+func (m *memory) span(off, n int) []byte {
+	i := 0
+	if off >= m.ends[0] {
+		i, _ = slices.BinarySearch(m.ends, off+1)
+	}
+	rest := m.bufs[i][len(m.bufs[i])-(m.ends[i]-off):]
+	return rest[:min(n, len(rest))]
+}
+
+// each calls f with each span of n bytes from off, and how far into those it starts.
+func (m *memory) each(off, n int, f func(span []byte, at int)) {
+	for at := 0; at < n; {
+		span := m.span(off+at, n-at)
+		f(span, at)
+		at += len(span)
+	}
+}
+
+// aligned reports whether n bytes from off are whole values of a size, each aligned and in one buffer.
+func (m *memory) aligned(off, n, size int) bool {
+	aligned := off%size == 0
+	m.each(off, n, func(span []byte, _ int) { aligned = aligned && sys.Aligned(span, size) && len(span)%size == 0 })
+	return aligned
+}
+
+// The file of an allocated region has its bytes, and then, in cache lines of its own, a word that is 0 until the
+// owner closes the region.
+const closedGap = 128
+
+func closedAt(size int) int { return (size + closedGap - 1) &^ (closedGap - 1) }
+
+func fileSize(size int) int { return closedAt(size) + closedGap }
+
+// maxSize is far beyond any memory, and keeps fileSize from overflowing.
+const maxSize = 1 << 56
+
+// A mapping is the file of an allocated region, in the owner or in a peer.
+type mapping struct {
+	file   *sys.Shared // must be kept alive during each use of the others
+	bytes  []byte
+	closed *atomic.Uint64
+}
+
+func newMapping(file *sys.Shared, size int) mapping {
+	return mapping{file, file.Bytes[:size:size], sys.View[atomic.Uint64](file.Bytes[closedAt(size):])}
+}
+
+func (m *mapping) retire() {
+	if m.file != nil {
+		m.file.Retire()
+	}
+}

@@ -1,0 +1,143 @@
+package rma
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+
+	"github.com/weft/weft/internal/list"
+	"github.com/weft/weft/internal/notify"
+	"github.com/weft/weft/internal/wire"
+)
+
+// An op is an operation that could not be done at once. It waits in one of its link's two queues until all its
+// parts are issued, and ends when they are answered.
+type op[P any] struct {
+	notify.Op[P]
+	Work
+	remote *Remote[P]
+	after  uint64 // how many operations had been posted before it
+
+	done       int  // bytes that are issued
+	onlyNotice bool // is left to issue
+	unanswered int
+
+	member  list.Link[op[P]]  // in link.ops
+	queued  list.Place[op[P]] // in link.posted or link.blocking
+	pending list.Place[op[P]] // if posted, in one of link.inFlight
+
+	scratch [24]byte
+	grant   grant
+}
+
+func (l *Link[P]) newOp(r *Remote[P], w *Work) *op[P] {
+	o := l.ep.spares.Get()
+	if o == nil {
+		o = new(op[P])
+		o.Init(o, l.ep.scope)
+		o.member.Value, o.queued.Value, o.pending.Value = o, o, o
+	}
+	o.Work, o.remote, o.after, o.done, o.onlyNotice = *w, r, l.posts, 0, false
+	return o
+}
+
+// scalar returns place i of o's own three, with one value in it.
+func (o *op[P]) scalar(i int, v uint64) []byte {
+	binary.LittleEndian.PutUint64(o.scratch[8*i:], v)
+	return o.scratch[8*i:][:o.Type.Size()]
+}
+
+func (o *op[P]) recycle() {
+	ep := o.remote.link.ep
+	o.Work, o.remote = Work{}, nil
+	ep.spares.Put(o)
+}
+
+func (o *op[P]) mapped() bool { return o.remote.mapping.file != nil }
+
+func (o *op[P]) await(ctx context.Context) error {
+	l := o.remote.link
+	o.onlyNotice = o.HasNotice && o.done > 0
+	l.ops.Push(&o.member)
+	o.queued.MoveTo(&l.blocking)
+	l.carrier.Post()
+	_, err := o.Wait(ctx)
+	return err
+}
+
+func (o *op[P]) post(t *notify.Target[P]) {
+	l := o.remote.link
+	o.Post(t)
+	l.ops.Push(&o.member)
+	o.queued.MoveTo(&l.posted)
+	o.pending.MoveTo(&l.inFlight[o.class()])
+	l.posts++
+	if l.unfinished++; l.unfinished == 1 {
+		l.behind.Store(true)
+	}
+	l.carrier.Post()
+}
+
+// advance notes that n more bytes are issued.
+func (o *op[P]) advance(n int) {
+	switch o.done += n; {
+	case o.done < o.size():
+	case o.HasNotice && !o.onlyNotice:
+		o.onlyNotice = true
+	default:
+		o.queued.MoveTo(nil)
+		o.settle()
+	}
+}
+
+// settle ends o if nothing of it is left.
+func (o *op[P]) settle() {
+	if o.unanswered == 0 && o.queued.In() == nil {
+		o.finish(nil)
+	}
+}
+
+// Abort implements notify.Aborter.
+func (o *op[P]) Abort(err error) {
+	l := o.remote.link
+	o.finish(err)
+	l.carrier.PostLater() // others may have waited for it
+}
+
+func (o *op[P]) finish(err error) {
+	l := o.remote.link
+	if o.unanswered > 0 {
+		l.abandon(o)
+	}
+	l.ops.Remove(&o.member)
+	o.queued.MoveTo(nil)
+	if o.Posted() {
+		o.pending.MoveTo(nil)
+		l.finishPosted(err)
+	}
+	if o.Finish(notify.Message[P]{From: l.peer, Len: o.size()}, err) {
+		o.recycle()
+	}
+}
+
+// abandon has the answers to o's requests dropped when they come.
+func (l *Link[P]) abandon(o *op[P]) {
+	for i := range l.requests.Len() {
+		if r := l.requests.At(i); r.op == o {
+			r.op = nil
+		}
+	}
+	if o.unanswered = 0; o.Kind == wire.Put || o.Kind == wire.Atomic {
+		l.abandonedUpTo = l.answered + uint64(l.requests.Len())
+	}
+}
+
+func (l *Link[P]) finishPosted(err error) {
+	if l.unfinished--; l.unfinished == 0 {
+		l.behind.Store(false)
+	}
+	if err != nil && !errors.Is(err, context.Canceled) {
+		l.failure.note(err)
+	}
+	l.engine.Broadcast(&l.changed)
+}

@@ -1,0 +1,138 @@
+package rma
+
+import (
+	"github.com/weft/weft/internal/errs"
+	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/wire"
+)
+
+// A request is one frame that awaits its answer.
+type request[P any] struct {
+	op     *op[P]    // nil if that has ended
+	expect wire.Kind // the answer, unless it is Fail
+	at, n  int       // the part of op.Old that a Result fills
+}
+
+func (l *Link[P]) mayRequest() bool { return l.requests.Len() < wire.MaxUnanswered }
+
+// issue applies or requests the next part of o, and reports whether it could.
+func (o *op[P]) issue() bool {
+	l := o.remote.link
+	switch {
+	case o.mapped() && !o.onlyNotice:
+		return o.applyPart()
+	case !l.mayRequest():
+		return false
+	case o.onlyNotice:
+		return o.request(wire.Notice, o.Notice, 0, wire.Ack)
+	case o.Kind == wire.Attach:
+		return o.requestAttach()
+	}
+	n, expect := min(o.size()-o.done, wire.PieceSize(o.size())), wire.Ack
+	if o.Kind == wire.Atomic {
+		n = min(n, wire.MaxAtomic)
+	}
+	if o.Kind == wire.Get || len(o.Old) > 0 {
+		expect = wire.Result
+	}
+	return o.request(o.Kind, uint64(o.Off)+uint64(o.done), n, expect)
+}
+
+func (o *op[P]) requestAttach() bool {
+	l := o.remote.link
+	if !o.request(wire.Attach, sys.ToBits(l.courier != nil), o.size(), wire.Attached) {
+		return false
+	}
+	if l.attaching = true; l.courier != nil {
+		l.courier.AwaitFile()
+	}
+	return true
+}
+
+// request writes a frame about the next n bytes of o.
+func (o *op[P]) request(kind wire.Kind, b uint64, n int, expect wire.Kind) bool {
+	l, part, prefix := o.remote.link, o.Part(o.done, n), 0
+	if kind == wire.Atomic {
+		prefix = wire.AtomicPrefix
+	}
+	a := wire.Request{
+		Slot: o.remote.slot, Op: uint8(o.Work.Op), Type: uint8(o.Type), Length: uint32(n),
+		Last: o.done+n == o.size(), Fetch: expect == wire.Result,
+	}
+	payload, ok := l.reserve(wire.Header{Kind: kind, A: a.Pack(), B: b}, prefix+len(part.Operand)+len(part.Compare))
+	if !ok {
+		return false
+	}
+	if kind == wire.Atomic {
+		wire.PutAtomicPrefix(payload, uint64(o.Off), uint64(o.size()))
+		copy(payload[prefix+len(part.Operand):], part.Compare)
+	}
+	l.fill(payload[prefix:], part.Operand)
+	l.commit(len(payload))
+
+	*l.requests.Push() = request[P]{o, expect, o.done, n}
+	o.unanswered++
+	o.advance(n)
+	return true
+}
+
+// onAnswer handles the answer to the oldest request.
+func (l *Link[P]) onAnswer(h wire.Header, payload []byte) error {
+	if l.requests.Len() == 0 {
+		return errs.Protocolf("an answer of kind %d to no request", h.Kind)
+	}
+	r := *l.requests.At(0)
+	if !r.answeredBy(h, payload) {
+		return errs.Protocolf("a frame of kind %d with %d bytes is no answer to the request", h.Kind, len(payload))
+	}
+	l.requests.Pop()
+	if l.answered++; r.op == nil {
+		l.engine.Broadcast(&l.changed)
+	}
+	if r.expect == wire.Attached {
+		l.onAttached(r.op, h)
+	}
+	if o := r.op; o != nil {
+		o.unanswered--
+		o.onAnswer(h, payload, r.at)
+	}
+	return nil
+}
+
+func (r *request[P]) answeredBy(h wire.Header, payload []byte) bool {
+	switch h.Kind {
+	case wire.Fail:
+		return h.A != 0 && h.A < uint64(len(faults))
+	case wire.Result:
+		return r.expect == h.Kind && len(payload) == r.n
+	case wire.Attached:
+		return r.expect == h.Kind && h.B <= maxSize
+	}
+	return r.expect == h.Kind
+}
+
+func (o *op[P]) onAnswer(h wire.Header, payload []byte, at int) {
+	switch h.Kind {
+	case wire.Fail:
+		o.finish(faults[h.A])
+		return
+	case wire.Result:
+		copy(o.Old[at:], payload)
+	}
+	o.settle()
+}
+
+// onAttached takes the file that may have come, for o unless that is nil.
+func (l *Link[P]) onAttached(o *op[P], h wire.Header) {
+	file := -1
+	if l.attaching = false; l.courier != nil {
+		file = l.courier.TakeFile()
+	}
+	if file >= 0 && (o == nil || h.Kind != wire.Attached || h.A&wire.WithFile == 0) {
+		go sys.CloseFD(file) // it may be any file, whose closing may block
+		file = -1
+	}
+	if o != nil {
+		o.grant = grant{size: int(h.B), access: Access(h.A) & (Read | Write), file: file}
+	}
+}

@@ -1,0 +1,174 @@
+package rma
+
+import (
+	"slices"
+
+	"github.com/weft/weft/internal/caps"
+	"github.com/weft/weft/internal/errs"
+	"github.com/weft/weft/internal/list"
+	"github.com/weft/weft/internal/rma/amo"
+	"github.com/weft/weft/internal/wire"
+)
+
+// target is what the peer asks of this end. Nothing that the peer has checked is taken on trust.
+type target[P any] struct {
+	attached []*Region[P] // by slot
+	answers  list.Queue[answer[P]]
+	owed     int                // the requests that those are for
+	stalled  list.Link[Link[P]] // among those that wait for room for a notice
+}
+
+// serve handles one request. A request that is refused changes nothing; one that is malformed ends the connection.
+func (l *Link[P]) serve(h wire.Header, payload []byte) error {
+	if l.owed++; l.owed > wire.MaxUnanswered {
+		return errs.Protocolf("more than %d requests are unanswered", wire.MaxUnanswered)
+	}
+	req := wire.UnpackRequest(h.A)
+	if !wellFormed(h.Kind, req, len(payload)) {
+		return errs.Protocolf("a request of kind %d for %d bytes has a payload of %d", h.Kind, req.Length, len(payload))
+	}
+	var fault wire.Fault
+	switch h.Kind {
+	case wire.Attach:
+		fault = l.serveAttach(req.Slot, wire.Secret(payload), h.B != 0)
+	case wire.Get:
+		fault = l.serveGet(req, h.B)
+	case wire.Put:
+		fault = l.servePut(req, h.B, payload)
+	case wire.Atomic:
+		fault = l.serveAtomic(req, h.B, payload)
+	default:
+		fault = l.serveNotice(req.Slot, h.B)
+	}
+	if fault != 0 {
+		l.owe(wire.Fail).value = uint64(fault)
+	}
+	return nil
+}
+
+func wellFormed(kind wire.Kind, req wire.Request, payload int) bool {
+	n := int(req.Length)
+	switch kind {
+	case wire.Attach:
+		return payload == len(wire.Secret{})
+	case wire.Put:
+		return payload == n
+	case wire.Atomic:
+		operand, compare := operands(amo.Op(req.Op), n)
+		return n <= wire.MaxAtomic && payload == wire.AtomicPrefix+operand+compare
+	}
+	return payload == 0 && n <= wire.MaxPayload
+}
+
+// operands returns how many bytes of each kind op takes for n bytes of a region.
+func operands(op amo.Op, n int) (operand, compare int) {
+	if op.Modifies() {
+		operand = n
+	}
+	if op.Compares() {
+		compare = n
+	}
+	return operand, compare
+}
+
+// admit returns the region in a slot, if the peer may do these things to n bytes of it from off.
+func (l *Link[P]) admit(slot uint16, needs caps.Mask, off, n uint64) (*Region[P], wire.Fault) {
+	var r *Region[P]
+	if int(slot) < len(l.attached) {
+		r = l.attached[slot]
+	}
+	switch {
+	case needs&^l.inbound != 0:
+		return nil, wire.NoCap
+	case r == nil || !r.open:
+		return nil, wire.NoRegion
+	case needs&^r.access.allows() != 0:
+		return nil, wire.NoRight
+	case !within(off, n, uint64(r.size)):
+		return nil, wire.Beyond
+	}
+	return r, 0
+}
+
+func (l *Link[P]) serveAttach(slot uint16, secret wire.Secret, wantsFile bool) wire.Fault {
+	r := l.ep.regions.regions[secret]
+	switch {
+	case l.inbound&^caps.Message == 0:
+		return wire.NoCap
+	case r == nil:
+		return wire.NoRegion
+	}
+	if short := int(slot) + 1 - len(l.attached); short > 0 {
+		l.attached = append(l.attached, make([]*Region[P], short)...)
+	}
+	l.attached[slot] = r
+	a := l.owe(wire.Attached)
+	a.value, a.n = uint64(r.access), r.size
+	if wantsFile && l.courier != nil && r.mappable(l.inbound) && l.courier.SendFile(r.file) {
+		r.shared = true
+		a.value |= wire.WithFile
+	}
+	return 0
+}
+
+func (l *Link[P]) serveGet(req wire.Request, off uint64) wire.Fault {
+	r, fault := l.admit(req.Slot, caps.Get, off, uint64(req.Length))
+	if fault == 0 {
+		a := l.owe(wire.Get)
+		a.region, a.value, a.n, a.last = r, off, int(req.Length), req.Last
+	}
+	return fault
+}
+
+func (l *Link[P]) servePut(req wire.Request, off uint64, payload []byte) wire.Fault {
+	r, fault := l.admit(req.Slot, caps.Put, off, uint64(len(payload)))
+	if fault != 0 {
+		return fault
+	}
+	r.each(int(off), len(payload), func(span []byte, at int) { copy(span, payload[at:]) })
+	if req.Last {
+		r.count(caps.Put)
+	}
+	l.acknowledge()
+	return 0
+}
+
+func (l *Link[P]) serveAtomic(req wire.Request, off uint64, payload []byte) wire.Fault {
+	op, t, n := amo.Op(req.Op), amo.Type(req.Type), int(req.Length)
+	if !op.Exists(t) {
+		return wire.Unsupported
+	}
+	needs := AtomicNeeds(op, req.Fetch)
+	start, total := wire.ReadAtomicPrefix(payload)
+	r, fault := l.admit(req.Slot, needs, start, total)
+	switch {
+	case fault != 0:
+		return fault
+	case !within(off-start, uint64(n), total):
+		return wire.Beyond
+	case !r.aligned(int(start), int(total), t.Size()) || (int(off)|n)%t.Size() != 0:
+		return wire.Misaligned
+	}
+	operand, _ := operands(op, n)
+	arrays := amo.Arrays{Operand: payload[wire.AtomicPrefix:][:operand], Compare: payload[wire.AtomicPrefix+operand:]}
+	if req.Fetch {
+		a := l.owe(wire.Result)
+		a.old = slices.Grow(a.old[:0], n)[:n]
+		arrays.Old = a.old
+	} else {
+		l.acknowledge()
+	}
+	r.each(int(off), n, func(span []byte, at int) { amo.ApplyAll(span, t, op, arrays.Part(at, len(span))) })
+	if req.Last {
+		r.count(needs)
+	}
+	return 0
+}
+
+func (l *Link[P]) serveNotice(slot uint16, value uint64) wire.Fault {
+	_, fault := l.admit(slot, caps.Put, 0, 0)
+	if fault == 0 {
+		l.owe(wire.Notice).value = value
+	}
+	return fault
+}

@@ -1,0 +1,50 @@
+package sys
+
+import (
+	"sync/atomic"
+	"unsafe"
+)
+
+// What follows takes memory to be little-endian, as it is on every system that Weft builds for.
+
+// AsBytes returns the memory of s, whose elements must hold no pointer.
+func AsBytes[T any](s []T) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), len(s)*SizeOf[T]())
+}
+
+// SizeOf returns the size of a T in bytes.
+func SizeOf[T any]() int {
+	var t T
+	return int(unsafe.Sizeof(t))
+}
+
+// ToBits returns the bits of v, which has at most 64 and holds no pointer, with zeros above them.
+func ToBits[T any](v T) (bits uint64) {
+	*(*T)(unsafe.Pointer(&bits)) = v
+	return bits
+}
+
+// FromBits undoes ToBits.
+func FromBits[T any](bits uint64) T { return *(*T)(unsafe.Pointer(&bits)) }
+
+// Aligned reports whether mem starts at a multiple of size, a power of two.
+func Aligned(mem []byte, size int) bool {
+	return uintptr(unsafe.Pointer(unsafe.SliceData(mem)))&uintptr(size-1) == 0
+}
+
+// EnclosingWord returns the aligned word in which mem starts, and at which of its bits. The word may reach beyond
+// mem, but never into another page.
+//
+//go:nocheckptr
+func EnclosingWord(mem []byte) (word *atomic.Uint32, shift uint) {
+	start := unsafe.Pointer(&mem[0])
+	within := uintptr(start) & 3
+	return (*atomic.Uint32)(unsafe.Add(start, -int(within))), 8 * uint(within)
+}
+
+// Barrier keeps every earlier load and store before every later one.
+func Barrier() {
+	var w atomic.Uint32
+	w.Store(0)
+	w.Load()
+}

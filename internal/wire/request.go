@@ -1,0 +1,110 @@
+package wire
+
+import (
+	"encoding/binary"
+
+	"github.com/weft/weft/internal/errs"
+)
+
+const (
+	// MaxUnanswered is how many requests an end may have sent and not yet seen answered.
+	MaxUnanswered = 256
+	// MaxSlots is how many regions of the other end it may have attached.
+	MaxSlots = 1 << 16
+	// MaxAtomic is how many bytes of a region one Atomic frame may be about.
+	MaxAtomic = 4 << 10
+	// AtomicPrefix is the length of what the payload of an Atomic frame starts with: the offset and the length of the
+	// whole array, u64 each, so that a target can refuse all of it. Then come operands and compare operands.
+	AtomicPrefix = 16
+)
+
+// A Request is the A of a frame that asks for something:
+//
+//	| length u32 | 0 u2 | fetch u1 | last u1 | type u4 | op u8 | slot u16 |
+type Request struct {
+	Slot     uint16 // under which the region was attached
+	Op, Type uint8  // of an atomic
+	Last     bool   // it ends an operation, which the target then counts
+	Fetch    bool   // an atomic returns the old values
+	Length   uint32 // of the part of the region that it is about
+}
+
+const (
+	lastBit  = 1 << 28
+	fetchBit = 1 << 29
+)
+
+// Pack returns r as it is sent.
+func (r Request) Pack() uint64 {
+	a := uint64(r.Length)<<32 | uint64(r.Type&0xf)<<24 | uint64(r.Op)<<16 | uint64(r.Slot)
+	if r.Last {
+		a |= lastBit
+	}
+	if r.Fetch {
+		a |= fetchBit
+	}
+	return a
+}
+
+// UnpackRequest undoes Pack.
+func UnpackRequest(a uint64) Request {
+	return Request{
+		Slot: uint16(a), Op: uint8(a >> 16), Type: uint8(a>>24) & 0xf,
+		Last: a&lastBit != 0, Fetch: a&fetchBit != 0, Length: uint32(a >> 32),
+	}
+}
+
+// PutAtomicPrefix starts the payload of an Atomic frame.
+func PutAtomicPrefix(payload []byte, off, length uint64) {
+	binary.LittleEndian.PutUint64(payload, off)
+	binary.LittleEndian.PutUint64(payload[8:], length)
+}
+
+// ReadAtomicPrefix undoes PutAtomicPrefix.
+func ReadAtomicPrefix(payload []byte) (off, length uint64) {
+	return binary.LittleEndian.Uint64(payload), binary.LittleEndian.Uint64(payload[8:])
+}
+
+// WithFile is the bit in the A of an Attached frame which says that the region's file was passed before it.
+const WithFile = 1 << 8
+
+// A Fault is why a target did not serve a request.
+type Fault uint8
+
+// The faults.
+const (
+	_           Fault = iota
+	NoRegion          // the key is wrong, or its region is closed
+	NoRight           // the region does not allow it
+	NoCap             // the capabilities of the two endpoints do not
+	Beyond            // the range is not within the region
+	Misaligned        // an atomic's element is not aligned in the target's memory
+	Unsupported       // the target has no such atomic
+	Closing           // the target is closing the connection
+)
+
+// A region's key is a version and then a random secret:
+//
+//	| version u8 | secret |
+const (
+	keyVersion = 1
+	// KeySize is the length of a key.
+	KeySize = 1 + len(Secret{})
+)
+
+// A Secret names a region, and is the proof of being allowed to use it.
+type Secret [16]byte
+
+// Key returns the key that holds s.
+func (s Secret) Key() []byte { return append([]byte{keyVersion}, s[:]...) }
+
+// ParseKey undoes Key. What is no key is an ErrDenied, like a key that fits no region.
+func ParseKey(key []byte) (Secret, error) {
+	switch {
+	case len(key) > 0 && key[0] != keyVersion:
+		return Secret{}, errs.Deniedf("the key has version %d, this end has version %d", key[0], keyVersion)
+	case len(key) != KeySize:
+		return Secret{}, errs.Deniedf("the key is cut off or damaged: it has %d bytes, not %d", len(key), KeySize)
+	}
+	return Secret(key[1:]), nil
+}

@@ -1,0 +1,87 @@
+package weft
+
+import (
+	"fmt"
+
+	"github.com/weft/weft/internal/rma"
+)
+
+// Access is what the holders of a region's key may do to it.
+type Access uint8
+
+// The rights. An atomic needs RemoteRead to fetch, and RemoteWrite to modify.
+const (
+	RemoteRead Access = 1 << iota
+	RemoteWrite
+)
+
+// MaxKeySize is the most bytes that a region's key has, in this version or a later one.
+const MaxKeySize = 64
+
+// A Region is memory that peers can read, write and atomically update, with no call by its owner. It is reached
+// through every endpoint of its domain, by any peer that has its key.
+type Region struct{ inner rma.Region[*Peer] }
+
+// Alloc returns a region of size bytes of zeros, aligned for every atomic. If a includes [RemoteRead], peers on this
+// host map it, and it takes a descriptor. Its pages take memory once they are touched.
+func (d *Domain) Alloc(size int, a Access) (*Region, error) {
+	r := new(Region)
+	return made(r, "alloc", d.regions.Alloc(&r.inner, size, rma.Access(a)))
+}
+
+// Register returns a region of memory that the caller already has. Until the region is closed, Weft reads and
+// writes buf whenever a peer asks, and keeps it from the garbage collector.
+func (d *Domain) Register(buf []byte, a Access) (*Region, error) {
+	return d.RegisterBuffers([][]byte{buf}, a)
+}
+
+// RegisterBuffers is [Domain.Register] for a region that is the concatenation of bufs. A Get or Put may span
+// several; one value of an atomic may not. The slice bufs itself is free at once.
+func (d *Domain) RegisterBuffers(bufs [][]byte, a Access) (*Region, error) {
+	r := new(Region)
+	return made(r, "register", d.regions.Register(&r.inner, bufs, rma.Access(a)))
+}
+
+// Window returns a region of size bytes of r, from off, whose offsets start at 0 again. It has a key of its own,
+// and its rights need not be among r's. It is never mapped, so its key reaches nothing beyond it. Closing it
+// leaves r open.
+func (r *Region) Window(off, size int64, a Access) (*Region, error) {
+	w := new(Region)
+	return made(w, "window", r.inner.Window(&w.inner, off, size, rma.Access(a)))
+}
+
+func made[T any](v *T, call string, err error) (*T, error) {
+	if err != nil {
+		return nil, fmt.Errorf("weft: %s: %w", call, err)
+	}
+	return v, nil
+}
+
+// Size returns the number of bytes.
+func (r *Region) Size() int64 { return int64(r.inner.Size()) }
+
+// Bytes returns the region's memory; nil if it is closed, or lies in several buffers. That of an allocated region
+// is valid until Close. Peers may change it at any time: use sync/atomic, or wait for a notice, a message or a
+// counter.
+func (r *Region) Bytes() []byte { return r.inner.Bytes() }
+
+// Key returns what a peer needs for [Peer.Attach]: at most [MaxKeySize] opaque bytes, which cannot be guessed.
+// Whoever has them has the region's rights.
+func (r *Region) Key() []byte { return r.inner.Key() }
+
+// SetCounters has each operation that a peer completes on r, or on a window of it, counted as a success: by reads
+// if it fetched, and by writes if it modified. Either may be nil. By then its bytes have been read, or are in place.
+// An operation that is refused is not counted.
+//
+// A region with a counter is not mapped, so call it before handing out the key. It fails once a peer maps r.
+func (r *Region) SetCounters(reads, writes *Counter) error {
+	return r.inner.SetCounters(reads.unwrap(), writes.unwrap())
+}
+
+// Close revokes the key of r and those of its windows; operations with them get [ErrDenied]. It does not wait for
+// any peer. Once it has returned, no peer touches registered memory again. A peer that still maps an allocated
+// region has pages that this process never uses again.
+func (r *Region) Close() error {
+	r.inner.Close()
+	return nil
+}

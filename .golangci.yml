@@ -33,14 +33,14 @@ linters:
       rules:
         library:
           list-mode: strict
-          files: ["$all", "!$test", "!**/cmd/**", "!**/bench/**", "!**/internal/perf/**", "!**/internal/testenv/**"]
+          files: ["$all", "!$test", "!**/cmd/**", "!**/bench/**", "!**/examples/**", "!**/internal/perf/**", "!**/internal/testenv/**"]
           allow: [$gostd, golang.org/x/, github.com/weft/weft/internal/]
           deny:
             - { pkg: github.com/weft/weft/internal/perf, desc: it is above the library }
             - { pkg: github.com/weft/weft/internal/testenv, desc: it is for tests }
         foundation:
           list-mode: strict
-          files: ["**/internal/{errs,list,sys,wire}/*.go", "!$test"]
+          files: ["**/internal/{caps,errs,list,sys,wire}/*.go", "!$test"]
           allow: [$gostd, golang.org/x/, github.com/weft/weft/internal/errs]
         links:
           list-mode: strict
@@ -53,12 +53,12 @@ linters:
             - github.com/weft/weft/internal/transport
             - github.com/weft/weft/internal/wire
         protocols:
-          files: ["**/internal/{progress,notify,msg}/**", "!$test"]
+          files: ["**/internal/{progress,notify,ready,msg,rma}/**", "!$test"]
           deny:
             - { pkg: github.com/weft/weft/internal/transport/, desc: they are written once for every Link }
             - { pkg: github.com/weft/weft/internal/connect, desc: package weft joins the two }
         unsafe:
-          files: ["$all", "!$test", "!**/internal/sys/**"]
+          files: ["$all", "!$test", "!**/internal/sys/**", "!**/internal/testenv/**"]
           deny:
             - { pkg: unsafe, desc: it stays in internal/sys }
 

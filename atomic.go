@@ -85,12 +85,10 @@ func PostAtomic[T Number](r *Remote, off int64, op Op, operand, compare, old []T
 
 // FetchAdd is [Atomic] with [OpSum] on one value.
 func FetchAdd[T Number](ctx context.Context, r *Remote, off int64, delta T) (old T, err error) {
-	bits, err := r.inner.Scalar(ctx, off, amo.TypeOf[T](), amo.Sum, sys.ToBits(delta), 0)
-	return sys.FromBits[T](bits), err
+	return rma.Scalar(ctx, &r.inner, off, amo.Sum, delta, 0)
 }
 
 // CompareAndSwap is [Atomic] with [OpSwapIfEqual] on one value. It has stored next if old == want.
 func CompareAndSwap[T Number](ctx context.Context, r *Remote, off int64, want, next T) (old T, err error) {
-	bits, err := r.inner.Scalar(ctx, off, amo.TypeOf[T](), amo.SwapIfEqual, sys.ToBits(next), sys.ToBits(want))
-	return sys.FromBits[T](bits), err
+	return rma.Scalar(ctx, &r.inner, off, amo.SwapIfEqual, next, want)
 }

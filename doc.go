@@ -7,6 +7,9 @@
 // come blocking ([Peer.Send], [Endpoint.Recv]) and posted ([Peer.PostSend], [Endpoint.PostRecv]); a posted
 // operation reports its end to a [CQ] or a [Counter].
 //
+// A [Region] is memory that peers read, write and update with [Atomic] while its owner does something else: they
+// [Peer.Attach] its key, and get a [Remote].
+//
 // # Addresses
 //
 //	shm://name           meets on an abstract Unix socket, within one network namespace

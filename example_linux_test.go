@@ -34,6 +34,28 @@ func Example() {
 	// Output: hello with tag 7 from client
 }
 
+// A peer writes to a region, and its notice tells the owner that the data is there.
+func ExampleRemote_PutWithNotice() {
+	ctx := context.Background()
+	domain, server, peer := connected()
+	defer func() { check(domain.Close()) }()
+
+	region, err := domain.Alloc(4096, weft.RemoteRead|weft.RemoteWrite)
+	check(err)
+
+	remote, err := peer.Attach(ctx, region.Key()) // the key would usually come in a message
+	check(err)
+	line := []byte("a line of the log")
+	start, err := weft.FetchAdd(ctx, remote, 0, int64(len(line))) // reserves room behind the first word
+	check(err)
+	check(remote.PutWithNotice(ctx, 8+start, line, uint64(len(line))))
+
+	notice, err := server.RecvNotice(ctx)
+	check(err)
+	fmt.Printf("%s\n", region.Bytes()[8:][:notice.Value])
+	// Output: a line of the log
+}
+
 // Posted receives report to a completion queue, where the ID tells them apart.
 func ExampleEndpoint_PostRecv() {
 	ctx := context.Background()

@@ -41,16 +41,18 @@ func (r *raw) tryWrite(h wire.Header, payload []byte) bool {
 }
 
 // await skips to the next frame of a kind.
-func (r *raw) await(kind wire.Kind) {
+func (r *raw) await(kind wire.Kind) (h wire.Header) {
 	r.w.Helper()
 	Eventually(r.w, "the frame has come", func() bool {
-		h, _, err := r.link.Poll()
+		var err error
+		h, _, err = r.link.Poll()
 		NoError(r.w, err)
 		if h.Kind != 0 {
 			r.link.Release()
 		}
 		return h.Kind == kind
 	})
+	return h
 }
 
 // A raw peer has one large message, with tag 1 and two pieces.

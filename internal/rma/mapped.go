@@ -5,20 +5,12 @@ import (
 	"context"
 	"runtime"
 
-	"github.com/weft/weft/internal/caps"
 	"github.com/weft/weft/internal/rma/amo"
 	"github.com/weft/weft/internal/sys"
 )
 
 // The mapped path has no guard against Close, which would cost more than an atomic does. A closed mapping turns
 // to private zeros instead of faulting, and each operation looks afterwards whether that may have happened.
-
-const (
-	// unlockedStep is how much is copied between two looks at the context and the region.
-	unlockedStep = 8 << 20
-	// lockedStep is how much is copied with the lock held.
-	lockedStep = 256 << 10
-)
 
 // intact reports whether r is mapped, and closed by nobody.
 func (r *Remote[P]) intact() bool {
@@ -50,7 +42,7 @@ func (r *Remote[P]) Do(ctx context.Context, w *Work) error {
 	}
 	size := w.size()
 	for at := 0; ; {
-		n := min(size-at, w.step(unlockedStep))
+		n := min(size-at, w.step())
 		w.apply(r.mapping.bytes, at, n)
 		sys.Barrier()
 		if !r.intact() {
@@ -69,18 +61,23 @@ func (r *Remote[P]) Do(ctx context.Context, w *Work) error {
 	return nil
 }
 
-// Scalar does an atomic that fetches and modifies one value, with an op that exists for t.
-func (r *Remote[P]) Scalar(ctx context.Context, off int64, t amo.Type, op amo.Op, v, c uint64) (old uint64, err error) {
+// Scalar does an atomic that fetches and modifies one value, with an op that exists for every type. The compiler
+// makes a copy for each T, in which little is left but the checks and the instruction.
+func Scalar[T amo.Number, P any](ctx context.Context, r *Remote[P], off int64, op amo.Op, v, c T) (old T, err error) {
 	if err := ctx.Err(); err != nil {
 		return 0, err
 	}
-	const both = caps.Fetch | caps.Update
-	size := uint64(t.Size())
-	if r.allowed&both != both || !within(uint64(off), size, uint64(r.size)) || uint64(off)&(size-1) != 0 || !r.clear() {
-		return r.awaitScalar(ctx, off, t, op, v, c)
+	if size := uint64(sys.SizeOf[T]()); uint64(off) >= r.scalars&^(size-1) || uint64(off)&(size-1) != 0 ||
+		!r.usable.Load() || r.mapping.closed.Load() != 0 || r.link.behind.Load() {
+		bits, err := r.awaitScalar(ctx, off, amo.TypeOf[T](), op, sys.ToBits(v), sys.ToBits(c))
+		return sys.FromBits[T](bits), err
 	}
-	old = amo.Apply(r.mapping.bytes[off:], t, op, v, c)
-	if !r.intact() {
+	if mem := r.mapping.bytes[off:]; op == amo.Sum && amo.HasAdd[T]() {
+		old = amo.Add(mem, v)
+	} else {
+		old = sys.FromBits[T](amo.Apply(mem, amo.TypeOf[T](), op, sys.ToBits(v), sys.ToBits(c)))
+	}
+	if !r.usable.Load() { // and so r has been alive
 		return 0, r.spoilt()
 	}
 	return old, nil
@@ -88,7 +85,7 @@ func (r *Remote[P]) Scalar(ctx context.Context, off int64, t amo.Type, op amo.Op
 
 // applyNow does a short posted operation, with the lock. If it reports false, the general way does it or fails it.
 func (r *Remote[P]) applyNow(w *Work) bool {
-	if w.HasNotice || w.size() > w.step(lockedStep) || !r.clear() {
+	if w.HasNotice || w.size() > w.step() || !r.clear() {
 		return false
 	}
 	w.apply(r.mapping.bytes, 0, w.size())
@@ -99,8 +96,8 @@ func (r *Remote[P]) applyNow(w *Work) bool {
 // applyPart does the next part of an operation that had to wait, or is too long for applyNow.
 func (o *op[P]) applyPart() bool {
 	r, l := o.remote, o.remote.link
-	n := min(o.size()-o.done, o.step(lockedStep))
-	if !l.spend(n * (lockedStep / o.step(lockedStep))) {
+	n := min(o.size()-o.done, o.step())
+	if !l.spend(n * max(1, cachedStep/o.step())) {
 		return false
 	}
 	if r.mapping.closed.Load() != 0 {

@@ -25,6 +25,7 @@ type Remote[P any] struct {
 	size    int
 	allowed caps.Mask // by the key and by both endpoints
 	mapping mapping
+	scalars uint64 // size, if it is mapped and allows every atomic; or else 0
 
 	usable atomic.Bool // it is mapped, and neither it nor its link is closing or has ended
 	closed bool
@@ -52,6 +53,9 @@ func (l *Link[P]) Attach(ctx context.Context, r *Remote[P], key []byte) error {
 			r.mapping = newMapping(file, r.size)
 		}
 		sys.CloseFD(grant.file)
+	}
+	if both := caps.Fetch | caps.Update; r.mapping.file != nil && r.allowed&both == both {
+		r.scalars = uint64(r.size)
 	}
 	if err = l.enlist(r); err != nil {
 		r.mapping.retire()

@@ -113,13 +113,22 @@ func (w *Work) apply(region []byte, at, n int) {
 	}
 }
 
-// atomicCost is how many bytes could be copied in the time that an atomic takes for one.
-const atomicCost = 32
+const (
+	// cachedStep is how much is copied at a time. Processors take a copy of 1 MiB around their caches, which costs a
+	// third of the speed if the whole would have fitted, and doubles it if not.
+	cachedStep, uncachedStep = 256 << 10, 2 << 20
+	largestCached            = 8 << 20
+	// atomicCost is how many bytes could be copied in the time that an atomic takes for one.
+	atomicCost = 32
+)
 
-// step returns how many of w's bytes can be applied in the time that copying so many takes.
-func (w *Work) step(copied int) int {
-	if w.Kind == wire.Atomic {
-		return copied / atomicCost
+// step returns how many of w's bytes are applied between two looks at anything else.
+func (w *Work) step() int {
+	switch {
+	case w.Kind == wire.Atomic:
+		return cachedStep / atomicCost
+	case w.size() > largestCached:
+		return uncachedStep
 	}
-	return copied
+	return cachedStep
 }

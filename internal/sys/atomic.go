@@ -42,6 +42,17 @@ func EnclosingWord(mem []byte) (word *atomic.Uint32, shift uint) {
 	return (*atomic.Uint32)(unsafe.Add(start, -int(within))), 8 * uint(within)
 }
 
+// AddWord adds v, an integer of 4 or 8 bytes, atomically to the one that starts at word, and returns the sum.
+func AddWord[T any](word *byte, v T) T {
+	var sum uint64
+	if unsafe.Sizeof(v) == 8 {
+		sum = atomic.AddUint64((*uint64)(unsafe.Pointer(word)), *(*uint64)(unsafe.Pointer(&v)))
+	} else {
+		sum = uint64(atomic.AddUint32((*uint32)(unsafe.Pointer(word)), *(*uint32)(unsafe.Pointer(&v))))
+	}
+	return *(*T)(unsafe.Pointer(&sum))
+}
+
 // Barrier keeps every earlier load and store before every later one.
 func Barrier() {
 	var w atomic.Uint32

@@ -5,8 +5,10 @@
 package amo
 
 import (
-	"reflect"
+	"math/bits"
 	"strconv"
+
+	"github.com/weft/weft/internal/sys"
 )
 
 // Number is the types on which there are atomics.
@@ -41,24 +43,31 @@ const (
 )
 
 var (
-	kinds = [...]reflect.Kind{reflect.Int8, reflect.Int16, reflect.Int32, reflect.Int64,
-		reflect.Uint8, reflect.Uint16, reflect.Uint32, reflect.Uint64, reflect.Float32, reflect.Float64, reflect.Complex64}
-	sizes  = [16]uint8{1, 2, 4, 8, 1, 2, 4, 8, 4, 8, 8}
-	byKind = func() (types [32]Type) {
-		for t, kind := range kinds {
-			types[kind] = Type(t)
-		}
-		return types
-	}()
+	names = [...]string{"int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "float32", "float64", "complex64"}
+	sizes = [16]uint8{1, 2, 4, 8, 1, 2, 4, 8, 4, 8, 8}
 )
 
-// TypeOf returns the Type of T.
-func TypeOf[T Number]() Type { return byKind[reflect.TypeFor[T]().Kind()%32] }
+// TypeOf returns the Type of T. It tells by arithmetic, which the compiler does, where reflection would cost as much as
+// an atomic.
+func TypeOf[T Number]() Type {
+	one, width := T(1), Type(bits.TrailingZeros(uint(sys.SizeOf[T]())))
+	switch unit := sys.ToBits(one); {
+	case unit == 1 && -one/2 == 0:
+		return Int8 + width
+	case unit == 1:
+		return Uint8 + width
+	case width == 2:
+		return Float32
+	case unit>>32 == 0: // the real part comes first
+		return Complex64
+	}
+	return Float64
+}
 
 // Size returns how many bytes a value takes.
 func (t Type) Size() int { return int(sizes[t%16]) }
 
-func (t Type) String() string { return kinds[t].String() }
+func (t Type) String() string { return names[t] }
 
 // An Op is an operation. The values are those on the wire; weft.Op documents them.
 type Op uint8

@@ -12,9 +12,9 @@ import (
 func Apply(mem []byte, t Type, op Op, v, c uint64) (old uint64) {
 	switch size := t.Size(); {
 	case op == Sum && (t == Int64 || t == Uint64):
-		return sys.View[atomic.Uint64](mem).Add(v) - v
+		return Add(mem, v)
 	case op == Sum && (t == Int32 || t == Uint32):
-		return uint64(sys.View[atomic.Uint32](mem).Add(uint32(v)) - uint32(v))
+		return uint64(Add(mem, uint32(v)))
 	case size == 8:
 		return update(sys.View[atomic.Uint64](mem), field{t, 0, 1<<64 - 1}, op, v, c)
 	default:
@@ -22,6 +22,12 @@ func Apply(mem []byte, t Type, op Op, v, c uint64) (old uint64) {
 		return update(word, field{t, shift, 1<<(8*size) - 1}, op, v, c)
 	}
 }
+
+// HasAdd reports whether there is an instruction that adds to a T: an integer of a word.
+func HasAdd[T Number]() bool { return sys.SizeOf[T]() >= 4 && sys.ToBits(T(1)) == 1 }
+
+// Add is Apply of Sum, for a T that HasAdd.
+func Add[T Number](mem []byte, v T) (old T) { return sys.AddWord(&mem[0], v) - v }
 
 // A field is the bits of a word that hold a value. There are no atomic instructions in Go for less than a word.
 type field struct {

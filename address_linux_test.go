@@ -37,9 +37,11 @@ func TestABadAddressShowsAGoodOne(t *testing.T) {
 		"shm:///run/":                        "no file",
 		"shm://" + strings.Repeat("n", 101):  "101 bytes, and the limit is 100",
 		"shm:///" + strings.Repeat("p", 107): "108 bytes, and the limit is 107",
-		"tcp://127.0.0.1:1":                  "only shared memory",
-		"127.0.0.1:1":                        "only shared memory",
-		"rdma://127.0.0.1:1":                 "only shared memory",
+		"tcp://127.0.0.1":                    "needs a host and a port",
+		"tcp://::1:80":                       "in brackets",
+		"tcp://a b:80":                       "needs a host and a port",
+		"127.0.0.1:65536":                    "no host:port",
+		"rdma://127.0.0.1:1":                 "no RDMA",
 	} {
 		_, err := e.Listen(addr)
 		ErrorSays(t, err, cause, "shm://name")
@@ -48,6 +50,8 @@ func TestABadAddressShowsAGoodOne(t *testing.T) {
 	}
 	_, err := e.Dial(t.Context(), "shm://")
 	ErrorSays(t, err, "only a listener", "shm://name")
+	_, err = e.Dial(t.Context(), "127.0.0.1:0")
+	ErrorSays(t, err, "only a listener", "port 0")
 	_, err = e.Listen("shm://" + publicDir(t) + "/missing/x.sock")
 	ErrorIs(t, err, fs.ErrNotExist)
 }

@@ -2,10 +2,13 @@ package weft
 
 import (
 	"cmp"
+	"crypto/tls"
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/weft/weft/internal/caps"
@@ -26,6 +29,16 @@ const (
 type Config struct {
 	_ struct{}
 
+	// Secret is what both ends must prove that they know when they meet over TCP. It never crosses the wire, and
+	// it encrypts nothing. Make it long and random: whoever sees a handshake can test guesses against that.
+	Secret []byte
+	// TLS secures what meets over TCP, for dialling and listening alike. A dialler without a ServerName expects the
+	// host of the address. A listener admits anyone, unless ClientAuth asks for a certificate or there is a Secret too.
+	TLS *tls.Config
+	// Insecure allows listening beyond loopback with neither. On loopback that needs no leave, and admits every user of
+	// the host.
+	Insecure bool
+
 	// AllowUIDs and AllowGIDs name the users and groups, besides this process's own user, with which it
 	// shares memory. Both ends check, so each must allow the other; root is no exception.
 	AllowUIDs, AllowGIDs []int
@@ -33,11 +46,13 @@ type Config struct {
 	// users or groups are allowed, which leaves the decision to those lists.
 	SocketMode fs.FileMode
 
-	// Transports, unless empty, restricts the domain to those named: "shm", "rdma", "tcp".
+	// Transports, unless empty, restricts the domain to those named: "shm", "rdma", "tcp". The environment variable
+	// WEFT_TRANSPORTS, a list with commas, restricts it further.
 	Transports []string
 
 	// PeerTimeout bounds a handshake, and how long a peer that has stopped in the middle of a large message
-	// may hold up a wildcard receive. It never ends a connection. The default is 10 seconds.
+	// may hold up a wildcard receive. Over TCP, a peer whose kernel has acknowledged nothing for so long, or for 2
+	// seconds if that is longer, is lost; one that is only slow or stopped never is. The default is 10 seconds.
 	PeerTimeout time.Duration
 	// Linger is how long Close waits for sends to leave and for the peer to confirm. The default is 3 seconds.
 	Linger time.Duration
@@ -50,10 +65,8 @@ type Config struct {
 // resolve returns a checked copy of c with the defaults filled in.
 func (c *Config) resolve() (Config, error) {
 	r := *cmp.Or(c, &Config{})
-	for _, name := range r.Transports {
-		if !slices.Contains(connect.Transports, name) {
-			return r, fmt.Errorf("weft: Config.Transports names %q, which is none of %q", name, connect.Transports)
-		}
+	if err := checkTransports("Config.Transports", r.Transports); err != nil {
+		return r, err
 	}
 	switch {
 	case r.PeerTimeout < 0 || r.Linger < 0:
@@ -62,6 +75,7 @@ func (c *Config) resolve() (Config, error) {
 		return r, fmt.Errorf("%w: Config.SocketMode is %v, but takes only permission bits", ErrOutOfRange, r.SocketMode)
 	}
 	r.AllowUIDs, r.AllowGIDs, r.Transports = slices.Clone(r.AllowUIDs), slices.Clone(r.AllowGIDs), slices.Clone(r.Transports)
+	r.Secret = slices.Clone(r.Secret)
 	if len(r.AllowUIDs)+len(r.AllowGIDs) > 0 {
 		r.SocketMode = cmp.Or(r.SocketMode, 0o666)
 	}
@@ -72,11 +86,22 @@ func (c *Config) resolve() (Config, error) {
 	return r, nil
 }
 
-func (c *Config) forConnect() *connect.Config {
-	return &connect.Config{
-		AllowUIDs: c.AllowUIDs, AllowGIDs: c.AllowGIDs, SocketMode: c.SocketMode,
-		Transports: c.Transports, PeerTimeout: c.PeerTimeout, Logger: c.Logger,
+func checkTransports(setting string, names []string) error {
+	for _, name := range names {
+		if !slices.Contains(connect.Transports, name) {
+			return fmt.Errorf("weft: %s names %q, which is none of %q", setting, name, connect.Transports)
+		}
 	}
+	return nil
+}
+
+func (c *Config) forConnect() (*connect.Config, error) {
+	fromEnvironment := strings.Fields(strings.ReplaceAll(os.Getenv(connect.TransportsVariable), ",", " "))
+	return &connect.Config{
+		Secret: c.Secret, TLS: c.TLS, Insecure: c.Insecure,
+		AllowUIDs: c.AllowUIDs, AllowGIDs: c.AllowGIDs, SocketMode: c.SocketMode,
+		Transports: c.Transports, FromEnvironment: fromEnvironment, PeerTimeout: c.PeerTimeout, Logger: c.Logger,
+	}, checkTransports(connect.TransportsVariable, fromEnvironment)
 }
 
 // EndpointConfig is the settings of an [Endpoint]. A nil EndpointConfig, and each zero field, means the

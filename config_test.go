@@ -52,7 +52,7 @@ func TestInfoSaysWhatWorksAndWhyNot(t *testing.T) {
 		_, listenErr := Must(d.NewEndpoint(nil)).Listen("shm://")
 		Equal(t, "Listen works", listenErr == nil, c.works)
 		for _, transport := range d.Info().Transports {
-			if transport.Name == "shm" && c.works {
+			if transport.Name == "shm" && c.works || transport.Name == "tcp" {
 				NoError(t, transport.Err)
 			} else {
 				ErrorIs(t, transport.Err, errors.ErrUnsupported)

@@ -1,6 +1,6 @@
-// Package weft gives Go programs RDMA-style communication, with no cgo and no daemon. Two processes on one
-// Linux host exchange tagged messages through shared memory, with no system call and no allocation per
-// message.
+// Package weft gives Go programs RDMA-style communication, with no cgo and no daemon. Processes exchange tagged
+// messages and reach each other's memory: on one Linux host through shared memory, with no system call and no
+// allocation per message, and between hosts over TCP.
 //
 // [Open] a [Domain], make an [Endpoint], and [Endpoint.Listen] or [Endpoint.Dial]. Each connection is a
 // [Peer]. Sends go to a peer; receives are the endpoint's, and pick their message by source and tag. Both
@@ -12,6 +12,8 @@
 //
 // # Addresses
 //
+//	host:port            meets over TCP, and moves to shared memory if both ends can; port 0 picks a free one
+//	tcp://host:port      stays on TCP
 //	shm://name           meets on an abstract Unix socket, within one network namespace
 //	shm://               for Listen: picks a free name
 //	shm:///dir/x.sock    meets on a socket file: for containers that share a volume, and for shared hosts,
@@ -24,6 +26,7 @@
 //   - Messages from one peer match in the order sent, and no part of a message is ever delivered.
 //   - Memory is bounded: a sender whose messages nobody receives is held back.
 //   - A peer that writes garbage, stops or dies costs its own connection and nothing else.
-//   - Only processes of the same user are admitted, unless [Config] says otherwise.
+//   - Shared memory admits only the same user, and TCP beyond loopback needs a secret or TLS, unless [Config] says
+//     otherwise.
 //   - Every Close may be called again, and closes what its receiver owns.
 package weft

@@ -34,11 +34,15 @@ func Open(cfg *Config) (*Domain, error) {
 	if err != nil {
 		return nil, err
 	}
+	connecting, err := resolved.forConnect()
+	if err != nil {
+		return nil, err
+	}
 	engine, err := progress.New()
 	if err != nil {
 		return nil, fmt.Errorf("weft: open: %w", err)
 	}
-	d := &Domain{cfg: resolved, connect: resolved.forConnect(), hub: notify.Hub[*Peer]{Engine: engine}}
+	d := &Domain{cfg: resolved, connect: connecting, hub: notify.Hub[*Peer]{Engine: engine}}
 	d.regions = rma.NewTable(&d.hub)
 	return d, nil
 }
@@ -79,5 +83,8 @@ func (d *Domain) logLater(level slog.Level, event string, p *Peer, attrs ...slog
 
 func (d *Domain) log(level slog.Level, event string, p *Peer, attrs ...slog.Attr) {
 	attrs = append(attrs, slog.String("peer", p.info.Name), slog.Int("pid", p.info.PID), slog.String("addr", p.info.Addr))
+	if p.info.RemoteAddr.IsValid() {
+		attrs = append(attrs, slog.String("remote", p.info.RemoteAddr.String()))
+	}
 	d.cfg.Logger.LogAttrs(context.Background(), level, event, attrs...)
 }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"time"
 
 	"github.com/weft/weft/internal/caps"
 	"github.com/weft/weft/internal/connect"
@@ -24,6 +25,7 @@ type Endpoint struct {
 	hello    wire.Hello
 	accept   func(*Peer) error
 
+	pairing   pairing
 	listeners owned[*Listener]
 	life      context.Context // ends the dials in progress
 	stop      context.CancelFunc
@@ -42,7 +44,7 @@ func (d *Domain) NewEndpoint(cfg *EndpointConfig) (*Endpoint, error) {
 	e.messages = msg.NewEndpoint(&d.hub, msg.Config[*Peer]{
 		Budget: c.Budget, PeerBudget: c.PeerBudget, MaxMessage: c.MaxMessage, MaxPending: c.MaxPending,
 		PeerTimeout: d.cfg.PeerTimeout, Linger: d.cfg.Linger, CannotReceive: withAnyone.Inbound(caps.Message),
-		OnEnd:   d.logEnd,
+		OnEnd:   e.onEnd,
 		OnStall: func(p *Peer) { d.logLater(slog.LevelWarn, "weft: peer stalled in a large message", p) },
 	})
 	e.memory = rma.NewEndpoint(d.regions, e.messages.Scope(), rma.Config{
@@ -54,8 +56,9 @@ func (d *Domain) NewEndpoint(cfg *EndpointConfig) (*Endpoint, error) {
 	return e, nil
 }
 
-func (d *Domain) logEnd(p *Peer, err error) {
-	if errors.Is(err, io.EOF) || errors.Is(err, net.ErrClosed) {
+func (e *Endpoint) onEnd(p *Peer, err error) {
+	e.pairing.forget(p)
+	if d := e.domain; errors.Is(err, io.EOF) || errors.Is(err, net.ErrClosed) || errors.Is(err, msg.ErrDuplicate) {
 		d.logLater(slog.LevelDebug, "weft: peer closed", p)
 	} else {
 		d.logLater(slog.LevelWarn, "weft: peer lost", p, slog.Any("err", err))
@@ -65,12 +68,44 @@ func (d *Domain) logEnd(p *Peer, err error) {
 // Dial connects to a listener, and returns once that has admitted the connection. Each call makes a new
 // peer. If ctx has no deadline, Dial has [Config.PeerTimeout].
 func (e *Endpoint) Dial(ctx context.Context, addr string) (*Peer, error) {
-	if _, ok := ctx.Deadline(); !ok {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, e.domain.cfg.PeerTimeout)
-		defer cancel()
+	ctx, cancel := e.dialContext(ctx)
+	defer cancel()
+	p, err := e.greet(ctx, addr, e.hello)
+	if err == nil {
+		p.conn.Admit()
+		err = p.conn.AwaitWelcome(ctx)
 	}
-	p, err := e.dial(ctx, addr)
+	return e.dialled(addr, p, err)
+}
+
+// dialContext returns a context that has a deadline, and ends with the endpoint.
+func (e *Endpoint) dialContext(ctx context.Context) (context.Context, context.CancelFunc) {
+	deadline, ok := ctx.Deadline()
+	if !ok {
+		deadline = time.Now().Add(e.domain.cfg.PeerTimeout)
+	}
+	ctx, cancel := context.WithDeadline(ctx, deadline)
+	stop := context.AfterFunc(e.life, cancel)
+	return ctx, func() {
+		stop()
+		cancel()
+	}
+}
+
+// greet returns a peer that has passed the handshake, and is not yet admitted.
+func (e *Endpoint) greet(ctx context.Context, addr string, hello wire.Hello) (*Peer, error) {
+	if err := e.life.Err(); err != nil {
+		return nil, err
+	}
+	conn, err := connect.Dial(ctx, e.domain.connect, addr, hello)
+	if err != nil {
+		return nil, err
+	}
+	return e.newPeer(conn, true)
+}
+
+// dialled returns what a dial has come to, as its caller gets it.
+func (e *Endpoint) dialled(addr string, p *Peer, err error) (*Peer, error) {
 	if err != nil && e.life.Err() != nil {
 		err = net.ErrClosed
 	}
@@ -79,26 +114,6 @@ func (e *Endpoint) Dial(ctx context.Context, addr string) (*Peer, error) {
 	}
 	e.domain.log(slog.LevelDebug, "weft: peer connected", p)
 	return p, nil
-}
-
-func (e *Endpoint) dial(ctx context.Context, addr string) (*Peer, error) {
-	if err := e.life.Err(); err != nil {
-		return nil, err
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(e.life, cancel)()
-
-	conn, err := connect.Dial(ctx, e.domain.connect, addr, e.hello)
-	if err != nil {
-		return nil, err
-	}
-	p, err := e.newPeer(conn, true)
-	if err != nil {
-		return nil, err
-	}
-	p.conn.Admit()
-	return p, p.conn.AwaitWelcome(ctx)
 }
 
 // Peers returns the peers that are connected, oldest first.

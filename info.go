@@ -27,7 +27,8 @@ type TransportInfo struct {
 type Limits struct {
 	_ struct{}
 
-	// Descriptors and Mappings are how many this process may have. A peer takes one of each.
+	// Descriptors and Mappings are how many this process may have. A peer takes one of each, or over TCP
+	// only a descriptor.
 	Descriptors, Mappings uint64
 	// ShmName and ShmPath are the longest name and path in an shm address, in bytes.
 	ShmName, ShmPath int

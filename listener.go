@@ -7,6 +7,7 @@ import (
 	"net"
 
 	"github.com/weft/weft/internal/connect"
+	"github.com/weft/weft/internal/wire"
 )
 
 // A Listener adds the peers that dial its address to its endpoint. There is nothing to call: their messages
@@ -17,7 +18,8 @@ type Listener struct {
 }
 
 // Listen starts accepting peers at addr. It replaces a socket file on which nobody listens, and never any
-// other file. An address with a live owner gives [syscall.EADDRINUSE].
+// other file. An address with a live owner gives [syscall.EADDRINUSE]. A host beyond loopback, or none, gets
+// [ErrDenied] unless [Config] has a Secret, TLS or Insecure.
 func (e *Endpoint) Listen(addr string) (*Listener, error) {
 	l, err := e.listen(addr)
 	if err != nil {
@@ -50,6 +52,10 @@ func (e *Endpoint) admit(conn *connect.Conn) {
 		}
 		return
 	}
+	shared := conn.Hello.Flags&wire.Shared != 0
+	if shared && !e.admitShared(p) {
+		return
+	}
 	if e.accept != nil {
 		if err := e.accept(p); err != nil {
 			e.domain.log(slog.LevelInfo, "weft: peer refused by Accept", p, slog.Any("err", err))
@@ -58,7 +64,9 @@ func (e *Endpoint) admit(conn *connect.Conn) {
 		}
 	}
 	e.domain.log(slog.LevelDebug, "weft: peer connected", p)
-	p.conn.Admit()
+	if p.conn.Admit(); shared {
+		e.pairing.publish(p)
+	}
 }
 
 // Addr returns the listener's address. Its String can be dialled.

@@ -1,9 +1,10 @@
 package weft_test
 
 import (
+	"errors"
 	"fmt"
 	"os"
-	"runtime"
+	"runtime/debug"
 	"strings"
 	"testing"
 
@@ -137,7 +138,8 @@ func TestClosedRegionsAndRemotesLeaveNothing(t *testing.T) {
 		Must(fmt.Sscan(string(Must(os.ReadFile("/proc/self/statm"))), &pages))
 		return pages * os.Getpagesize()
 	}
-	const size, rounds = 256 << 20, 500
+	const size, rounds = 1 << 30, 4000
+	defer debug.SetGCPercent(debug.SetGCPercent(-1)) // as with a large heap
 	files, before := openFiles(), addressSpace()
 	for range rounds {
 		region := Must(d.Alloc(size, readWrite))
@@ -149,10 +151,13 @@ func TestClosedRegionsAndRemotesLeaveNothing(t *testing.T) {
 	}
 	Equal(t, "descriptors are left", openFiles() > files, false)
 	Equal(t, "a region is still mapped", strings.Contains(maps(), "weft-region"), false)
-	Eventually(t, "the addresses are given back", func() bool {
-		runtime.GC()
-		return addressSpace()-before < rounds/5*size
-	})
+	Equal(t, "addresses were given back", addressSpace()-before < rounds/2*size, true)
+
+	e := newEndpoint(t, nil)
+	region := Must(d.Alloc(8, readWrite))
+	forgotten := Must(Must(e.Dial(Context(t), addr)).Attach(Context(t), region.Key()))
+	NoError(t, errors.Join(e.Close(), region.Close()))
+	Equal(t, "a Remote outlives its endpoint", strings.Contains(maps(), "weft-region") || forgotten.Bytes() != nil, false)
 }
 
 func TestAttachesAreLimitedAndSlotsReused(t *testing.T) {

@@ -21,7 +21,8 @@ func putWithNotice(off int64, buf []byte, notice uint64) *rma.Work {
 // PutWithNotice is a [Remote.Put], of any length, after which the peer's endpoint gets a [Notice] with this value.
 // Nil means that the data is in place and the notice is there to be received. A Put that is refused gives none.
 //
-// An endpoint keeps 65,536 notices. One more waits for room, and holds up the operations behind it.
+// An endpoint keeps 65,536 notices. One more waits for room, and no later operation on that peer completes until
+// then. Short of that, a notice is there before any message that is sent after it.
 func (r *Remote) PutWithNotice(ctx context.Context, off int64, buf []byte, notice uint64) error {
 	return r.inner.Do(ctx, putWithNotice(off, buf, notice))
 }

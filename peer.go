@@ -2,6 +2,8 @@ package weft
 
 import (
 	"context"
+	"crypto/tls"
+	"net/netip"
 
 	"github.com/weft/weft/internal/caps"
 	"github.com/weft/weft/internal/connect"
@@ -15,14 +17,16 @@ type Peer struct {
 	conn   msg.Conn[*Peer]
 	memory rma.Link[*Peer]
 	info   PeerInfo
+	pair   pair
+	inbox  *msg.Conn[*Peer] // on which its messages come: conn, unless it is the endpoint itself
 }
 
 // PeerInfo says who a peer is and how it is reached.
 type PeerInfo struct {
 	_ struct{}
 
-	Transport string // "shm"
-	Route     string // why that transport, in words
+	Transport string // "shm" or "tcp"
+	Route     string // why that transport and no faster one, in words
 	Addr      string // of the listener through which the two ends met
 	Inbound   bool   // the peer dialled
 
@@ -34,16 +38,23 @@ type PeerInfo struct {
 	Caps Caps
 
 	// PID, UID and GID are what the kernel says of the peer's process. PID is 0 if that is in a PID namespace
-	// that this process cannot see.
+	// that this process cannot see. Over TCP they are 0, -1 and -1.
 	PID, UID, GID int
+
+	// RemoteAddr is the peer's end of the TCP connection on which the two met, and TLS the state of that, if it was
+	// secured. Both stay after a move to shared memory.
+	RemoteAddr netip.AddrPort
+	TLS        *tls.ConnectionState
 }
 
 func (e *Endpoint) newPeer(c *connect.Conn, dialled bool) (*Peer, error) {
 	declared := caps.Pair{Local: caps.Set(e.hello.Caps), Peer: caps.Set(c.Hello.Caps)}
 	p := &Peer{info: PeerInfo{
-		Transport: c.Addr.Transport, Route: c.Route, Addr: c.Addr.String(), Inbound: !dialled,
+		Transport: c.Transport, Route: c.Route, Addr: c.Addr.String(), Inbound: !dialled,
 		Name: c.Hello.Name, ID: c.Hello.ID, Caps: Caps(declared.Peer.Effective()), PID: c.PID, UID: c.UID, GID: c.GID,
+		RemoteAddr: c.Remote, TLS: c.TLS,
 	}}
+	p.inbox, p.pair.identity = &p.conn, c.Identity
 	e.memory.Connect(&p.memory, p, &p.conn, c.Link, declared)
 	err := e.messages.Connect(&p.conn, p, msg.Link{
 		Link: c.Link, Dialled: dialled, MaxMessage: c.Hello.MaxMessage, Caps: declared, Rider: &p.memory,
@@ -67,6 +78,7 @@ func (p *Peer) Err() error { return p.conn.Err() }
 
 // Flush returns nil once every completed send can be received even if this process dies. On shared memory
 // that already holds when a send completes, so Flush only tells whether the peer is still there to do so.
+// Over TCP it waits for the peer's progress engine to confirm them.
 //
 // It also waits until the operations that were posted on the peer's memory have ended, and those that were
 // cancelled can change nothing any more. If a posted one has failed since the last Flush, it returns that error.

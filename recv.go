@@ -27,7 +27,7 @@ func AnyFrom(p *Peer) Match { return Match{From: p, Ignore: math.MaxUint64} }
 func (m Match) inner() msg.Match[*Peer] {
 	inner := msg.Match[*Peer]{Tag: m.Tag, Ignore: m.Ignore}
 	if m.From != nil {
-		inner.From = &m.From.conn
+		inner.From = m.From.inbox
 	}
 	return inner
 }

@@ -99,7 +99,8 @@ func (r *Remote) WriteAt(buf []byte, off int64) (int, error) {
 	return len(buf), nil
 }
 
-// Close ends the operations on r that are in progress with [net.ErrClosed], and frees its mapping.
+// Close ends the operations on r that are in progress with [net.ErrClosed], and frees its mapping. Until
+// then that keeps the owner's pages, even if the owner is gone.
 func (r *Remote) Close() error {
 	r.inner.Close()
 	return nil

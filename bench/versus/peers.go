@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -17,8 +18,9 @@ import (
 )
 
 var (
-	ucx       = contender{"UCX", calibrated(runUCX)}
-	libfabric = contender{"libfabric", calibrated(runLibfabric)}
+	ucx        = contender{"UCX", calibrated(runUCX("sm,self"))}
+	ucxOverTCP = contender{"UCX", calibrated(runUCX("tcp"))}
+	libfabric  = contender{"libfabric", calibrated(runLibfabric)}
 )
 
 // calibrated turns a program that runs for a count of iterations, and returns the nanoseconds of one message,
@@ -45,15 +47,17 @@ var ucxTests = map[perf.Test]string{
 	perf.Put: "ucp_put_bw", perf.Get: "ucp_get", perf.FetchAdd: "ucp_fadd",
 }
 
-func runUCX(ctx context.Context, t perf.Trial, count int) (nanos float64, err error) {
-	test := ucxTests[t.Test]
-	fields, err := runBothEnds(ctx, func(port string) (server, client string) {
-		return fmt.Sprintf("ucx_perftest -p %s -c %d", port, cpus[0]),
-			fmt.Sprintf("ucx_perftest 127.0.0.1 -p %s -c %d -t %s -s %d -n %d -f -v", port, cpus[1], test, int64(t.Size), count)
-	})
-	// The last field is messages a second over the whole run, which has more digits than the latency.
-	rate, err := number(fields, 7, err)
-	return 1e9 / rate, err
+func runUCX(transports string) func(context.Context, perf.Trial, int) (nanos float64, err error) {
+	return func(ctx context.Context, t perf.Trial, count int) (float64, error) {
+		fields, err := runBothEnds(ctx, func(port string) (server, client string) {
+			common := fmt.Sprintf("UCX_TLS=%s UCX_NET_DEVICES=lo ucx_perftest -p %s", transports, port)
+			return fmt.Sprintf("%s -c %d", common, cpus[0]),
+				fmt.Sprintf("%s 127.0.0.1 -c %d -t %s -s %d -n %d -f -v", common, cpus[1], ucxTests[t.Test], int64(t.Size), count)
+		})
+		// The last field is messages a second over the whole run, which has more digits than the latency.
+		rate, err := number(fields, 7, err)
+		return 1e9 / rate, err
+	}
 }
 
 func runLibfabric(ctx context.Context, t perf.Trial, count int) (nanos float64, err error) {
@@ -107,8 +111,9 @@ func runBothEnds(ctx context.Context, commands func(port string) (server, client
 
 func peerCommand(ctx context.Context, line string) *exec.Cmd {
 	words := strings.Fields(line)
-	cmd := exec.CommandContext(ctx, words[0], words[1:]...)
-	cmd.Env = append(os.Environ(), "UCX_TLS=sm,self", "UCX_NET_DEVICES=lo")
+	program := slices.IndexFunc(words, func(w string) bool { return !strings.Contains(w, "=") })
+	cmd := exec.CommandContext(ctx, words[program], words[program+1:]...)
+	cmd.Env = append(os.Environ(), words[:program]...)
 	return cmd
 }
 

@@ -19,6 +19,7 @@ import (
 type placement struct {
 	cpus       []int // of the server and the client; nil for wherever the scheduler likes
 	oneP       bool
+	tcp        bool
 	hogs       int // processes that only compute, placed as the server is
 	bystanders int // idle connections between the two ends
 }
@@ -32,12 +33,19 @@ func weftAt(name string, where placement) contender { return contender{name, whe
 
 func baseline(name string, where placement) contender {
 	return contender{name, func(ctx context.Context, t perf.Trial) (perf.Result, error) {
-		if t.Test == perf.Visit {
+		if t.Test == perf.Visit || t.Test.Remote() && where.tcp {
 			t.Test = perf.Bandwidth
 		}
 		t.Baseline = true
 		return where.measure(ctx, t)
 	}}
+}
+
+func (p placement) address() string {
+	if p.tcp {
+		return "tcp://127.0.0.1:0"
+	}
+	return "shm://"
 }
 
 // measure runs one trial in new processes.
@@ -55,7 +63,7 @@ func (p placement) withServer(ctx context.Context, f func(addr string) error) (e
 	for i := range p.hogs + 1 {
 		r := role{Name: "hog"}
 		if i == p.hogs {
-			r.Name = "server"
+			r = role{Name: "server", Addr: p.address()}
 		}
 		if server, err = p.start(ctx, serverSide, r); err != nil {
 			return err

@@ -32,7 +32,7 @@ func play(ctx context.Context, text string) error {
 	}
 	switch r.Name {
 	case "server":
-		return perf.Serve(perf.WhileParentLives(ctx), "shm://", perf.Announce(os.Stdout))
+		return perf.Serve(perf.WhileParentLives(ctx), nil, r.Addr, perf.Announce(os.Stdout))
 	case "hog":
 		perf.Announce(os.Stdout)("nothing")
 		for ctx = perf.WhileParentLives(ctx); ctx.Err() == nil; {
@@ -52,7 +52,7 @@ func play(ctx context.Context, text string) error {
 }
 
 func withClient(ctx context.Context, r role, f func(context.Context, *perf.Client) error) error {
-	c, err := perf.Connect(ctx, r.Addr)
+	c, err := perf.Connect(ctx, nil, r.Addr)
 	if err != nil {
 		return err
 	}

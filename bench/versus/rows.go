@@ -35,6 +35,7 @@ func rows() []row {
 		all = append(all, compare("latency "+size.String(), trial, apart, ucx, target{1 / 0.9, 1 / 0.9}))
 	}
 	all = append(all, memoryRows(apart)...)
+	all = append(all, tcpRows()...)
 	oneCore := []int{cpus[0], cpus[0]}
 	for _, c := range []struct {
 		name  string
@@ -80,6 +81,34 @@ func memoryRows(apart placement) (all []row) {
 			baseline("Unix socket", apart), target{1, 1}))
 }
 
+func tcpRows() []row {
+	apart, unpinned := placement{cpus: cpus[:], tcp: true}, placement{tcp: true}
+	latency, conn := perf.Trial{Test: perf.Latency, Size: 8}, baseline("net.Conn", apart)
+	all := []row{
+		compare("tcp: latency 8 B", latency, apart, ucxOverTCP, target{1.1, 1.1}),
+		compare("tcp: latency 8 B, Weft unpinned", latency, unpinned, ucxOverTCP, target{1.1, 1.1}),
+		compare("tcp: latency 8 B, net.Conn", latency, apart, conn, target{0.7, 0.7}),
+		compare("tcp: latency 8 B, net.Conn, both unpinned", latency, unpinned, baseline("net.Conn", unpinned), target{0.7, 0.7}),
+		compare("tcp: rate 8 B", perf.Trial{Test: perf.Rate, Size: 8}, apart, ucxOverTCP, target{20, 20}),
+	}
+	for _, c := range []struct {
+		name  string
+		trial perf.Trial
+	}{
+		{"messages", perf.Trial{Test: perf.Bandwidth}},
+		{"Put", perf.Trial{Test: perf.Put, Blocking: true}},
+		{"PostPut", perf.Trial{Test: perf.Put}},
+		{"Get", perf.Trial{Test: perf.Get}},
+		{"PostGet", perf.Trial{Test: perf.Get, Posted: true}},
+	} {
+		c.trial.Size = 1 << 20
+		all = append(all,
+			compare("tcp: "+c.name+" 1 MiB, net.Conn", c.trial, apart, conn, target{0.95, 0.95}),
+			compare("tcp: "+c.name+" 1 MiB", c.trial, apart, ucxOverTCP, target{1, 1}))
+	}
+	return all
+}
+
 // everyPath runs a trial of each test on each of Weft's ways to carry a message or reach a region.
 func everyPath(ctx context.Context, check bool) (results []perf.Result, err error) {
 	var trials []perf.Trial
@@ -94,12 +123,14 @@ func everyPath(ctx context.Context, check bool) (results []perf.Result, err erro
 		}
 	}
 	for _, t := range trials {
-		t.Check = check
-		r, err := placement{}.measure(ctx, t)
-		if err != nil {
-			return nil, err
+		for _, where := range []placement{{}, {tcp: true}} {
+			t.Check = check
+			r, err := where.measure(ctx, t)
+			if err != nil {
+				return nil, err
+			}
+			results = append(results, r)
 		}
-		results = append(results, r)
 	}
 	return results, nil
 }

@@ -1,10 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"os/exec"
 	"slices"
@@ -13,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/weft/weft"
 	"github.com/weft/weft/internal/perf"
 )
 
@@ -21,6 +24,8 @@ type perfOptions struct {
 	sizes           []string
 	json, child     bool
 	listen, connect string
+	transport       string
+	security        securityOptions
 }
 
 func newPerf() *cobra.Command {
@@ -28,7 +33,7 @@ func newPerf() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "perf [latency|rate|bandwidth|put|get|fadd]...",
 		Short: "Measure messages and remote memory between two processes",
-		Long: `Measure Weft between two processes, beside a Unix socket and the time that one cache line
+		Long: `Measure Weft between two processes, beside a plain socket and the time that one cache line
 takes from core to core. Without --listen or --connect it starts the second process itself.
 
   latency     blocking Send and Recv, to and fro; reported one way
@@ -42,10 +47,14 @@ The last three are shown beside the same copy or addition within one process.`,
 		Example: `  weft perf
   weft perf latency --size 64
   weft perf bandwidth --size 4K,1MiB --check --json
+  weft perf --transport tcp
   weft perf put get --registered
 
   weft perf --listen shm:///run/app/perf.sock     # in one container
-  weft perf --connect shm:///run/app/perf.sock    # in another`,
+  weft perf --connect shm:///run/app/perf.sock    # in another
+
+  weft perf --listen :7000 --secret-file secret            # on one host
+  weft perf --connect host:7000 --secret-file secret       # on another`,
 		PreRunE: o.parse,
 		RunE:    work(o.run),
 	}
@@ -60,12 +69,19 @@ The last three are shown beside the same copy or addition within one process.`,
 	flags.BoolVar(&o.json, "json", false, "print JSON")
 	flags.StringVar(&o.listen, "listen", "", "be the far end, at this `address`, until interrupted")
 	flags.StringVar(&o.connect, "connect", "", "measure against the far end at this `address`")
+	flags.StringVar(&o.transport, "transport", "", "use only this `transport`: shm or tcp (default: the fastest)")
+	o.security.register(cmd)
 	flags.BoolVar(&o.child, "child", false, "with --listen, stop when standard input ends")
 	flags.Lookup("child").Hidden = true
 	_ = cmd.RegisterFlagCompletionFunc("size",
 		cobra.FixedCompletions([]string{"8", "64", "4K", "64K", "1MiB"}, cobra.ShellCompDirectiveNoFileComp))
+	_ = cmd.RegisterFlagCompletionFunc("transport",
+		cobra.FixedCompletions(slices.Sorted(maps.Keys(ownAddresses)), cobra.ShellCompDirectiveNoFileComp))
 	return cmd
 }
+
+// ownAddresses has where the command's own second process listens.
+var ownAddresses = map[string]string{"shm": "shm://", "tcp": "tcp://127.0.0.1:0"}
 
 func (o *perfOptions) parse(cmd *cobra.Command, args []string) error {
 	flags := cmd.Flags()
@@ -73,6 +89,10 @@ func (o *perfOptions) parse(cmd *cobra.Command, args []string) error {
 	switch {
 	case flags.Changed("listen") && measuring:
 		return errors.New("--listen stands alone: the end that connects chooses what is measured")
+	case !flags.Changed("listen") && !flags.Changed("connect") && slices.ContainsFunc(securityFlags, flags.Changed):
+		return errors.New("the flags for secrets and TLS go with --listen or --connect")
+	case flags.Changed("transport") && ownAddresses[o.transport] == "":
+		return fmt.Errorf("--transport: there is no %q; choose from %q", o.transport, slices.Sorted(maps.Keys(ownAddresses)))
 	case o.plan.Duration <= 0:
 		return errors.New("--duration must be above 0")
 	}
@@ -94,31 +114,38 @@ func (o *perfOptions) parse(cmd *cobra.Command, args []string) error {
 
 func (o *perfOptions) run(cmd *cobra.Command) error {
 	ctx := cmd.Context()
+	cfg, err := o.security.config()
+	if err != nil {
+		return err
+	}
+	if o.transport != "" {
+		cfg.Transports = []string{o.transport}
+	}
 	switch {
 	case cmd.Flags().Changed("listen"):
 		if o.child {
 			ctx = perf.WhileParentLives(ctx)
 		}
-		return perf.Serve(ctx, o.listen, perf.Announce(cmd.OutOrStdout()))
+		return perf.Serve(ctx, &cfg, o.listen, perf.Announce(cmd.OutOrStdout()))
 	case cmd.Flags().Changed("connect"):
-		return o.measure(ctx, cmd, o.connect)
+		return o.measure(ctx, cmd, &cfg, o.connect)
 	}
 	self, err := os.Executable()
 	if err != nil {
 		return err
 	}
-	second := exec.Command(self, "perf", "--listen", "shm://", "--child")
+	second := exec.Command(self, "perf", "--listen", cmp.Or(ownAddresses[o.transport], "127.0.0.1:0"), "--child")
 	second.Stderr = cmd.ErrOrStderr()
 	child, err := perf.StartServer(second)
 	if err != nil {
 		return err
 	}
-	return errors.Join(o.measure(ctx, cmd, child.Addr), child.Stop())
+	return errors.Join(o.measure(ctx, cmd, &cfg, child.Addr), child.Stop())
 }
 
-func (o *perfOptions) measure(ctx context.Context, cmd *cobra.Command, addr string) error {
+func (o *perfOptions) measure(ctx context.Context, cmd *cobra.Command, cfg *weft.Config, addr string) error {
 	show := progressLine(cmd.ErrOrStderr())
-	report, err := o.plan.Run(ctx, addr, func(step, steps int, t perf.Trial) {
+	report, err := o.plan.Run(ctx, cfg, addr, func(step, steps int, t perf.Trial) {
 		show(fmt.Sprintf("[%d/%d] %s, %v", step, steps, t.Test, t.Size))
 	})
 	show("")

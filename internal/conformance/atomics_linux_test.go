@@ -213,10 +213,10 @@ func TestAnAtomicThatIsMisalignedInTheOwnersMemory(t *testing.T) {
 	})
 }
 
-// The table to which the adders add: a uint64, a float64, and a uint16 and two uint8 in one word.
+// The table to which the adders add: a uint64, a float64, a uint16 and two uint8 in one word, and a uint32.
 const (
 	additions = 1001
-	tableSize = 20
+	tableSize = 24
 )
 
 func add(_ *weft.Domain, e *weft.Endpoint, p *weft.Peer, _ []string) {
@@ -225,9 +225,9 @@ func add(_ *weft.Domain, e *weft.Endpoint, p *weft.Peer, _ []string) {
 	Hear()
 	for range additions {
 		Must(weft.FetchAdd[uint64](forever, r, 0, 1))
-		for seen, want := uint64(1), uint64(0); seen != want; {
+		for seen, want := uint32(1), uint32(0); seen != want; {
 			want = seen
-			seen = Must(weft.CompareAndSwap(forever, r, 0, want, want+1))
+			seen = Must(weft.CompareAndSwap(forever, r, 20, want, want+1))
 		}
 		Must(weft.FetchAdd[float64](forever, r, 8, 0.5))
 		Must(weft.FetchAdd[uint16](forever, r, 16, 1))
@@ -273,7 +273,8 @@ func TestEightProcessesLoseNoUpdate(t *testing.T) {
 		stop.Store(true)
 		NoError(w, Await(w, adding))
 		got, native, n := table.Bytes(), binary.NativeEndian, adders*additions
-		Equal(w, "the uint64", native.Uint64(got), uint64(2*n)+own)
+		Equal(w, "the uint64", native.Uint64(got), uint64(n)+own)
+		Equal(w, "the uint32", native.Uint32(got[20:]), uint32(n))
 		Equal(w, "the float64", math.Float64frombits(native.Uint64(got[8:])), float64(n)/2)
 		Equal(w, "the uint16", native.Uint16(got[16:]), uint16(n))
 		Equal(w, "the two uint8", [2]byte(got[18:]), [2]byte{byte(n), byte(3 * n)})

@@ -51,6 +51,11 @@ func checkAbilities(c *end, local, peer weft.Caps, region *weft.Region) {
 	verdict("a receive of notices", c.PostRecvNotice(n), mine.isWritten[0])
 	c.Cancel(n)
 
+	checkMemoryAbilities(c, mine, theirs, region, verdict)
+}
+
+func checkMemoryAbilities(c *end, mine, theirs abilities, region *weft.Region, verdict func(what string, err error, allowed bool)) {
+	w := c.w
 	var reads, writes [2]bool
 	for i := range 2 {
 		reads[i], writes[i] = mine.reads[i] && theirs.isRead[i], mine.writes[i] && theirs.isWritten[i]

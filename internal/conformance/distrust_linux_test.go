@@ -91,7 +91,7 @@ func TestMalformedRequestsAndAnswersEndOnlyTheirConnection(t *testing.T) {
 	get := request(wire.Get, wire.Request{Length: wire.MaxPayload}, 0, nil)
 	offences := [][]frame{
 		{request(wire.Attach, wire.Request{}, 0, nil)},
-		{request(wire.Put, wire.Request{Length: 9}, 0, make([]byte, 8))},
+		{request(wire.Put, wire.Request{Length: 7}, 0, make([]byte, 8))},
 		{request(wire.Get, wire.Request{Length: math.MaxUint32}, 0, nil)},
 		{request(wire.Atomic, wire.Request{Op: uint8(amo.Sum), Length: 8}, 0, make([]byte, 8))},
 		slices.Repeat([]frame{get}, 3*wire.MaxUnanswered),
@@ -150,7 +150,7 @@ func FuzzRemoteFrames(f *testing.F) {
 	numbers := []uint64{0, 1, 2, 8, 16, 24, 60, 64, 1 << 16, 1 << 40, math.MaxUint64}
 	pick := func(b byte) uint64 { return numbers[int(b)%len(numbers)] }
 	f.Fuzz(func(t *testing.T, script []byte) {
-		w := &world{t, Context(t), func() string { return transports[0].address(t) }}
+		w := newWorld(t, transports[len(script)%2*3]) // shm or TCP
 		s := w.server(nil, nil)
 		peer, r := s.rawOwner()
 		arena, n := Must(s.domain.Alloc(192, 0)), weft.Notify{Counter: s.domain.NewCounter()}

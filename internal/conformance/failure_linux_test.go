@@ -180,7 +180,8 @@ func TestAStoppedReceiverBlocksNothingForGood(t *testing.T) {
 			err = c.peer.Send(Briefly(w), 1, make([]byte, 500))
 		}
 		ErrorIs(w, err, context.DeadlineExceeded)
-		Equal(w, "the full link shows", c.peer.Stats().LinkStalls > 0, true)
+		stats := c.peer.Stats() // a socket holds more than the first credit
+		Equal(w, "the stall shows", when(c.sharesMemory(), stats.LinkStalls, stats.BudgetStalls) > 0, true)
 		c.expectNothing(weft.AnyFrom(c.peer))
 		_, err = c.Dial(Briefly(w), addr)
 		ErrorIs(w, err, context.DeadlineExceeded)
@@ -254,7 +255,7 @@ func FuzzFrames(f *testing.F) {
 	numbers := []uint64{0, 1, 2, 600, piece, twoPieces, weft.EagerSize + 1, 1 << 40, math.MaxUint64}
 	pick := func(b byte) uint64 { return numbers[int(b)%len(numbers)] }
 	f.Fuzz(func(t *testing.T, script []byte) {
-		w := &world{t, Context(t), func() string { return transports[0].address(t) }}
+		w := newWorld(t, transports[len(script)%2*3]) // shm or TCP
 		s := w.server(nil, nil)
 		peer := s.raw()
 		n := weft.Notify{Counter: s.domain.NewCounter()}

@@ -31,8 +31,11 @@ func TestPeersAndTheirInfo(t *testing.T) {
 		Equal(w, "names", [2]string{out.Name, in.Name}, [2]string{"server", "client\x1b\xff"})
 		Equal(w, "directions", [2]bool{out.Inbound, in.Inbound}, [2]bool{false, true})
 		Equal(w, "addresses", [2]string{out.Addr, in.Addr}, [2]string{s.addr, s.addr})
-		Equal(w, "credentials", [3]int{in.PID, in.UID, in.GID}, [3]int{os.Getpid(), os.Geteuid(), os.Getegid()})
-		Equal(w, "the transport", strings.HasPrefix(s.addr, out.Transport+"://"), true)
+		Equal(w, "credentials", [3]int{in.PID, in.UID, in.GID},
+			when(w.transport == "shm", [3]int{os.Getpid(), os.Geteuid(), os.Getegid()}, [3]int{0, -1, -1}))
+		Equal(w, "the transports", [2]string{out.Transport, in.Transport}, [2]string{w.transport, w.transport})
+		Equal(w, "there is a remote address", in.RemoteAddr.Addr().IsLoopback(), !strings.HasPrefix(s.addr, "shm:"))
+		Equal(w, "there is a TLS state", in.TLS != nil && out.TLS != nil, w.tls)
 		Equal(w, "an ID for each endpoint", out.ID == second.Info().ID && out.ID != in.ID, true)
 
 		NoError(w, first.Close())

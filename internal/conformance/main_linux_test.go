@@ -2,9 +2,13 @@ package conformance
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"crypto/tls"
+	"net"
 	"os"
 	"path/filepath"
+	"sync"
 	"testing"
 
 	"github.com/weft/weft"
@@ -13,30 +17,70 @@ import (
 
 func TestMain(m *testing.M) { Main(m, roles) }
 
-// transports gives, for each way to connect, an address on which nobody listens yet.
-var transports = []struct {
-	name    string
-	address func(*testing.T) string
-}{
-	{"shm name", func(*testing.T) string { return "shm://" }},
-	{"shm file", func(t *testing.T) string {
+// A way is one way to connect.
+type way struct {
+	name, transport string
+	address         func(*testing.T) string // on which nobody listens yet
+	secret, tls     bool
+}
+
+func fixed(address string) func(*testing.T) string { return func(*testing.T) string { return address } }
+
+var transports = []way{
+	{name: "shm name", transport: "shm", address: fixed("shm://")},
+	{name: "shm file", transport: "shm", address: func(t *testing.T) string {
 		dir := Must(os.MkdirTemp("", "weft")) // t.TempDir can be too long for a socket
 		t.Cleanup(func() { NoError(t, os.RemoveAll(dir)) })
 		return "shm://" + filepath.Join(dir, "s")
 	}},
+	{name: "shm by host and port", transport: "shm", address: fixed("127.0.0.1:0"), secret: true},
+	{name: "tcp IPv4", transport: "tcp", address: fixed("tcp://127.0.0.1:0")},
+	{name: "tcp IPv6", transport: "tcp", secret: true, address: func(t *testing.T) string {
+		Need(t, hasIPv6(), "IPv6 on loopback")
+		return "tcp://[::1]:0"
+	}},
+	{name: "tcp TLS", transport: "tcp", address: fixed("tcp://127.0.0.1:0"), tls: true},
+}
+
+var hasIPv6 = sync.OnceValue(func() bool {
+	l, err := net.Listen("tcp", "[::1]:0")
+	return err == nil && l.Close() == nil
+})
+
+// wayVariable names the way of the running test, for its processes too.
+const wayVariable = "WEFT_TEST_WAY"
+
+var mutualTLS = sync.OnceValue(func() *tls.Config { return Authority("conformance").Mutual("peer") })
+
+// secured returns cfg with the credentials of that way.
+func secured(cfg *weft.Config) *weft.Config {
+	c := *cmp.Or(cfg, &weft.Config{})
+	for _, way := range transports {
+		if way.name == os.Getenv(wayVariable) && way.secret {
+			c.Secret = []byte("the secret of the conformance suite")
+		} else if way.name == os.Getenv(wayVariable) && way.tls {
+			c.TLS = mutualTLS()
+		}
+	}
+	return &c
 }
 
 // A world is one test on one transport.
 type world struct {
 	*testing.T
-	ctx     context.Context
-	address func() string
+	ctx context.Context
+	way
 }
+
+func newWorld(t *testing.T, way way) *world { return &world{t, Context(t), way} }
+
+func (w *world) address() string { return w.way.address(w.T) }
 
 func onEveryTransport(t *testing.T, test func(*world)) {
 	for _, transport := range transports {
 		t.Run(transport.name, func(t *testing.T) {
-			test(&world{t, Context(t), func() string { return transport.address(t) }})
+			t.Setenv(wayVariable, transport.name)
+			test(newWorld(t, transport))
 		})
 	}
 }
@@ -51,7 +95,7 @@ type end struct {
 }
 
 func (w *world) open(cfg *weft.Config, endpoint *weft.EndpointConfig) *end {
-	d := Must(weft.Open(cfg))
+	d := Must(weft.Open(secured(cfg)))
 	w.Cleanup(func() { _ = d.Close() }) // many tests leave something to drop
 	return &end{Endpoint: Must(d.NewEndpoint(endpoint)), w: w, domain: d}
 }

@@ -321,7 +321,7 @@ func TestStats(t *testing.T) {
 
 		for _, got := range []weft.Stats{c.Stats(), c.peer.Stats()} {
 			Equal(w, "sent", [3]uint64{got.MessagesSent, got.BytesSent, got.Errors}, [3]uint64{2, 100 + large, 0})
-			Equal(w, "rang", got.WakeupsSent > 0, true)
+			Equal(w, "rang", got.WakeupsSent > 0, c.sharesMemory())
 		}
 		for i, got := range []weft.Stats{s.peer.Stats(), s.Stats()} { // the wildcard's error is the endpoint's alone
 			Equal(w, "received", [3]uint64{got.MessagesReceived, got.BytesReceived, got.Errors}, [3]uint64{2, 100 + large, uint64(1 + i)})

@@ -12,6 +12,7 @@ import (
 	"github.com/weft/weft"
 	"github.com/weft/weft/internal/rma"
 	. "github.com/weft/weft/internal/testenv"
+	"github.com/weft/weft/internal/wire"
 )
 
 // Operations of every kind and size go to one memory, through its mapping and by frames, mostly without waiting.
@@ -197,5 +198,57 @@ func TestCloseLetsPostedOperationsFinish(t *testing.T) {
 		x.holds(Pattern(2, large))
 		ErrorIs(w, x.Get(w.ctx, 0, nil), net.ErrClosed)
 		Equal(w, "it is still mapped", x.Bytes() != nil, false)
+	})
+}
+
+func TestAClosingOwnerGetsNoMessageWithoutThePutBeforeIt(t *testing.T) {
+	onEveryTransport(t, func(w *world) {
+		for range 20 {
+			x := w.expose(layouts[1], 8, readWrite)
+			n := weft.Notify{Counter: x.client.domain.NewCounter()}
+			sending := Go(func() (err error) {
+				for i := uint64(1); err == nil; i++ {
+					if err = x.PostPut(0, binary.NativeEndian.AppendUint64(nil, i), n); err == nil {
+						err = x.client.peer.Send(w.ctx, i, nil)
+					}
+				}
+				return err
+			})
+			last := Must(x.owner.Recv(w.ctx, weft.Any(), nil)).Tag
+			NoError(w, x.owner.peer.Close())
+			ErrorIs(w, Await(w, sending), weft.ErrPeerLost)
+			for _, ok := x.owner.Probe(weft.Any()); ok; _, ok = x.owner.Probe(weft.Any()) {
+				last = Must(x.owner.Recv(w.ctx, weft.Any(), nil)).Tag
+			}
+			Equal(w, "the last message's Put is in place", binary.NativeEndian.Uint64(x.bufs[0]) >= last, true)
+		}
+	})
+}
+
+func TestANoticeComesBeforeALaterMessage(t *testing.T) {
+	onEveryPath(t, func(w *world, expose func(int, weft.Access) *exposed) {
+		x := expose(8, readWrite)
+		for range 20 {
+			r := x.owner.receives()
+			notice, message := weft.Notify{CQ: r.cq, ID: 9}, r.post(tag(1), 0)
+			NoError(w, x.owner.PostRecvNotice(notice))
+			NoError(w, x.PostPutWithNotice(0, nil, 1, weft.Notify{Counter: x.client.domain.NewCounter()}))
+			x.client.send(1, 0)
+			r.next(notice, nil)
+			r.next(message, nil)
+		}
+	})
+}
+
+func TestCloseReportsAPostedPutThatFailsMeanwhile(t *testing.T) {
+	onEveryTransport(t, func(w *world) {
+		s := w.server(nil, nil)
+		owner, r := s.rawOwner()
+		NoError(w, r.PostPut(0, nil, weft.Notify{Counter: s.domain.NewCounter()}))
+		closing := Go(s.peer.Close)
+		Eventually(w, "it is closing", func() bool { return errors.Is(s.peer.PostSend(0, nil, weft.Notify{}), net.ErrClosed) })
+		owner.write(wire.Fail, uint64(wire.NoRegion), 0, nil)
+		owner.leave()
+		ErrorIs(w, Await(w, closing), weft.ErrDenied)
 	})
 }

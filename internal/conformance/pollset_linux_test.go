@@ -54,7 +54,7 @@ func TestAPollSetReportsWhatIsReadyInTurn(t *testing.T) {
 }
 
 func TestTheMembersOfAPollSet(t *testing.T) {
-	w := &world{T: t, ctx: Context(t)}
+	w := newWorld(t, transports[0])
 	d, other := w.open(nil, nil).domain, w.open(nil, nil).domain
 	first, second, q := d.NewPollSet(), d.NewPollSet(), Must(d.NewCQ(1))
 	NoError(t, first.Add(q, 1))

@@ -12,12 +12,14 @@ import (
 type raw struct {
 	w    *world
 	link transport.Link
+	came []wire.Header // and are not yet awaited
 }
 
 // raw connects a raw peer, and makes it the peer of e.
 func (e *end) raw() *raw {
-	conn := Must(connect.Dial(e.w.ctx, &connect.Config{}, e.addr, wire.Hello{}))
-	r := &raw{e.w, conn.Link}
+	cfg := secured(nil)
+	conn := Must(connect.Dial(e.w.ctx, &connect.Config{Secret: cfg.Secret, TLS: cfg.TLS, PeerTimeout: Patience}, e.addr, wire.Hello{}))
+	r := &raw{w: e.w, link: conn.Link}
 	e.w.Cleanup(r.die)
 	r.await(wire.Credit)
 	r.write(wire.Credit, 1<<20, 0, nil)
@@ -31,6 +33,7 @@ func (r *raw) write(kind wire.Kind, a, b uint64, payload []byte) {
 }
 
 func (r *raw) tryWrite(h wire.Header, payload []byte) bool {
+	r.look()
 	place, ok := r.link.Reserve(h, len(payload))
 	if ok {
 		copy(place, payload)
@@ -40,15 +43,33 @@ func (r *raw) tryWrite(h wire.Header, payload []byte) bool {
 	return ok
 }
 
+// look stands in for the engine, which tells a socket when it is ready.
+func (r *raw) look() {
+	if s, ok := r.link.(transport.Socket); ok {
+		s.Observe(transport.Readable | transport.Writable)
+		s.Flush()
+	}
+}
+
+// read takes one frame, if one has come.
+func (r *raw) read() bool {
+	r.w.Helper()
+	r.look()
+	h, _, err := r.link.Poll()
+	NoError(r.w, err)
+	if h.Kind != 0 {
+		r.link.Release()
+		r.came = append(r.came, h)
+	}
+	return h.Kind != 0
+}
+
 // await skips to the next frame of a kind.
 func (r *raw) await(kind wire.Kind) (h wire.Header) {
 	r.w.Helper()
 	Eventually(r.w, "the frame has come", func() bool {
-		var err error
-		h, _, err = r.link.Poll()
-		NoError(r.w, err)
-		if h.Kind != 0 {
-			r.link.Release()
+		for h.Kind != kind && (len(r.came) > 0 || r.read()) {
+			h, r.came = r.came[0], r.came[1:]
 		}
 		return h.Kind == kind
 	})
@@ -71,9 +92,22 @@ func (r *raw) piece(index int) {
 
 // sync waits until the other end has handled every frame so far.
 func (r *raw) sync() {
-	position, _ := r.link.Write(wire.Credit, 0, nil)
-	Eventually(r.w, "the frames are taken", func() bool { return r.link.Taken() >= position })
+	var position uint64
+	Eventually(r.w, "the link has room", func() bool {
+		r.look()
+		position, _ = r.link.Write(wire.Ping, 0, nil)
+		return position != 0
+	})
+	Eventually(r.w, "the frames are taken", func() bool {
+		for r.link.Taken() < position && r.read() {
+			continue
+		}
+		return r.link.Taken() >= position
+	})
 }
+
+// leave says goodbye.
+func (r *raw) leave() { r.link.CloseWrite() }
 
 func (r *raw) die() {
 	if r.link != nil {

@@ -148,7 +148,13 @@ func TestAStoppedOwner(t *testing.T) {
 		ErrorIs(w, s.peer.Flush(Briefly(w)), context.DeadlineExceeded) // the Put may yet take effect
 		n := weft.Notify{Counter: s.domain.NewCounter()}
 		if allocated.Bytes() != nil {
-			NoError(w, errors.Join(allocated.Put(w.ctx, 0, buf), allocated.PostPut(0, buf, n), n.Counter.Wait(w.ctx, 1)))
+			ctx, cancel := context.WithCancel(w.ctx)
+			blocked := Go(func() error { return registered.Put(ctx, 0, buf) })
+			for range 20 {
+				NoError(w, errors.Join(allocated.PostPut(0, buf, n), allocated.Put(w.ctx, 0, buf), n.Counter.Drain(w.ctx)))
+			}
+			cancel()
+			ErrorIs(w, Await(w, blocked), context.Canceled)
 		}
 
 		for range 3 {

@@ -51,7 +51,7 @@ var roles = map[string]Role{
 	// compute posts a large receive and a large send, and never calls Weft again.
 	"compute": func(args []string) {
 		runtime.GOMAXPROCS(Must(strconv.Atoi(args[1])))
-		d := Must(weft.Open(nil))
+		d := Must(weft.Open(secured(nil)))
 		done := weft.Notify{Counter: d.NewCounter()}
 		e := Must(d.NewEndpoint(&weft.EndpointConfig{Accept: func(p *weft.Peer) error {
 			return p.PostSend(2, Pattern(2, large), done)
@@ -65,7 +65,7 @@ var roles = map[string]Role{
 	},
 
 	"serve": func(args []string) {
-		e := Must(Must(weft.Open(nil)).NewEndpoint(nil))
+		e := Must(Must(weft.Open(secured(nil))).NewEndpoint(nil))
 		Say(Must(e.Listen(args[0])).Addr().String())
 		go Hear()
 		echo(e, weft.Any())
@@ -77,7 +77,7 @@ func streamSize(i uint64) int { return []int{small, 0, 200, 5000, 100 << 10, 8, 
 // dialler returns a role that connects, and waits for the word before it begins.
 func dialler(then func(d *weft.Domain, e *weft.Endpoint, p *weft.Peer, args []string)) Role {
 	return func(args []string) {
-		d := Must(weft.Open(nil))
+		d := Must(weft.Open(secured(nil)))
 		e := Must(d.NewEndpoint(nil))
 		p := Must(e.Dial(forever, args[0]))
 		Say("connected")

@@ -1,6 +1,7 @@
 package connect
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -24,29 +25,36 @@ var ErrAddress = errors.New("bad address")
 
 // An Addr is a parsed address. It is a net.Addr.
 type Addr struct {
-	Transport string
-	Target    string // for shm a name, a path that starts with a slash, or nothing
+	Transport string // nothing for the fastest
+	Target    string // host:port, or for shm a name, a path that starts with a slash, or nothing
 }
 
-// Network returns the transport.
-func (a Addr) Network() string { return a.Transport }
+// Network returns the transport on which the two ends meet.
+func (a Addr) Network() string { return cmp.Or(a.Transport, "tcp") }
 
 // String returns the address as Dial takes it.
-func (a Addr) String() string { return a.Transport + "://" + a.Target }
+func (a Addr) String() string {
+	if a.Transport == "" {
+		return a.Target
+	}
+	return a.Transport + "://" + a.Target
+}
 
 func (a Addr) isFile() bool { return strings.HasPrefix(a.Target, "/") }
 
-// ParseAddr parses an address. A plain host:port has the transport tcp.
+// ParseAddr parses an address.
 func ParseAddr(address string) (Addr, error) {
 	scheme, target, ok := strings.Cut(address, "://")
 	a := Addr{scheme, target}
 	switch {
 	case !ok && isHostPort(address):
-		return Addr{"tcp", address}, nil
+		return Addr{"", address}, nil
 	case !ok:
-		return Addr{}, badAddress("it names no transport")
-	case scheme == "tcp" || scheme == "rdma":
+		return Addr{}, badAddress("it names no transport, and is no host:port")
+	case (scheme == "tcp" || scheme == "rdma") && isHostPort(target):
 		return a, nil
+	case scheme == "tcp" || scheme == "rdma":
+		return Addr{}, badAddress("it needs a host and a port from 0 to 65535, with an IPv6 address in brackets")
 	case scheme != "shm":
 		return Addr{}, badAddress(fmt.Sprintf("there is no transport %q", scheme))
 	}
@@ -57,11 +65,41 @@ func ParseAddr(address string) (Addr, error) {
 }
 
 func isHostPort(address string) bool {
-	_, port, err := net.SplitHostPort(address)
+	host, port, err := net.SplitHostPort(address)
 	if err == nil {
 		_, err = strconv.ParseUint(port, 10, 16)
 	}
-	return err == nil
+	return err == nil && !strings.ContainsFunc(host, func(r rune) bool { return r == '/' || !unicode.IsGraphic(r) || unicode.IsSpace(r) })
+}
+
+// host returns the host of a network address. Leaving it out means this one.
+func (a Addr) host() string {
+	host, _, _ := net.SplitHostPort(a.Target)
+	return cmp.Or(host, "localhost")
+}
+
+func (a Addr) withPort(port int) Addr {
+	host, _, _ := net.SplitHostPort(a.Target)
+	return Addr{a.Transport, net.JoinHostPort(host, strconv.Itoa(port))}
+}
+
+func (a Addr) dialable() error {
+	if a.Target == "" {
+		return badAddress("only a listener can leave out the name")
+	}
+	if a.Transport != "shm" && a.withPort(0) == a {
+		return badAddress("only a listener can have port 0")
+	}
+	return nil
+}
+
+// CheckDialable reports why an address is none that could be dialled.
+func CheckDialable(address string) error {
+	addr, err := ParseAddr(address)
+	if err != nil {
+		return err
+	}
+	return addr.dialable()
 }
 
 func (a Addr) shmProblem() string {
@@ -85,7 +123,7 @@ func (a Addr) shmProblem() string {
 }
 
 func badAddress(problem string) error {
-	return fmt.Errorf("%w: %s; write shm://name or shm:///run/app/name.sock", ErrAddress, problem)
+	return fmt.Errorf("%w: %s; write host:port, tcp://host:port, shm://name or shm:///run/app/name.sock", ErrAddress, problem)
 }
 
 func randomName() string { return strings.ToLower(rand.Text()[:20]) }

@@ -1,80 +1,129 @@
 // Package connect turns an address into a link: it parses the address, meets the other end, checks who
-// that is and exchanges hellos.
+// that is, exchanges hellos and chooses the route.
 package connect
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"log/slog"
+	"net"
+	"net/netip"
+	"os"
 	"slices"
 	"time"
 
+	"github.com/weft/weft/internal/errs"
+	"github.com/weft/weft/internal/sys"
 	"github.com/weft/weft/internal/transport"
 	"github.com/weft/weft/internal/wire"
 )
 
 // Config has the fields of weft.Config that concern connecting, with the defaults filled in.
 type Config struct {
+	Secret               []byte
+	TLS                  *tls.Config
+	Insecure             bool
 	AllowUIDs, AllowGIDs []int
 	SocketMode           fs.FileMode
 	Transports           []string
 	PeerTimeout          time.Duration
 	Logger               *slog.Logger
+
+	// FromEnvironment is the transports that TransportsVariable names, if it is set.
+	FromEnvironment []string
 }
 
 // A Conn is a link whose handshake has succeeded.
 type Conn struct {
-	Link          transport.Link
-	Hello         wire.Hello // of the other end
-	Addr          Addr       // of the listener
-	Route         string     // why this transport
-	PID, UID, GID int
+	Link      transport.Link
+	Hello     wire.Hello // of the other end
+	Addr      Addr       // of the listener
+	Transport string
+	Route     string // why this transport
+	Identity  Identity
+
+	PID, UID, GID int // over shared memory
+
+	// If the two ends met over TCP.
+	Remote netip.AddrPort
+	TLS    *tls.ConnectionState
 }
 
 // Dial connects to a listener.
-func Dial(ctx context.Context, cfg *Config, address string, hello wire.Hello) (*Conn, error) {
+func Dial(ctx context.Context, cfg *Config, address string, hello wire.Hello) (conn *Conn, err error) {
 	addr, err := cfg.parse(address)
+	if err == nil {
+		err = addr.dialable()
+	}
 	if err != nil {
 		return nil, err
 	}
-	if addr.Target == "" {
-		return nil, badAddress("only a listener can leave out the name")
+	if addr.Transport == "shm" {
+		conn, err = dialLocal(ctx, cfg, addr, hello)
+	} else {
+		conn, err = dialNetwork(ctx, cfg, addr, hello)
 	}
-	return dialLocal(ctx, cfg, addr, hello)
+	switch {
+	case errors.Is(err, os.ErrDeadlineExceeded) && ctx.Err() != nil:
+		return nil, ctx.Err()
+	case hungUp(err):
+		return nil, fmt.Errorf("%w: the listener hung up during the handshake", errs.ErrPeerLost)
+	case err != nil:
+		return nil, err
+	}
+	return conn, nil
 }
 
-// Listen starts a listener. Each connection goes to accept, on a goroutine of its own.
-func Listen(cfg *Config, address string, hello wire.Hello, accept func(*Conn)) (*Listener, error) {
-	addr, err := cfg.parse(address)
-	if err != nil {
-		return nil, err
+func hungUp(err error) bool {
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || sys.Reset(err)
+}
+
+// interruptOn makes the end of ctx end the calls on socket, until stop.
+func interruptOn(ctx context.Context, socket net.Conn) (stop func() bool) {
+	return context.AfterFunc(ctx, func() { _ = socket.SetDeadline(time.Unix(1, 0)) })
+}
+
+// cause strips an error of package net of the socket's name, which is not the address that users know.
+func cause(err error) error {
+	if op, ok := errors.AsType[*net.OpError](err); ok {
+		err = op.Err
 	}
-	if addr.Target == "" {
-		addr.Target = randomName()
-	}
-	return listenLocal(cfg, addr, hello, accept)
+	return sys.NameLimit(err)
 }
 
 func (cfg *Config) parse(address string) (Addr, error) {
 	addr, err := ParseAddr(address)
-	if err != nil {
+	switch {
+	case err != nil:
 		return Addr{}, err
+	case addr.Transport != "":
+		return addr, cfg.permits(addr.Transport)
+	case cfg.permits("shm") == nil:
+		return addr, nil
 	}
-	return addr, cfg.permits(addr.Transport)
+	return addr, cfg.permits("tcp")
 }
 
 // Transports lists every transport that an address can name, the fastest first.
 var Transports = []string{"shm", "rdma", "tcp"}
 
+// TransportsVariable restricts the transports from the environment.
+const TransportsVariable = "WEFT_TRANSPORTS"
+
 // permits reports why this version, or cfg, rules out a transport.
 func (cfg *Config) permits(name string) error {
-	if name != "shm" {
-		return fmt.Errorf("%w: this version has only shared memory, as in shm://name", errors.ErrUnsupported)
-	}
-	if len(cfg.Transports) > 0 && !slices.Contains(cfg.Transports, name) {
+	leftOut := func(names []string) bool { return len(names) > 0 && !slices.Contains(names, name) }
+	switch {
+	case name == "rdma":
+		return fmt.Errorf("%w: this version has no RDMA; write host:port or shm://name", errors.ErrUnsupported)
+	case leftOut(cfg.Transports):
 		return fmt.Errorf("%w: Config.Transports leaves out %s", errors.ErrUnsupported, name)
+	case leftOut(cfg.FromEnvironment):
+		return fmt.Errorf("%w: %s leaves out %s", errors.ErrUnsupported, TransportsVariable, name)
 	}
 	return nil
 }
@@ -84,5 +133,12 @@ func (cfg *Config) Probe(name string) error {
 	if err := cfg.permits(name); err != nil {
 		return err
 	}
-	return probeLocal()
+	if name == "shm" {
+		return probeLocal()
+	}
+	l, err := new(net.ListenConfig).Listen(context.Background(), "tcp", "localhost:0")
+	if err != nil {
+		return cause(err)
+	}
+	return l.Close()
 }

@@ -1,19 +1,19 @@
+//go:build !portable
+
 package connect
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"net"
 	"os"
 	"slices"
-	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/weft/weft/internal/errs"
 	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/transport"
 	"github.com/weft/weft/internal/transport/shm"
 	"github.com/weft/weft/internal/wire"
 )
@@ -29,48 +29,79 @@ func dialLocal(ctx context.Context, cfg *Config, addr Addr, hello wire.Hello) (*
 	defer func() { _ = socket.Close() }()
 	defer interruptOn(ctx, socket)()
 
-	conn, err := identify(cfg, addr, socket)
-	if err == nil {
-		err = conn.offerMemory(socket, hello)
+	conn := localConn(addr)
+	if err := conn.identify(cfg, socket); err != nil {
+		return nil, err
 	}
-	switch {
-	case err == nil:
-		return conn, nil
-	case errors.Is(err, os.ErrDeadlineExceeded):
-		return nil, ctx.Err()
-	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, unix.ECONNRESET):
-		return nil, fmt.Errorf("%w: the listener hung up during the handshake", errs.ErrPeerLost)
-	}
-	return nil, err
+	err = conn.offerMemory(socket, true, func(memfd int) (err error) {
+		conn.Hello, err = exchange(socket, hello, memfd)
+		return err
+	})
+	conn.Identity = Identity{id: conn.Hello.ID, uid: conn.UID}
+	return conn, err
 }
 
-// interruptOn makes the end of ctx end the calls on socket, until stop.
-func interruptOn(ctx context.Context, socket *net.UnixConn) (stop func() bool) {
-	return context.AfterFunc(ctx, func() { _ = socket.SetDeadline(time.Unix(1, 0)) })
+func localConn(addr Addr) *Conn {
+	return &Conn{Addr: addr, Transport: "shm", Route: "the address asks for shared memory"}
 }
 
-// identify checks who is at the other end of socket.
-func identify(cfg *Config, addr Addr, socket *net.UnixConn) (*Conn, error) {
-	pid, uid, gids, err := sys.PeerCredentials(socket)
+func listenLocal(cfg *Config, addr Addr, hello wire.Hello) (*door, error) {
+	if addr.Target == "" {
+		addr.Target = randomName()
+	}
+	l, err := bind(addr, cfg.SocketMode)
 	if err != nil {
 		return nil, err
 	}
-	conn := &Conn{Addr: addr, Route: "the address asks for shared memory", PID: pid, UID: uid, GID: gids[0]}
-	return conn, cfg.admit(uid, gids)
+	hello.Layout = shm.Layout
+	return &door{Listener: l, addr: addr, handshake: func(_ context.Context, socket net.Conn) (*Conn, error) {
+		defer func() { _ = socket.Close() }()
+		conn := localConn(addr)
+		err := conn.answerLocal(cfg, socket.(*net.UnixConn), hello)
+		if err != nil {
+			answer := refusal(err)
+			_, _ = socket.Write(answer.Encode())
+		}
+		return conn, err
+	}}, nil
 }
 
-// offerMemory is the dialler's side.
-func (c *Conn) offerMemory(socket *net.UnixConn, hello wire.Hello) error {
+func (c *Conn) answerLocal(cfg *Config, socket *net.UnixConn, hello wire.Hello) (err error) {
+	if err := c.identify(cfg, socket); err != nil {
+		return err
+	}
+	if c.Hello, c.Link, err = takeMemory(socket, false); err != nil {
+		return err
+	}
+	c.Identity = Identity{id: c.Hello.ID, uid: c.UID}
+	if _, err = socket.Write(hello.Encode()); err != nil { // the dialler has given up, or this listener is closing
+		_ = c.Link.Close()
+	}
+	return err
+}
+
+// identify checks who is at the other end of socket.
+func (c *Conn) identify(cfg *Config, socket *net.UnixConn) error {
+	pid, uid, gids, err := sys.PeerCredentials(socket)
+	if err != nil {
+		return err
+	}
+	c.PID, c.UID, c.GID = pid, uid, gids[0]
+	return cfg.admit(uid, gids)
+}
+
+// offerMemory makes a link, if pass gets its memory to the other end.
+func (c *Conn) offerMemory(socket *net.UnixConn, dialler bool, pass func(memfd int) error) error {
 	memfd, err := shm.NewFile()
 	if err != nil {
 		return err
 	}
 	defer sys.CloseFD(memfd)
-	link, err := shm.Open(memfd, socket, true)
+	link, err := shm.Open(memfd, socket, dialler)
 	if err != nil {
 		return err
 	}
-	if c.Hello, err = exchange(socket, hello, memfd); err != nil {
+	if err := pass(memfd); err != nil {
 		_ = link.Close()
 		return err
 	}
@@ -78,11 +109,15 @@ func (c *Conn) offerMemory(socket *net.UnixConn, hello wire.Hello) error {
 	return nil
 }
 
+func sendHello(socket *net.UnixConn, hello wire.Hello, memfd int) error {
+	_, _, err := socket.WriteMsgUnix(hello.Encode(), unix.UnixRights(memfd), nil)
+	return err
+}
+
 func exchange(socket *net.UnixConn, hello wire.Hello, memfd int) (wire.Hello, error) {
 	hello.Layout = shm.Layout
-	_, _, err := socket.WriteMsgUnix(hello.Encode(), unix.UnixRights(memfd), nil)
 	// A listener may refuse, and hang up, without reading.
-	if err != nil && !errors.Is(err, unix.EPIPE) && !errors.Is(err, unix.ECONNRESET) {
+	if err := sendHello(socket, hello, memfd); err != nil && !sys.Reset(err) {
 		return wire.Hello{}, sys.NameLimit(err)
 	}
 	answer, err := wire.ReadHello(socket)
@@ -102,27 +137,27 @@ func checkLayout(h wire.Hello) error {
 	return nil
 }
 
-// takeMemory is the listener's side, up to the answer.
-func (c *Conn) takeMemory(socket *net.UnixConn) (err error) {
+// takeMemory reads a hello, and makes a link of the memory that comes with it.
+func takeMemory(socket *net.UnixConn, dialler bool) (wire.Hello, transport.Link, error) {
 	r := descriptorReader{socket: socket}
 	defer r.close()
-	if c.Hello, err = wire.ReadHello(&r); err != nil {
-		return err
-	}
-	if err := checkLayout(c.Hello); err != nil {
-		return err
-	}
-	if len(r.fds) == 0 && r.truncated { // at the limit, recvmsg drops a descriptor and succeeds
-		return sys.NameLimit(os.NewSyscallError("recvmsg", unix.EMFILE))
-	}
-	if len(r.fds) != 1 {
-		return errs.Protocolf("the hello came with %d descriptors, not 1", len(r.fds))
-	}
-	link, err := shm.Open(r.fds[0], socket, false)
+	hello, err := wire.ReadHello(&r)
 	if err == nil {
-		c.Link = link
+		err = checkLayout(hello)
 	}
-	return err
+	switch {
+	case err != nil:
+		return hello, nil, err
+	case len(r.fds) == 0 && r.truncated: // at the limit, recvmsg drops a descriptor and succeeds
+		return hello, nil, sys.NameLimit(os.NewSyscallError("recvmsg", unix.EMFILE))
+	case len(r.fds) != 1:
+		return hello, nil, errs.Protocolf("the hello came with %d descriptors, not 1", len(r.fds))
+	}
+	link, err := shm.Open(r.fds[0], socket, dialler)
+	if err != nil {
+		return hello, nil, err
+	}
+	return hello, link, nil
 }
 
 // A descriptorReader reads a socket and keeps the descriptors that come with the bytes.
@@ -162,7 +197,7 @@ func probeLocal() error {
 	if err != nil {
 		return err
 	}
-	defer func() { _ = socket.close() }()
+	defer func() { _ = socket.Close() }()
 	memfd, err := shm.NewFile()
 	if err != nil {
 		return err
@@ -182,29 +217,4 @@ func (cfg *Config) admit(uid int, gids []int) error {
 		return nil
 	}
 	return fmt.Errorf("%w: uid %d is not in the AllowUIDs or AllowGIDs of uid %d", errs.ErrDenied, uid, os.Geteuid())
-}
-
-// refusal returns the hello that tells a dialler of err. It gives nothing else away.
-func refusal(err error) wire.Hello {
-	h := wire.Hello{Verdict: wire.Failed, Reason: err.Error()}
-	if errors.Is(err, errs.ErrDenied) {
-		h.Verdict = wire.Denied
-	} else if errors.Is(err, errs.ErrProtocol) {
-		h.Verdict = wire.Malformed
-	}
-	return h
-}
-
-// refused returns the error for a listener's hello, if that is a refusal.
-func refused(h wire.Hello) error {
-	switch h.Verdict {
-	case wire.Accepted:
-		return nil
-	case wire.Denied:
-		return fmt.Errorf("%w by the listener: %q", errs.ErrDenied, h.Reason)
-	case wire.Malformed:
-		return fmt.Errorf("%w, says the listener: %q", errs.ErrProtocol, h.Reason)
-	default:
-		return fmt.Errorf("the listener failed: %q", h.Reason)
-	}
 }

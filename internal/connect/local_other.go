@@ -1,4 +1,4 @@
-//go:build !linux
+//go:build !linux || portable
 
 package connect
 
@@ -12,14 +12,18 @@ import (
 
 var errNotLinux = fmt.Errorf("%w: shared memory needs Linux", errors.ErrUnsupported)
 
-// A Listener accepts connections. There is none on this system.
-type Listener struct{ Addr Addr }
-
-// Close does nothing.
-func (*Listener) Close() error { return nil }
-
 func probeLocal() error { return errNotLinux }
 
 func dialLocal(context.Context, *Config, Addr, wire.Hello) (*Conn, error) { return nil, errNotLinux }
 
-func listenLocal(*Config, Addr, wire.Hello, func(*Conn)) (*Listener, error) { return nil, errNotLinux }
+func listenLocal(*Config, Addr, wire.Hello) (*door, error) { return nil, errNotLinux }
+
+type meetingPlace struct{}
+
+func openMeetingPlace(*wire.Hello) (*meetingPlace, error) { return nil, errNotLinux }
+
+func (*meetingPlace) close() {}
+
+func (*Conn) leaveMemory(context.Context, *Config, wire.Hello) error { return errNotLinux }
+
+func (*Conn) fetchMemory(context.Context, *Config, *meetingPlace) error { return errNotLinux }

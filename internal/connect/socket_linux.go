@@ -1,3 +1,5 @@
+//go:build !portable
+
 package connect
 
 import (
@@ -52,14 +54,6 @@ func dialSocket(ctx context.Context, addr Addr) (*net.UnixConn, error) {
 	}
 }
 
-// cause strips an error of package net of the socket's name, which is not the address that users know.
-func cause(err error) error {
-	if op, ok := errors.AsType[*net.OpError](err); ok {
-		err = op.Err
-	}
-	return sys.NameLimit(err)
-}
-
 // A boundSocket is a listening socket, with its file if it has one.
 type boundSocket struct {
 	*net.UnixListener
@@ -101,7 +95,7 @@ func bindFile(path string, mode fs.FileMode) (*boundSocket, error) {
 		err = os.Chmod(path, mode) // bind took the umask off it
 	}
 	if err != nil {
-		return nil, errors.Join(err, socket.close())
+		return nil, errors.Join(err, socket.Close())
 	}
 	return socket, nil
 }
@@ -146,14 +140,10 @@ func lockDirectory(path string) (unlock func()) {
 	}
 }
 
-// close removes the file first, while nobody can yet have replaced it as stale.
-func (s *boundSocket) close() (err error) {
+// Close removes the file first, while nobody can yet have replaced it as stale.
+func (s *boundSocket) Close() (err error) {
 	if now, statErr := os.Lstat(s.path); statErr == nil && os.SameFile(s.file, now) {
 		err = os.Remove(s.path)
 	}
-	_ = sys.WithFD(s, func(fd int) error {
-		sys.Hangup(fd)
-		return nil
-	})
-	return errors.Join(err, s.Close())
+	return errors.Join(err, hangingUp{s.UnixListener}.Close())
 }

@@ -95,18 +95,23 @@ func (c *Conn[P]) writable() bool { return c.err == nil && !c.saidGoodbye }
 
 func (c *Conn[P]) sayGoodbye() {
 	if !c.saidGoodbye {
-		c.saidGoodbye = true
+		c.saidGoodbye, c.backlog = true, true
 		c.link.CloseWrite()
 	}
 }
 
-// ends decides, in a turn in which the link gave an error or the connection was cut off, whether this is the end.
+// ends decides whether this is the end, in a turn in which the link gave an error, or after a goodbye or a cut.
 func (c *Conn[P]) ends(err error) bool {
-	if errors.Is(err, io.EOF) && !c.cut && c.link.Taken() < c.lastEager {
-		// The peer's goodbye has crossed messages that it is still going to take. It hangs up when it has.
-		c.heardGoodbye, c.clearBelow, c.sendErr = true, 0, cmp.Or(c.sendErr, errGoodbye)
+	if err == nil && c.heardGoodbye {
+		err = io.EOF
+	}
+	if errors.Is(err, io.EOF) && !c.cut {
 		c.sayGoodbye()
-		return false
+		// The peer's goodbye may have crossed messages that it is still going to take, and the answer may need room.
+		if c.link.Taken() < c.lastEager || !c.link.Flush() {
+			c.heardGoodbye, c.clearBelow, c.sendErr = true, 0, cmp.Or(c.sendErr, errGoodbye)
+			return false
+		}
 	}
 	if c.heardGoodbye && errors.Is(err, errs.ErrPeerLost) {
 		err = io.EOF
@@ -142,7 +147,7 @@ func (c *Conn[P]) end(cause error) {
 	if e.closed && c.loss != nil {
 		e.losses = append(e.losses, c.loss)
 	}
-	c.link, c.streamCopy = nil, nil
+	c.link, c.socket = nil, nil
 
 	close(c.done)
 	c.engine.Broadcast(&c.changed)
@@ -155,7 +160,8 @@ func (c *Conn[P]) endSends(cause error) {
 	for _, s := range pending {
 		s.Abort(c.sendErr)
 	}
-	dropped := len(pending) + c.rider.End(c.sendErr)
+	dropped, failed := c.rider.End(c.sendErr)
+	dropped += len(pending)
 	c.control = controlQueue{}
 	c.offered.Trim()
 
@@ -167,6 +173,8 @@ func (c *Conn[P]) endSends(cause error) {
 	switch {
 	case c.closing && dropped > 0:
 		c.loss = fmt.Errorf("weft: closing dropped %d posted operations: %w", dropped, why)
+	case failed != nil:
+		c.loss = fmt.Errorf("weft: a posted operation failed during closing: %w", failed)
 	case c.unconfirmed:
 		c.loss = fmt.Errorf("weft: the peer has not confirmed the last messages sent: %w", why)
 	case c.interrupted > 0:

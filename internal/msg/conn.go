@@ -29,6 +29,7 @@ type Conn[P any] struct {
 	ep     *Endpoint[P]
 	engine *progress.Engine
 	link   transport.Link
+	socket transport.Socket // the same link, if it is one
 	hub    *notify.Hub[P]
 	handle progress.Handle
 	peer   P
@@ -45,6 +46,7 @@ type Conn[P any] struct {
 	dialled   bool
 	admitted  bool // this end lets the peer send
 	credited  bool // the peer has let this end send
+	hidden    bool // it passes for another
 	servicing bool
 	changed   progress.Cond // it was credited, was flushed, or ended
 
@@ -81,9 +83,8 @@ func (e *Endpoint[P]) Connect(c *Conn[P], peer P, link Link) error {
 	if c.cannotSend != nil {
 		c.maxMessage = -1
 	}
-	c.streamCopy = plainCopy
-	if s, ok := link.Link.(transport.Streamer); ok {
-		c.streamCopy = s.Stream
+	if c.socket, _ = link.Link.(transport.Socket); c.socket != nil {
+		c.socket.SetPlacer(c)
 	}
 	if err := e.engine.Add(&c.handle, c.link, c); err != nil {
 		return err
@@ -100,21 +101,36 @@ func (c *Conn[P]) Admit() {
 	c.post()
 }
 
-// Refuse turns away a dialler instead.
+// ErrDuplicate ends a connection that one end has turned away because they have one already.
+var ErrDuplicate = errors.New("weft: there is a connection to that endpoint already")
+
+// Refuse turns the peer away instead.
 func (c *Conn[P]) Refuse(reason string) {
+	c.refuse(wire.Header{Kind: wire.Refuse}, wire.Reason(reason))
+}
+
+// RefuseDuplicate is Refuse that gives the peer ErrDuplicate.
+func (c *Conn[P]) RefuseDuplicate() { c.refuse(wire.Header{Kind: wire.Refuse, A: 1}, nil) }
+
+func (c *Conn[P]) refuse(h wire.Header, reason []byte) {
 	c.engine.Lock()
 	defer c.engine.Unlock()
 	if c.writable() {
-		text := wire.Reason(reason)
-		if payload, ok := c.link.Reserve(wire.Header{Kind: wire.Refuse}, len(text)); ok {
-			copy(payload, text)
-			c.link.Commit()
-		}
+		c.link.WritePiece(h, reason)
 	}
 	c.cutOff()
 }
 
-// AwaitWelcome waits until the listener has admitted this end. If it fails, the connection has ended and
+// ReceiveBy makes twin, the other end of c within the same endpoint, pass for c in the messages that it receives.
+// It calls also with the lock held.
+func (c *Conn[P]) ReceiveBy(twin *Conn[P], also func()) {
+	c.engine.Lock()
+	defer c.engine.Unlock()
+	twin.peer, twin.hidden = c.peer, true
+	also()
+}
+
+// AwaitWelcome waits until the peer has admitted this end. If it fails, the connection has ended and
 // left nothing behind.
 func (c *Conn[P]) AwaitWelcome(ctx context.Context) (err error) {
 	c.engine.Lock()
@@ -140,11 +156,11 @@ func (c *Conn[P]) welcomed() bool { return c.credited || !c.dialled }
 func (c *Conn[P]) Service() progress.Status {
 	c.servicing = true
 	status, err := c.takeFrames()
-	if (err != nil || c.cut) && c.ends(err) {
+	if (err != nil || c.cut || c.heardGoodbye) && c.ends(err) {
 		return progress.Ended
 	}
 	if c.backlog || c.account.low() {
-		status |= c.transmit(turnBytes)
+		status |= c.transmit(turnBytes, false)
 	}
 	c.servicing = false
 	return status
@@ -175,6 +191,17 @@ func (c *Conn[P]) takeFrames() (status progress.Status, err error) {
 	return status, nil
 }
 
+// Place implements transport.Placer.
+func (c *Conn[P]) Place(h wire.Header, n int) []byte {
+	if h.Kind == wire.Data {
+		return c.announced.Get(h.A).place(h.B, n)
+	}
+	if !c.admitted {
+		return nil
+	}
+	return c.rider.Place(h, n)
+}
+
 func (c *Conn[P]) take(h wire.Header, payload []byte) error {
 	switch h.Kind {
 	case wire.Eager:
@@ -195,7 +222,9 @@ func (c *Conn[P]) take(h wire.Header, payload []byte) error {
 		c.owesCredit, c.backlog = true, true
 		return nil
 	case wire.Refuse:
-		if !c.welcomed() {
+		if !c.credited && h.A == 1 {
+			return ErrDuplicate
+		} else if !c.welcomed() {
 			return fmt.Errorf("%w by the listener: %q", errs.ErrDenied, string(payload[:min(len(payload), wire.MaxReason)]))
 		}
 	}

@@ -39,6 +39,9 @@ func (c *Conn[P]) Send(ctx context.Context, tag uint64, buf []byte) error {
 func (c *Conn[P]) PostSend(tag uint64, buf []byte, t *notify.Target[P]) error {
 	if engine := c.engine; engine.TryLock() {
 		if cost := wire.Cost(len(buf)); len(buf) < c.clearBelow && cost <= c.credit && t.Admits(c.hub) {
+			if c.socket != nil {
+				return c.postToSocket(tag, buf, t)
+			}
 			if position, sent := c.link.Write(wire.Eager, tag, buf); position != 0 {
 				c.lastEager, c.credit = position, c.credit-cost
 				if !sent {
@@ -54,6 +57,30 @@ func (c *Conn[P]) PostSend(tag uint64, buf []byte, t *notify.Target[P]) error {
 		engine.Unlock()
 	}
 	return c.PostSendBuffers(tag, [][]byte{buf}, t)
+}
+
+// postToSocket is the rest of PostSend where a flush is a system call. While the sender is ahead, its messages
+// complete without one, and leave together.
+func (c *Conn[P]) postToSocket(tag uint64, buf []byte, t *notify.Target[P]) error {
+	payload, ok := c.link.Reserve(wire.Header{Kind: wire.Eager, A: tag}, len(buf))
+	if !ok {
+		c.engine.Unlock()
+		return c.PostSendBuffers(tag, [][]byte{buf}, t)
+	}
+	copy(payload, buf)
+	c.lastEager, c.credit = c.link.Commit(), c.credit-wire.Cost(len(buf))
+	if c.socket.Hold() {
+		c.backlog = true
+		c.engine.Revoke()
+		c.engine.Kick(&c.handle)
+	} else if !c.link.Flush() {
+		return c.postFlush(tag, buf, t)
+	}
+	c.stats.countSent(len(buf))
+	c.engine.Touch(&c.handle)
+	t.Report(c.peer, tag, len(buf))
+	c.engine.Unlock()
+	return nil
 }
 
 // Recv receives one message into buf.

@@ -76,7 +76,7 @@ func (e *Endpoint[P]) Peers() []P {
 	defer e.engine.Unlock()
 	var peers []P
 	for c := range e.conns.All() {
-		if c.admitted && c.welcomed() {
+		if c.admitted && c.welcomed() && !c.hidden {
 			peers = append(peers, c.peer)
 		}
 	}

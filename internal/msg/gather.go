@@ -25,16 +25,22 @@ func (g *gather) rewind() { g.offset, g.index, g.within = 0, 0, 0 }
 
 func (g *gather) left() int { return g.length - g.offset }
 
-// read fills dst, which is no longer than what is left, by calls of move.
-func (g *gather) read(dst []byte, move func(dst, src []byte) int) {
-	g.offset += len(dst)
-	for len(dst) > 0 {
-		n := move(dst, g.bufs[g.index][g.within:])
-		dst = dst[n:]
-		if g.within += n; g.within == len(g.bufs[g.index]) {
-			g.index, g.within = g.index+1, 0
-		}
+// next returns what is left of the buffer that offset lies in. Something is left.
+func (g *gather) next() []byte {
+	for g.within == len(g.bufs[g.index]) {
+		g.index, g.within = g.index+1, 0
 	}
+	return g.bufs[g.index][g.within:]
 }
 
-func plainCopy(dst, src []byte) int { return copy(dst, src) }
+// skip passes n bytes of next.
+func (g *gather) skip(n int) { g.offset, g.within = g.offset+n, g.within+n }
+
+// read fills dst, which is no longer than what is left.
+func (g *gather) read(dst []byte) {
+	for len(dst) > 0 {
+		n := copy(dst, g.next())
+		g.skip(n)
+		dst = dst[n:]
+	}
+}

@@ -16,22 +16,40 @@ func (c *Conn[P]) writePieces(limit int, room bool) (status progress.Status) {
 		if limit <= 0 {
 			return status | progress.More
 		}
-		n := min(wire.PieceSize(s.data.length), s.data.left())
-		payload, ok := c.link.Reserve(wire.Header{Kind: wire.Data, A: s.id, B: uint64(s.data.offset)}, n)
-		if !ok {
+		before := s.data.offset
+		if !c.writePiece(s) {
 			return status | progress.Blocked
 		}
-		s.data.read(payload, c.streamCopy)
-		c.link.Commit()
-		c.link.Flush() // a receiver that sleeps should start on this piece now
-		limit, status = limit-n, progress.Worked
+		limit, status = limit-(s.data.offset-before), progress.Worked
 		if s.data.left() == 0 {
 			s.place.MoveTo(nil)
-		} else if s.data.offset%quantum == 0 {
+		} else if s.data.offset/quantum != before/quantum {
 			c.streaming.Rotate()
 		}
 	}
 	return status
+}
+
+// gatherBelow is the length under which buffers are gathered into one piece, rather than each being one.
+const gatherBelow = 16 << 10
+
+func (c *Conn[P]) writePiece(s *send[P]) bool {
+	h := wire.Header{Kind: wire.Data, A: s.id, B: uint64(s.data.offset)}
+	n := min(c.link.PieceSize(s.data.length), s.data.left())
+	if next := s.data.next(); len(next) >= min(n, gatherBelow) {
+		n = min(n, len(next))
+		ok := c.link.WritePiece(h, next[:n])
+		if ok {
+			s.data.skip(n)
+		}
+		return ok
+	}
+	payload, ok := c.link.Reserve(h, min(n, gatherBelow))
+	if ok {
+		s.data.read(payload)
+		c.link.Commit()
+	}
+	return ok
 }
 
 // onAnswer handles what the receiver says about a large message.

@@ -70,6 +70,14 @@ func (a *arrival[P]) pause() *receive[P] {
 	return a.detach()
 }
 
+// place returns where n bytes from offset belong, if they continue a pull.
+func (a *arrival[P]) place(offset uint64, n int) []byte {
+	if a == nil || a.receive == nil || offset != uint64(a.got) || n > a.length-a.got {
+		return nil
+	}
+	return a.receive.buf[offset:][:n]
+}
+
 func (c *Conn[P]) onData(id, offset uint64, piece []byte) error {
 	a, err := c.offer(id)
 	if a == nil {
@@ -163,7 +171,7 @@ func (c *Conn[P]) stall(messages []*arrival[P]) {
 	c.ep.matcher.Hide(&messages[0].entry)
 	if !c.stalled {
 		c.stalled = true
-		c.control.push(wire.Header{Kind: wire.Ping})
+		c.ping()
 		c.ep.cfg.OnStall(c.peer)
 	}
 	var orphans []*receive[P]

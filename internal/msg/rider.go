@@ -3,14 +3,17 @@ package msg
 import (
 	"github.com/weft/weft/internal/errs"
 	"github.com/weft/weft/internal/progress"
+	"github.com/weft/weft/internal/transport"
 	"github.com/weft/weft/internal/wire"
 )
 
 // A Rider is the protocol of remote memory, which shares a connection's link and its end. Its methods are called
 // with the lock held.
 type Rider interface {
-	// Take handles a request or an answer.
+	// Take handles a request or an answer. After Mute, requests still take effect, but get no answer.
+	Mute()
 	Take(h wire.Header, payload []byte) error
+	transport.Placer
 	// Transmit writes what is waiting, and copies about limit bytes. It does not flush.
 	Transmit(limit int) progress.Status
 
@@ -24,13 +27,13 @@ type Rider interface {
 
 	Trim()
 	BeginClose() (interrupted int)
-	End(err error) (dropped int)
+	End(err error) (dropped int, failedInClosing error)
 }
 
-// Post is for the rider, when it has something to transmit.
-func (c *Conn[P]) Post() {
+// Post is for the rider, when it has something to transmit. With mayHold, that may wait for more.
+func (c *Conn[P]) Post(mayHold bool) {
 	c.riding = true
-	c.post()
+	c.postOrHold(mayHold)
 }
 
 // PostLater is Post that completes nothing now.
@@ -45,7 +48,7 @@ func (c *Conn[P]) onRiderFrame(h wire.Header, payload []byte) error {
 	}
 	if h.Kind.IsRequest() {
 		if !c.writable() || c.onlyOwes() {
-			return nil // goodbye is the answer, and must not be put off for ever
+			c.rider.Mute() // goodbye is the answer, and must not be put off for ever
 		}
 		c.engine.Served()
 	}

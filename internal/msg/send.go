@@ -104,7 +104,7 @@ func (s *send[P]) await(ctx context.Context, in *list.List[send[P]]) error {
 func (s *send[P]) post(t *notify.Target[P], in *list.List[send[P]]) {
 	s.Post(t)
 	s.place.MoveTo(in)
-	s.conn.post()
+	s.conn.postOrHold(true)
 }
 
 // Abort implements notify.Aborter.
@@ -152,7 +152,11 @@ func (c *Conn[P]) Flush(ctx context.Context) error {
 	defer c.engine.Unlock()
 	c.engine.Refresh()
 	c.engine.Poll()
-	for c.err == nil && (!c.link.Flush() || c.heardGoodbye) {
+	last := c.lastEager
+	if c.socket != nil && c.writable() && c.link.Taken() < last {
+		c.ping() // a socket that is closed by a crash may drop what it has not sent
+	}
+	for c.err == nil && !c.delivered(last) {
 		c.post()
 		if err := c.engine.Await(ctx, &c.changed); err != nil {
 			return err
@@ -162,4 +166,27 @@ func (c *Conn[P]) Flush(ctx context.Context) error {
 		return nil
 	}
 	return c.sendErr
+}
+
+// delivered reports whether the frames up to a position outlive this process.
+func (c *Conn[P]) delivered(position uint64) bool {
+	if c.socket != nil {
+		return c.link.Taken() >= position && !c.heardGoodbye
+	}
+	return c.link.Flush() && !c.heardGoodbye
+}
+
+// ping asks the peer for a frame, which also tells what it has taken.
+func (c *Conn[P]) ping() {
+	c.pinged = c.control.supersede(c.pinged, wire.Header{Kind: wire.Ping})
+}
+
+// Ping sends a frame, so that a connection whose other end is gone finds out.
+func (c *Conn[P]) Ping() {
+	c.engine.Lock()
+	defer c.engine.Unlock()
+	if c.writable() {
+		c.ping()
+		c.post()
+	}
 }

@@ -24,20 +24,23 @@ type outbound[P any] struct {
 	piecesFirst bool
 
 	control                   controlQueue
+	pinged                    ticket
 	queue, leaving, streaming list.List[send[P]]
 	offered                   list.Table[send[P]] // by id
 	offers                    uint64              // how many were ever made
 	pending                   int                 // sends in progress
-	streamCopy                func(dst, src []byte) int
 }
 
 // maxCredit is far beyond any honest grant, and keeps the sum from overflowing.
 const maxCredit = 1 << 30
 
 // post writes what can be written without copying much, and leaves the rest to the connection's turn.
-func (c *Conn[P]) post() {
+func (c *Conn[P]) post() { c.postOrHold(false) }
+
+// postOrHold is post that, with mayHold, leaves the flush to that turn too while the sender is ahead.
+func (c *Conn[P]) postOrHold(mayHold bool) {
 	c.backlog, c.clearBelow = true, 0
-	if !c.servicing && c.err == nil && c.transmit(0)&(progress.More|progress.Blocked) != 0 {
+	if !c.servicing && c.err == nil && c.transmit(0, mayHold)&(progress.More|progress.Blocked) != 0 {
 		c.engine.Kick(&c.handle)
 	}
 }
@@ -56,12 +59,37 @@ func (c *Conn[P]) postLater() {
 	c.engine.Kick(&c.handle)
 }
 
-// transmit writes what is waiting, with at most so many bytes of large messages.
-func (c *Conn[P]) transmit(streamBytes int) (status progress.Status) {
-	if !c.writable() {
+// transmit writes what is waiting, with about so many bytes of what is long.
+func (c *Conn[P]) transmit(streamBytes int, mayHold bool) (status progress.Status) {
+	if c.writable() {
+		status = c.writeFrames(streamBytes)
+	} else {
 		c.queueForBudget(false)
-		return 0
+		c.backlog = false
 	}
+	switch {
+	case mayHold && c.socket != nil && c.socket.Hold():
+		status |= progress.More
+	case c.link.Flush():
+		c.flushed()
+		if status&progress.Blocked == 0 && c.writable() && c.onlyOwes() && !c.rider.Owing() {
+			c.sayGoodbye()
+			status |= progress.More // to see that it has left
+		}
+	default:
+		status |= progress.Blocked
+		c.clearBelow = 0
+	}
+	blocked := status&progress.Blocked != 0
+	if blocked && !c.wasBlocked {
+		c.stats.LinkStalls++
+	}
+	c.wasBlocked, c.backlog = blocked, c.backlog || status&(progress.Blocked|progress.More) != 0
+	return status
+}
+
+// writeFrames writes in the order of urgency, and notes whether anything has to go before a new message.
+func (c *Conn[P]) writeFrames(streamBytes int) (status progress.Status) {
 	c.used()
 	room := c.writeControl() && c.writeCredit()
 	c.queueForBudget(room && c.admitted)
@@ -73,25 +101,11 @@ func (c *Conn[P]) transmit(streamBytes int) (status progress.Status) {
 		ahead = ahead || !c.rider.Passed(c.rider.Mark())
 		c.riding = c.rider.Asking() || c.rider.Owing()
 	}
-	ahead = ahead || !room || !c.queue.Empty()
-	if c.clearBelow = 0; !ahead {
+	if c.clearBelow, c.backlog = 0, ahead || !room || !c.queue.Empty(); !c.backlog {
 		c.clearBelow = min(c.maxMessage, wire.EagerSize) + 1
-	}
-	if c.link.Flush() {
-		c.flushed()
-	} else {
-		room = false
 	}
 	if !room {
 		status |= progress.Blocked
-	}
-	blocked := status&progress.Blocked != 0
-	if blocked && !c.wasBlocked {
-		c.stats.LinkStalls++
-	}
-	c.wasBlocked, c.backlog = blocked, ahead || blocked || status&progress.More != 0
-	if !blocked && c.onlyOwes() && !c.rider.Owing() {
-		c.sayGoodbye()
 	}
 	return status
 }
@@ -146,7 +160,7 @@ func (c *Conn[P]) writeMessage(s *send[P]) bool {
 	}
 	payload, ok := c.link.Reserve(wire.Header{Kind: wire.Eager, A: s.tag}, s.data.length)
 	if ok {
-		s.data.read(payload, plainCopy)
+		s.data.read(payload)
 		c.lastEager = c.link.Commit()
 		s.place.MoveTo(&c.leaving)
 	}
@@ -187,7 +201,7 @@ func (c *Conn[P]) onCredit(amount uint64) error {
 	c.toldHunger = 0
 	if !c.credited {
 		c.credited, c.backlog = true, true
-		c.engine.Broadcast(&c.changed)
 	}
+	c.engine.Broadcast(&c.changed) // it may also be the answer to a Flush
 	return nil
 }

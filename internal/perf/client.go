@@ -12,7 +12,7 @@ import (
 	"github.com/weft/weft"
 )
 
-var errNoSocket = errors.New("the two ends cannot share an abstract Unix socket")
+var errNoSocket = errors.New("the two ends share neither an abstract Unix socket nor loopback")
 
 // A Client is the measuring end.
 type Client struct {
@@ -23,8 +23,8 @@ type Client struct {
 }
 
 // Connect dials a server.
-func Connect(ctx context.Context, addr string) (*Client, error) {
-	d, err := weft.Open(nil)
+func Connect(ctx context.Context, cfg *weft.Config, addr string) (*Client, error) {
+	d, err := weft.Open(cfg)
 	if err != nil {
 		return nil, err
 	}
@@ -51,8 +51,11 @@ func (c *Client) connect(ctx context.Context) error {
 		return err
 	}
 	hello, err := hear[welcome](ctx, c.weft)
-	if err == nil && hello.Socket != "" {
-		c.socket, _ = new(net.Dialer).DialContext(ctx, "unix", hello.Socket) // HasSocket tells
+	c.socket = nil // HasSocket tells
+	if hello.Socket != "" {
+		c.socket, _ = new(net.Dialer).DialContext(ctx, "unix", socketPrefix+hello.Socket)
+	} else if hello.Port != 0 && p.Info().RemoteAddr.Addr().IsLoopback() {
+		c.socket, _ = new(net.Dialer).DialContext(ctx, "tcp", fmt.Sprint("127.0.0.1:", hello.Port))
 	}
 	return err
 }
@@ -68,10 +71,10 @@ func (c *Client) reconnect(ctx context.Context) error {
 // Domain returns the domain on which the client runs.
 func (c *Client) Domain() *weft.Domain { return c.domain }
 
-// Transport returns the name of the transport under test.
-func (c *Client) Transport() string { return c.weft.peer.Info().Transport }
+// Info says how the server is reached.
+func (c *Client) Info() weft.PeerInfo { return c.weft.peer.Info() }
 
-// HasSocket reports whether trials can use a Unix socket. They cannot between network namespaces.
+// HasSocket reports whether trials can use a plain socket. They cannot between network namespaces.
 func (c *Client) HasSocket() bool { return c.socket != nil }
 
 // Close disconnects.

@@ -108,7 +108,9 @@ func (r *memoryRun) round(ctx context.Context, count int) (err error) {
 	case r.Test == FetchAdd:
 		return r.add(ctx, count)
 	case r.Test == Put && !r.Blocking && !r.Check:
-		return r.postPuts(ctx, count)
+		return r.post(ctx, count, r.remote.PostPut, r.out.buffer(0))
+	case r.Test == Get && r.Posted && !r.Check:
+		return r.post(ctx, count, r.remote.PostGet, r.in.buffer(0))
 	}
 	for i := 0; i < count && err == nil; i++ {
 		switch {
@@ -141,11 +143,11 @@ func (r *memoryRun) add(ctx context.Context, count int) error {
 	return nil
 }
 
-func (r *memoryRun) postPuts(ctx context.Context, count int) error {
+func (r *memoryRun) post(ctx context.Context, count int, start func(int64, []byte, weft.Notify) error, buf []byte) error {
 	var out [Window]weft.Completion
 	for posted, done := 0, 0; done < count; {
 		for ; posted < min(count, done+Window); posted++ {
-			if err := r.remote.PostPut(0, r.out.message(posted), weft.Notify{CQ: r.weft.cq}); err != nil {
+			if err := start(0, buf, weft.Notify{CQ: r.weft.cq}); err != nil {
 				return err
 			}
 		}

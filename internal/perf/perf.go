@@ -1,5 +1,5 @@
 // Package perf is what `weft perf` measures: latency and throughput between two processes, through the
-// public API, and the same over a Unix socket.
+// public API, and the same over a plain socket.
 package perf
 
 import (
@@ -61,6 +61,7 @@ type Trial struct {
 
 	Registered bool // the region is not allocated
 	Blocking   bool // Put is not posted
+	Posted     bool // Get is
 }
 
 // A Result is what a trial measured. Latencies are one way: half a round trip.

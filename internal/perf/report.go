@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
+	"github.com/weft/weft"
 )
 
 // A Plan is a series of trials.
@@ -20,6 +22,8 @@ type Plan struct {
 // A Report is the results of a plan.
 type Report struct {
 	Transport  string `json:"transport"`
+	Route      string `json:"route"`
+	TLS        bool   `json:"tls"`
 	Checked    bool   `json:"checked"`
 	Registered bool   `json:"registered"`
 	// The cache-line floor, measured before and after. It is 0 where it could not be.
@@ -61,13 +65,15 @@ func (p Plan) trials() []Trial {
 }
 
 // Run carries out the plan against the server at addr, and calls starting before each row.
-func (p Plan) Run(ctx context.Context, addr string, starting func(step, steps int, t Trial)) (r Report, err error) {
-	c, err := Connect(ctx, addr)
+func (p Plan) Run(ctx context.Context, cfg *weft.Config, addr string, starting func(step, steps int, t Trial)) (r Report, err error) {
+	c, err := Connect(ctx, cfg, addr)
 	if err != nil {
 		return r, err
 	}
 	defer func() { err = errors.Join(err, c.Close()) }()
-	r.Transport, r.Checked, r.Registered = c.Transport(), p.Check, p.Registered
+	info := c.Info()
+	r.Transport, r.Route, r.TLS = info.Transport, info.Route, info.TLS != nil && info.Transport == "tcp"
+	r.Checked, r.Registered = p.Check, p.Registered
 	r.FloorBeforeNanos, r.noFloor = Floor()
 	trials := p.trials()
 	for i, t := range trials {
@@ -100,6 +106,9 @@ func (c *Client) row(ctx context.Context, t Trial, duration time.Duration) (row 
 func (r Report) String() string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "Two processes over %s", r.Transport)
+	if r.TLS {
+		b.WriteString(" with TLS")
+	}
 	if r.Registered {
 		b.WriteString(", with registered regions")
 	}
@@ -112,9 +121,14 @@ func (r Report) String() string {
 		fmt.Fprintf(&b, ". Cache-line floor, one way: %s before, %s after.\n",
 			FormatNanos(r.FloorBeforeNanos), FormatNanos(r.FloorAfterNanos))
 	}
+	fmt.Fprintf(&b, "Route: %s.\n", r.Route)
+	socket := "Unix socket"
+	if r.Transport == "tcp" {
+		socket = "net.Conn"
+	}
 	for i, row := range r.Rows {
 		if i == 0 || r.Rows[i-1].Test != row.Test {
-			b.WriteString("\n" + tableLine(row.heading()))
+			b.WriteString("\n" + tableLine(row.heading(socket)))
 		}
 		b.WriteString(tableLine(row.cells()))
 	}
@@ -129,14 +143,14 @@ func tableLine(cells []string) string {
 	return line + "\n"
 }
 
-func (r Row) heading() []string {
+func (r Row) heading(socket string) []string {
 	if r.Test == Latency {
-		return []string{"latency", "mean", "p50", "p99", "Unix socket", "speed-up"}
+		return []string{"latency", "mean", "p50", "p99", socket, "speed-up"}
 	}
 	if r.Test.Remote() {
 		return []string{string(r.Test), "each", "operations", "bytes", "local", "speed-up"}
 	}
-	return []string{string(r.Test), "each", "messages", "bytes", "Unix socket", "speed-up"}
+	return []string{string(r.Test), "each", "messages", "bytes", socket, "speed-up"}
 }
 
 func (r Row) cells() []string {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"strings"
 	"sync"
 
 	"github.com/weft/weft"
@@ -13,7 +14,9 @@ import (
 
 // A welcome is the server's first message.
 type welcome struct {
-	Socket string // on which it awaits the client for the baseline; empty if it cannot
+	// Where it awaits the client for the baseline, if it can.
+	Socket string // the name of an abstract Unix socket
+	Port   int    // over TCP, on loopback only: it has no authentication
 }
 
 // An answer comes before a request's traffic, to say that the server is ready, and again after it.
@@ -24,8 +27,8 @@ type answer struct {
 
 // Serve is the far end of trials, for any number of clients, until ctx ends. It calls listening with the
 // address once that can be dialled.
-func Serve(ctx context.Context, addr string, listening func(addr string)) error {
-	d, err := weft.Open(nil)
+func Serve(ctx context.Context, cfg *weft.Config, addr string, listening func(addr string)) error {
+	d, err := weft.Open(cfg)
 	if err != nil {
 		return err
 	}
@@ -95,12 +98,7 @@ func serveClient(ctx context.Context, d *weft.Domain, e *weft.Endpoint, p *weft.
 }
 
 func (s *session) serve(ctx context.Context) error {
-	var hello welcome
-	if l, err := new(net.ListenConfig).Listen(ctx, "unix", "@weft-perf/"+rand.Text()); err == nil {
-		s.listener, hello.Socket = l, l.Addr().String()
-		closeWith(ctx, l)
-	}
-	err := tell(ctx, s.weft, hello)
+	err := tell(ctx, s.weft, s.listen(ctx))
 	for err == nil {
 		var r request
 		if r, err = hear[request](ctx, s.weft); err == nil {
@@ -109,6 +107,31 @@ func (s *session) serve(ctx context.Context) error {
 	}
 	return err
 }
+
+// listen opens the socket for the baseline.
+func (s *session) listen(ctx context.Context) (hello welcome) {
+	network, addr := "unix", socketPrefix+rand.Text()
+	if info := s.weft.peer.Info(); info.Transport == "tcp" {
+		if !info.RemoteAddr.Addr().IsLoopback() {
+			return hello
+		}
+		network, addr = "tcp", "127.0.0.1:0"
+	}
+	var config net.ListenConfig
+	config.SetMultipathTCP(false)
+	l, err := config.Listen(ctx, network, addr)
+	if err != nil {
+		return hello
+	}
+	s.listener = l
+	closeWith(ctx, l)
+	if tcp, ok := l.Addr().(*net.TCPAddr); ok {
+		return welcome{Port: tcp.Port}
+	}
+	return welcome{Socket: strings.TrimPrefix(addr, socketPrefix)}
+}
+
+const socketPrefix = "@weft-perf/"
 
 func closeWith(ctx context.Context, c io.Closer) { context.AfterFunc(ctx, func() { _ = c.Close() }) }
 

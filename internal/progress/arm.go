@@ -16,7 +16,9 @@ func (e *Engine) chores() {
 // cool stops polling the links that have not been used lately.
 func (e *Engine) cool() {
 	e.hot = slices.DeleteFunc(e.hot, func(h *Handle) bool {
-		h.hot = e.age-h.lastUsed < coolingAge || !e.arm(h)
+		if h.hot = e.age-h.lastUsed < coolingAge || !e.arm(h); !h.hot {
+			e.countSocket(h, -1)
+		}
 		return !h.hot
 	})
 }
@@ -25,7 +27,9 @@ func (e *Engine) cool() {
 func (e *Engine) arm(h *Handle) bool {
 	if !h.armed && !h.due {
 		h.armed = true
-		h.due = !h.link.Arm(h.blocked)
+		if h.due = !h.link.Arm(h.blocked); !h.due && h.socket != nil {
+			e.await(h)
+		}
 	}
 	e.exposed = e.exposed || h.due
 	return !h.due

@@ -68,26 +68,26 @@ func (e *Engine) takeOver(alarm bool) {
 		if e.called {
 			// The callers are still there. One pass keeps one that never waits from starving the links.
 			e.called = false
-			if e.driver == nil {
-				e.pass(nil)
-			}
+			e.rescue(false)
 			e.cover()
 			return
 		}
-		e.rescue()
+		e.rescue(true)
 	}
 	e.called = false
 	e.serve()
 	e.cover()
 }
 
-// rescue notes whether a sleeper's event lay unseen because the last driver left without arming.
-func (e *Engine) rescue() {
+// rescue makes one pass, and notes whether something lay unseen because the last driver left without arming: the
+// event of a sleeper, once the callers are gone, or a frame on a socket, whose peer cannot ring for it.
+func (e *Engine) rescue(callersGone bool) {
 	if e.driver != nil {
 		return
 	}
-	e.roused = false
-	if e.pass(nil); e.roused {
+	sockets := e.hotSockets > 0
+	e.roused = e.roused && !callersGone
+	if worked := e.pass(nil); e.roused && callersGone || worked && sockets {
 		e.handOvers = handOversPerRescue
 	}
 }

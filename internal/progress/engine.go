@@ -37,9 +37,11 @@ type Source interface {
 // A Handle is a link's place in an engine. Its Source embeds it.
 type Handle struct {
 	link   transport.Link
+	socket transport.Socket // the same link, if it is one
 	source Source
 
-	hot      bool // in Engine.hot
+	awaited  transport.Events // of a socket: what the set would report
+	hot      bool             // in Engine.hot
 	armed    bool
 	due      bool // to be serviced, whatever the link says
 	blocked  bool
@@ -62,8 +64,9 @@ type Engine struct {
 	policy  wait.Policy
 	handles map[int]*Handle // by descriptor
 	// Anyone may append to hot. Nothing else may change it while there is a driver, which reads it unlocked.
-	hot  []*Handle
-	turn int // index in hot of the next link to service
+	hot        []*Handle
+	hotSockets int
+	turn       int // index in hot of the next link to service
 
 	driver   *Waiter
 	sleepers list.List[Waiter]
@@ -115,10 +118,11 @@ func (e *Engine) Add(h *Handle, link transport.Link, source Source) error {
 	if e.closed {
 		return net.ErrClosed
 	}
-	if err := e.set.Add(link.Descriptor()); err != nil {
+	if err := e.set.Add(link); err != nil {
 		return err
 	}
 	h.link, h.source = link, source
+	h.socket, _ = link.(transport.Socket)
 	e.handles[link.Descriptor()] = h
 	if !e.arm(h) {
 		e.schedule(h)
@@ -154,6 +158,7 @@ func (e *Engine) schedule(h *Handle) {
 func (e *Engine) heat(h *Handle) {
 	h.hot, e.leased = true, nil
 	e.hot = append(e.hot, h)
+	e.countSocket(h, 1)
 	e.pokeDriver()
 }
 
@@ -185,11 +190,12 @@ func (e *Engine) Refresh() {
 	}
 }
 
-func (e *Engine) notice(fd int, hangup bool) {
+func (e *Engine) notice(fd int, events transport.Events) {
 	h := e.handles[fd]
-	h.link.Notice(hangup)
+	h.awaited = 0
+	h.link.Notice(events)
 	// Every new link rings once or twice, which says nothing of what is to come.
-	if _, rung := h.link.Rings(); rung > 2 && !h.hot && len(e.hot) > 0 && !hangup {
+	if _, rung := h.link.Rings(); rung > 2 && !h.hot && len(e.hot) > 0 && events&transport.Hangup == 0 {
 		e.company.Knock()
 	}
 	e.schedule(h)
@@ -199,7 +205,9 @@ func (e *Engine) notice(fd int, hangup bool) {
 func (e *Engine) pass(w *Waiter) (worked bool) { return e.passOver(nil, w) }
 
 func (e *Engine) passOver(except *Handle, w *Waiter) (worked bool) {
-	e.untilChores -= len(e.hot)
+	if e.untilChores -= len(e.hot); e.hotSockets > 0 {
+		e.lookAtSockets()
+	}
 	for n := len(e.hot); n > 0 && (w == nil || !w.done); n-- {
 		if e.turn >= len(e.hot) {
 			e.turn = 0
@@ -231,8 +239,13 @@ func (e *Engine) service(h *Handle) (worked bool) {
 func (e *Engine) remove(h *Handle) {
 	e.turn--
 	e.hot = slices.Delete(e.hot, e.turn, e.turn+1)
-	delete(e.handles, h.link.Descriptor())
-	e.set.Remove(h.link.Descriptor())
+	e.countSocket(h, -1)
+	fd := h.link.Descriptor()
+	delete(e.handles, fd)
+	if h.socket != nil {
+		h.socket.OnReady(func() {})
+	}
+	e.set.Remove(fd)
 	_ = h.link.Close() // nothing is left in it to lose
 	*h = Handle{ended: true}
 }

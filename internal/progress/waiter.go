@@ -129,6 +129,7 @@ func (e *Engine) stayAwake(w *Waiter, spell *wait.Spell) bool {
 		}
 		return true
 	}
+	spell.Sockets = e.hotSockets > 0 && e.driver == nil
 	switch e.policy.Next(spell) {
 	case wait.Spin:
 		e.spin(w)
@@ -146,16 +147,19 @@ const spinLooks = 192
 // spin watches the hot links without the lock, or only w if another goroutine is doing that.
 func (e *Engine) spin(w *Waiter) {
 	var links []*Handle
+	limit := spinLooks
 	if e.driver == nil {
 		e.disarm()
-		e.driver, links = w, e.hot
+		if e.driver, links = w, e.hot; e.hotSockets > 0 {
+			limit = 1 // only a pass looks at those
+		}
 	}
 	if w.poked.Load() {
 		w.poked.Store(false)
 	}
 	w.away = true
 	e.Unlock()
-	looks := watch(w, links)
+	looks := watch(w, links, limit)
 	e.Lock()
 	w.away = false
 	e.untilChores -= looks
@@ -164,8 +168,8 @@ func (e *Engine) spin(w *Waiter) {
 	}
 }
 
-func watch(w *Waiter, links []*Handle) (looks int) {
-	for ; looks < spinLooks && !w.poked.Load(); looks += len(links) {
+func watch(w *Waiter, links []*Handle, limit int) (looks int) {
+	for ; looks < limit && !w.poked.Load(); looks += len(links) {
 		for _, h := range links {
 			if h.link.Ready(h.blocked) {
 				return looks
@@ -215,10 +219,10 @@ func (e *Engine) park(ctx context.Context, w *Waiter) {
 	e.roused = false
 }
 
-// leave ends a wait. It wakes nobody, which would cost more than the wait did, unless sleepers have lately
-// been left waiting for that very reason.
+// leave ends a wait. It wakes nobody, which would cost more than the wait did, unless sleepers or sockets
+// have lately been left waiting for that very reason.
 func (e *Engine) leave() {
-	if e.handOvers > 0 && e.driver == nil && !e.sleepers.Empty() {
+	if e.handOvers > 0 && e.driver == nil && (e.hotSockets > 0 || !e.sleepers.Empty()) {
 		e.handOvers--
 		e.armAll()
 	}

@@ -18,17 +18,21 @@ type answer[P any] struct {
 }
 
 func (l *Link[P]) owe(kind wire.Kind) *answer[P] {
-	a := l.answers.Push()
+	a := &l.unsaid
+	if !l.muted {
+		a = l.answers.Push()
+	}
 	a.kind, a.value, a.n, a.old = kind, 0, 0, a.old[:0]
 	return a
 }
 
 // acknowledge owes an Ack, which is one frame with those just before it.
 func (l *Link[P]) acknowledge() {
-	if n := l.answers.Len(); n == 0 || l.answers.At(n-1).kind != wire.Ack {
-		l.owe(wire.Ack)
+	if n := l.answers.Len(); n > 0 && !l.muted && l.answers.At(n-1).kind == wire.Ack {
+		l.answers.At(n-1).value++
+	} else {
+		l.owe(wire.Ack).value = 1
 	}
-	l.answers.At(l.answers.Len()-1).value++
 }
 
 // answer writes the oldest answer, and reports whether it could.
@@ -40,35 +44,45 @@ func (l *Link[P]) answer() bool {
 	case a.kind == wire.Get:
 		a.kind, a.value, a.n = wire.Fail, uint64(wire.NoRegion), 0
 	case a.kind == wire.Notice && l.ep.deliver(l, a.value):
-		a.kind, a.value = wire.Ack, 1
+		a.kind, a.value, l.notices = wire.Ack, 1, l.notices-1
 	case a.kind == wire.Notice && l.err != nil:
-		a.kind, a.value = wire.Fail, uint64(wire.Closing)
+		a.kind, a.value, l.notices = wire.Fail, uint64(wire.Closing), l.notices-1
 	case a.kind == wire.Notice:
 		return false
 	}
-	payload, ok := l.reserve(wire.Header{Kind: a.kind, A: a.value, B: uint64(a.n)}, len(a.old))
+	ok := l.write(wire.Header{Kind: a.kind, A: a.value, B: uint64(a.n)}, a.old)
 	if ok {
-		copy(payload, a.old)
-		l.paid(a, len(payload))
+		l.paid(a)
 	}
 	return ok
 }
 
 func (l *Link[P]) answerGet(a *answer[P]) bool {
-	payload, ok := l.reserve(wire.Header{Kind: wire.Result}, a.n)
+	if !l.writeResult(a.region, int(a.value), a.n) {
+		return false
+	}
+	if a.last {
+		a.region.count(caps.Get)
+	}
+	l.paid(a)
+	return true
+}
+
+func (l *Link[P]) writeResult(r *Region[P], off, n int) bool {
+	h := wire.Header{Kind: wire.Result}
+	if span := r.span(off, n); len(span) == n {
+		return l.write(h, span)
+	}
+	payload, ok := l.reserve(h, n)
 	if ok {
-		a.region.each(int(a.value), a.n, func(span []byte, at int) { l.fill(payload[at:], span) })
-		if a.last {
-			a.region.count(caps.Get)
-		}
-		l.paid(a, a.n)
+		r.each(off, n, func(span []byte, at int) { copy(payload[at:], span) })
+		l.link.Commit()
 	}
 	return ok
 }
 
-// paid commits the frame of the oldest answer, which has n bytes.
-func (l *Link[P]) paid(a *answer[P], n int) {
-	l.commit(n)
+// paid forgets the oldest answer.
+func (l *Link[P]) paid(a *answer[P]) {
 	if l.owed--; a.kind == wire.Ack {
 		l.owed -= int(a.value) - 1
 	}

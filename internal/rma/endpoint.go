@@ -30,7 +30,7 @@ type Endpoint[P any] struct {
 	receives list.List[receive[P]]
 	stalled  list.List[Link[P]]
 
-	borrowed      list.List[Remote[P]] // whose mappings the program may be using
+	mapped        list.List[Remote[P]] // the program may be using their bytes, whatever has become of their peers
 	spares        list.Spares[op[P]]
 	spareReceives list.Spares[receive[P]]
 }
@@ -157,5 +157,5 @@ func (e *Endpoint[P]) BeginClose() {
 	}
 }
 
-// FinishClose follows the end of every connection. It closes the Remotes that the endpoint has kept mapped.
-func (e *Endpoint[P]) FinishClose() { closeAll(e.scope.Hub.Engine, &e.borrowed) }
+// FinishClose follows the end of every connection. It closes the Remotes that are still mapped.
+func (e *Endpoint[P]) FinishClose() { closeAll(e.scope.Hub.Engine, &e.mapped) }

@@ -15,8 +15,8 @@ import (
 
 // A Carrier is the connection whose link a Link shares. It calls the Link's Take, Transmit, BeginClose and End.
 type Carrier interface {
-	// Post has Transmit called, at once if it can.
-	Post()
+	// Post has Transmit called, at once if it can. With mayHold, the frames may wait a moment for more.
+	Post(mayHold bool)
 	// PostLater has it called in the connection's next turn.
 	PostLater()
 }
@@ -55,6 +55,7 @@ type initiator[P any] struct {
 
 	requests      list.Queue[request[P]] // that are unanswered
 	answered      uint64
+	awaited       int    // the bytes that their answers will have
 	abandonedUpTo uint64 // the requests up to here may change memory for an operation that has ended
 	attaching     bool
 
@@ -71,6 +72,9 @@ func (e *Endpoint[P]) Connect(l *Link[P], peer P, carrier Carrier, link transpor
 		l.courier, _ = link.(transport.Courier)
 	}
 }
+
+// Rename has l report another handle from now on. It needs the lock.
+func (l *Link[P]) Rename(peer P) { l.peer = peer }
 
 // Allows reports whether the two endpoints let this one do all of m.
 func (l *Link[P]) Allows(m caps.Mask) bool { return m&^l.outbound == 0 }
@@ -130,11 +134,11 @@ func (l *Link[P]) runLane(lane int) (worked bool) {
 		return o != nil && o.due() && o.issue()
 	}
 	for o := range l.blocking.All() {
-		if o.due() && (o.mapped() && !o.onlyNotice || l.mayRequest()) {
-			if worked = o.issue(); worked && o.queued.In() != nil {
+		if o.due() && o.issue() {
+			if o.queued.In() != nil {
 				o.queued.MoveTo(&l.blocking)
 			}
-			return worked
+			return true
 		}
 	}
 	return false
@@ -150,34 +154,47 @@ func (l *Link[P]) spend(n int) bool {
 	return true
 }
 
-// reserve starts a frame, if this turn has time and the link has room. Once it had none, a shorter frame must
-// not take what a longer one waits for.
-func (l *Link[P]) reserve(h wire.Header, n int) (payload []byte, ok bool) {
-	if l.status&progress.Blocked != 0 || !l.spend(n) {
-		return nil, false
-	}
-	if payload, ok = l.link.Reserve(h, n); !ok {
+// mayWrite reports whether a frame of n bytes is worth trying. Once the link has had no room, a shorter frame must not
+// take what a longer one waits for.
+func (l *Link[P]) mayWrite(n int) bool { return l.status&progress.Blocked == 0 && l.spend(n) }
+
+func (l *Link[P]) hadRoom(ok bool) bool {
+	if !ok {
 		l.status |= progress.Blocked
 	}
-	return payload, ok
+	return ok
 }
 
-// fill copies a part of the payload just reserved.
-func (l *Link[P]) fill(dst, src []byte) {
-	if s, ok := l.link.(transport.Streamer); ok && len(src) >= wire.MinPiece {
-		s.Stream(dst, src)
-	} else {
-		copy(dst, src)
-	}
+// write writes a frame, and reports whether it could.
+func (l *Link[P]) write(h wire.Header, payload []byte) bool {
+	return l.mayWrite(len(payload)) && l.hadRoom(l.link.WritePiece(h, payload))
 }
 
-// commit ends the frame just reserved, which has n bytes.
-func (l *Link[P]) commit(n int) {
-	l.link.Commit()
-	if n >= wire.MinPiece {
-		l.link.Flush() // a peer that sleeps should start on this piece now
+// reserve is write for a payload that the caller puts together, and then commits.
+func (l *Link[P]) reserve(h wire.Header, n int) (payload []byte, ok bool) {
+	if !l.mayWrite(n) {
+		return nil, false
 	}
+	payload, ok = l.link.Reserve(h, n)
+	return payload, l.hadRoom(ok)
 }
+
+// Place implements transport.Placer.
+func (l *Link[P]) Place(h wire.Header, n int) []byte {
+	if h.Kind == wire.Put {
+		if r, fault := l.admit(wire.UnpackRequest(h.A).Slot, caps.Put, h.B, uint64(n)); fault == 0 {
+			return r.span(int(h.B), n)
+		}
+	} else if l.requests.Len() > 0 {
+		if r := l.requests.At(0); r.op != nil && r.continuedBy(h, n) {
+			return r.op.Old[r.at+r.got:][:n]
+		}
+	}
+	return nil
+}
+
+// Mute has later requests take effect without an answer. A message behind them may still be received.
+func (l *Link[P]) Mute() { l.muted = true }
 
 // Asking reports whether this end has an operation in progress.
 func (l *Link[P]) Asking() bool { return !l.ops.Empty() }
@@ -194,6 +211,9 @@ func (l *Link[P]) Trim() {
 
 // BeginClose lets no more operations start, and ends the blocking ones. It returns their number.
 func (l *Link[P]) BeginClose() (interrupted int) {
+	if l.err == nil {
+		l.failure.reported = l.failure.count // End tells only of later ones
+	}
 	l.refuse(net.ErrClosed)
 	for _, o := range slices.Collect(l.ops.All()) {
 		if !o.Posted() {
@@ -204,8 +224,11 @@ func (l *Link[P]) BeginClose() (interrupted int) {
 	return interrupted
 }
 
-// End ends every operation with err, and returns their number.
-func (l *Link[P]) End(err error) (dropped int) {
+// End ends every operation with err, and returns their number, and the error of one that Close has waited for.
+func (l *Link[P]) End(err error) (dropped int, failedInClosing error) {
+	if l.err != nil && l.failure.count != l.failure.reported {
+		failedInClosing = l.failure.err
+	}
 	l.refuse(err)
 	for o := l.ops.Front(); o != nil; o = l.ops.Front() {
 		o.finish(err)
@@ -214,7 +237,7 @@ func (l *Link[P]) End(err error) (dropped int) {
 	l.ep.stalled.Remove(&l.stalled)
 	l.requests, l.target, l.link, l.courier = list.Queue[request[P]]{}, target[P]{}, nil, nil
 	l.engine.Broadcast(&l.changed)
-	return dropped
+	return dropped, failedInClosing
 }
 
 func (l *Link[P]) refuse(err error) {

@@ -1,6 +1,7 @@
 package rma
 
 import (
+	"math/bits"
 	"slices"
 	"sync/atomic"
 
@@ -11,6 +12,10 @@ import (
 type memory struct {
 	bufs [][]byte // none is empty
 	ends []int    // the offset behind each
+
+	// For values of 2, 4 and 8 bytes and each buffer: the offset up to which those from there on are aligned. It is
+	// worked out for the first atomic.
+	alignedUpTo [3][]int
 }
 
 func newMemory(bufs [][]byte) (m memory) {
@@ -37,14 +42,22 @@ func (m *memory) size() int {
 // within reports whether n bytes from off lie within size. A negative number is huge here, and nothing overflows.
 func within(off, n, size uint64) bool { return off <= size && n <= size-off }
 
-// span returns as many of n bytes from off as lie in one buffer. They are within m, and n is above 0.
+// span returns as many of n bytes from off as lie in one buffer. They are within m.
 func (m *memory) span(off, n int) []byte {
-	i := 0
+	if n == 0 {
+		return nil
+	}
+	i := m.index(off)
+	rest := m.bufs[i][len(m.bufs[i])-(m.ends[i]-off):]
+	return rest[:min(n, len(rest))]
+}
+
+// index returns the buffer in which off lies.
+func (m *memory) index(off int) (i int) {
 	if off >= m.ends[0] {
 		i, _ = slices.BinarySearch(m.ends, off+1)
 	}
-	rest := m.bufs[i][len(m.bufs[i])-(m.ends[i]-off):]
-	return rest[:min(n, len(rest))]
+	return i
 }
 
 // each calls f with each span of n bytes from off, and how far into those it starts.
@@ -58,9 +71,29 @@ func (m *memory) each(off, n int, f func(span []byte, at int)) {
 
 // aligned reports whether n bytes from off are whole values of a size, each aligned and in one buffer.
 func (m *memory) aligned(off, n, size int) bool {
-	aligned := off%size == 0
-	m.each(off, n, func(span []byte, _ int) { aligned = aligned && sys.Aligned(span, size) && len(span)%size == 0 })
-	return aligned
+	if (off|n)%size != 0 || size == 1 || n == 0 {
+		return (off|n)%size == 0
+	}
+	upTo := &m.alignedUpTo[bits.TrailingZeros(uint(size))-1]
+	if *upTo == nil {
+		*upTo = m.findAligned(size)
+	}
+	return off+n <= (*upTo)[m.index(off)]
+}
+
+func (m *memory) findAligned(size int) []int {
+	upTo := make([]int, len(m.bufs))
+	for i, b := range slices.Backward(m.bufs) {
+		switch start := m.ends[i] - len(b); {
+		case (sys.Misalignment(b)-start)%size != 0:
+			upTo[i] = start
+		case i+1 < len(upTo) && m.ends[i]%size == 0:
+			upTo[i] = upTo[i+1]
+		default:
+			upTo[i] = m.ends[i]
+		}
+	}
+	return upTo
 }
 
 // The file of an allocated region has its bytes, and then, in cache lines of its own, a word that is 0 until the

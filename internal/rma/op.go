@@ -60,7 +60,7 @@ func (o *op[P]) await(ctx context.Context) error {
 	o.onlyNotice = o.HasNotice && o.done > 0
 	l.ops.Push(&o.member)
 	o.queued.MoveTo(&l.blocking)
-	l.carrier.Post()
+	l.carrier.Post(false)
 	_, err := o.Wait(ctx)
 	return err
 }
@@ -75,7 +75,7 @@ func (o *op[P]) post(t *notify.Target[P]) {
 	if l.unfinished++; l.unfinished == 1 {
 		l.behind.Store(true)
 	}
-	l.carrier.Post()
+	l.carrier.Post(true)
 }
 
 // advance notes that n more bytes are issued.

@@ -30,7 +30,7 @@ type Remote[P any] struct {
 	usable atomic.Bool // it is mapped, and neither it nor its link is closing or has ended
 	closed bool
 
-	attached, borrowed list.Link[Remote[P]] // in its link's list, and in its endpoint's
+	attached, kept list.Link[Remote[P]] // in its link's list, and in its endpoint's
 }
 
 var errRemoteClosed = fmt.Errorf("weft: the Remote is closed: %w", net.ErrClosed)
@@ -41,7 +41,7 @@ func (l *Link[P]) Attach(ctx context.Context, r *Remote[P], key []byte) error {
 	if err != nil {
 		return err
 	}
-	r.link, r.attached.Value, r.borrowed.Value = l, r, r
+	r.link, r.attached.Value, r.kept.Value = l, r, r
 	grant, err := l.ask(ctx, r, secret)
 	if err != nil {
 		return err
@@ -100,11 +100,15 @@ func (l *Link[P]) ask(ctx context.Context, r *Remote[P], secret wire.Secret) (gr
 func (l *Link[P]) enlist(r *Remote[P]) error {
 	l.engine.Lock()
 	defer l.engine.Unlock()
-	if l.err == nil {
-		l.remotes.Push(&r.attached)
-		r.usable.Store(r.mapping.file != nil)
+	if l.err != nil {
+		return l.err
 	}
-	return l.err
+	l.remotes.Push(&r.attached)
+	if r.mapping.file != nil {
+		l.ep.mapped.Push(&r.kept)
+		r.usable.Store(true)
+	}
+	return nil
 }
 
 // slots hands out the numbers under which regions are attached. The peer is never told that one is free: the next
@@ -131,15 +135,12 @@ func (s *slots) give(slot uint16) { s.free = append(s.free, slot) }
 // Size returns the number of bytes.
 func (r *Remote[P]) Size() int { return r.size }
 
-// Bytes returns the mapping, or nil. From then on it stays until Close, even if r is not reachable.
+// Bytes returns the mapping, or nil.
 func (r *Remote[P]) Bytes() []byte {
 	r.link.engine.Lock()
 	defer r.link.engine.Unlock()
-	if r.closed || r.mapping.file == nil || r.link.ep.closed {
+	if r.closed {
 		return nil
-	}
-	if !r.borrowed.Linked() {
-		r.link.ep.borrowed.Push(&r.borrowed)
 	}
 	return r.mapping.bytes
 }
@@ -220,7 +221,7 @@ func (r *Remote[P]) Close() {
 	r.closed = true
 	r.usable.Store(false) // before the mapping turns to zeros
 	l.remotes.Remove(&r.attached)
-	l.ep.borrowed.Remove(&r.borrowed)
+	l.ep.mapped.Remove(&r.kept)
 	for _, o := range slices.Collect(l.ops.All()) {
 		if o.remote == r {
 			o.Abort(errRemoteClosed)

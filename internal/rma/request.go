@@ -2,6 +2,7 @@ package rma
 
 import (
 	"github.com/weft/weft/internal/errs"
+	"github.com/weft/weft/internal/rma/amo"
 	"github.com/weft/weft/internal/sys"
 	"github.com/weft/weft/internal/wire"
 )
@@ -11,9 +12,15 @@ type request[P any] struct {
 	op     *op[P]    // nil if that has ended
 	expect wire.Kind // the answer, unless it is Fail
 	at, n  int       // the part of op.Old that a Result fills
+	got    int       // and how much of that has come
 }
 
-func (l *Link[P]) mayRequest() bool { return l.requests.Len() < wire.MaxUnanswered }
+// maxAwaited bounds the answers that a later request, or a cancel, has to wait out.
+const maxAwaited = 16 << 20
+
+func (l *Link[P]) mayRequest() bool {
+	return l.requests.Len() < wire.MaxUnanswered && l.awaited < maxAwaited
+}
 
 // issue applies or requests the next part of o, and reports whether it could.
 func (o *op[P]) issue() bool {
@@ -28,7 +35,7 @@ func (o *op[P]) issue() bool {
 	case o.Kind == wire.Attach:
 		return o.requestAttach()
 	}
-	n, expect := min(o.size()-o.done, wire.PieceSize(o.size())), wire.Ack
+	n, expect := min(o.size()-o.done, l.link.PieceSize(o.size())), wire.Ack
 	if o.Kind == wire.Atomic {
 		n = min(n, wire.MaxAtomic)
 	}
@@ -51,29 +58,32 @@ func (o *op[P]) requestAttach() bool {
 
 // request writes a frame about the next n bytes of o.
 func (o *op[P]) request(kind wire.Kind, b uint64, n int, expect wire.Kind) bool {
-	l, part, prefix := o.remote.link, o.Part(o.done, n), 0
-	if kind == wire.Atomic {
-		prefix = wire.AtomicPrefix
-	}
+	l, part := o.remote.link, o.Part(o.done, n)
 	a := wire.Request{
 		Slot: o.remote.slot, Op: uint8(o.Work.Op), Type: uint8(o.Type), Length: uint32(n),
 		Last: o.done+n == o.size(), Fetch: expect == wire.Result,
 	}
-	payload, ok := l.reserve(wire.Header{Kind: kind, A: a.Pack(), B: b}, prefix+len(part.Operand)+len(part.Compare))
-	if !ok {
+	h := wire.Header{Kind: kind, A: a.Pack(), B: b}
+	if kind == wire.Atomic && !o.writeAtomic(h, part) || kind != wire.Atomic && !l.write(h, part.Operand) {
 		return false
 	}
-	if kind == wire.Atomic {
-		wire.PutAtomicPrefix(payload, uint64(o.Off), uint64(o.size()))
-		copy(payload[prefix+len(part.Operand):], part.Compare)
-	}
-	l.fill(payload[prefix:], part.Operand)
-	l.commit(len(payload))
-
-	*l.requests.Push() = request[P]{o, expect, o.done, n}
+	*l.requests.Push() = request[P]{op: o, expect: expect, at: o.done, n: len(part.Old)}
+	l.awaited += len(part.Old)
 	o.unanswered++
 	o.advance(n)
 	return true
+}
+
+func (o *op[P]) writeAtomic(h wire.Header, part amo.Arrays) bool {
+	l := o.remote.link
+	payload, ok := l.reserve(h, wire.AtomicPrefix+len(part.Operand)+len(part.Compare))
+	if ok {
+		wire.PutAtomicPrefix(payload, uint64(o.Off), uint64(o.size()))
+		operands := payload[wire.AtomicPrefix:]
+		copy(operands[copy(operands, part.Operand):], part.Compare)
+		l.link.Commit()
+	}
+	return ok
 }
 
 // onAnswer handles the answer to the oldest request.
@@ -85,7 +95,16 @@ func (l *Link[P]) onAnswer(h wire.Header, payload []byte) error {
 	if !r.answeredBy(h, payload) {
 		return errs.Protocolf("a frame of kind %d with %d bytes is no answer to the request", h.Kind, len(payload))
 	}
+	if h.Kind == wire.Result {
+		if r.op != nil {
+			copy(r.op.Old[r.at+r.got:], payload)
+		}
+		if l.requests.At(0).got += len(payload); h.More {
+			return nil
+		}
+	}
 	l.requests.Pop()
+	l.awaited -= r.n
 	if l.answered++; r.op == nil {
 		l.engine.Broadcast(&l.changed)
 	}
@@ -93,8 +112,11 @@ func (l *Link[P]) onAnswer(h wire.Header, payload []byte) error {
 		l.onAttached(r.op, h)
 	}
 	if o := r.op; o != nil {
-		o.unanswered--
-		o.onAnswer(h, payload, r.at)
+		if o.unanswered--; h.Kind == wire.Fail {
+			o.finish(faults[h.A])
+		} else {
+			o.settle()
+		}
 	}
 	return nil
 }
@@ -104,22 +126,15 @@ func (r *request[P]) answeredBy(h wire.Header, payload []byte) bool {
 	case wire.Fail:
 		return h.A != 0 && h.A < uint64(len(faults))
 	case wire.Result:
-		return r.expect == h.Kind && len(payload) == r.n
+		return r.continuedBy(h, len(payload)) && h.More == (r.got+len(payload) < r.n)
 	case wire.Attached:
 		return r.expect == h.Kind && h.B <= maxSize
 	}
 	return r.expect == h.Kind
 }
 
-func (o *op[P]) onAnswer(h wire.Header, payload []byte, at int) {
-	switch h.Kind {
-	case wire.Fail:
-		o.finish(faults[h.A])
-		return
-	case wire.Result:
-		copy(o.Old[at:], payload)
-	}
-	o.settle()
+func (r *request[P]) continuedBy(result wire.Header, n int) bool {
+	return r.expect == wire.Result && result.B == uint64(r.got) && n <= r.n-r.got
 }
 
 // onAttached takes the file that may have come, for o unless that is nil.

@@ -1,6 +1,7 @@
 package rma
 
 import (
+	"math"
 	"slices"
 
 	"github.com/weft/weft/internal/caps"
@@ -14,17 +15,27 @@ import (
 type target[P any] struct {
 	attached []*Region[P] // by slot
 	answers  list.Queue[answer[P]]
-	owed     int                // the requests that those are for
+	owed     int // the requests that those are for
+	muted    bool
+	unsaid   answer[P]          // stands in for the answers once muted
+	notices  int                // among the answers
 	stalled  list.Link[Link[P]] // among those that wait for room for a notice
 }
 
 // serve handles one request. A request that is refused changes nothing; one that is malformed ends the connection.
 func (l *Link[P]) serve(h wire.Header, payload []byte) error {
-	if l.owed++; l.owed > wire.MaxUnanswered {
+	req := wire.UnpackRequest(h.A)
+	if h.More { // whatever is wrong with this part of a Put is wrong with its last too, which gets the answer
+		l.put(req.Slot, h.B, payload)
+		return nil
+	}
+	if !l.muted {
+		l.owed++
+	}
+	if l.owed > wire.MaxUnanswered {
 		return errs.Protocolf("more than %d requests are unanswered", wire.MaxUnanswered)
 	}
-	req := wire.UnpackRequest(h.A)
-	if !wellFormed(h.Kind, req, len(payload)) {
+	if !l.wellFormed(h.Kind, req, len(payload)) {
 		return errs.Protocolf("a request of kind %d for %d bytes has a payload of %d", h.Kind, req.Length, len(payload))
 	}
 	var fault wire.Fault
@@ -46,18 +57,18 @@ func (l *Link[P]) serve(h wire.Header, payload []byte) error {
 	return nil
 }
 
-func wellFormed(kind wire.Kind, req wire.Request, payload int) bool {
+func (l *Link[P]) wellFormed(kind wire.Kind, req wire.Request, payload int) bool {
 	n := int(req.Length)
 	switch kind {
 	case wire.Attach:
 		return payload == len(wire.Secret{})
 	case wire.Put:
-		return payload == n
+		return payload <= n
 	case wire.Atomic:
 		operand, compare := operands(amo.Op(req.Op), n)
 		return n <= wire.MaxAtomic && payload == wire.AtomicPrefix+operand+compare
 	}
-	return payload == 0 && n <= wire.MaxPayload
+	return payload == 0 && n <= l.link.PieceSize(math.MaxInt)
 }
 
 // operands returns how many bytes of each kind op takes for n bytes of a region.
@@ -104,7 +115,7 @@ func (l *Link[P]) serveAttach(slot uint16, secret wire.Secret, wantsFile bool) w
 	l.attached[slot] = r
 	a := l.owe(wire.Attached)
 	a.value, a.n = uint64(r.access), r.size
-	if wantsFile && l.courier != nil && r.mappable(l.inbound) && l.courier.SendFile(r.file) {
+	if wantsFile && !l.muted && l.courier != nil && r.mappable(l.inbound) && l.courier.SendFile(r.file) {
 		r.shared = true
 		a.value |= wire.WithFile
 	}
@@ -120,12 +131,19 @@ func (l *Link[P]) serveGet(req wire.Request, off uint64) wire.Fault {
 	return fault
 }
 
+func (l *Link[P]) put(slot uint16, off uint64, payload []byte) (*Region[P], wire.Fault) {
+	r, fault := l.admit(slot, caps.Put, off, uint64(len(payload)))
+	if fault == 0 {
+		r.each(int(off), len(payload), func(span []byte, at int) { copy(span, payload[at:]) })
+	}
+	return r, fault
+}
+
 func (l *Link[P]) servePut(req wire.Request, off uint64, payload []byte) wire.Fault {
-	r, fault := l.admit(req.Slot, caps.Put, off, uint64(len(payload)))
+	r, fault := l.put(req.Slot, off, payload)
 	if fault != 0 {
 		return fault
 	}
-	r.each(int(off), len(payload), func(span []byte, at int) { copy(span, payload[at:]) })
 	if req.Last {
 		r.count(caps.Put)
 	}
@@ -167,8 +185,13 @@ func (l *Link[P]) serveAtomic(req wire.Request, off uint64, payload []byte) wire
 
 func (l *Link[P]) serveNotice(slot uint16, value uint64) wire.Fault {
 	_, fault := l.admit(slot, caps.Put, 0, 0)
-	if fault == 0 {
+	switch {
+	case fault != 0:
+	case l.notices == 0 && l.ep.deliver(l, value): // now, so that it is there before a message behind it
+		l.acknowledge()
+	default:
 		l.owe(wire.Notice).value = value
+		l.notices++
 	}
 	return fault
 }

@@ -27,10 +27,8 @@ func ToBits[T any](v T) (bits uint64) {
 // FromBits undoes ToBits.
 func FromBits[T any](bits uint64) T { return *(*T)(unsafe.Pointer(&bits)) }
 
-// Aligned reports whether mem starts at a multiple of size, a power of two.
-func Aligned(mem []byte, size int) bool {
-	return uintptr(unsafe.Pointer(unsafe.SliceData(mem)))&uintptr(size-1) == 0
-}
+// Misalignment returns how far mem starts behind a multiple of 8.
+func Misalignment(mem []byte) int { return int(uintptr(unsafe.Pointer(unsafe.SliceData(mem))) & 7) }
 
 // EnclosingWord returns the aligned word in which mem starts, and at which of its bits. The word may reach beyond
 // mem, but never into another page.

@@ -21,6 +21,11 @@ func PollEpoll(fd int, buf []unix.EpollEvent) []unix.EpollEvent {
 	return buf[:n]
 }
 
+// ControlEpoll is epoll_ctl for events that carry their descriptor.
+func ControlEpoll(set, op, fd int, events uint32) error {
+	return unix.EpollCtl(set, op, fd, &unix.EpollEvent{Events: events, Fd: int32(fd)})
+}
+
 // SignalEventfd adds one to an eventfd.
 func SignalEventfd(fd int) {
 	one := uint64(1)

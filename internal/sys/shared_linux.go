@@ -5,6 +5,7 @@ import (
 	"os"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -19,8 +20,8 @@ type Shared struct{ Bytes []byte }
 // NewShared returns size bytes of zeros, and the descriptor by which others can map them: for writing only if
 // writable. The descriptor is -1 if the kernel cannot keep them from that.
 func NewShared(size int, writable bool) (s *Shared, fd int, err error) {
-	if limit := totalMemory(); uint64(size) > limit {
-		return nil, -1, fmt.Errorf("%w: this machine has only %d bytes of memory and swap", errs.ErrOutOfRange, limit)
+	if err := checkSize(size); err != nil {
+		return nil, -1, err
 	}
 	if fd, err = sizedMemfd("weft-region", size); err != nil {
 		return nil, -1, err
@@ -36,16 +37,25 @@ func NewShared(size int, writable bool) (s *Shared, fd int, err error) {
 	return s, fd, err
 }
 
-func totalMemory() uint64 {
+// checkSize refuses what could never be used, and what would leave the program too few addresses.
+func checkSize(size int) error {
 	var info unix.Sysinfo_t
-	if unix.Sysinfo(&info) != nil {
-		return 1 << 62
+	if unix.Sysinfo(&info) == nil {
+		if limit := uint64(info.Totalram+info.Totalswap) * uint64(info.Unit); uint64(size) > limit { //nolint:unconvert // not on every architecture
+			return fmt.Errorf("%w: this machine has only %d bytes of memory and swap", errs.ErrOutOfRange, limit)
+		}
 	}
-	return (uint64(info.Totalram) + uint64(info.Totalswap)) * uint64(info.Unit) //nolint:unconvert // their types differ with the architecture
+	if addresses.inUse.Load()+int64(size) > maxAddresses {
+		return fmt.Errorf("%w: regions and Remotes take %d TiB of addresses, which is the limit", errs.ErrOutOfRange, maxAddresses>>40)
+	}
+	return nil
 }
 
 // MapShared maps the file behind fd, which may come from anyone, if it is what NewShared makes for this size.
 func MapShared(fd, size int, writable bool) (*Shared, error) {
+	if err := checkSize(size); err != nil {
+		return nil, err
+	}
 	if _, err := checkMemfd(fd, size); err != nil {
 		return nil, err
 	}
@@ -62,13 +72,18 @@ func mapShared(fd, size int, writable bool) (*Shared, error) {
 		return nil, nameMappingLimit(os.NewSyscallError("mmap", err))
 	}
 	s := &Shared{unsafe.Slice((*byte)(start), size)}
-	runtime.AddCleanup(s, quarantine.add, s.Bytes)
+	addresses.inUse.Add(int64(size))
+	runtime.AddCleanup(s, quarantine, s.Bytes)
 	return s, nil
 }
 
 // Retire lets go of the file, and puts private zeros in its place.
 func (s *Shared) Retire() {
 	blank(s.Bytes)
+	// Addresses weigh nothing with the garbage collector, which may otherwise not run before they are used up.
+	if size := int64(len(s.Bytes)); addresses.retired.Add(size)%collectEvery < size {
+		go runtime.GC()
+	}
 	runtime.KeepAlive(s)
 }
 
@@ -78,25 +93,34 @@ func blank(mem []byte) {
 		unix.MAP_FIXED|unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE)
 }
 
-// The garbage collector does not see slices into a mapping, and one may be the buffer of an operation that is
-// still ending. So the addresses of the latest Shareds that it has collected stay valid, which takes no memory.
-var quarantine addresses
+const (
+	maxAddresses = 32 << 40
+	collectEvery = 256 << 30
 
-const quarantineLength = 64
+	quarantineRanges, quarantineBytes = 64, 256 << 30
+)
 
-type addresses struct {
-	mu     sync.Mutex
-	ranges [quarantineLength][]byte
-	next   int
+var addresses struct {
+	inUse, retired atomic.Int64 // bytes that are mapped, and that were ever retired
+
+	mu          sync.Mutex
+	quarantined [][]byte
+	bytes       int
 }
 
-func (a *addresses) add(mem []byte) {
+// quarantine takes the addresses of a Shared that was collected. The garbage collector does not see slices into
+// a mapping, and one may be the buffer of an operation that is still ending. So the latest stay valid, which takes
+// no memory.
+func quarantine(mem []byte) {
 	blank(mem)
+	a := &addresses
 	a.mu.Lock()
-	oldest := a.ranges[a.next]
-	a.ranges[a.next], a.next = mem, (a.next+1)%quarantineLength
-	a.mu.Unlock()
-	if oldest != nil {
+	defer a.mu.Unlock()
+	a.quarantined, a.bytes = append(a.quarantined, mem), a.bytes+len(mem)
+	for len(a.quarantined) > quarantineRanges || a.bytes > quarantineBytes {
+		oldest := a.quarantined[0]
+		a.quarantined, a.bytes = a.quarantined[1:], a.bytes-len(oldest)
 		_ = unix.MunmapPtr(unsafe.Pointer(&oldest[0]), uintptr(len(oldest))) // it was mapped
+		a.inUse.Add(-int64(len(oldest)))
 	}
 }

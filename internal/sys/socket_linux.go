@@ -49,6 +49,14 @@ func CloseFD(fd int) { _ = unix.Close(fd) }
 // Hangup ends a socket at once. Closing does not, while a child between fork and exec has a copy.
 func Hangup(fd int) { _ = unix.Shutdown(fd, unix.SHUT_RDWR) }
 
+// HangupConn is Hangup for a socket of package net.
+func HangupConn(c syscall.Conn) {
+	_ = WithFD(c, func(fd int) error {
+		Hangup(fd)
+		return nil
+	})
+}
+
 // WithFD calls f with the descriptor of c, which stays open meanwhile.
 func WithFD(c syscall.Conn, f func(fd int) error) error {
 	raw, err := c.SyscallConn()

@@ -2,7 +2,10 @@
 
 package sys
 
-import "errors"
+import (
+	"errors"
+	"syscall"
+)
 
 // YieldCPU does nothing here.
 func YieldCPU() {}
@@ -18,3 +21,15 @@ func MaxMappings() uint64 { return 0 }
 
 // PinThread fails.
 func PinThread(int) error { return errors.ErrUnsupported }
+
+// NameLimit returns err.
+func NameLimit(err error) error { return err }
+
+// OutOfDescriptors reports false: no descriptor is kept spare here.
+func OutOfDescriptors(error) bool { return false }
+
+// SpareFD returns -1.
+func SpareFD() (int, error) { return -1, nil }
+
+// HangupConn does nothing here.
+func HangupConn(syscall.Conn) {}

@@ -22,8 +22,8 @@ type Link interface {
 
 // A Sender is the outgoing half of a Link.
 type Sender interface {
-	// Reserve starts a frame with a payload of n bytes, at most wire.MaxPayload, and returns the place
-	// for them. It reports false if there is no room now, or if the link has failed.
+	// Reserve starts a frame with a payload of n bytes, at most wire.MaxPayload or PieceSize, and returns
+	// the place for them. It reports false if there is no room now, or if the link has failed.
 	Reserve(h wire.Header, n int) (payload []byte, ok bool)
 	// Commit ends the frame just reserved, and returns a position that grows with every frame.
 	Commit() (position uint64)
@@ -32,6 +32,11 @@ type Sender interface {
 	Flush() (sent bool)
 	// Write is Reserve, a copy of payload, Commit and Flush in one. Position is 0 if there was no room.
 	Write(kind wire.Kind, a uint64, payload []byte) (position uint64, sent bool)
+	// PieceSize returns the length of the pieces in which so many bytes are best sent. It never falls with the length.
+	PieceSize(length int) int
+	// WritePiece is Reserve, a copy of payload and Commit in one, in the way that is fastest for a long payload. That
+	// is then also on its way.
+	WritePiece(h wire.Header, payload []byte) (ok bool)
 	// Expect is a hint that a frame is about to be written.
 	Expect()
 	// Taken returns the position up to which the other end is known to have the frames.
@@ -65,24 +70,49 @@ type Receiver interface {
 type Doorbell interface {
 	// Ready reports whether Poll has something to return, or room has appeared since it ran short.
 	Ready(room bool) bool
-	// Arm asks for the descriptor to become readable, once, when the link becomes ready. It reports
+	// Arm asks for the descriptor to have an event, once, when the link becomes ready. It reports
 	// false if it is ready already.
 	Arm(room bool) bool
 	// Disarm says that the caller polls again, so that the other end need not ring.
 	Disarm()
 	// Descriptor returns the descriptor to watch.
 	Descriptor() int
-	// Notice handles the descriptor's becoming readable or, with hangup, its other end's closing.
-	Notice(hangup bool)
+	// Notice handles what has happened to the descriptor.
+	Notice(Events)
 	// Rings counts how often this end rang the other, and was rung.
 	Rings() (sent, received uint64)
 }
 
-// A Streamer is a Link that has its own way to move the pieces of a large message out of the
-// caller's buffer.
-type Streamer interface {
-	// Stream copies src to the start of dst, which is part of the payload just reserved, as copy does.
-	Stream(dst, src []byte) int
+// Events is what can happen to a descriptor.
+type Events uint8
+
+// The events.
+const (
+	Readable Events = 1 << iota
+	Writable
+	Hangup // its other end has closed, or it has failed
+)
+
+// A Socket is a Link whose frames pass through the kernel. So every look and every flush costs a system call, and
+// frames that were flushed can still be lost if this process dies.
+type Socket interface {
+	Link
+	// Observe is Notice for what the caller has found by polling the descriptor. Ready knows only what it was told.
+	Observe(Events)
+	// OnReady is for systems without descriptors to poll: ring is then called after each event. It must not block.
+	OnReady(ring func())
+	// Hold follows a post. It reports whether the sender is so far ahead that its frames should wait for more, in
+	// which case the caller flushes soon.
+	Hold() bool
+	// SetPlacer has long pieces read straight to where they belong.
+	SetPlacer(Placer)
+}
+
+// A Placer knows where the payloads of pieces belong.
+type Placer interface {
+	// Place returns the memory to which the handler of this frame would copy the start of its n bytes, or nil. It
+	// changes nothing. Poll then returns that memory as the payload, and keeps no hold on it.
+	Place(h wire.Header, n int) []byte
 }
 
 // A Courier is a Link that can pass a descriptor to the other end, one at a time.

@@ -24,6 +24,8 @@ const (
 const (
 	// firstSpins is how many steps a wait spins before it yields. It covers a round trip between two cores.
 	firstSpins = 4
+	// socketSpins is the same for a round trip through the kernel. All but the first need a seat.
+	socketSpins = 48
 	// patience is how long a wait stays awake. It must outlast the waking of a parked peer, or two ends that
 	// have both parked once never find back to spinning.
 	patience = 60 * time.Microsecond
@@ -59,6 +61,8 @@ func (p *Policy) Spun() { p.skips, p.rest = 0, 0 }
 
 // A Spell is one wait. The zero Spell is one that has just begun.
 type Spell struct {
+	Sockets bool // it waits for links on which every answer takes microseconds
+
 	spins, yields int
 	start         time.Duration // of the part after the first spins; 0 before it
 	seated        bool          // it counts among the spinners
@@ -89,6 +93,9 @@ func (p *Policy) Next(s *Spell) Step {
 		p.restUntil = t + p.rest
 		p.rest = min(max(2*p.rest, patience), maxRest)
 		return Park
+	case s.Sockets && s.spins < socketSpins && p.skipsLeft == 0:
+		s.spins++
+		return Spin
 	case int64(t) < p.yieldBanUntil.Load():
 		return Spin
 	}
@@ -100,7 +107,9 @@ func (p *Policy) Next(s *Spell) Step {
 func (s *Spell) Yielded() { s.yields++ }
 
 // Patient reports whether the wait is past its first spins, so that a system call hardly delays it.
-func (s *Spell) Patient() bool { return s.start != 0 }
+func (s *Spell) Patient() bool {
+	return s.start != 0 && (!s.Sockets || s.spins == 0 || s.spins >= socketSpins)
+}
 
 // Found ends a spell in which something came without parking.
 func (p *Policy) Found(s *Spell) {

@@ -1,3 +1,5 @@
+//go:build !portable
+
 package wait
 
 import (
@@ -10,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/transport"
 )
 
 // A Set watches descriptors. It is an epoll set that is itself on Go's network poller, so one goroutine
@@ -17,6 +20,7 @@ import (
 type Set struct {
 	pollable
 	events [64]unix.EpollEvent
+	asked  []unix.PollFd
 
 	breathing sync.Mutex
 	breath    pollable // an eventfd
@@ -61,21 +65,71 @@ func NewSet() (*Set, error) {
 	return s, nil
 }
 
-// Add starts watching fd. Each time that it becomes readable is reported once.
-func (s *Set) Add(fd int) error {
-	event := unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLRDHUP | unix.EPOLLET, Fd: int32(fd)}
-	return sys.NameLimit(os.NewSyscallError("epoll_ctl", unix.EpollCtl(s.fd, unix.EPOLL_CTL_ADD, fd, &event)))
+// Add starts watching a link. Each time that its descriptor becomes readable is reported once, unless it is a
+// socket, which is only reported after Await.
+func (s *Set) Add(link transport.Doorbell) error {
+	events := uint32(unix.EPOLLIN | unix.EPOLLRDHUP | unix.EPOLLET)
+	if _, ok := link.(transport.Socket); ok {
+		events = unix.EPOLLONESHOT
+	}
+	return sys.NameLimit(os.NewSyscallError("epoll_ctl", sys.ControlEpoll(s.fd, unix.EPOLL_CTL_ADD, link.Descriptor(), events)))
+}
+
+// Await has a socket reported once, as soon as it is readable or, with room, writable.
+func (s *Set) Await(fd int, room bool) {
+	_ = sys.ControlEpoll(s.fd, unix.EPOLL_CTL_MOD, fd, unix.EPOLLONESHOT|uint32(interest(room))) // it is in the set
+}
+
+// Mute undoes Await.
+func (s *Set) Mute(fd int) { _ = sys.ControlEpoll(s.fd, unix.EPOLL_CTL_MOD, fd, unix.EPOLLONESHOT) }
+
+// Epoll and poll have the same bits for these.
+func interest(room bool) int16 {
+	if room {
+		return unix.POLLIN | unix.POLLOUT
+	}
+	return unix.POLLIN
+}
+
+func eventsOf(bits uint32) (events transport.Events) {
+	if bits&unix.POLLIN != 0 {
+		events |= transport.Readable
+	}
+	if bits&unix.POLLOUT != 0 {
+		events |= transport.Writable
+	}
+	if bits&(unix.POLLRDHUP|unix.POLLHUP|unix.POLLERR) != 0 {
+		events |= transport.Hangup
+	}
+	return events
+}
+
+// Ask has the next Look tell whether a socket is readable or, with room, writable.
+func (s *Set) Ask(fd int, room bool) {
+	s.asked = append(s.asked, unix.PollFd{Fd: int32(fd), Events: interest(room)})
+}
+
+// Look reports those of the sockets asked about that are ready. There is at least one.
+func (s *Set) Look(report func(fd int, events transport.Events)) {
+	if sys.PollNow(s.asked) {
+		for _, p := range s.asked {
+			if p.Revents != 0 {
+				report(int(p.Fd), eventsOf(uint32(p.Revents)))
+			}
+		}
+	}
+	s.asked = s.asked[:0]
 }
 
 // Remove stops watching fd, which is still open.
 func (s *Set) Remove(fd int) { _ = unix.EpollCtl(s.fd, unix.EPOLL_CTL_DEL, fd, nil) }
 
-// Poll reports the descriptors that have become readable. Its calls must not overlap, or follow Close.
-func (s *Set) Poll(report func(fd int, hangup bool)) {
+// Poll reports the descriptors that have had events. Its calls must not overlap, or follow Close.
+func (s *Set) Poll(report func(fd int, events transport.Events)) {
 	for {
 		events := sys.PollEpoll(s.fd, s.events[:])
 		for _, event := range events {
-			report(int(event.Fd), event.Events&(unix.EPOLLRDHUP|unix.EPOLLHUP|unix.EPOLLERR) != 0)
+			report(int(event.Fd), eventsOf(event.Events))
 		}
 		if len(events) < len(s.events) {
 			return

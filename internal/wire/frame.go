@@ -20,7 +20,7 @@ const (
 	Credit        // the other end may send messages that cost A more; the first Credit admits it
 	Starved       // a message that costs A waits for credit; with 0, none does any more
 	Ping          // answer with a Credit, if only of 0
-	Refuse        // instead of the first Credit: the other end is turned away, for the reason in the payload
+	Refuse        // instead of the first Credit: the other end is turned away: for the reason in the payload, or with an A of 1 as a duplicate
 
 	// Requests for remote memory. Their A is a Request.
 	Attach // put the region whose secret is the payload in the slot; with a B of 1, pass its file too
@@ -31,10 +31,14 @@ const (
 
 	// Their answers, which come in the same order.
 	Ack      // A requests were served, and have nothing to return
-	Result   // one was, and the payload is what it read
+	Result   // one was, and the payload is what it read, from offset B
 	Attached // the region has B bytes and the rights in A; see WithFile
 	Fail     // one was refused, for the Fault A
 )
+
+// IsPiece reports whether k carries bytes from the offset B. A link may hand such a frame on in parts, each with its
+// own offset, and may take one that is longer than MaxPayload.
+func (k Kind) IsPiece() bool { return k == Data || k == Put || k == Result }
 
 // IsRequest reports whether k asks for something of remote memory.
 func (k Kind) IsRequest() bool { return k >= Attach && k <= Notice }
@@ -45,32 +49,22 @@ func (k Kind) IsAnswer() bool { return k >= Ack && k <= Fail }
 // A Header is the fixed part of a frame.
 type Header struct {
 	Kind Kind
+	More bool // this is only a part of a piece, and the rest follows
 	A, B uint64
 }
 
 const (
 	// EagerSize is the longest message that travels in an Eager frame.
 	EagerSize = 16 << 10
-	// MaxPayload is the longest payload of any frame.
+	// MaxPayload is the longest payload of a frame that is no piece.
 	MaxPayload = 64 << 10
 	// Overhead is what a message costs besides its bytes, and all that an Offer costs.
 	Overhead = 384
 	// MaxCost is what the dearest message costs.
 	MaxCost = Overhead + EagerSize
 
-	// MinPiece is the smallest piece in which something long is sent, so that its two copies overlap.
-	MinPiece = 16 << 10
-
 	minBuffer = 64
 )
-
-// PieceSize returns the length of the pieces in which so many bytes are sent: a power of two.
-func PieceSize(length int) int {
-	if length < 8*MaxPayload {
-		return MinPiece
-	}
-	return MaxPayload
-}
 
 // Cost returns the credit that a message of n bytes uses up: about the memory that it takes while it
 // waits for a receive.

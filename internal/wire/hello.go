@@ -15,10 +15,11 @@ import (
 // The prefix is the same in every version. A reader skips fields that it does not know, so a new field
 // needs no new version.
 const (
-	magic      = "WEFT"
 	prefixSize = 8
 	fieldHead  = 3
 
+	// Magic is how every hello begins.
+	Magic = "WEFT"
 	// Version is the version of the handshake and the frames.
 	Version = 1
 	// MaxName is the longest name of an endpoint, in bytes.
@@ -37,6 +38,10 @@ const (
 	fieldVerdict
 	fieldReason
 	fieldCaps
+	fieldFlags
+	fieldNonce
+	fieldMeeting
+	fieldSeenAs
 )
 
 // A Verdict is the listener's answer to a hello.
@@ -44,13 +49,22 @@ type Verdict uint8
 
 // The verdicts.
 const (
-	Accepted  Verdict = iota
-	Denied            // the dialler is not allowed in
-	Malformed         // the dialler broke the protocol
-	Failed            // the listener could not serve it
+	Accepted   Verdict = iota
+	Denied             // the dialler is not allowed in
+	Malformed          // the dialler broke the protocol
+	Failed             // the listener could not serve it
+	Unroutable         // the two ends have no transport in common
 )
 
-// A Hello is the one message that each end sends in the handshake, the dialler first.
+// The flags of a hello.
+const (
+	HasSecret = 1 << iota // a proof follows its next hello
+	Meets                 // it would share memory, or has done its part of that
+	NoTCP                 // it may not stay on TCP
+	Shared                // the connection is for an address vector
+)
+
+// A Hello is a message of the handshake, in which the dialler speaks first.
 type Hello struct {
 	ID         [16]byte // random, of the endpoint
 	Name       string
@@ -58,13 +72,19 @@ type Hello struct {
 	Layout     uint64 // the version of the transport's own format
 	Caps       uint64 // that the endpoint declares
 	Verdict    Verdict
-	Reason     string // for a verdict other than Accepted
+	Reason     string // for a verdict other than Accepted, or why it does not share memory
+	Flags      uint64
+
+	// Over TCP.
+	Nonce   [32]byte // random: a challenge, or the token for a meeting
+	Meeting [16]byte // random: names the meeting place
+	SeenAs  [32]byte // a hash of who the other end's certificate says that it is
 }
 
 // Encode returns h as it is sent. A reason that is too long is cut.
 func (h *Hello) Encode() []byte {
 	le := binary.LittleEndian
-	b := le.AppendUint16([]byte(magic), Version)
+	b := le.AppendUint16([]byte(Magic), Version)
 	b = le.AppendUint16(b, 0)
 	field := func(id byte, value []byte) {
 		b = append(le.AppendUint16(append(b, id), uint16(len(value))), value...)
@@ -76,6 +96,10 @@ func (h *Hello) Encode() []byte {
 	field(fieldVerdict, []byte{byte(h.Verdict)})
 	field(fieldReason, Reason(h.Reason))
 	field(fieldCaps, le.AppendUint64(nil, h.Caps))
+	field(fieldFlags, le.AppendUint64(nil, h.Flags))
+	field(fieldNonce, h.Nonce[:])
+	field(fieldMeeting, h.Meeting[:])
+	field(fieldSeenAs, h.SeenAs[:])
 	le.PutUint16(b[6:], uint16(len(b)-prefixSize))
 	return b
 }
@@ -91,7 +115,7 @@ func ReadHello(r io.Reader) (Hello, error) {
 	}
 	version, length := binary.LittleEndian.Uint16(prefix[4:]), binary.LittleEndian.Uint16(prefix[6:])
 	switch {
-	case string(prefix[:4]) != magic:
+	case string(prefix[:4]) != Magic:
 		return Hello{}, errs.Protocolf("the other end is not Weft: it began with %q", prefix)
 	case version != Version:
 		return Hello{}, Mismatch("protocol", uint64(version), Version)
@@ -129,7 +153,15 @@ func decodeFields(b []byte) (Hello, error) {
 func (h *Hello) set(id byte, value []byte) bool {
 	switch id {
 	case fieldID:
-		return copy(h.ID[:], value) == len(h.ID) && len(value) == len(h.ID)
+		return setArray(h.ID[:], value)
+	case fieldNonce:
+		return setArray(h.Nonce[:], value)
+	case fieldMeeting:
+		return setArray(h.Meeting[:], value)
+	case fieldSeenAs:
+		return setArray(h.SeenAs[:], value)
+	case fieldFlags:
+		return setUint64(&h.Flags, value)
 	case fieldName:
 		h.Name = string(value)
 		return len(value) <= MaxName
@@ -158,3 +190,5 @@ func setUint64(dst *uint64, value []byte) bool {
 	*dst = binary.LittleEndian.Uint64(value)
 	return true
 }
+
+func setArray(dst, value []byte) bool { return copy(dst, value) == len(dst) && len(value) == len(dst) }

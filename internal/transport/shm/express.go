@@ -11,9 +11,6 @@ import (
 // calls are most of what it would cost. Any other takes the general methods.
 const maxShort = 2*slotSize - headerSize
 
-// minStream is the shortest payload for which the other kind of store can be the faster.
-const minStream = 2 << 10
-
 // Write implements transport.Sender.
 func (l *Link) Write(kind wire.Kind, a uint64, payload []byte) (position uint64, sent bool) {
 	w := &l.out
@@ -46,11 +43,7 @@ func (l *Link) writeAny(kind wire.Kind, a uint64, payload []byte) (position uint
 	if !ok {
 		return 0, false
 	}
-	if len(payload) >= minStream {
-		l.Stream(place, payload)
-	} else {
-		copy(place, payload)
-	}
+	l.out.fill(place, payload)
 	position = l.Commit()
 	l.out.usual, l.out.usualBulk = position-at.slot, l.out.at.bulk-at.bulk
 	return position, l.Flush()

@@ -39,9 +39,8 @@ type Link struct {
 }
 
 var (
-	_ transport.Link     = (*Link)(nil)
-	_ transport.Streamer = (*Link)(nil)
-	_ transport.Courier  = (*Link)(nil)
+	_ transport.Link    = (*Link)(nil)
+	_ transport.Courier = (*Link)(nil)
 
 	errHangup = fmt.Errorf("%w: it ended without closing", errs.ErrPeerLost)
 )
@@ -115,8 +114,8 @@ func (l *Link) ring() {
 func (l *Link) Descriptor() int { return l.host.descriptor() }
 
 // Notice implements transport.Doorbell.
-func (l *Link) Notice(hangup bool) {
-	if hangup {
+func (l *Link) Notice(events transport.Events) {
+	if events&transport.Hangup != 0 {
 		l.fail(errHangup)
 		return
 	}

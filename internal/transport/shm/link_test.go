@@ -123,7 +123,7 @@ func write(l *Link, a uint64, payload []byte, express bool) bool {
 	}
 	place, ok := l.Reserve(wire.Header{Kind: wire.Eager, A: a}, len(payload))
 	if ok {
-		l.Stream(place, payload)
+		l.out.fill(place, payload)
 		l.Commit()
 		l.Flush()
 	}

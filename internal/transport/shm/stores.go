@@ -30,7 +30,8 @@ const (
 	maxPatience = 128
 )
 
-func (s *storeChooser) copy(dst, src []byte) (n int) {
+func (s *storeChooser) copy(dst, src []byte) {
+	var n int
 	if s.uncached {
 		n = sys.CopyUncached(dst, src)
 	} else {
@@ -39,7 +40,6 @@ func (s *storeChooser) copy(dst, src []byte) (n int) {
 	if sys.HasUncachedCopy {
 		s.count(n)
 	}
-	return n
 }
 
 func (s *storeChooser) count(n int) {

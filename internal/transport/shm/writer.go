@@ -127,8 +127,40 @@ func (l *Link) Flush() bool {
 // delivers reports whether the other end has every frame, or may yet take it.
 func (l *Link) delivers() bool { return l.err == nil || l.Taken() == l.out.at.slot }
 
-// Stream implements transport.Streamer.
-func (l *Link) Stream(dst, src []byte) int { return l.out.stores.copy(dst, src) }
+// minPiece is the smallest piece in which something long is sent, so that its two copies overlap.
+const minPiece = 16 << 10
+
+// PieceSize implements transport.Sender.
+func (l *Link) PieceSize(length int) int {
+	if length < 8*wire.MaxPayload {
+		return minPiece
+	}
+	return wire.MaxPayload
+}
+
+// WritePiece implements transport.Sender.
+func (l *Link) WritePiece(h wire.Header, payload []byte) bool {
+	place, ok := l.Reserve(h, len(payload))
+	if ok {
+		l.out.fill(place, payload)
+		l.Commit()
+	}
+	if len(payload) >= minPiece {
+		l.Flush() // a reader that sleeps should start on this piece now
+	}
+	return ok
+}
+
+// minStream is the shortest payload for which the other kind of store can be the faster.
+const minStream = 2 << 10
+
+func (w *writer) fill(place, payload []byte) {
+	if len(payload) >= minStream {
+		w.stores.copy(place, payload)
+	} else {
+		copy(place, payload)
+	}
+}
 
 // Taken implements transport.Sender.
 func (l *Link) Taken() uint64 {

@@ -1,0 +1,107 @@
+package main
+
+import (
+	"bytes"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weft/weft"
+)
+
+// secretVariable holds a secret. None is ever an argument, which every user of a host can see.
+const secretVariable = "WEFT_SECRET"
+
+// maxCredential bounds the files read, in case one is a device.
+const maxCredential = 1 << 20
+
+// securityOptions are the flags of every command that listens or dials.
+type securityOptions struct {
+	secretFile                string
+	cert, key, ca, serverName string
+	tls, insecure             bool
+}
+
+var securityFlags = []string{"secret-file", "tls", "tls-cert", "tls-key", "tls-ca", "tls-server-name", "insecure"}
+
+func (o *securityOptions) register(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringVar(&o.secretFile, "secret-file", "", "`file` with the secret that both ends must know (default: $"+secretVariable+")")
+	flags.BoolVar(&o.tls, "tls", false, "use TLS; each of the next four implies it")
+	flags.StringVar(&o.cert, "tls-cert", "", "PEM `file` with this end's certificate")
+	flags.StringVar(&o.key, "tls-key", "", "PEM `file` with its key")
+	flags.StringVar(&o.ca, "tls-ca", "", "PEM `file` with the authorities to trust; a listener then requires client certificates")
+	flags.StringVar(&o.serverName, "tls-server-name", "", "the `name` that the listener's certificate must have (default: its host)")
+	flags.BoolVar(&o.insecure, "insecure", false, "allow listening beyond loopback with neither a secret nor TLS")
+	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
+}
+
+func (o *securityOptions) config() (cfg weft.Config, err error) {
+	cfg.Insecure = o.insecure
+	if cfg.Secret, err = o.secret(); err == nil && (o.tls || o.cert+o.ca+o.serverName != "") {
+		cfg.TLS, err = o.tlsConfig()
+	}
+	return cfg, err
+}
+
+// secret leaves out a line ending, which an editor or echo adds to a file and a shell takes off a variable.
+func (o *securityOptions) secret() (secret []byte, err error) {
+	text, set := os.LookupEnv(secretVariable)
+	source := secretVariable
+	if secret = []byte(text); o.secretFile != "" {
+		source, set = "--secret-file", true
+		secret, err = readCredential(source, o.secretFile)
+	}
+	if secret = bytes.TrimRight(secret, "\r\n"); err == nil && set && len(secret) == 0 {
+		return nil, fmt.Errorf("%s is empty", source)
+	}
+	return secret, err
+}
+
+func (o *securityOptions) tlsConfig() (*tls.Config, error) {
+	cfg := &tls.Config{ServerName: o.serverName, MinVersion: tls.VersionTLS13}
+	if o.cert != "" {
+		cert, certErr := readCredential("--tls-cert", o.cert)
+		key, keyErr := readCredential("--tls-key", o.key)
+		if err := errors.Join(certErr, keyErr); err != nil {
+			return nil, err
+		}
+		pair, err := tls.X509KeyPair(cert, key)
+		if err != nil {
+			return nil, fmt.Errorf("--tls-cert and --tls-key: %w", err)
+		}
+		cfg.Certificates = []tls.Certificate{pair}
+	}
+	if o.ca != "" {
+		roots, err := readCredential("--tls-ca", o.ca)
+		if err != nil {
+			return nil, err
+		}
+		if cfg.RootCAs = x509.NewCertPool(); !cfg.RootCAs.AppendCertsFromPEM(roots) {
+			return nil, fmt.Errorf("--tls-ca: %q has no PEM certificate", o.ca)
+		}
+		cfg.ClientCAs, cfg.ClientAuth = cfg.RootCAs, tls.RequireAndVerifyClientCert
+	}
+	return cfg, nil
+}
+
+func readCredential(flag, path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", flag, err)
+	}
+	defer func() { _ = file.Close() }()
+	content, err := io.ReadAll(io.LimitReader(file, maxCredential+1))
+	if err == nil && len(content) > maxCredential {
+		err = fmt.Errorf("%q has more than %d bytes", path, maxCredential)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", flag, err)
+	}
+	return bytes.TrimPrefix(content, []byte("\ufeff")), nil // some editors begin with a byte order mark
+}

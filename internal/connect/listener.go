@@ -1,0 +1,154 @@
+package connect
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"net"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/wire"
+)
+
+// acceptRest is the pause after an error in accepting, which would otherwise come again at once.
+const acceptRest = 50 * time.Millisecond
+
+// A door is a listening socket of some kind.
+type door struct {
+	net.Listener
+	addr Addr
+	// handshake closes the socket or hands it to a link, and tells a dialler why it is refused.
+	handshake func(context.Context, net.Conn) (*Conn, error)
+}
+
+// hangingUp is a listener whose Close takes effect at once, even while a child between fork and exec has a copy.
+type hangingUp struct{ net.Listener }
+
+func (l hangingUp) Close() error {
+	sys.HangupConn(l.Listener.(syscall.Conn))
+	return l.Listener.Close()
+}
+
+// A Listener accepts connections until Close.
+type Listener struct {
+	Addr Addr
+
+	cfg    *Config
+	accept func(*Conn)
+	door   *door
+	spare  int // a descriptor to give up at the limit, so that a dialler can be told; or -1
+
+	life    context.Context
+	stop    context.CancelFunc
+	running sync.WaitGroup
+	closing sync.Once
+}
+
+// Listen starts a listener. Each connection goes to accept, on a goroutine of its own.
+func Listen(cfg *Config, address string, hello wire.Hello, accept func(*Conn)) (*Listener, error) {
+	addr, err := cfg.parse(address)
+	if err != nil {
+		return nil, err
+	}
+	listen := listenNetwork
+	if addr.Transport == "shm" {
+		listen = listenLocal
+	}
+	door, err := listen(cfg, addr, hello)
+	if err != nil {
+		return nil, err
+	}
+	l := &Listener{Addr: door.addr, cfg: cfg, accept: accept, door: door, spare: -1}
+	if err := l.keepSpare(); err != nil {
+		return nil, errors.Join(err, door.Close())
+	}
+	l.life, l.stop = context.WithCancel(context.Background())
+	l.running.Go(l.serve)
+	return l, nil
+}
+
+// Close stops accepting, and ends the handshakes in progress. It does not wait for calls of accept.
+func (l *Listener) Close() (err error) {
+	l.closing.Do(func() {
+		l.stop()
+		err = l.door.Close()
+		l.running.Wait()
+	})
+	return err
+}
+
+func (l *Listener) serve() {
+	defer l.dropSpare()
+	for l.life.Err() == nil {
+		socket, err := l.door.Accept()
+		switch {
+		case err == nil:
+			l.greet(socket)
+		case sys.OutOfDescriptors(err) && l.spare >= 0:
+			l.dropSpare()
+		case l.life.Err() == nil:
+			l.cfg.Logger.Error("weft: cannot accept", "addr", l.Addr.String(), "err", cause(err))
+			select {
+			case <-l.life.Done():
+			case <-time.After(acceptRest):
+			}
+		}
+	}
+}
+
+func (l *Listener) keepSpare() (err error) {
+	if l.spare < 0 {
+		if l.spare, err = sys.SpareFD(); err != nil {
+			l.spare = -1
+		}
+	}
+	return err
+}
+
+func (l *Listener) dropSpare() {
+	if l.spare >= 0 {
+		sys.CloseFD(l.spare)
+		l.spare = -1
+	}
+}
+
+func (l *Listener) greet(socket net.Conn) {
+	if err := l.keepSpare(); err != nil {
+		l.logRefusal(socket, err)
+		answer := refusal(err)
+		_, _ = socket.Write(answer.Encode())
+		_ = socket.Close()
+		_ = l.keepSpare()
+		return
+	}
+	l.running.Add(1)
+	go func() {
+		conn, err := l.handshake(socket)
+		if err != nil {
+			l.logRefusal(socket, err)
+		}
+		if l.running.Done(); err == nil {
+			l.accept(conn)
+		}
+	}()
+}
+
+func (l *Listener) handshake(socket net.Conn) (*Conn, error) {
+	ctx, cancel := context.WithTimeout(l.life, l.cfg.PeerTimeout)
+	defer cancel()
+	defer interruptOn(ctx, socket)()
+	return l.door.handshake(ctx, socket)
+}
+
+func (l *Listener) logRefusal(socket net.Conn, why error) {
+	level := slog.LevelWarn
+	if errors.Is(why, io.EOF) || l.life.Err() != nil { // as when something only looks whether this listener lives
+		level = slog.LevelDebug
+	}
+	l.cfg.Logger.Log(context.Background(), level, "weft: connection refused",
+		"addr", l.Addr.String(), "from", socket.RemoteAddr().String(), "err", why)
+}

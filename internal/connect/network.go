@@ -1,0 +1,194 @@
+package connect
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"time"
+
+	"github.com/weft/weft/internal/errs"
+	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/transport/tcp"
+	"github.com/weft/weft/internal/wire"
+)
+
+// The handshake over TCP, after that of TLS if there is one. Each line is a hello, and the listener may answer with
+// a refusal instead:
+//
+//	dialler    a nonce, and whether it has a secret
+//	listener   likewise
+//	dialler    who it is, and a meeting place if it would share memory; then its proof of the secret
+//	listener   who it is, and whether it has gone to that place; then its proof
+//	dialler    only if it has: whether the memory that it left there is good
+//
+// So a stranger learns nothing of a listener, and gets no proof to test guesses against.
+
+func dialNetwork(ctx context.Context, cfg *Config, addr Addr, hello wire.Hello) (*Conn, error) {
+	dialer := net.Dialer{KeepAlive: -1}
+	dialer.SetMultipathTCP(false)
+	socket, err := dialer.DialContext(ctx, "tcp", addr.Target)
+	switch {
+	case err != nil && ctx.Err() != nil:
+		return nil, ctx.Err()
+	case sys.Refused(err):
+		return nil, fmt.Errorf("nobody listens there: %w", cause(err))
+	case err != nil:
+		return nil, cause(err)
+	}
+	g := newGreeting(cfg, addr, socket, true)
+	stop := interruptOn(ctx, socket)
+	if err = g.dial(ctx, hello); !stop() && err == nil {
+		err = ctx.Err()
+	}
+	conn, err := g.finish(err)
+	if conn == nil {
+		_ = socket.Close()
+	}
+	return conn, explainTLS(err)
+}
+
+// A greeting is one end's handshake over TCP.
+type greeting struct {
+	*Conn
+	cfg    *Config
+	socket *tcp.Conn
+	talk   transcript
+}
+
+func newGreeting(cfg *Config, addr Addr, socket net.Conn, dialler bool) *greeting {
+	remote := socket.RemoteAddr().(*net.TCPAddr).AddrPort()
+	g := &greeting{cfg: cfg, socket: tcp.NewConn(socket.(*net.TCPConn)), Conn: &Conn{
+		Addr: addr, Remote: netip.AddrPortFrom(remote.Addr().Unmap(), remote.Port()), UID: -1, GID: -1,
+	}}
+	g.talk = newTranscript(g.socket, cfg.Secret, dialler)
+	return g
+}
+
+func (g *greeting) dial(ctx context.Context, hello wire.Hello) (err error) {
+	if err := g.dialTLS(); err != nil {
+		return err
+	}
+	if err := g.talk.say(g.talk.opening()); err != nil {
+		return err
+	}
+	if err := g.talk.hearOpening(); err != nil {
+		return err
+	}
+	place := g.offerMeeting(&hello)
+	defer place.close()
+	if err := g.introduce(hello); err != nil {
+		return err
+	}
+	if err := g.hearIntroduction(); err != nil {
+		return err
+	}
+	return g.concludeMeeting(ctx, place)
+}
+
+func (g *greeting) answer(ctx context.Context, hello wire.Hello) error {
+	if err := g.acceptTLS(); err != nil {
+		return err
+	}
+	if err := g.talk.hearOpening(); err != nil {
+		return err
+	}
+	if err := g.talk.say(g.talk.opening()); err != nil {
+		return err
+	}
+	if err := g.hearIntroduction(); err != nil {
+		return err
+	}
+	if err := g.attendMeeting(ctx, &hello); err != nil {
+		return err
+	}
+	if err := g.introduce(hello); err != nil {
+		return err
+	}
+	return g.hearConclusion()
+}
+
+func (g *greeting) introduce(hello wire.Hello) error {
+	hello.Layout, hello.SeenAs = tcp.Layout, certificateName(g.TLS)
+	return g.talk.sayProven(hello)
+}
+
+func (g *greeting) hearIntroduction() (err error) {
+	if g.Hello, err = g.talk.hearProven(); err == nil && g.Hello.Layout != tcp.Layout {
+		err = wire.Mismatch("TCP framing", g.Hello.Layout, tcp.Layout)
+	}
+	g.Identity = Identity{id: g.Hello.ID, uid: -1, certificate: certificateName(g.TLS), seenAs: g.Hello.SeenAs}
+	return err
+}
+
+// finish turns a handshake that has ended with err into a connection, which then owns the socket.
+func (g *greeting) finish(err error) (*Conn, error) {
+	switch {
+	case err != nil && g.Link != nil:
+		_ = g.Link.Close()
+	case err != nil:
+	case g.Link != nil:
+		_ = g.socket.Close()
+	default:
+		g.Transport = "tcp"
+		g.Link, err = g.socket.Link(g.cfg.PeerTimeout)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return g.Conn, nil
+}
+
+var errExposed = errs.Deniedf("listening beyond loopback admits anyone who can reach it; " +
+	"set Config.Secret (--secret-file), Config.TLS (--tls-cert) or, on a network that you trust, Config.Insecure (--insecure)")
+
+func listenNetwork(cfg *Config, addr Addr, hello wire.Hello) (*door, error) {
+	local, err := net.ResolveTCPAddr("tcp", addr.Target)
+	switch {
+	case err != nil:
+		return nil, err
+	case !local.IP.IsLoopback() && len(cfg.Secret) == 0 && cfg.TLS == nil && !cfg.Insecure:
+		return nil, errExposed
+	case cfg.TLS != nil && len(cfg.TLS.Certificates) == 0 && cfg.TLS.GetCertificate == nil && cfg.TLS.GetConfigForClient == nil:
+		return nil, errors.New("Config.TLS has no certificate, which a listener needs")
+	}
+	config := net.ListenConfig{KeepAlive: -1}
+	config.SetMultipathTCP(false) // the links' probes and options are those of plain TCP
+	l, err := config.Listen(context.Background(), "tcp", local.String())
+	if err != nil {
+		return nil, cause(err)
+	}
+	addr = addr.withPort(l.Addr().(*net.TCPAddr).Port)
+	return &door{Listener: hangingUp{l}, addr: addr, handshake: func(ctx context.Context, socket net.Conn) (*Conn, error) {
+		g := newGreeting(cfg, addr, socket, false)
+		conn, err := g.finish(g.answer(ctx, hello))
+		if err != nil {
+			g.turnAway(ctx, socket.(*net.TCPConn), err)
+		}
+		return conn, explainTLS(err)
+	}}, nil
+}
+
+// refusalPatience is how long a listener waits for a dialler to have read its refusal.
+const refusalPatience = time.Second
+
+// turnAway tells a dialler why, in its own language. Closing with anything unread would send a reset, which may
+// overtake that, so it reads on for a moment.
+func (g *greeting) turnAway(ctx context.Context, socket *net.TCPConn, why error) {
+	answer := refusal(why)
+	if errors.Is(why, errHTTP) {
+		_, _ = io.WriteString(socket, httpRefusal)
+	} else {
+		_, _ = g.socket.Write(answer.Encode())
+	}
+	_ = socket.CloseWrite()
+	if ctx.Err() == nil {
+		ctx, cancel := context.WithTimeout(ctx, refusalPatience)
+		defer cancel()
+		defer interruptOn(ctx, socket)()
+		_, _ = io.CopyN(io.Discard, socket, 64<<10)
+	}
+	_ = socket.Close()
+}

@@ -1,0 +1,157 @@
+// Package tcp is the link over a TCP connection, with or without TLS.
+//
+// A frame is a header and then its payload, little-endian:
+//
+//	| payload length u24 | kind u8 | taken u32 | A u64 | B u64 | payload ... |
+//
+// Taken is the low half of how many frames the writer has released, by which the reader learns what has arrived.
+package tcp
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"sync/atomic"
+
+	"github.com/weft/weft/internal/errs"
+	"github.com/weft/weft/internal/transport"
+	"github.com/weft/weft/internal/wire"
+)
+
+// Layout is the version of the framing.
+const Layout = 1
+
+const (
+	headerSize = 24
+	// maxPiece is the longest payload of a piece. It is worth a system call, and soon out of another frame's way.
+	maxPiece = 256 << 10
+
+	// The link's own kinds, which have no arguments and do not count as frames.
+	endMark  wire.Kind = 0xff // only tookMarks follow
+	tookMark wire.Kind = 0xfe // it has a later taken
+)
+
+func putHeader(b []byte, h wire.Header, n int, taken uint64) {
+	_ = b[headerSize-1]
+	binary.LittleEndian.PutUint64(b, taken<<32|uint64(h.Kind)<<24|uint64(n))
+	binary.LittleEndian.PutUint64(b[8:], h.A)
+	binary.LittleEndian.PutUint64(b[16:], h.B)
+}
+
+func readHeader(b []byte) (h wire.Header, n int, taken uint32) {
+	_ = b[headerSize-1]
+	word := binary.LittleEndian.Uint64(b)
+	h = wire.Header{Kind: wire.Kind(word >> 24), A: binary.LittleEndian.Uint64(b[8:]), B: binary.LittleEndian.Uint64(b[16:])}
+	return h, int(word & (1<<24 - 1)), uint32(word >> 32)
+}
+
+// A pipe is a stream of bytes on which no call blocks.
+type pipe interface {
+	// read fills first and then second with what has come. More says that there may be more already. The error at
+	// the end of the stream is io.EOF.
+	read(first, second []byte) (n int, more bool, err error)
+	// write takes what it can of first and then second. Full says that it has taken less, or has not yet handed all
+	// to the kernel; it then wants another write, if only of nothing, once it is writable.
+	write(first, second []byte) (n int, full bool, err error)
+	// rest gives back the buffers that are empty.
+	rest()
+	descriptor() int
+	onReady(ring func())
+	close() error
+}
+
+// A Link is one end of a TCP connection.
+type Link struct {
+	pipe pipe
+	in   reader
+	out  writer
+
+	// What is known of the pipe. They are atomic for Ready.
+	readable, full atomic.Bool
+	wasRung        uint64
+}
+
+var _ transport.Socket = (*Link)(nil)
+
+func newLink(p pipe) *Link {
+	l := &Link{pipe: p}
+	l.readable.Store(true) // TLS may have read ahead during the handshake
+	return l
+}
+
+// Ready implements transport.Doorbell.
+func (l *Link) Ready(room bool) bool {
+	return l.readable.Load() || l.in.buffered() > 0 && !l.in.starved || room && !l.full.Load()
+}
+
+// Arm implements transport.Doorbell. An idle link keeps no buffer.
+func (l *Link) Arm(room bool) bool {
+	if l.Ready(room) {
+		return false
+	}
+	l.rest()
+	return true
+}
+
+func (l *Link) rest() {
+	if l.in.buffered() == 0 {
+		inBuffers.put(&l.in.buf)
+		l.in.start, l.in.end = 0, 0
+	}
+	if len(l.out.buf) == 0 {
+		outBuffers.put(&l.out.buf)
+	}
+	l.pipe.rest()
+}
+
+// Disarm implements transport.Doorbell.
+func (l *Link) Disarm() {}
+
+// Descriptor implements transport.Doorbell.
+func (l *Link) Descriptor() int { return l.pipe.descriptor() }
+
+// OnReady implements transport.Socket.
+func (l *Link) OnReady(ring func()) { l.pipe.onReady(ring) }
+
+// Notice implements transport.Doorbell.
+func (l *Link) Notice(events transport.Events) {
+	l.wasRung++
+	l.Observe(events)
+}
+
+// Observe implements transport.Socket.
+func (l *Link) Observe(events transport.Events) {
+	if events&(transport.Readable|transport.Hangup) != 0 {
+		l.readable.Store(true)
+	}
+	if events&(transport.Writable|transport.Hangup) != 0 {
+		l.full.Store(false)
+	}
+}
+
+// Rings implements transport.Doorbell. It is the kernel that rings.
+func (l *Link) Rings() (sent, received uint64) { return 0, l.wasRung }
+
+// Close implements transport.Link.
+func (l *Link) Close() error {
+	l.full.Store(false)
+	l.Flush()
+	err := l.pipe.close()
+	l.in.start, l.out.buf = l.in.end, l.out.buf[:0]
+	l.rest()
+	return err
+}
+
+var errHangup = fmt.Errorf("%w: it ended without closing", errs.ErrPeerLost)
+
+// lost returns the error of a link whose pipe has failed.
+func lost(err error) error {
+	switch {
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		return errHangup
+	case errors.Is(err, errs.ErrProtocol):
+		return err
+	}
+	return fmt.Errorf("%w: %w", errs.ErrPeerLost, err)
+}

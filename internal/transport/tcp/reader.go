@@ -1,0 +1,199 @@
+package tcp
+
+import (
+	"cmp"
+	"io"
+	"sync/atomic"
+
+	"github.com/weft/weft/internal/errs"
+	"github.com/weft/weft/internal/transport"
+	"github.com/weft/weft/internal/wire"
+)
+
+const (
+	// minPlaced is the least of a piece that is read straight to its place.
+	minPlaced = 8 << 10
+	// readAhead is how much is read behind it in the same call. If another piece follows, that much is copied.
+	readAhead = 2 << 10
+)
+
+// A reader is the incoming half. A long piece is handed on in parts, as it comes, so the link never holds on to a
+// buffer of its user's.
+type reader struct {
+	buf        []byte
+	start, end int  // what is buffered
+	starved    bool // that is too little for Poll
+
+	piece  wire.Header // of the next part
+	left   int         // of that piece's payload
+	placer transport.Placer
+
+	// Of what Poll has returned.
+	consumes int // bytes of buf
+	length   int
+
+	released uint64
+	ended    bool // the end mark has come
+	err      error
+}
+
+func (r *reader) buffered() int { return r.end - r.start }
+
+// SetPlacer implements transport.Socket.
+func (l *Link) SetPlacer(p transport.Placer) { l.in.placer = p }
+
+// Poll implements transport.Receiver.
+func (l *Link) Poll() (wire.Header, []byte, error) {
+	r := &l.in
+	for r.starved = false; r.err == nil; {
+		switch {
+		case r.left > 0 && r.buffered() > 0:
+			r.consumes = min(r.left, r.buffered())
+			return r.part(r.buf[r.start:][:r.consumes])
+		case r.left > 0:
+			place := r.place()
+			if placed, came := l.fill(place); placed > 0 {
+				r.consumes = 0
+				return r.part(place[:placed])
+			} else if came {
+				continue
+			}
+		default:
+			if h, payload, again, err := l.parse(); h.Kind != 0 || err != nil {
+				return h, payload, err
+			} else if again {
+				continue
+			}
+			if _, came := l.fill(nil); came {
+				continue
+			}
+		}
+		r.starved = true
+		break
+	}
+	return wire.Header{}, nil, r.err
+}
+
+func (r *reader) part(payload []byte) (wire.Header, []byte, error) {
+	h := r.piece
+	r.length, h.More = len(payload), len(payload) < r.left
+	return h, payload, nil
+}
+
+// place returns where the next bytes of the piece belong, or nil.
+func (r *reader) place() []byte {
+	if r.left < minPlaced || r.placer == nil {
+		return nil
+	}
+	return r.placer.Place(r.piece, r.left)
+}
+
+// parse returns the frame at the start of the buffer if that is whole. Again says that it has consumed something
+// else.
+func (l *Link) parse() (h wire.Header, payload []byte, again bool, err error) {
+	r := &l.in
+	if r.buffered() < headerSize {
+		return wire.Header{}, nil, false, nil
+	}
+	h, n, taken := readHeader(r.buf[r.start:])
+	if r.err = r.check(h.Kind, n); r.err == nil && !l.out.confirm(taken) {
+		r.err = errs.Protocolf("the peer claims to have taken frames that were never sent")
+	}
+	switch {
+	case r.err != nil:
+		return wire.Header{}, nil, false, r.err
+	case h.Kind == tookMark:
+		r.start += headerSize
+		return wire.Header{}, nil, true, nil
+	case h.Kind == endMark:
+		r.start, r.ended = r.start+headerSize, true
+		l.tellTaken()
+		return wire.Header{}, nil, false, io.EOF
+	case r.buffered() >= headerSize+n:
+		r.consumes = headerSize + n
+		return h, r.buf[r.start+headerSize:][:n], false, nil
+	case h.Kind.IsPiece() && n >= minPlaced:
+		r.start, r.piece, r.left = r.start+headerSize, h, n
+		return wire.Header{}, nil, true, nil
+	}
+	return wire.Header{}, nil, false, nil
+}
+
+func (r *reader) check(kind wire.Kind, n int) error {
+	limit := wire.MaxPayload
+	if kind.IsPiece() {
+		limit = maxPiece
+	} else if kind >= tookMark {
+		limit = 0
+	}
+	if kind == 0 || n > limit || r.ended && kind != tookMark {
+		return errs.Protocolf("a frame of kind %d with %d bytes cannot come here", kind, n)
+	}
+	return nil
+}
+
+// fill reads to place, and what comes behind that to the buffer. It returns how much went to place, and whether
+// anything came.
+func (l *Link) fill(place []byte) (placed int, came bool) {
+	r := &l.in
+	if !l.readable.Swap(false) {
+		return 0, false
+	}
+	if r.buf == nil {
+		r.buf = inBuffers.get()
+		r.buf = r.buf[:cap(r.buf)]
+	}
+	r.start, r.end = 0, copy(r.buf, r.buf[r.start:r.end])
+	behind := r.buf[r.end:]
+	if len(place) >= r.left && len(place) > 0 {
+		place, behind = place[:r.left], behind[:readAhead]
+	} else if len(place) > 0 {
+		behind = nil // the piece goes on somewhere else
+	}
+	n, more, err := l.pipe.read(place, behind)
+	if n == 0 && cmp.Or(l.out.err, err) != nil {
+		r.err = lost(cmp.Or(l.out.err, err)) // the kernel tells the cause only once
+	}
+	if more || l.out.err != nil {
+		l.readable.Store(true)
+	}
+	placed = min(n, len(place))
+	r.end += n - placed
+	l.out.streak = 0 // whoever reads between posts is not ahead
+	return placed, n > 0
+}
+
+// Release implements transport.Receiver.
+func (l *Link) Release() {
+	r := &l.in
+	r.start += r.consumes
+	if r.left > 0 {
+		r.left, r.piece.B = r.left-r.length, r.piece.B+uint64(r.length)
+	}
+	if r.left == 0 {
+		r.released++
+	}
+}
+
+// Read implements transport.Receiver. It only looks at what is buffered.
+func (l *Link) Read(kind wire.Kind, a, ignore uint64, buf []byte) (gotA uint64, n int) {
+	r := &l.in
+	if r.buffered() < headerSize || r.left > 0 || r.ended {
+		return 0, -1
+	}
+	h, n, taken := readHeader(r.buf[r.start:])
+	if h.Kind != kind || (h.A^a)&^ignore != 0 || n > min(len(buf), r.buffered()-headerSize) || !l.out.confirm(taken) {
+		return 0, -1
+	}
+	r.start += headerSize + copy(buf[:n], r.buf[r.start+headerSize:])
+	r.released++
+	return h.A, n
+}
+
+// Watch implements transport.Receiver. Nothing can come without a system call.
+func (l *Link) Watch(looks int, _ *atomic.Int32) (looked int) {
+	if l.in.buffered() > 0 {
+		return 0
+	}
+	return looks
+}

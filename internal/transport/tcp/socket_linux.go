@@ -1,0 +1,57 @@
+//go:build !portable
+
+package tcp
+
+import (
+	"errors"
+	"net"
+	"time"
+
+	"github.com/weft/weft/internal/sys"
+)
+
+// A socket is a pipe straight to the kernel, on a descriptor that Go's poller does not watch.
+type socket struct {
+	fd       int
+	watchdog watchdog
+}
+
+// takeOver returns a pipe in the place of conn, which it closes.
+func takeOver(conn *net.TCPConn, timeout time.Duration) (pipe, error) {
+	fd, err := sys.Dup(conn)
+	if err != nil {
+		return nil, err
+	}
+	_ = conn.Close() // the connection lives on in fd
+	s := &socket{fd: fd}
+	s.watchdog.init(fd, timeout)
+	return s, nil
+}
+
+func (s *socket) read(first, second []byte) (n int, more bool, err error) {
+	n, err = sys.Receive(s.fd, first, second)
+	return n, n == len(first)+len(second), s.explain(err)
+}
+
+func (s *socket) write(first, second []byte) (n int, full bool, err error) {
+	n, err = sys.Send(s.fd, first, second)
+	s.watchdog.wake()
+	return n, err == nil && n < len(first)+len(second), s.explain(err)
+}
+
+func (s *socket) explain(err error) error {
+	if err != nil && (s.watchdog.bit.Load() || errors.Is(err, sys.ErrTimedOut)) {
+		return errSilent
+	}
+	return err
+}
+
+func (s *socket) rest()           {}
+func (s *socket) descriptor() int { return s.fd }
+func (s *socket) onReady(func())  {}
+
+func (s *socket) close() error {
+	s.watchdog.stop()
+	sys.CloseGently(s.fd)
+	return nil
+}

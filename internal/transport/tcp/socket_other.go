@@ -1,0 +1,129 @@
+//go:build !linux || portable
+
+package tcp
+
+import (
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weft/weft/internal/wire"
+)
+
+// A pump is a pipe made of a net.Conn, whose calls block, and two goroutines.
+type pump struct {
+	conn *net.TCPConn
+	id   int
+
+	mu                sync.Mutex
+	changed           sync.Cond
+	in, out           []byte // read and not yet taken; taken and not yet written
+	outBuf            []byte
+	readErr, writeErr error
+	ring              func()
+	closed            bool
+}
+
+// lastWrite is how long a closed pump goes on trying to write.
+const lastWrite = time.Second
+
+// pumps numbers the pumps. Their descriptors are negative, so as to be no real one's.
+var pumps atomic.Int64
+
+// takeOver returns a pipe in the place of conn.
+func takeOver(conn *net.TCPConn, _ time.Duration) (pipe, error) {
+	if err := conn.SetDeadline(time.Time{}); err != nil {
+		return nil, err
+	}
+	p := &pump{conn: conn, id: -1 - int(pumps.Add(1)), ring: func() {}}
+	p.changed.L = &p.mu
+	go p.pumpIn()
+	go p.pumpOut()
+	return p, nil
+}
+
+func (p *pump) pumpIn() {
+	buf := make([]byte, wire.MaxPayload)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for p.readErr == nil {
+		p.mu.Unlock()
+		n, err := p.conn.Read(buf)
+		p.mu.Lock()
+		p.in, p.readErr = buf[:n], err
+		p.ring()
+		for len(p.in) > 0 && !p.closed {
+			p.changed.Wait()
+		}
+	}
+}
+
+func (p *pump) pumpOut() {
+	defer func() { _ = p.conn.Close() }()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for len(p.out) > 0 || !p.closed {
+		if len(p.out) == 0 {
+			p.changed.Wait()
+			continue
+		}
+		p.mu.Unlock()
+		_, err := p.conn.Write(p.out)
+		p.mu.Lock()
+		p.out, p.writeErr = nil, err
+		p.ring()
+	}
+}
+
+func (p *pump) read(first, second []byte) (n int, more bool, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.in) == 0 {
+		return 0, false, p.readErr
+	}
+	n = copy(first, p.in)
+	n += copy(second, p.in[n:])
+	if p.in = p.in[n:]; len(p.in) == 0 {
+		p.changed.Broadcast()
+	}
+	return n, len(p.in) > 0 || p.readErr != nil, nil
+}
+
+func (p *pump) write(first, second []byte) (n int, full bool, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.writeErr != nil || len(p.out) > 0 || len(first)+len(second) == 0 {
+		return 0, len(p.out) > 0, p.writeErr
+	}
+	if p.outBuf == nil {
+		p.outBuf = outBuffers.get()
+	}
+	p.out = append(append(p.outBuf, first...), second...)
+	p.changed.Broadcast()
+	return len(p.out), true, nil
+}
+
+func (p *pump) rest() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.out) == 0 {
+		outBuffers.put(&p.outBuf)
+	}
+}
+
+func (p *pump) descriptor() int { return p.id }
+
+func (p *pump) onReady(ring func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.ring = ring
+}
+
+func (p *pump) close() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.closed, p.ring = true, func() {}
+	p.changed.Broadcast()
+	return p.conn.SetWriteDeadline(time.Now().Add(lastWrite))
+}

@@ -1,0 +1,106 @@
+//go:build !portable
+
+package tcp
+
+import (
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weft/weft/internal/sys"
+)
+
+var errSilent = errors.New("its host has stopped acknowledging")
+
+// A watchdog ends a connection whose peer's kernel has stopped acknowledging. Keepalive does that for an idle one,
+// so this runs only while something is unacknowledged or unsent. TCP_USER_TIMEOUT would do instead, but also ends a
+// connection whose peer is merely not reading.
+type watchdog struct {
+	running atomic.Bool
+	bit     atomic.Bool
+
+	mu      sync.Mutex // guards the rest, and keeps fd open during a check
+	fd      int        // -1 once stopped
+	timeout time.Duration
+	timer   *time.Timer
+	silence silence
+}
+
+// checksPerTimeout sets how exactly the timeout is kept.
+const checksPerTimeout = 20
+
+func (w *watchdog) init(fd int, timeout time.Duration) {
+	w.fd, w.timeout = fd, timeout
+	sys.LimitBackoff(fd, timeout/5)
+}
+
+// wake follows every write.
+func (w *watchdog) wake() {
+	if w.running.Load() {
+		return
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.running.Store(true)
+	if w.silence = (silence{}); w.timer == nil {
+		w.timer = time.AfterFunc(w.timeout/checksPerTimeout, w.check)
+	} else {
+		w.timer.Reset(w.timeout / checksPerTimeout)
+	}
+}
+
+func (w *watchdog) check() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.fd < 0 {
+		return
+	}
+	w.running.Store(false) // before looking, so that a write meanwhile is either seen or wakes it again
+	state, period := sys.TCPStateOf(w.fd), w.timeout/checksPerTimeout
+	switch {
+	case !state.Outstanding:
+	case w.silence.observe(state, now()) >= w.timeout-2*period:
+		w.bit.Store(true)
+		sys.Abort(w.fd)
+	default:
+		w.running.Store(true)
+		w.timer.Reset(period)
+	}
+}
+
+func (w *watchdog) stop() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.fd = -1; w.timer != nil {
+		w.timer.Stop()
+	}
+}
+
+// A silence is what the checks so far have seen of a peer.
+type silence struct {
+	last    sys.TCPState
+	seen    bool
+	heardAt time.Duration
+	asked   bool // a segment has gone out since, at least one check ago
+}
+
+// observe returns for how long the peer has been silent although it was asked, or 0. Behind a closed window the
+// kernel asks ever more rarely, and silence alone then says nothing.
+func (s *silence) observe(state sys.TCPState, t time.Duration) (length time.Duration) {
+	heard := t - state.Silent
+	// Probes of the peer's own acknowledge nothing, but where nothing is in flight they are as good.
+	if s.seen && !state.InFlight && state.SegmentsIn != s.last.SegmentsIn {
+		heard = t
+	}
+	const clockTick = 20 * time.Millisecond // the kernel's times are coarse
+	if !s.seen || heard > s.heardAt+clockTick {
+		s.heardAt, s.asked = heard, false
+	} else if s.asked {
+		length = t - s.heardAt
+	} else {
+		s.asked = state.SegmentsOut != s.last.SegmentsOut
+	}
+	s.last, s.seen = state, true
+	return length
+}

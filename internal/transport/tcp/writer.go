@@ -1,0 +1,173 @@
+package tcp
+
+import (
+	"time"
+
+	"github.com/weft/weft/internal/wire"
+)
+
+// A sender is ahead once it has posted more than lonePosts in a row, each within postGap of the last, without
+// reading. Its frames then wait until there are flushAt bytes of them, or for maxHold.
+const (
+	lonePosts = 2
+	postGap   = 10 * time.Microsecond
+	maxHold   = 30 * time.Microsecond
+	flushAt   = 48 << 10
+)
+
+// A writer is the outgoing half.
+type writer struct {
+	buf      []byte // frames, of which the first sent bytes are written
+	sent     int
+	owed     bool // the pipe wants another write
+	reserved int  // the length of the frame behind buf, between Reserve and Commit
+	err      error
+
+	committed, taken uint64 // frames
+	ended            bool
+	told             uint64 // what the end mark, or a later one, said was released
+
+	streak            int
+	postedAt, wroteAt time.Duration
+}
+
+// confirm notes how many frames the peer says that it has taken, and reports whether that can be.
+func (w *writer) confirm(taken uint32) bool {
+	more := uint64(taken - uint32(w.taken))
+	if more > w.committed-w.taken {
+		return false
+	}
+	w.taken += more
+	return true
+}
+
+// Reserve implements transport.Sender. Nothing is taken while the socket is full, so that a send can still be
+// cancelled.
+func (l *Link) Reserve(h wire.Header, n int) ([]byte, bool) {
+	w := &l.out
+	if w.err != nil || (w.owed || len(w.buf) >= flushAt) && !l.Flush() {
+		return nil, false
+	}
+	return l.reserve(h, n), true
+}
+
+func (l *Link) reserve(h wire.Header, n int) []byte {
+	w := &l.out
+	if w.buf == nil {
+		w.buf = outBuffers.get()
+	}
+	w.reserved = headerSize + n
+	frame := w.buf[len(w.buf):][:w.reserved]
+	putHeader(frame, h, n, l.in.released)
+	return frame[headerSize:]
+}
+
+func (w *writer) keep() { w.buf = w.buf[:len(w.buf)+w.reserved] }
+
+// Commit implements transport.Sender.
+func (l *Link) Commit() uint64 {
+	l.out.keep()
+	l.out.committed++
+	return l.out.committed
+}
+
+// Flush implements transport.Sender.
+func (l *Link) Flush() bool {
+	w := &l.out
+	if (len(w.buf) > 0 || w.owed) && w.err == nil && !l.full.Load() {
+		l.write(nil)
+	}
+	return w.err == nil && !w.owed
+}
+
+// write writes what is buffered and then payload, and buffers what the pipe does not take of that.
+func (l *Link) write(payload []byte) {
+	w := &l.out
+	pending := w.buf[w.sent:]
+	n, full, err := l.pipe.write(pending, payload)
+	if n < len(pending) {
+		w.sent += n
+		w.buf = append(w.buf, payload...)
+	} else {
+		w.buf, w.sent = append(w.buf[:0], payload[n-len(pending):]...), 0
+	}
+	if w.owed, w.err, w.wroteAt = full, err, now(); full {
+		l.full.Store(true)
+	}
+	if err != nil {
+		l.readable.Store(true) // what has come is still read, and then Poll tells
+	}
+}
+
+// Write implements transport.Sender.
+func (l *Link) Write(kind wire.Kind, a uint64, payload []byte) (position uint64, sent bool) {
+	if !l.WritePiece(wire.Header{Kind: kind, A: a}, payload) {
+		return 0, false
+	}
+	return l.out.committed, l.Flush()
+}
+
+// PieceSize implements transport.Sender.
+func (l *Link) PieceSize(int) int { return maxPiece }
+
+// WritePiece implements transport.Sender. A long payload goes to the socket from where it is.
+func (l *Link) WritePiece(h wire.Header, payload []byte) bool {
+	w, inline := &l.out, len(payload)
+	if inline >= minPlaced {
+		inline = 0
+	}
+	place, ok := l.Reserve(h, inline)
+	if !ok {
+		return false
+	}
+	copy(place, payload)
+	l.Commit()
+	if inline < len(payload) {
+		putHeader(w.buf[len(w.buf)-headerSize:], h, len(payload), l.in.released)
+		l.write(payload)
+	}
+	return true
+}
+
+// Hold implements transport.Socket.
+func (l *Link) Hold() bool {
+	w, t := &l.out, now()
+	if t-max(w.postedAt, w.wroteAt) > postGap {
+		w.streak = 0
+	}
+	w.streak, w.postedAt = w.streak+1, t
+	return w.streak > lonePosts && t-w.wroteAt < maxHold && !w.owed && w.err == nil
+}
+
+var epoch = time.Now()
+
+func now() time.Duration { return time.Since(epoch) }
+
+// Expect implements transport.Sender.
+func (l *Link) Expect() {}
+
+// Taken implements transport.Sender.
+func (l *Link) Taken() uint64 { return l.out.taken }
+
+// CloseWrite implements transport.Sender.
+func (l *Link) CloseWrite() {
+	l.out.ended = true
+	l.mark(endMark)
+}
+
+// tellTaken confirms the frames that have crossed this end's goodbye.
+func (l *Link) tellTaken() {
+	if l.out.ended && l.out.told != l.in.released {
+		l.mark(tookMark)
+	}
+}
+
+func (l *Link) mark(kind wire.Kind) {
+	l.reserve(wire.Header{Kind: kind}, 0)
+	l.out.keep()
+	l.out.told = l.in.released
+	l.Flush()
+}
+
+// Trim implements transport.Sender. Arm has done that.
+func (l *Link) Trim() bool { return true }

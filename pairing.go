@@ -1,0 +1,183 @@
+package weft
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weft/weft/internal/connect"
+	"github.com/weft/weft/internal/msg"
+	"github.com/weft/weft/internal/wire"
+)
+
+// The address vectors of two endpoints share one connection, whoever dials. Each finds out who the other is only by a
+// handshake, so there may be several at once. The senior end, which has the lower ID, keeps the first and turns the
+// others away before they are admitted. The junior end admits none that the senior has not.
+
+// A pairing is the connections that an endpoint's vectors share. Its lock is taken under the engine's.
+type pairing struct {
+	mu      sync.Mutex
+	peers   map[connect.Identity]*Peer
+	changed chan struct{} // closed and replaced when one is published
+}
+
+// A pair is a peer's part in that.
+type pair struct {
+	identity   connect.Identity
+	published  bool // both ends have admitted it
+	users      int  // the indices that lead to it
+	superseded atomic.Bool
+}
+
+func (p *Peer) current() bool { return p != nil && p.Err() == nil && !p.pair.superseded.Load() }
+
+// claim makes p the connection to its endpoint, unless there is one, which it returns.
+func (t *pairing) claim(p *Peer) (holder *Peer) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if holder = t.peers[p.pair.identity]; holder != nil {
+		return holder
+	}
+	t.set(p)
+	return nil
+}
+
+func (t *pairing) set(p *Peer) {
+	if t.peers == nil {
+		t.peers = map[connect.Identity]*Peer{}
+	}
+	if p.Err() == nil { // or else forget has been called, or is about to be
+		t.peers[p.pair.identity] = p
+	}
+}
+
+// publish hands p to the vectors. A connection that it replaces has ended at the senior end.
+func (t *pairing) publish(p *Peer) {
+	t.mu.Lock()
+	old := t.peers[p.pair.identity]
+	p.pair.published = true
+	if t.set(p); t.changed != nil {
+		close(t.changed)
+		t.changed = nil
+	}
+	t.mu.Unlock()
+	if old != nil && old != p {
+		old.pair.superseded.Store(true)
+		old.conn.Ping()
+	}
+}
+
+func (t *pairing) forget(p *Peer) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.peers[p.pair.identity] == p {
+		delete(t.peers, p.pair.identity)
+	}
+}
+
+// find returns the connection to an endpoint, and a channel that is closed when one is next published.
+func (t *pairing) find(identity connect.Identity) (p *Peer, published bool, changed <-chan struct{}) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.changed == nil {
+		t.changed = make(chan struct{})
+	}
+	p = t.peers[identity]
+	return p, p != nil && p.pair.published, t.changed
+}
+
+// await waits a while for a connection that is being made, and returns it or nil.
+func (t *pairing) await(ctx context.Context, identity connect.Identity, patience time.Duration) *Peer {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for {
+		p, published, changed := t.find(identity)
+		if published {
+			return p
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+// use changes the number of indices that lead to p, and reports whether none is left.
+func (t *pairing) use(p *Peer, change int) (unused bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	p.pair.users += change
+	return p.pair.users == 0
+}
+
+// senior reports whether this end decides on the connections to p. Of an endpoint that dials itself, the dialler does.
+func (e *Endpoint) senior(p *Peer) bool {
+	order := bytes.Compare(e.hello.ID[:], p.info.ID[:])
+	return order < 0 || order == 0 && !p.info.Inbound
+}
+
+// keeps is the senior's decision.
+func (e *Endpoint) keeps(p *Peer) bool {
+	holder := e.pairing.claim(p)
+	if holder != nil {
+		p.conn.RefuseDuplicate()
+		holder.conn.Ping() // the junior may know better that it has ended
+	}
+	return holder == nil
+}
+
+const (
+	firstPairingWait = 20 * time.Millisecond
+	lastPairingWait  = time.Second
+)
+
+// dialShared returns the one connection to the endpoint at addr.
+func (e *Endpoint) dialShared(ctx context.Context, addr string) (*Peer, error) {
+	hello := e.hello
+	hello.Flags |= wire.Shared
+	for patience := firstPairingWait; ; patience = min(2*patience, lastPairingWait) {
+		p, err := e.greet(ctx, addr, hello)
+		if err != nil {
+			return nil, err
+		}
+		if !e.senior(p) || e.keeps(p) {
+			p.conn.Admit()
+			if err := p.conn.AwaitWelcome(ctx); err == nil {
+				e.pairing.publish(p)
+				return p, nil
+			} else if !errors.Is(err, msg.ErrDuplicate) {
+				return nil, err
+			}
+		}
+		if p = e.pairing.await(ctx, p.pair.identity, patience); p != nil {
+			return p, nil
+		}
+	}
+}
+
+// admitShared is the listener's side. It reports whether p is to go on to the Accept hook.
+func (e *Endpoint) admitShared(p *Peer) bool {
+	if e.senior(p) {
+		return e.keeps(p)
+	}
+	ctx, cancel := context.WithTimeout(e.life, e.domain.cfg.PeerTimeout)
+	defer cancel()
+	if p.conn.AwaitWelcome(ctx) != nil {
+		return false
+	}
+	if p.info.ID != e.hello.ID {
+		return true
+	}
+	// The two ends of a connection to this very endpoint appear as one peer.
+	if dialled, published, _ := e.pairing.find(p.pair.identity); dialled != nil && !published {
+		dialled.conn.ReceiveBy(&p.conn, func() { dialled.inbox = &p.conn; p.memory.Rename(dialled) })
+		p.conn.Admit()
+	} else {
+		p.conn.RefuseDuplicate()
+	}
+	return false
+}

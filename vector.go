@@ -1,0 +1,194 @@
+package weft
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"sync"
+
+	"github.com/weft/weft/internal/connect"
+)
+
+// An AddressVector names peers by small numbers, such as the ranks of a job, and connects to each when it is first
+// needed.
+//
+// The vectors of two endpoints share one connection, whoever dials and even if both do at once, so a receive that is
+// directed at a vector's peer gets what the other's sends. Connections count as the same if they lead to the same
+// endpoint with the same credentials, seen from both ends: under TLS, that takes client certificates with the names
+// of the servers' own. Connections made by [Endpoint.Dial] take no part.
+type AddressVector struct {
+	endpoint *Endpoint
+
+	mu      sync.Mutex
+	entries []*entry // nil where one was removed
+	holes   []int    // those indices, the highest first
+	closed  bool
+}
+
+type entry struct {
+	addr     string
+	dialling chan struct{} // holds a token while a call connects
+
+	// Guarded by the vector's lock.
+	peer    *Peer
+	removed bool
+}
+
+// NewAddressVector returns an empty vector.
+func (e *Endpoint) NewAddressVector() *AddressVector { return &AddressVector{endpoint: e} }
+
+var errVectorClosed = fmt.Errorf("weft: the AddressVector is closed: %w", net.ErrClosed)
+
+// Insert adds addresses, and returns their indices: the lowest that are free, so those of a new vector count from 0.
+// It connects to none. If one is malformed, none is added.
+func (v *AddressVector) Insert(addrs ...string) ([]int, error) {
+	for _, addr := range addrs {
+		if err := connect.CheckDialable(addr); err != nil {
+			return nil, fmt.Errorf("weft: insert %q: %w", addr, err)
+		}
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.closed {
+		return nil, errVectorClosed
+	}
+	indices := make([]int, len(addrs))
+	for i, addr := range addrs {
+		if last := len(v.holes) - 1; last >= 0 {
+			indices[i], v.holes = v.holes[last], v.holes[:last]
+		} else {
+			indices[i], v.entries = len(v.entries), append(v.entries, nil)
+		}
+		v.entries[indices[i]] = &entry{addr: addr, dialling: make(chan struct{}, 1)}
+	}
+	return indices, nil
+}
+
+// at needs the lock.
+func (v *AddressVector) at(index int) (*entry, error) {
+	switch {
+	case v.closed:
+		return nil, errVectorClosed
+	case index < 0 || index >= len(v.entries) || v.entries[index] == nil:
+		return nil, fmt.Errorf("%w: the AddressVector has no index %d", ErrOutOfRange, index)
+	}
+	return v.entries[index], nil
+}
+
+func (v *AddressVector) lookup(index int) (*entry, *Peer, error) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	e, err := v.at(index)
+	if err != nil {
+		return nil, nil, err
+	}
+	return e, e.peer, nil
+}
+
+// Lookup returns the address at an index, or [ErrOutOfRange] if there is none.
+func (v *AddressVector) Lookup(index int) (addr string, err error) {
+	e, _, err := v.lookup(index)
+	if err != nil {
+		return "", err
+	}
+	return e.addr, nil
+}
+
+// Peer returns the peer at an index. If there is no connection yet, or the last has ended, it makes one as
+// [Endpoint.Dial] does; after an error, a later call tries again. What the old peer had received can still be had from
+// that one.
+func (v *AddressVector) Peer(ctx context.Context, index int) (*Peer, error) {
+	e, p, err := v.lookup(index)
+	if err != nil || p.current() {
+		return p, err
+	}
+	ctx, cancel := v.endpoint.dialContext(ctx)
+	defer cancel()
+	select {
+	case e.dialling <- struct{}{}:
+		defer func() { <-e.dialling }()
+		return v.connect(ctx, e)
+	case <-ctx.Done():
+		return v.endpoint.dialled(e.addr, nil, ctx.Err())
+	}
+}
+
+func (v *AddressVector) connect(ctx context.Context, e *entry) (*Peer, error) {
+	v.mu.Lock()
+	p, removed := e.peer, e.removed
+	v.mu.Unlock()
+	if !removed && !p.current() {
+		dialled, err := v.endpoint.dialShared(ctx, e.addr)
+		if p, err = v.endpoint.dialled(e.addr, dialled, err); err != nil {
+			return nil, err
+		}
+		removed = !v.bind(e, p)
+	}
+	if removed {
+		return nil, fmt.Errorf("weft: %q was removed from the AddressVector: %w", e.addr, net.ErrClosed)
+	}
+	return p, nil
+}
+
+// bind has e lead to p, and reports whether e is still there.
+func (v *AddressVector) bind(e *entry, p *Peer) bool {
+	v.endpoint.pairing.use(p, 1)
+	v.mu.Lock()
+	old, removed := e.peer, e.removed
+	if !removed {
+		e.peer = p
+	}
+	v.mu.Unlock()
+	if removed {
+		_ = v.release(p) // nothing was sent on it
+	} else if old != nil {
+		v.endpoint.pairing.use(old, -1) // it has ended, and is left for the program to drain
+	}
+	return !removed
+}
+
+func (v *AddressVector) release(p *Peer) error {
+	if p != nil && v.endpoint.pairing.use(p, -1) {
+		return p.Close()
+	}
+	return nil
+}
+
+// Remove frees an index. Unless another index of this endpoint's vectors leads to the same peer, it closes that, as
+// [Peer.Close] does.
+func (v *AddressVector) Remove(index int) error {
+	v.mu.Lock()
+	e, err := v.at(index)
+	if err != nil {
+		v.mu.Unlock()
+		return err
+	}
+	e.removed, v.entries[index] = true, nil
+	place, _ := slices.BinarySearchFunc(v.holes, index, func(hole, index int) int { return index - hole })
+	v.holes = slices.Insert(v.holes, place, index)
+	v.mu.Unlock()
+	return v.release(e.peer)
+}
+
+// Close removes every index, all within one [Config.Linger].
+func (v *AddressVector) Close() error {
+	v.mu.Lock()
+	entries := slices.DeleteFunc(v.entries, func(e *entry) bool { return e == nil })
+	for _, e := range entries {
+		e.removed = true
+	}
+	v.entries, v.holes, v.closed = nil, nil, true
+	v.mu.Unlock()
+
+	failures := make([]error, len(entries))
+	var closing sync.WaitGroup
+	for i, e := range entries {
+		if e.peer != nil {
+			closing.Go(func() { failures[i] = v.release(e.peer) })
+		}
+	}
+	closing.Wait()
+	return errors.Join(failures...)
+}

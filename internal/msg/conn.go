@@ -160,7 +160,7 @@ func (c *Conn[P]) Service() progress.Status {
 		return progress.Ended
 	}
 	if c.backlog || c.account.low() {
-		status |= c.transmit(turnBytes, false)
+		status |= c.transmit(turnBytes, 0)
 	}
 	c.servicing = false
 	return status

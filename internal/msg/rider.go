@@ -30,10 +30,10 @@ type Rider interface {
 	End(err error) (dropped int, failedInClosing error)
 }
 
-// Post is for the rider, when it has something to transmit. With mayHold, that may wait for more.
-func (c *Conn[P]) Post(mayHold bool) {
+// Post is for the rider, when it has something to transmit. If that is posted, it says how many such are unfinished.
+func (c *Conn[P]) Post(unfinished int) {
 	c.riding = true
-	c.postOrHold(mayHold)
+	c.postOrHold(unfinished)
 }
 
 // PostLater is Post that completes nothing now.

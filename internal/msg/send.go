@@ -104,7 +104,7 @@ func (s *send[P]) await(ctx context.Context, in *list.List[send[P]]) error {
 func (s *send[P]) post(t *notify.Target[P], in *list.List[send[P]]) {
 	s.Post(t)
 	s.place.MoveTo(in)
-	s.conn.postOrHold(true)
+	s.conn.postOrHold(max(1, s.conn.pending))
 }
 
 // Abort implements notify.Aborter.

@@ -35,12 +35,13 @@ type outbound[P any] struct {
 const maxCredit = 1 << 30
 
 // post writes what can be written without copying much, and leaves the rest to the connection's turn.
-func (c *Conn[P]) post() { c.postOrHold(false) }
+func (c *Conn[P]) post() { c.postOrHold(0) }
 
-// postOrHold is post that, with mayHold, leaves the flush to that turn too while the sender is ahead.
-func (c *Conn[P]) postOrHold(mayHold bool) {
+// postOrHold is post for a posted operation, of which so many are unfinished. While the sender is ahead, it leaves
+// the flush to that turn too.
+func (c *Conn[P]) postOrHold(unfinished int) {
 	c.backlog, c.clearBelow = true, 0
-	if !c.servicing && c.err == nil && c.transmit(0, mayHold)&(progress.More|progress.Blocked) != 0 {
+	if !c.servicing && c.err == nil && c.transmit(0, unfinished)&(progress.More|progress.Blocked) != 0 {
 		c.engine.Kick(&c.handle)
 	}
 }
@@ -60,15 +61,17 @@ func (c *Conn[P]) postLater() {
 }
 
 // transmit writes what is waiting, with about so many bytes of what is long.
-func (c *Conn[P]) transmit(streamBytes int, mayHold bool) (status progress.Status) {
+func (c *Conn[P]) transmit(streamBytes, unfinished int) (status progress.Status) {
 	if c.writable() {
 		status = c.writeFrames(streamBytes)
 	} else {
 		c.queueForBudget(false)
 		c.backlog = false
 	}
-	switch {
-	case mayHold && c.socket != nil && c.socket.Hold():
+	switch mayHold := unfinished > 0 && c.socket != nil; {
+	case mayHold && status&progress.More != 0 && c.leaving.Empty(): // it leaves with the next piece
+	case mayHold && c.socket.Hold(unfinished):
+		c.engine.Hurry()
 		status |= progress.More
 	case c.link.Flush():
 		c.flushed()

@@ -35,6 +35,10 @@ func (e *Engine) Called() { e.called = true }
 // so the background waits for that as a caller would.
 func (e *Engine) Served() { e.served = true }
 
+// Hurry has the background take over in a moment, unless this is called again. It is for frames that are held back
+// in the hope of more, whose caller may be about to do something else.
+func (e *Engine) Hurry() { e.set.Hurry() }
+
 // cover makes sure that the background will look after exposed links. While there is traffic the alarm is
 // already set, so this costs nothing; when there is none, no timer runs.
 func (e *Engine) cover() {

@@ -1,6 +1,7 @@
 package rma
 
 import (
+	"math"
 	"net"
 	"slices"
 	"sync/atomic"
@@ -15,8 +16,9 @@ import (
 
 // A Carrier is the connection whose link a Link shares. It calls the Link's Take, Transmit, BeginClose and End.
 type Carrier interface {
-	// Post has Transmit called, at once if it can. With mayHold, the frames may wait a moment for more.
-	Post(mayHold bool)
+	// Post has Transmit called, at once if it can. After a post it is told how many are unfinished, and
+	// may have the frames wait a moment for more; otherwise 0.
+	Post(unfinished int)
 	// PostLater has it called in the connection's next turn.
 	PostLater()
 }
@@ -30,6 +32,8 @@ type Link[P any] struct {
 
 	link    transport.Link    // nil once the connection has ended
 	courier transport.Courier // nil if nothing is to be mapped
+
+	maxPiece int
 
 	caps              caps.Pair
 	outbound, inbound caps.Mask
@@ -67,7 +71,7 @@ type initiator[P any] struct {
 func (e *Endpoint[P]) Connect(l *Link[P], peer P, carrier Carrier, link transport.Link, declared caps.Pair) {
 	l.ep, l.engine, l.carrier, l.peer, l.link, l.caps = e, e.scope.Hub.Engine, carrier, peer, link, declared
 	l.outbound, l.inbound = caps.Reduce(declared.Local, declared.Peer), caps.Reduce(declared.Peer, declared.Local)
-	l.stalled.Value = l
+	l.stalled.Value, l.maxPiece = l, link.PieceSize(math.MaxInt)
 	if e.cfg.Mapping {
 		l.courier, _ = link.(transport.Courier)
 	}

@@ -60,7 +60,7 @@ func (o *op[P]) await(ctx context.Context) error {
 	o.onlyNotice = o.HasNotice && o.done > 0
 	l.ops.Push(&o.member)
 	o.queued.MoveTo(&l.blocking)
-	l.carrier.Post(false)
+	l.carrier.Post(0)
 	_, err := o.Wait(ctx)
 	return err
 }
@@ -75,7 +75,7 @@ func (o *op[P]) post(t *notify.Target[P]) {
 	if l.unfinished++; l.unfinished == 1 {
 		l.behind.Store(true)
 	}
-	l.carrier.Post(true)
+	l.carrier.Post(l.unfinished)
 }
 
 // advance notes that n more bytes are issued.

@@ -1,7 +1,6 @@
 package rma
 
 import (
-	"math"
 	"slices"
 
 	"github.com/weft/weft/internal/caps"
@@ -68,7 +67,7 @@ func (l *Link[P]) wellFormed(kind wire.Kind, req wire.Request, payload int) bool
 		operand, compare := operands(amo.Op(req.Op), n)
 		return n <= wire.MaxAtomic && payload == wire.AtomicPrefix+operand+compare
 	}
-	return payload == 0 && n <= l.link.PieceSize(math.MaxInt)
+	return payload == 0 && n <= l.maxPiece
 }
 
 // operands returns how many bytes of each kind op takes for n bytes of a region.

@@ -68,6 +68,9 @@ func PollNow(fds []unix.PollFd) bool {
 	return errno == 0 && n > 0
 }
 
+// Writable reports whether a third of a socket's buffer is free, or it has failed.
+func Writable(fd int) bool { return PollNow([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLOUT}}) }
+
 // CloseGently closes a TCP socket so that what was written still leaves. With anything unread, closing would send
 // a reset instead.
 func CloseGently(fd int) {

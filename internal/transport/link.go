@@ -101,9 +101,9 @@ type Socket interface {
 	Observe(Events)
 	// OnReady is for systems without descriptors to poll: ring is then called after each event. It must not block.
 	OnReady(ring func())
-	// Hold follows a post. It reports whether the sender is so far ahead that its frames should wait for more, in
-	// which case the caller flushes soon.
-	Hold() bool
+	// Hold follows a post, of which so many are unfinished. It reports whether the sender is so far ahead that its
+	// frames should wait for more, in which case the caller flushes soon.
+	Hold(unfinished int) bool
 	// SetPlacer has long pieces read straight to where they belong.
 	SetPlacer(Placer)
 }

@@ -22,6 +22,9 @@ type Set struct {
 	events [64]unix.EpollEvent
 	asked  []unix.PollFd
 
+	timer int // a timerfd, in the set; -1 until the first socket
+	hurry hurry
+
 	breathing sync.Mutex
 	breath    pollable // an eventfd
 	signalled bool
@@ -53,7 +56,7 @@ func newPollable(name string, fd int, err error) (pollable, error) {
 // NewSet returns an empty set.
 func NewSet() (*Set, error) {
 	fd, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
-	s := &Set{}
+	s := &Set{timer: -1}
 	if s.pollable, err = newPollable("epoll_create1", fd, err); err != nil {
 		return nil, err
 	}
@@ -70,9 +73,40 @@ func NewSet() (*Set, error) {
 func (s *Set) Add(link transport.Doorbell) error {
 	events := uint32(unix.EPOLLIN | unix.EPOLLRDHUP | unix.EPOLLET)
 	if _, ok := link.(transport.Socket); ok {
+		if err := s.addTimer(); err != nil {
+			return err
+		}
 		events = unix.EPOLLONESHOT
 	}
-	return sys.NameLimit(os.NewSyscallError("epoll_ctl", sys.ControlEpoll(s.fd, unix.EPOLL_CTL_ADD, link.Descriptor(), events)))
+	return s.add(link.Descriptor(), events)
+}
+
+func (s *Set) add(fd int, events uint32) error {
+	return sys.NameLimit(os.NewSyscallError("epoll_ctl", sys.ControlEpoll(s.fd, unix.EPOLL_CTL_ADD, fd, events)))
+}
+
+// addTimer adds the timer for Hurry. Go's own are a millisecond late.
+func (s *Set) addTimer() error {
+	if s.timer >= 0 {
+		return nil
+	}
+	fd, err := unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_CLOEXEC|unix.TFD_NONBLOCK)
+	if err != nil {
+		return sys.NameLimit(os.NewSyscallError("timerfd_create", err))
+	}
+	if err = s.add(fd, unix.EPOLLIN|unix.EPOLLET); err != nil {
+		sys.CloseFD(fd)
+		fd = -1
+	}
+	s.timer = fd
+	return err
+}
+
+// Hurry has Watch wake in a moment, unless it is called again. The set has a socket.
+func (s *Set) Hurry() {
+	if s.hurry.renew() {
+		sys.SetTimerfd(s.timer, hurryAfter)
+	}
 }
 
 // Await has a socket reported once, as soon as it is readable or, with room, writable.
@@ -129,7 +163,9 @@ func (s *Set) Poll(report func(fd int, events transport.Events)) {
 	for {
 		events := sys.PollEpoll(s.fd, s.events[:])
 		for _, event := range events {
-			report(int(event.Fd), eventsOf(event.Events))
+			if fd := int(event.Fd); fd != s.timer {
+				report(fd, eventsOf(event.Events))
+			}
 		}
 		if len(events) < len(s.events) {
 			return
@@ -175,4 +211,9 @@ func (s *Set) signalOnce(fd uintptr) (done bool) {
 }
 
 // Close ends Watch and frees the set.
-func (s *Set) Close() error { return errors.Join(s.file.Close(), s.breath.file.Close()) }
+func (s *Set) Close() error {
+	if s.timer >= 0 {
+		sys.CloseFD(s.timer)
+	}
+	return errors.Join(s.file.Close(), s.breath.file.Close())
+}

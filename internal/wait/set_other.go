@@ -14,6 +14,8 @@ import (
 // A Set watches links. Here it can hold only sockets, whose own goroutines ring it.
 type Set struct {
 	alarm  *time.Timer
+	timer  *time.Timer // for Hurry
+	hurry  hurry
 	bell   chan struct{}
 	closed chan struct{}
 
@@ -27,6 +29,8 @@ func NewSet() (*Set, error) {
 		alarm: time.NewTimer(time.Hour), bell: make(chan struct{}, 1), closed: make(chan struct{}),
 		rung: map[int]struct{}{}, seen: map[int]struct{}{},
 	}
+	s.timer = time.AfterFunc(time.Hour, s.ring)
+	s.timer.Stop()
 	s.alarm.Stop()
 	return s, nil
 }
@@ -42,12 +46,23 @@ func (s *Set) Add(link transport.Doorbell) error {
 		s.mu.Lock()
 		s.rung[fd] = struct{}{}
 		s.mu.Unlock()
-		select {
-		case s.bell <- struct{}{}:
-		default:
-		}
+		s.ring()
 	})
 	return nil
+}
+
+func (s *Set) ring() {
+	select {
+	case s.bell <- struct{}{}:
+	default:
+	}
+}
+
+// Hurry has Watch wake in a moment, unless it is called again.
+func (s *Set) Hurry() {
+	if s.hurry.renew() {
+		s.timer.Reset(hurryAfter)
+	}
 }
 
 // Remove stops watching a link that no longer rings.

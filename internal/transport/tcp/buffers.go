@@ -1,6 +1,7 @@
 package tcp
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/weft/weft/internal/wire"
@@ -9,18 +10,38 @@ import (
 // A pool has the buffers of links that are idle. Unlike a sync.Pool it loses none to the garbage collector, which
 // would make a steady exchange allocate.
 type pool struct {
-	size int
+	size, maxSpare int
 
 	mu    sync.Mutex
 	spare [][]byte
 }
 
-const maxSpareBuffers = 32
-
+// A small buffer holds any frame but a long piece. A large one also has room for what TLS adds to that.
 var (
-	inBuffers  = pool{size: wire.MaxPayload + 8<<10}
-	outBuffers = pool{size: flushAt + maxPiece + 16<<10} // with room for headers, marks and what TLS adds
+	small = pool{size: flushAt + wire.MaxPayload + 4<<10, maxSpare: 64}
+	large = pool{size: flushAt + maxPiece + 32<<10, maxSpare: 4}
 )
+
+// grow makes room for n more bytes in a buffer, which may be nil.
+func grow(buf *[]byte, n int) {
+	if n += len(*buf); n <= cap(*buf) {
+		return
+	}
+	from := &small
+	if n > small.size {
+		from = &large
+	}
+	grown := slices.Grow(append(from.get(), *buf...), n-len(*buf))
+	release(buf)
+	*buf = grown
+}
+
+// release takes a buffer away from its holder, if that has one.
+func release(holder *[]byte) {
+	small.put(*holder)
+	large.put(*holder)
+	*holder = nil
+}
 
 // get returns an empty buffer.
 func (p *pool) get() []byte {
@@ -35,15 +56,14 @@ func (p *pool) get() []byte {
 	return buf
 }
 
-// put takes a buffer away from its holder, if that has one.
-func (p *pool) put(holder *[]byte) {
-	buf := *holder
-	if *holder = nil; cap(buf) != p.size {
+// put keeps a buffer if it is one of p's.
+func (p *pool) put(buf []byte) {
+	if cap(buf) != p.size {
 		return
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if len(p.spare) < maxSpareBuffers {
+	if len(p.spare) < p.maxSpare {
 		p.spare = append(p.spare, buf[:0])
 	}
 }

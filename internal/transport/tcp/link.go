@@ -24,8 +24,9 @@ const Layout = 1
 
 const (
 	headerSize = 24
-	// maxPiece is the longest payload of a piece. It is worth a system call, and soon out of another frame's way.
-	maxPiece = 256 << 10
+	// maxPiece is the longest payload of a piece. With a quarter of it, a bulk transfer loses a fifth to a third of
+	// its speed; and a later frame waits behind more than this in the kernel anyway.
+	maxPiece = 1 << 20
 
 	// The link's own kinds, which have no arguments and do not count as frames.
 	endMark  wire.Kind = 0xff // only tookMarks follow
@@ -54,6 +55,9 @@ type pipe interface {
 	// write takes what it can of first and then second. Full says that it has taken less, or has not yet handed all
 	// to the kernel; it then wants another write, if only of nothing, once it is writable.
 	write(first, second []byte) (n int, full bool, err error)
+	// writable reports false if a write would take little now.
+	writable() bool
+	pieceSize() int
 	// rest gives back the buffers that are empty.
 	rest()
 	descriptor() int
@@ -96,11 +100,11 @@ func (l *Link) Arm(room bool) bool {
 
 func (l *Link) rest() {
 	if l.in.buffered() == 0 {
-		inBuffers.put(&l.in.buf)
+		release(&l.in.buf)
 		l.in.start, l.in.end = 0, 0
 	}
 	if len(l.out.buf) == 0 {
-		outBuffers.put(&l.out.buf)
+		release(&l.out.buf)
 	}
 	l.pipe.rest()
 }

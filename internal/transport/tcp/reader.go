@@ -140,7 +140,7 @@ func (l *Link) fill(place []byte) (placed int, came bool) {
 		return 0, false
 	}
 	if r.buf == nil {
-		r.buf = inBuffers.get()
+		r.buf = small.get()
 		r.buf = r.buf[:cap(r.buf)]
 	}
 	r.start, r.end = 0, copy(r.buf, r.buf[r.start:r.end])

@@ -46,6 +46,8 @@ func (s *socket) explain(err error) error {
 	return err
 }
 
+func (s *socket) writable() bool  { return sys.Writable(s.fd) }
+func (s *socket) pieceSize() int  { return maxPiece }
 func (s *socket) rest()           {}
 func (s *socket) descriptor() int { return s.fd }
 func (s *socket) onReady(func())  {}

@@ -96,9 +96,7 @@ func (p *pump) write(first, second []byte) (n int, full bool, err error) {
 	if p.writeErr != nil || len(p.out) > 0 || len(first)+len(second) == 0 {
 		return 0, len(p.out) > 0, p.writeErr
 	}
-	if p.outBuf == nil {
-		p.outBuf = outBuffers.get()
-	}
+	grow(&p.outBuf, len(first)+len(second))
 	p.out = append(append(p.outBuf, first...), second...)
 	p.changed.Broadcast()
 	return len(p.out), true, nil
@@ -108,10 +106,12 @@ func (p *pump) rest() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(p.out) == 0 {
-		outBuffers.put(&p.outBuf)
+		release(&p.outBuf)
 	}
 }
 
+func (p *pump) writable() bool  { return true }
+func (p *pump) pieceSize() int  { return maxPiece }
 func (p *pump) descriptor() int { return p.id }
 
 func (p *pump) onReady(ring func()) {

@@ -47,7 +47,7 @@ func (c *wireConn) Read(p []byte) (int, error) {
 }
 
 // maxRecords is more than frames ever make. Only a peer that asks for key updates and never reads gets there.
-const maxRecords = 4 * maxPiece
+const maxRecords = 2 * maxPiece
 
 func (c *wireConn) Write(p []byte) (int, error) {
 	switch {
@@ -55,9 +55,8 @@ func (c *wireConn) Write(p []byte) (int, error) {
 		return c.socket.Write(p)
 	case len(c.out) > maxRecords:
 		return 0, errs.Protocolf("the peer asks for TLS records that it does not read")
-	case c.out == nil:
-		c.out = outBuffers.get()
 	}
+	grow(&c.out, len(p))
 	c.out = append(c.out, p...)
 	return len(p), nil
 }
@@ -112,9 +111,12 @@ func (p *tlsPipe) write(first, second []byte) (n int, full bool, err error) {
 	return len(first) + len(second), full, err
 }
 
+// A piece is encrypted before any of it leaves, so shorter ones let the two ends work at the same time.
+func (p *tlsPipe) pieceSize() int { return maxPiece / 4 }
+
 func (p *tlsPipe) rest() {
 	if len(p.wire.out) == 0 {
-		outBuffers.put(&p.wire.out)
+		release(&p.wire.out)
 	}
 	p.pipe.rest()
 }

@@ -7,7 +7,7 @@ import (
 )
 
 // A sender is ahead once it has posted more than lonePosts in a row, each within postGap of the last, without
-// reading. Its frames then wait until there are flushAt bytes of them, or for maxHold.
+// reading, or has more than that unfinished. Its frames then wait until there are flushAt bytes of them, or for maxHold.
 const (
 	lonePosts = 2
 	postGap   = 10 * time.Microsecond
@@ -53,10 +53,10 @@ func (l *Link) Reserve(h wire.Header, n int) ([]byte, bool) {
 
 func (l *Link) reserve(h wire.Header, n int) []byte {
 	w := &l.out
-	if w.buf == nil {
-		w.buf = outBuffers.get()
-	}
 	w.reserved = headerSize + n
+	if len(w.buf)+w.reserved > cap(w.buf) {
+		grow(&w.buf, w.reserved)
+	}
 	frame := w.buf[len(w.buf):][:w.reserved]
 	putHeader(frame, h, n, l.in.released)
 	return frame[headerSize:]
@@ -74,7 +74,7 @@ func (l *Link) Commit() uint64 {
 // Flush implements transport.Sender.
 func (l *Link) Flush() bool {
 	w := &l.out
-	if (len(w.buf) > 0 || w.owed) && w.err == nil && !l.full.Load() {
+	if w.err == nil && (w.owed && !l.full.Load() || !w.owed && len(w.buf) > 0) {
 		l.write(nil)
 	}
 	return w.err == nil && !w.owed
@@ -87,10 +87,11 @@ func (l *Link) write(payload []byte) {
 	n, full, err := l.pipe.write(pending, payload)
 	if n < len(pending) {
 		w.sent += n
-		w.buf = append(w.buf, payload...)
 	} else {
-		w.buf, w.sent = append(w.buf[:0], payload[n-len(pending):]...), 0
+		w.buf, w.sent, payload = w.buf[:0], 0, payload[n-len(pending):]
 	}
+	grow(&w.buf, len(payload))
+	w.buf = append(w.buf, payload...)
 	if w.owed, w.err, w.wroteAt = full, err, now(); full {
 		l.full.Store(true)
 	}
@@ -108,13 +109,17 @@ func (l *Link) Write(kind wire.Kind, a uint64, payload []byte) (position uint64,
 }
 
 // PieceSize implements transport.Sender.
-func (l *Link) PieceSize(int) int { return maxPiece }
+func (l *Link) PieceSize(int) int { return l.pipe.pieceSize() }
 
 // WritePiece implements transport.Sender. A long payload goes to the socket from where it is.
 func (l *Link) WritePiece(h wire.Header, payload []byte) bool {
 	w, inline := &l.out, len(payload)
 	if inline >= minPlaced {
 		inline = 0
+	}
+	if len(payload) > wire.MaxPayload && !l.pipe.writable() { // most of it would have to be copied
+		l.full.Store(true)
+		return false
 	}
 	place, ok := l.Reserve(h, inline)
 	if !ok {
@@ -130,13 +135,13 @@ func (l *Link) WritePiece(h wire.Header, payload []byte) bool {
 }
 
 // Hold implements transport.Socket.
-func (l *Link) Hold() bool {
+func (l *Link) Hold(unfinished int) bool {
 	w, t := &l.out, now()
 	if t-max(w.postedAt, w.wroteAt) > postGap {
 		w.streak = 0
 	}
 	w.streak, w.postedAt = w.streak+1, t
-	return w.streak > lonePosts && t-w.wroteAt < maxHold && !w.owed && w.err == nil
+	return max(w.streak, unfinished) > lonePosts && t-w.wroteAt < maxHold && len(w.buf) > 0 && !w.owed && w.err == nil
 }
 
 var epoch = time.Now()

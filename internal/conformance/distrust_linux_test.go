@@ -150,7 +150,8 @@ func FuzzRemoteFrames(f *testing.F) {
 	numbers := []uint64{0, 1, 2, 8, 16, 24, 60, 64, 1 << 16, 1 << 40, math.MaxUint64}
 	pick := func(b byte) uint64 { return numbers[int(b)%len(numbers)] }
 	f.Fuzz(func(t *testing.T, script []byte) {
-		w := newWorld(t, transports[len(script)%2*3]) // shm or TCP
+		w := newWorld(t, transports[len(script)%len(transports)])
+		t.Setenv(wayVariable, w.name)
 		s := w.server(nil, nil)
 		peer, r := s.rawOwner()
 		arena, n := Must(s.domain.Alloc(192, 0)), weft.Notify{Counter: s.domain.NewCounter()}

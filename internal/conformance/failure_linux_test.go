@@ -255,7 +255,8 @@ func FuzzFrames(f *testing.F) {
 	numbers := []uint64{0, 1, 2, 600, piece, twoPieces, weft.EagerSize + 1, 1 << 40, math.MaxUint64}
 	pick := func(b byte) uint64 { return numbers[int(b)%len(numbers)] }
 	f.Fuzz(func(t *testing.T, script []byte) {
-		w := newWorld(t, transports[len(script)%2*3]) // shm or TCP
+		w := newWorld(t, transports[len(script)%len(transports)])
+		t.Setenv(wayVariable, w.name)
 		s := w.server(nil, nil)
 		peer := s.raw()
 		n := weft.Notify{Counter: s.domain.NewCounter()}

@@ -50,7 +50,11 @@ var hasIPv6 = sync.OnceValue(func() bool {
 // wayVariable names the way of the running test, for its processes too.
 const wayVariable = "WEFT_TEST_WAY"
 
-var mutualTLS = sync.OnceValue(func() *tls.Config { return Authority("conformance").Mutual("peer") })
+var mutualTLS = sync.OnceValue(func() *tls.Config {
+	cfg := Authority("conformance").Mutual("peer")
+	cfg.ServerName = "peer"
+	return cfg
+})
 
 // secured returns cfg with the credentials of that way.
 func secured(cfg *weft.Config) *weft.Config {

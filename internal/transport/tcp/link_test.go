@@ -1,0 +1,168 @@
+package tcp
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/weft/weft/internal/errs"
+	. "github.com/weft/weft/internal/testenv"
+	"github.com/weft/weft/internal/transport"
+	"github.com/weft/weft/internal/wire"
+)
+
+func TestMain(m *testing.M) {
+	Seed()
+	m.Run()
+}
+
+// A hose stands in for the kernel, in one direction. It moves at most so many bytes a call.
+type hose struct {
+	bytes.Buffer
+	most, writes int
+	shut         bool
+}
+
+func (h *hose) read(first, second []byte) (n int, more bool, err error) {
+	if h.Len() == 0 && h.shut {
+		return 0, false, io.EOF
+	}
+	n = copy(first, h.Next(min(len(first), h.most)))
+	n += copy(second, h.Next(min(len(second), h.most-n)))
+	return n, h.Len() > 0, nil
+}
+
+func (h *hose) write(first, second []byte) (n int, full bool, err error) {
+	h.writes++
+	n = Must(h.Write(first[:min(len(first), h.most)]))
+	n += Must(h.Write(second[:min(len(second), h.most-n)]))
+	return n, n < len(first)+len(second), nil
+}
+
+func (*hose) writable() bool  { return true }
+func (*hose) pieceSize() int  { return maxPiece }
+func (*hose) rest()           {}
+func (*hose) descriptor() int { return -1 }
+func (*hose) onReady(func())  {}
+func (*hose) close() error    { return nil }
+
+// A bucket is where the pieces of one test go. It offers at most so many bytes at a time.
+type bucket struct {
+	buf    []byte
+	most   int
+	placed int
+}
+
+func (b *bucket) Place(h wire.Header, n int) []byte {
+	if h.B > uint64(len(b.buf)) {
+		return nil
+	}
+	return b.buf[h.B:][:min(n, b.most, len(b.buf)-int(h.B))]
+}
+
+const everything = transport.Readable | transport.Writable
+
+// receive returns the next frame, put together from its parts, while the sender goes on flushing.
+func receive(t *rapid.T, from, to *Link, b *bucket) (wire.Header, []byte) {
+	for got := 0; ; {
+		from.Observe(everything)
+		from.Flush()
+		to.Observe(everything)
+		h, payload, err := to.Poll()
+		if err != nil || h.Kind != 0 && h.B != uint64(got) {
+			t.Fatalf("got %+v and %v after %d bytes", h, err, got)
+		}
+		if h.Kind == 0 {
+			to.Arm(false)
+			continue
+		}
+		if len(payload) > 0 && &payload[0] == &b.buf[got] {
+			b.placed += len(payload)
+		}
+		got += copy(b.buf[got:], payload)
+		if to.Release(); !h.More {
+			return h, b.buf[:got]
+		}
+	}
+}
+
+func TestFramesSurviveAnyCutting(t *testing.T) {
+	source, placed := Pattern(1, maxPiece+100), 0
+	rapid.Check(t, func(t *rapid.T) {
+		h := &hose{most: rapid.SampledFrom([]int{23, 1000, 70_000, 1 << 30}).Draw(t, "most")}
+		b := &bucket{buf: make([]byte, maxPiece), most: rapid.SampledFrom([]int{0, 5000, maxPiece}).Draw(t, "place")}
+		from, to := newLink(h), newLink(h)
+		to.SetPlacer(b)
+		for i := range rapid.IntRange(1, 8).Draw(t, "frames") {
+			kind, n := wire.Data, rapid.SampledFrom([]int{0, 1, minPlaced - 1, minPlaced, wire.MaxPayload, 200_000, maxPiece}).Draw(t, "length")
+			if n <= wire.MaxPayload && rapid.Bool().Draw(t, "whole") {
+				kind = wire.Eager
+			}
+			payload := bytes.Clone(source[i:][:n])
+			if !from.WritePiece(wire.Header{Kind: kind, A: uint64(i)}, payload) {
+				t.Fatal("no room in a link that is empty")
+			}
+			clear(payload) // the link keeps no hold on it
+			if got, content := receive(t, from, to, b); got.Kind != kind || got.A != uint64(i) || !bytes.Equal(content, source[i:][:n]) {
+				t.Fatalf("frame %d came as %+v with %d bytes", i, got, len(content))
+			}
+		}
+		placed += b.placed
+	})
+	Equal(t, "pieces were read straight to their place", placed > 0, true)
+}
+
+func TestOnlyASenderThatIsAheadIsHeldBack(t *testing.T) {
+	h := &hose{most: 1 << 30}
+	l := newLink(h)
+	post := func() (held bool) {
+		l.WritePiece(wire.Header{Kind: wire.Eager}, make([]byte, 8))
+		if held = l.Hold(1); !held {
+			l.Flush()
+		}
+		return held
+	}
+	Eventually(t, "a burst leaves in few writes", func() bool {
+		h.writes = 0
+		for range 100 {
+			post()
+		}
+		return h.writes <= 50
+	})
+	l.out.postedAt, l.out.wroteAt = now()-time.Second, now()-time.Second
+	Equal(t, "the first posts after a pause are held", post() || post(), false)
+}
+
+func FuzzStream(f *testing.F) {
+	header := func(kind wire.Kind, n int, taken uint64) []byte {
+		b := make([]byte, headerSize)
+		putHeader(b, wire.Header{Kind: kind}, n, taken)
+		return b
+	}
+	for _, seed := range [][]byte{header(wire.Eager, 1<<24-1, 0), header(wire.Data, maxPiece+1, 0), header(wire.Data, maxPiece, 0),
+		header(0, 0, 0), header(wire.Ping, 0, 1), header(endMark, 5, 0), append(header(endMark, 0, 0), header(wire.Ping, 0, 0)...)} {
+		f.Add(append(seed, "more"...), uint8(7))
+	}
+	f.Fuzz(func(t *testing.T, stream []byte, most uint8) {
+		h := &hose{Buffer: *bytes.NewBuffer(stream), most: int(most) + 1, shut: true}
+		l := newLink(h)
+		l.SetPlacer(&bucket{buf: make([]byte, 100), most: 100})
+		for total := 0; ; {
+			l.Observe(everything)
+			h, payload, err := l.Poll()
+			if errors.Is(err, errs.ErrPeerLost) || errors.Is(err, errs.ErrProtocol) {
+				return
+			}
+			if total += len(payload); total > len(stream) || len(l.in.buf) > small.size {
+				t.Fatalf("%d bytes came of %d, in a buffer of %d", total, len(stream), len(l.in.buf))
+			}
+			if h.Kind != 0 {
+				l.Release()
+			}
+		}
+	})
+}

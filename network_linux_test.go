@@ -103,7 +103,7 @@ func dialTCP(t *testing.T, addr string) *net.TCPConn {
 }
 
 // pretend serves one connection by hand, and returns the address to dial and the end of serve.
-func pretend(t *testing.T, serve func(*net.TCPConn)) (addr string, served <-chan error) {
+func pretend(serve func(*net.TCPConn)) (addr string, served <-chan error) {
 	l := Must(net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}))
 	return "tcp://" + l.Addr().String(), Go(func() error {
 		c := Must(l.AcceptTCP())
@@ -118,10 +118,10 @@ func TestTheSecretStaysOffTheWireAndARecordingIsWorthless(t *testing.T) {
 	addr := Must(server.Listen(loopback)).Addr().String()
 	var up, down bytes.Buffer
 	onward := dialTCP(t, addr)
-	tapped, tapping := pretend(t, func(c *net.TCPConn) {
+	tapped, tapping := pretend(func(c *net.TCPConn) {
 		back := Go(func() error { _, err := io.Copy(io.MultiWriter(&down, c), onward); return err })
 		_, _ = io.Copy(io.MultiWriter(&up, onward), c)
-		<-back
+		_ = Await(t, back) // the recording is complete either way
 	})
 	p := Must(newEndpoint(t, cfg).Dial(Context(t), tapped))
 	NoError(t, errors.Join(p.Send(Context(t), 1, []byte("once")), p.Close(), Await(t, tapping)))
@@ -133,7 +133,7 @@ func TestTheSecretStaysOffTheWireAndARecordingIsWorthless(t *testing.T) {
 	ErrorSays(t, errors.New(Must(wire.ReadHello(replay)).Reason), "wrong secret")
 	Equal(t, "messages received", server.Stats().MessagesReceived, 1)
 
-	replaying, _ := pretend(t, func(c *net.TCPConn) {
+	replaying, _ := pretend(func(c *net.TCPConn) {
 		Must(c.Write(down.Bytes()))
 		_, _ = io.Copy(io.Discard, c)
 	})
@@ -159,7 +159,7 @@ func TestOtherProtocolsAtThePort(t *testing.T) {
 		Must(c.Write(greeting))
 		ErrorSays(t, errors.New(Must(wire.ReadHello(c)).Reason), says)
 
-		other, served := pretend(t, func(c *net.TCPConn) {
+		other, served := pretend(func(c *net.TCPConn) {
 			Must(c.Write(greeting))
 			_, _ = io.Copy(io.Discard, c)
 		})

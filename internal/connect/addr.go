@@ -2,7 +2,6 @@ package connect
 
 import (
 	"cmp"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"net"
@@ -125,5 +124,3 @@ func (a Addr) shmProblem() string {
 func badAddress(problem string) error {
 	return fmt.Errorf("%w: %s; write host:port, tcp://host:port, shm://name or shm:///run/app/name.sock", ErrAddress, problem)
 }
-
-func randomName() string { return strings.ToLower(rand.Text()[:20]) }

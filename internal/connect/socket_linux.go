@@ -4,12 +4,14 @@ package connect
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
 	"net"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"time"
 
@@ -147,3 +149,5 @@ func (s *boundSocket) Close() (err error) {
 	}
 	return errors.Join(err, hangingUp{s.UnixListener}.Close())
 }
+
+func randomName() string { return strings.ToLower(rand.Text()[:20]) }

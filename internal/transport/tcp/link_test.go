@@ -134,7 +134,7 @@ func TestOnlyASenderThatIsAheadIsHeldBack(t *testing.T) {
 		return h.writes <= 50
 	})
 	l.out.postedAt, l.out.wroteAt = now()-time.Second, now()-time.Second
-	Equal(t, "the first posts after a pause are held", post() || post(), false)
+	Equal(t, "the first posts after a pause are held", [2]bool{post(), post()}, [2]bool{})
 }
 
 func FuzzStream(f *testing.F) {

@@ -94,11 +94,12 @@ func (s *silence) observe(state sys.TCPState, t time.Duration) (length time.Dura
 		heard = t
 	}
 	const clockTick = 20 * time.Millisecond // the kernel's times are coarse
-	if !s.seen || heard > s.heardAt+clockTick {
+	switch {
+	case !s.seen || heard > s.heardAt+clockTick:
 		s.heardAt, s.asked = heard, false
-	} else if s.asked {
+	case s.asked:
 		length = t - s.heardAt
-	} else {
+	default:
 		s.asked = state.SegmentsOut != s.last.SegmentsOut
 	}
 	s.last, s.seen = state, true

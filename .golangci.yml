@@ -33,8 +33,8 @@ linters:
       rules:
         library:
           list-mode: strict
-          files: ["$all", "!$test", "!**/cmd/**", "!**/bench/**", "!**/examples/**", "!**/internal/perf/**", "!**/internal/testenv/**"]
-          allow: [$gostd, golang.org/x/, github.com/weft/weft/internal/]
+          files: ["$all", "!$test", "!**/cmd/**", "!**/bench/**", "!**/examples/**", "!**/internal/perf/**", "!**/internal/proxy/**", "!**/internal/testenv/**"]
+          allow: [$gostd, golang.org/x/, github.com/weft/weft/internal/, github.com/weft/weft$]
           deny:
             - { pkg: github.com/weft/weft/internal/perf, desc: it is above the library }
             - { pkg: github.com/weft/weft/internal/testenv, desc: it is for tests }

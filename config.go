@@ -6,23 +6,17 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
-	"os"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/weft/weft/internal/caps"
-	"github.com/weft/weft/internal/connect"
 	"github.com/weft/weft/internal/msg"
 	"github.com/weft/weft/internal/wire"
 )
 
 const (
-	defaultPeerTimeout = 10 * time.Second
-	defaultLinger      = 3 * time.Second
-	defaultBudget      = 256 << 20
-	defaultPeerBudget  = 48 << 20 // room for 100,000 small messages
-	defaultMaxPending  = 16 << 10
+	defaultBudget     = 256 << 20
+	defaultPeerBudget = 48 << 20 // room for 100,000 small messages
+	defaultMaxPending = 16 << 10
 )
 
 // Config is the settings of a [Domain]. A nil Config, and each zero field, means the default.
@@ -52,7 +46,8 @@ type Config struct {
 
 	// PeerTimeout bounds a handshake, and how long a peer that has stopped in the middle of a large message
 	// may hold up a wildcard receive. Over TCP, a peer whose kernel has acknowledged nothing for so long, or for 2
-	// seconds if that is longer, is lost; one that is only slow or stopped never is. The default is 10 seconds.
+	// seconds if that is longer, is lost; one that is only slow or stopped never is. docs/network.md says where the system
+	// makes that later. The default is 10 seconds.
 	PeerTimeout time.Duration
 	// Linger is how long Close waits for sends to leave and for the peer to confirm. The default is 3 seconds.
 	Linger time.Duration
@@ -60,48 +55,6 @@ type Config struct {
 	// Logger gets rare events: peers that come, go, stall or are refused. The default is silence.
 	// Its handler may call Weft, but not Close, which waits for it.
 	Logger *slog.Logger
-}
-
-// resolve returns a checked copy of c with the defaults filled in.
-func (c *Config) resolve() (Config, error) {
-	r := *cmp.Or(c, &Config{})
-	if err := checkTransports("Config.Transports", r.Transports); err != nil {
-		return r, err
-	}
-	switch {
-	case r.PeerTimeout < 0 || r.Linger < 0:
-		return r, fmt.Errorf("%w: Config.PeerTimeout and Config.Linger cannot be negative", ErrOutOfRange)
-	case r.SocketMode != r.SocketMode.Perm():
-		return r, fmt.Errorf("%w: Config.SocketMode is %v, but takes only permission bits", ErrOutOfRange, r.SocketMode)
-	}
-	r.AllowUIDs, r.AllowGIDs, r.Transports = slices.Clone(r.AllowUIDs), slices.Clone(r.AllowGIDs), slices.Clone(r.Transports)
-	r.Secret = slices.Clone(r.Secret)
-	if len(r.AllowUIDs)+len(r.AllowGIDs) > 0 {
-		r.SocketMode = cmp.Or(r.SocketMode, 0o666)
-	}
-	r.SocketMode = cmp.Or(r.SocketMode, 0o600)
-	r.PeerTimeout = cmp.Or(r.PeerTimeout, defaultPeerTimeout)
-	r.Linger = cmp.Or(r.Linger, defaultLinger)
-	r.Logger = cmp.Or(r.Logger, slog.New(slog.DiscardHandler))
-	return r, nil
-}
-
-func checkTransports(setting string, names []string) error {
-	for _, name := range names {
-		if !slices.Contains(connect.Transports, name) {
-			return fmt.Errorf("weft: %s names %q, which is none of %q", setting, name, connect.Transports)
-		}
-	}
-	return nil
-}
-
-func (c *Config) forConnect() (*connect.Config, error) {
-	fromEnvironment := strings.Fields(strings.ReplaceAll(os.Getenv(connect.TransportsVariable), ",", " "))
-	return &connect.Config{
-		Secret: c.Secret, TLS: c.TLS, Insecure: c.Insecure,
-		AllowUIDs: c.AllowUIDs, AllowGIDs: c.AllowGIDs, SocketMode: c.SocketMode,
-		Transports: c.Transports, FromEnvironment: fromEnvironment, PeerTimeout: c.PeerTimeout, Logger: c.Logger,
-	}, checkTransports(connect.TransportsVariable, fromEnvironment)
 }
 
 // EndpointConfig is the settings of an [Endpoint]. A nil EndpointConfig, and each zero field, means the

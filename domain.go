@@ -18,8 +18,7 @@ import (
 // One is enough for most programs. Its calls take turns on one lock, so a program that wants several cores
 // copying messages at once opens a domain for each.
 type Domain struct {
-	cfg     Config
-	connect *connect.Config
+	cfg     *connect.Config
 	hub     notify.Hub[*Peer]
 	regions *rma.Table[*Peer]
 
@@ -30,11 +29,7 @@ type Domain struct {
 
 // Open returns a new domain.
 func Open(cfg *Config) (*Domain, error) {
-	resolved, err := cfg.resolve()
-	if err != nil {
-		return nil, err
-	}
-	connecting, err := resolved.forConnect()
+	resolved, err := connect.NewConfig(cfg)
 	if err != nil {
 		return nil, err
 	}
@@ -42,7 +37,7 @@ func Open(cfg *Config) (*Domain, error) {
 	if err != nil {
 		return nil, fmt.Errorf("weft: open: %w", err)
 	}
-	d := &Domain{cfg: resolved, connect: connecting, hub: notify.Hub[*Peer]{Engine: engine}}
+	d := &Domain{cfg: resolved, hub: notify.Hub[*Peer]{Engine: engine}}
 	d.regions = rma.NewTable(&d.hub)
 	return d, nil
 }

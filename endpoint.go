@@ -97,7 +97,7 @@ func (e *Endpoint) greet(ctx context.Context, addr string, hello wire.Hello) (*P
 	if err := e.life.Err(); err != nil {
 		return nil, err
 	}
-	conn, err := connect.Dial(ctx, e.domain.connect, addr, hello)
+	conn, err := connect.Dial(ctx, e.domain.cfg, addr, hello)
 	if err != nil {
 		return nil, err
 	}

@@ -46,7 +46,7 @@ func (d *Domain) Info() DomainInfo {
 		Budget: defaultBudget, PeerBudget: defaultPeerBudget, Pending: defaultMaxPending,
 	}}
 	for _, name := range connect.Transports {
-		info.Transports = append(info.Transports, TransportInfo{Name: name, Err: d.connect.Probe(name)})
+		info.Transports = append(info.Transports, TransportInfo{Name: name, Err: d.cfg.Probe(name)})
 	}
 	return info
 }

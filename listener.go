@@ -32,7 +32,7 @@ func (e *Endpoint) listen(addr string) (*Listener, error) {
 	if e.life.Err() != nil {
 		return nil, net.ErrClosed
 	}
-	inner, err := connect.Listen(e.domain.connect, addr, e.hello, e.admit)
+	inner, err := connect.Listen(e.domain.cfg, addr, e.hello, nil, e.admit)
 	if err != nil {
 		return nil, err
 	}
@@ -65,7 +65,7 @@ func (e *Endpoint) admit(conn *connect.Conn) {
 	}
 	e.domain.log(slog.LevelDebug, "weft: peer connected", p)
 	if p.conn.Admit(); shared {
-		e.pairing.publish(p)
+		e.publish(p)
 	}
 }
 

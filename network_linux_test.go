@@ -264,3 +264,18 @@ func TestVectorsShareAPeerOnlyWithinOneIdentity(t *testing.T) {
 		NoError(t, link.Close())
 	}
 }
+
+func TestVectorsShareAPeerUnderTLSWithOnlyASecretFromDiallers(t *testing.T) {
+	var ends [2]*weft.Endpoint
+	var addrs [2]string
+	for i, name := range []string{"a", "b"} {
+		ends[i] = newEndpoint(t, &weft.Config{Secret: secret, TLS: changed(trusted.Mutual(name), func(c *tls.Config) { c.ClientAuth = tls.NoClientCert })})
+		addrs[i] = Must(ends[i].Listen(loopback)).Addr().String()
+	}
+	for i, e := range ends {
+		vector := e.NewAddressVector()
+		Must(vector.Insert(addrs[1-i]))
+		Must(vector.Peer(Context(t), 0))
+	}
+	Equal(t, "the peers", [2]int{len(ends[0].Peers()), len(ends[1].Peers())}, [2]int{1, 1})
+}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,14 +22,16 @@ import (
 type pairing struct {
 	mu      sync.Mutex
 	peers   map[connect.Identity]*Peer
+	chosen  uint64        // how many ever were
 	changed chan struct{} // closed and replaced when one is published
 }
 
 // A pair is a peer's part in that.
 type pair struct {
 	identity   connect.Identity
-	published  bool // both ends have admitted it
-	users      int  // the indices that lead to it
+	order      uint64 // in which the senior end chose it
+	published  bool   // both ends have admitted it
+	users      int    // the indices that lead to it
 	superseded atomic.Bool
 }
 
@@ -45,28 +48,61 @@ func (t *pairing) claim(p *Peer) (holder *Peer) {
 	return nil
 }
 
-func (t *pairing) set(p *Peer) {
+// choose notes that the other end has just admitted p. The Accept hook may take long after that.
+func (t *pairing) choose(p *Peer) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.chosen++
+	p.pair.order = t.chosen
+}
+
+// set reports false if p has ended, so that forget has been called or is about to be.
+func (t *pairing) set(p *Peer) bool {
 	if t.peers == nil {
 		t.peers = map[connect.Identity]*Peer{}
 	}
-	if p.Err() == nil { // or else forget has been called, or is about to be
+	alive := p.Err() == nil
+	if alive {
 		t.peers[p.pair.identity] = p
 	}
+	return alive
 }
 
-// publish hands p to the vectors. A connection that it replaces has ended at the senior end.
+// publish hands p to the vectors. Of two connections to one endpoint, the earlier has ended at the senior end.
 func (t *pairing) publish(p *Peer) {
 	t.mu.Lock()
-	old := t.peers[p.pair.identity]
-	p.pair.published = true
-	if t.set(p); t.changed != nil {
+	stale := t.peers[p.pair.identity]
+	if stale != nil && stale.pair.order > p.pair.order || !t.set(p) {
+		stale = p
+	} else if stale == p {
+		stale = nil
+	}
+	if p.pair.published = true; t.changed != nil {
 		close(t.changed)
 		t.changed = nil
 	}
 	t.mu.Unlock()
-	if old != nil && old != p {
-		old.pair.superseded.Store(true)
-		old.conn.Ping()
+	if stale != nil {
+		stale.pair.superseded.Store(true)
+		stale.conn.Ping()
+	}
+}
+
+// hasNamesake reports whether another connection leads to p's endpoint, with other credentials.
+func (t *pairing) hasNamesake(p *Peer) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for identity, other := range t.peers {
+		if other.info.ID == p.info.ID && identity != p.pair.identity {
+			return true
+		}
+	}
+	return false
+}
+
+func (e *Endpoint) publish(p *Peer) {
+	if e.pairing.publish(p); e.domain.cfg.Logger.Enabled(e.life, slog.LevelWarn) && e.pairing.hasNamesake(p) {
+		e.domain.log(slog.LevelWarn, "weft: address vectors have two connections to one endpoint, with different credentials", p)
 	}
 }
 
@@ -147,7 +183,8 @@ func (e *Endpoint) dialShared(ctx context.Context, addr string) (*Peer, error) {
 		if !e.senior(p) || e.keeps(p) {
 			p.conn.Admit()
 			if err := p.conn.AwaitWelcome(ctx); err == nil {
-				e.pairing.publish(p)
+				e.pairing.choose(p)
+				e.publish(p)
 				return p, nil
 			} else if !errors.Is(err, msg.ErrDuplicate) {
 				return nil, err
@@ -170,6 +207,7 @@ func (e *Endpoint) admitShared(p *Peer) bool {
 		return false
 	}
 	if p.info.ID != e.hello.ID {
+		e.pairing.choose(p)
 		return true
 	}
 	// The two ends of a connection to this very endpoint appear as one peer.

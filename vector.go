@@ -16,8 +16,8 @@ import (
 //
 // The vectors of two endpoints share one connection, whoever dials and even if both do at once, so a receive that is
 // directed at a vector's peer gets what the other's sends. Connections count as the same if they lead to the same
-// endpoint with the same credentials, seen from both ends: under TLS, that takes client certificates with the names
-// of the servers' own. Connections made by [Endpoint.Dial] take no part.
+// endpoint with the same credentials, seen from both ends: under TLS, that takes a Secret, or client certificates with
+// the names of the servers' own. Connections made by [Endpoint.Dial] take no part.
 type AddressVector struct {
 	endpoint *Endpoint
 
@@ -98,7 +98,7 @@ func (v *AddressVector) Lookup(index int) (addr string, err error) {
 
 // Peer returns the peer at an index. If there is no connection yet, or the last has ended, it makes one as
 // [Endpoint.Dial] does; after an error, a later call tries again. What the old peer had received can still be had from
-// that one.
+// that one; a message whose sender has left before this call, only with a wildcard receive.
 func (v *AddressVector) Peer(ctx context.Context, index int) (*Peer, error) {
 	e, p, err := v.lookup(index)
 	if err != nil || p.current() {

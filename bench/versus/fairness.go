@@ -21,7 +21,7 @@ const (
 // through the same endpoint, and through a net.Conn.
 func answerBesidePingPong(where placement) func(context.Context) ([]line, error) {
 	return func(ctx context.Context) (lines []line, err error) {
-		err = where.withServer(ctx, func(addr string) error {
+		err = where.withServer(ctx, perf.Trial{}, func(addr string) error {
 			for _, via := range []string{"a second peer", "a net.Conn"} {
 				trial := perf.Trial{Test: perf.Latency, Size: 8, Baseline: via == "a net.Conn"}
 				quiet, busy, err := probeTwice(ctx, where, addr, trial)

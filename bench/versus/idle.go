@@ -28,15 +28,17 @@ type idleCost struct {
 	BytesEach float64
 }
 
-func idleCrowd(ctx context.Context) (lines []line, err error) {
-	costs, err := runRole[[]idleCost](ctx, placement{}, role{Name: "crowd"})
-	for _, c := range costs {
-		lines = append(lines, line{
-			detail: c.When, weft: fmt.Sprintf("%.2f%% of a core, %.1f KiB each", 100*c.Cores, c.BytesEach/1024),
-			target: "< 0.5%, ≤ 96 KiB", verdict: verdict(c.Cores < 0.005 && c.BytesEach <= 96<<10),
-		})
+func idleCrowd(name string) func(context.Context) ([]line, error) {
+	return func(ctx context.Context) (lines []line, err error) {
+		costs, err := runRole[[]idleCost](ctx, placement{}, role{Name: name})
+		for _, c := range costs {
+			lines = append(lines, line{
+				detail: c.When, weft: fmt.Sprintf("%.2f%% of a core, %.1f KiB each", 100*c.Cores, c.BytesEach/1024),
+				target: "< 0.5%, ≤ 96 KiB", verdict: verdict(c.Cores < 0.005 && c.BytesEach <= 96<<10),
+			})
+		}
+		return lines, err
 	}
-	return lines, err
 }
 
 func standIdle(ctx context.Context) (err error) {
@@ -61,14 +63,19 @@ func standIdle(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	return reportIdle(before, crowdSize, func() error { return errors.Join(useFully(ctx, d, spokes, hub), useFully(ctx, d, hub, spokes)) })
+}
+
+// reportIdle reports what so many connections cost as they are, and after use.
+func reportIdle(memoryBefore int64, conns float64, use func() error) error {
 	idle := func(when string) idleCost {
 		busy := cpuTime()
 		time.Sleep(idleTime)
 		cores := float64(cpuTime()-busy) / float64(idleTime)
-		return idleCost{when, cores, float64(memoryInUse()-before) / crowdSize}
+		return idleCost{when, cores, float64(memoryInUse()-memoryBefore) / conns}
 	}
 	costs := []idleCost{idle("just connected")}
-	if err := errors.Join(useFully(ctx, d, spokes, hub), useFully(ctx, d, hub, spokes)); err != nil {
+	if err := use(); err != nil {
 		return err
 	}
 	afterBulk := idle("5 s after bulk traffic")

@@ -47,12 +47,19 @@ var ucxTests = map[perf.Test]string{
 	perf.Put: "ucp_put_bw", perf.Get: "ucp_get", perf.FetchAdd: "ucp_fadd",
 }
 
+func ucxTest(t perf.Trial) string {
+	if t.Stream {
+		return strings.Replace(ucxTests[t.Test], "tag", "stream", 1)
+	}
+	return ucxTests[t.Test]
+}
+
 func runUCX(transports string) func(context.Context, perf.Trial, int) (nanos float64, err error) {
 	return func(ctx context.Context, t perf.Trial, count int) (float64, error) {
 		fields, err := runBothEnds(ctx, func(port string) (server, client string) {
 			common := fmt.Sprintf("UCX_TLS=%s UCX_NET_DEVICES=lo ucx_perftest -p %s", transports, port)
 			return fmt.Sprintf("%s -c %d", common, cpus[0]),
-				fmt.Sprintf("%s 127.0.0.1 -c %d -t %s -s %d -n %d -f -v", common, cpus[1], ucxTests[t.Test], int64(t.Size), count)
+				fmt.Sprintf("%s 127.0.0.1 -c %d -t %s -s %d -n %d -f -v", common, cpus[1], ucxTest(t), int64(t.Size), count)
 		})
 		// The last field is messages a second over the whole run, which has more digits than the latency.
 		rate, err := number(fields, 7, err)

@@ -20,8 +20,9 @@ type placement struct {
 	cpus       []int // of the server and the client; nil for wherever the scheduler likes
 	oneP       bool
 	tcp        bool
-	hogs       int // processes that only compute, placed as the server is
-	bystanders int // idle connections between the two ends
+	service    service // in the place of weft perf
+	hogs       int     // processes that only compute, placed as the server is
+	bystanders int     // idle connections between the two ends
 }
 
 const (
@@ -50,20 +51,20 @@ func (p placement) address() string {
 
 // measure runs one trial in new processes.
 func (p placement) measure(ctx context.Context, t perf.Trial) (result perf.Result, err error) {
-	err = p.withServer(ctx, func(addr string) error {
-		result, err = runRole[perf.Result](ctx, p, role{Name: "client", Addr: addr, Trial: t, Time: *trialTime, Bystanders: p.bystanders})
+	err = p.withServer(ctx, t, func(addr string) error {
+		result, err = runRole[perf.Result](ctx, p, role{Name: "client", Addr: addr, Service: p.service, Trial: t, Time: *trialTime, Bystanders: p.bystanders})
 		return err
 	})
 	return result, err
 }
 
 // withServer calls f while a server and the hogs run.
-func (p placement) withServer(ctx context.Context, f func(addr string) error) (err error) {
+func (p placement) withServer(ctx context.Context, t perf.Trial, f func(addr string) error) (err error) {
 	var server *perf.Child
 	for i := range p.hogs + 1 {
 		r := role{Name: "hog"}
 		if i == p.hogs {
-			r = role{Name: "server", Addr: p.address()}
+			r = role{Name: "server", Addr: p.address(), Service: p.service, Trial: t}
 		}
 		if server, err = p.start(ctx, serverSide, r); err != nil {
 			return err

@@ -21,6 +21,7 @@ type role struct {
 	Name       string
 	Addr       string
 	Trial      perf.Trial
+	Service    service
 	Time       time.Duration
 	Bystanders int
 }
@@ -32,6 +33,9 @@ func play(ctx context.Context, text string) error {
 	}
 	switch r.Name {
 	case "server":
+		if r.Service.Protocol != "" {
+			return r.Service.serve(perf.WhileParentLives(ctx), r.Trial)
+		}
 		return perf.Serve(perf.WhileParentLives(ctx), nil, r.Addr, perf.Announce(os.Stdout))
 	case "hog":
 		perf.Announce(os.Stdout)("nothing")
@@ -40,13 +44,18 @@ func play(ctx context.Context, text string) error {
 		}
 		return nil
 	case "client":
+		if r.Service.Protocol != "" {
+			return report(r.Service.measure(ctx, r.Trial, r.Addr, r.Time))
+		}
 		return withClient(ctx, r, r.measure)
 	case "saturator":
 		return withClient(perf.WhileParentLives(ctx), r, r.saturate)
 	case "prober":
 		return withClient(ctx, r, r.probe)
-	case "crowd":
+	case "idle peers":
 		return standIdle(ctx)
+	case "idle streams":
+		return streamsIdle(ctx)
 	}
 	return fmt.Errorf("there is no role %q", r.Name)
 }

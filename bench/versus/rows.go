@@ -36,6 +36,7 @@ func rows() []row {
 	}
 	all = append(all, memoryRows(apart)...)
 	all = append(all, tcpRows()...)
+	all = append(all, streamRows(apart)...)
 	oneCore := []int{cpus[0], cpus[0]}
 	for _, c := range []struct {
 		name  string
@@ -55,7 +56,7 @@ func rows() []row {
 		row{"allocations", countAllocations},
 		row{"beside a saturated ping-pong", answerBesidePingPong(unpinned)},
 		row{"beside a saturated ping-pong, GOMAXPROCS=1", answerBesidePingPong(placement{oneP: true})},
-		row{"1,000 idle peers", idleCrowd},
+		row{"1,000 idle peers", idleCrowd("idle peers")},
 	)
 }
 

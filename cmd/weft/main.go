@@ -1,4 +1,4 @@
-// Command weft measures and inspects Weft on this machine.
+// Command weft carries bytes across Weft streams, measures Weft, and shows what works on this machine.
 package main
 
 import (
@@ -52,7 +52,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 func newRoot(stdout io.Writer) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "weft",
-		Short: "RDMA-style communication for Go: measure it, and see what works here",
+		Short: "RDMA-style communication for Go: use it from a shell, measure it, and see what works here",
 		Example: `  weft perf
   weft info
   source <(weft completion bash)`,
@@ -60,7 +60,7 @@ func newRoot(stdout io.Writer) *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(newPerf(), newInfo())
+	root.AddCommand(newCat(), newProxy(), newPerf(), newInfo())
 	root.SetOut(stdout)
 	checkBuiltins(root)
 	return root

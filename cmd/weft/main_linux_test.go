@@ -86,7 +86,7 @@ func TestPerfRunsEveryTestByItself(t *testing.T) {
 	for _, row := range report.Rows {
 		tests[row.Test] = true
 		for _, r := range []*perf.Result{&row.Weft, row.Baseline} {
-			if r == nil || r.Messages == 0 || r.MeanNanos <= 0 || r.P50Nanos > r.P99Nanos || r.P50Nanos > 0 != (row.Test == perf.Latency) {
+			if r == nil || r.Messages == 0 || r.MeanNanos <= 0 || r.P50Nanos > r.P99Nanos || r.P50Nanos > 0 != strings.HasSuffix(string(row.Test), "latency") {
 				t.Errorf("%s, %v: %+v", row.Test, row.Size, r)
 			}
 		}

@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/internal/perf"
@@ -31,8 +30,8 @@ type perfOptions struct {
 func newPerf() *cobra.Command {
 	var o perfOptions
 	cmd := &cobra.Command{
-		Use:   "perf [latency|rate|bandwidth|put|get|fadd]...",
-		Short: "Measure messages and remote memory between two processes",
+		Use:   "perf [latency|rate|bandwidth|put|get|fadd|stream-latency|stream-bandwidth]...",
+		Short: "Measure messages, remote memory and streams between two processes",
 		Long: `Measure Weft between two processes, beside a plain socket and the time that one cache line
 takes from core to core. Without --listen or --connect it starts the second process itself.
 
@@ -43,7 +42,9 @@ takes from core to core. Without --listen or --connect it starts the second proc
   get         blocking reads of it
   fadd        blocking FetchAdd on 8 bytes of it
 
-The last three are shown beside the same copy or addition within one process.`,
+  stream-latency, stream-bandwidth    Write and Read on a stream.Conn
+
+Put, get and fadd are shown beside the same copy or addition within one process.`,
 		Example: `  weft perf
   weft perf latency --size 64
   weft perf bandwidth --size 4K,1MiB --check --json
@@ -157,12 +158,4 @@ func (o *perfOptions) measure(ctx context.Context, cmd *cobra.Command, cfg *weft
 	}
 	_, err = io.WriteString(cmd.OutOrStdout(), report.String())
 	return err
-}
-
-// progressLine returns a function that rewrites the last line of w, if that is a terminal.
-func progressLine(w io.Writer) func(string) {
-	if f, ok := w.(*os.File); !ok || !term.IsTerminal(int(f.Fd())) {
-		return func(string) {}
-	}
-	return func(line string) { _, _ = fmt.Fprint(w, "\r\x1b[K", line) }
 }

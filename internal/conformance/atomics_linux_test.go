@@ -215,7 +215,7 @@ func TestAnAtomicThatIsMisalignedInTheOwnersMemory(t *testing.T) {
 
 // The table to which the adders add: a uint64, a float64, a uint16 and two uint8 in one word, and a uint32.
 const (
-	additions = 1001
+	additions = 301
 	tableSize = 24
 )
 

@@ -280,3 +280,39 @@ func FuzzFrames(f *testing.F) {
 		Equal(w, "the budget in use", s.Stats().UnmatchedBytes, 0)
 	})
 }
+
+func TestAPeerIsServedWhenAWaitEndsBeforeItsTurn(t *testing.T) {
+	onEveryTransport(t, func(w *world) {
+		s := w.server(nil, nil)
+		clients := []*end{s.join(nil), s.join(nil)}
+		for range 150 {
+			for _, c := range clients {
+				c.send(1, 0)
+			}
+			s.expect(weft.Any(), 1, 0)
+			for _, c := range clients { // while the server makes no call
+				NoError(w, c.peer.Flush(w.ctx))
+			}
+			s.expect(weft.Any(), 1, 0)
+		}
+	})
+}
+
+func TestASendThatTimesOutOnAFullLinkNeverArrives(t *testing.T) {
+	onEveryTransport(t, func(w *world) {
+		s := w.server(nil, nil)
+		peer := s.raw()
+		peer.write(wire.Credit, 1<<29, 0, nil)
+		peer.sync()
+		sent := 0
+		for buf := make([]byte, 10_000); s.peer.Send(Briefly(w), 1, buf) == nil; {
+			sent++
+		}
+		last := s.post(2, 0)
+		for range sent {
+			Equal(w, "the tag", peer.await(wire.Eager).A, 1)
+		}
+		Equal(w, "the tag behind those", peer.await(wire.Eager).A, 2)
+		NoError(w, last.Counter.Wait(w.ctx, 1))
+	})
+}

@@ -5,13 +5,13 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"net"
 	"os"
 	"path/filepath"
 	"sync"
 	"testing"
 
 	"github.com/weft/weft"
+	"github.com/weft/weft/internal/sys"
 	. "github.com/weft/weft/internal/testenv"
 )
 
@@ -22,30 +22,26 @@ type way struct {
 	name, transport string
 	address         func(*testing.T) string // on which nobody listens yet
 	secret, tls     bool
+	variant         bool // of another, and so left out of the slower builds
 }
 
 func fixed(address string) func(*testing.T) string { return func(*testing.T) string { return address } }
 
 var transports = []way{
-	{name: "shm name", transport: "shm", address: fixed("shm://")},
-	{name: "shm file", transport: "shm", address: func(t *testing.T) string {
+	{name: "shm name", variant: true, transport: "shm", address: fixed("shm://")},
+	{name: "shm file", variant: true, transport: "shm", address: func(t *testing.T) string {
 		dir := Must(os.MkdirTemp("", "weft")) // t.TempDir can be too long for a socket
 		t.Cleanup(func() { NoError(t, os.RemoveAll(dir)) })
 		return "shm://" + filepath.Join(dir, "s")
 	}},
 	{name: "shm by host and port", transport: "shm", address: fixed("127.0.0.1:0"), secret: true},
 	{name: "tcp IPv4", transport: "tcp", address: fixed("tcp://127.0.0.1:0")},
-	{name: "tcp IPv6", transport: "tcp", secret: true, address: func(t *testing.T) string {
-		Need(t, hasIPv6(), "IPv6 on loopback")
+	{name: "tcp IPv6", variant: true, transport: "tcp", secret: true, address: func(t *testing.T) string {
+		Need(t, HasIPv6(), "IPv6 on loopback")
 		return "tcp://[::1]:0"
 	}},
 	{name: "tcp TLS", transport: "tcp", address: fixed("tcp://127.0.0.1:0"), tls: true},
 }
-
-var hasIPv6 = sync.OnceValue(func() bool {
-	l, err := net.Listen("tcp", "[::1]:0")
-	return err == nil && l.Close() == nil
-})
 
 // wayVariable names the way of the running test, for its processes too.
 const wayVariable = "WEFT_TEST_WAY"
@@ -82,6 +78,9 @@ func (w *world) address() string { return w.way.address(w.T) }
 
 func onEveryTransport(t *testing.T, test func(*world)) {
 	for _, transport := range transports {
+		if (sys.Race || portable) && transport.variant {
+			continue
+		}
 		t.Run(transport.name, func(t *testing.T) {
 			t.Setenv(wayVariable, transport.name)
 			test(newWorld(t, transport))
@@ -225,6 +224,13 @@ func (r *receives) expectNothing() {
 	r.e.w.Helper()
 	_, err := r.cq.Wait(Briefly(r.e.w), make([]weft.Completion, 1))
 	ErrorIs(r.e.w, err, context.DeadlineExceeded)
+}
+
+// skipIfTLS ends a test of allocations under TLS, whose records do.
+func (w *world) skipIfTLS() {
+	if w.tls {
+		w.Skip("crypto/tls allocates for each record that it reads")
+	}
 }
 
 func tag(t uint64) weft.Match { return weft.Match{Tag: t} }

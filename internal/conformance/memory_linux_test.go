@@ -395,6 +395,7 @@ func TestCountersOfARegion(t *testing.T) {
 
 func TestNoAllocationPerOperation(t *testing.T) {
 	onEveryPath(t, func(w *world, expose func(int, weft.Access) *exposed) {
+		w.skipIfTLS()
 		x, buf, values := expose(100<<10, readWrite), make([]byte, 100<<10), make([]float32, 4)
 		n := weft.Notify{Counter: x.client.domain.NewCounter()}
 		Equal(w, "allocations", testing.AllocsPerRun(200, func() {

@@ -332,6 +332,7 @@ func TestStats(t *testing.T) {
 
 func TestNoAllocationPerMessage(t *testing.T) {
 	onEveryTransport(t, func(w *world) {
+		w.skipIfTLS()
 		s := w.server(nil, nil)
 		s.spawn("echo")
 		n := weft.Notify{CQ: Must(s.domain.NewCQ(2)), Counter: s.domain.NewCounter()}

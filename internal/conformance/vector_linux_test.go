@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -139,6 +140,38 @@ func TestPostsThatWereHeldBackLeaveByThemselves(t *testing.T) {
 			for i := range burst {
 				s.expect(weft.Any(), i, 0)
 			}
+		}
+	})
+}
+
+func TestASlowAcceptDoesNotDisplaceALaterConnection(t *testing.T) {
+	onEveryTransport(t, func(w *world) {
+		for range 6 { // whichever end decides
+			var calls atomic.Int32
+			hooked, release := make(chan *weft.Peer), make(chan struct{})
+			b := w.server(nil, &weft.EndpointConfig{Accept: func(p *weft.Peer) error {
+				if calls.Add(1) == 1 {
+					hooked <- p
+					<-release
+				}
+				return nil
+			}})
+			a := w.open(nil, nil)
+			l := Must(a.Listen(w.address()))
+			a.addr = l.Addr().String()
+			ofA, ofB := a.vectorOf(b), b.vectorOf(a)
+			ctx, cancel := context.WithCancel(w.ctx)
+			first := Go(func() error { return errorOf(ofA.Peer(ctx, 0)) })
+			abandoned := Await(w, hooked)
+			cancel()
+			ErrorIs(w, Await(w, first), context.Canceled)
+			Await(w, abandoned.Done())
+			Must(ofA.Peer(w.ctx, 0))
+			live := Must(ofB.Peer(w.ctx, 0))
+			close(release)
+			NoError(w, l.Close())
+			b.expectNothing(weft.Any())
+			Equal(w, "the peer", Must(ofB.Peer(w.ctx, 0)), live)
 		}
 	})
 }

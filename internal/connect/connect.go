@@ -8,12 +8,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"log/slog"
 	"net"
 	"net/netip"
 	"os"
-	"slices"
 	"time"
 
 	"github.com/weft/weft/internal/errs"
@@ -21,21 +18,6 @@ import (
 	"github.com/weft/weft/internal/transport"
 	"github.com/weft/weft/internal/wire"
 )
-
-// Config has the fields of weft.Config that concern connecting, with the defaults filled in.
-type Config struct {
-	Secret               []byte
-	TLS                  *tls.Config
-	Insecure             bool
-	AllowUIDs, AllowGIDs []int
-	SocketMode           fs.FileMode
-	Transports           []string
-	PeerTimeout          time.Duration
-	Logger               *slog.Logger
-
-	// FromEnvironment is the transports that TransportsVariable names, if it is set.
-	FromEnvironment []string
-}
 
 // A Conn is a link whose handshake has succeeded.
 type Conn struct {
@@ -49,8 +31,8 @@ type Conn struct {
 	PID, UID, GID int // over shared memory
 
 	// If the two ends met over TCP.
-	Remote netip.AddrPort
-	TLS    *tls.ConnectionState
+	Local, Remote netip.AddrPort
+	TLS           *tls.ConnectionState
 }
 
 // Dial connects to a listener.
@@ -106,26 +88,6 @@ func (cfg *Config) parse(address string) (Addr, error) {
 		return addr, nil
 	}
 	return addr, cfg.permits("tcp")
-}
-
-// Transports lists every transport that an address can name, the fastest first.
-var Transports = []string{"shm", "rdma", "tcp"}
-
-// TransportsVariable restricts the transports from the environment.
-const TransportsVariable = "WEFT_TRANSPORTS"
-
-// permits reports why this version, or cfg, rules out a transport.
-func (cfg *Config) permits(name string) error {
-	leftOut := func(names []string) bool { return len(names) > 0 && !slices.Contains(names, name) }
-	switch {
-	case name == "rdma":
-		return fmt.Errorf("%w: this version has no RDMA; write host:port or shm://name", errors.ErrUnsupported)
-	case leftOut(cfg.Transports):
-		return fmt.Errorf("%w: Config.Transports leaves out %s", errors.ErrUnsupported, name)
-	case leftOut(cfg.FromEnvironment):
-		return fmt.Errorf("%w: %s leaves out %s", errors.ErrUnsupported, TransportsVariable, name)
-	}
-	return nil
 }
 
 // Probe tries a transport, and reports why it does not work here.

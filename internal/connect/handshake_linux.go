@@ -54,19 +54,21 @@ func listenLocal(cfg *Config, addr Addr, hello wire.Hello) (*door, error) {
 		return nil, err
 	}
 	hello.Layout = shm.Layout
-	return &door{Listener: l, addr: addr, handshake: func(_ context.Context, socket net.Conn) (*Conn, error) {
+	return &door{Listener: l, addr: addr, handshake: func(_ context.Context, socket net.Conn, vet func(wire.Hello) error) (*Conn, error) {
 		defer func() { _ = socket.Close() }()
 		conn := localConn(addr)
-		err := conn.answerLocal(cfg, socket.(*net.UnixConn), hello)
+		err := conn.answerLocal(cfg, socket.(*net.UnixConn), hello, vet)
 		if err != nil {
 			answer := refusal(err)
-			_, _ = socket.Write(answer.Encode())
+			if _, _ = socket.Write(answer.Encode()); conn.Link != nil {
+				_ = conn.Link.Close()
+			}
 		}
 		return conn, err
 	}}, nil
 }
 
-func (c *Conn) answerLocal(cfg *Config, socket *net.UnixConn, hello wire.Hello) (err error) {
+func (c *Conn) answerLocal(cfg *Config, socket *net.UnixConn, hello wire.Hello, vet func(wire.Hello) error) (err error) {
 	if err := c.identify(cfg, socket); err != nil {
 		return err
 	}
@@ -74,8 +76,8 @@ func (c *Conn) answerLocal(cfg *Config, socket *net.UnixConn, hello wire.Hello) 
 		return err
 	}
 	c.Identity = Identity{id: c.Hello.ID, uid: c.UID}
-	if _, err = socket.Write(hello.Encode()); err != nil { // the dialler has given up, or this listener is closing
-		_ = c.Link.Close()
+	if err = vet(c.Hello); err == nil {
+		_, err = socket.Write(hello.Encode())
 	}
 	return err
 }

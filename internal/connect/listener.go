@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/weft/weft/internal/errs"
 	"github.com/weft/weft/internal/sys"
 	"github.com/weft/weft/internal/wire"
 )
@@ -21,8 +22,16 @@ const acceptRest = 50 * time.Millisecond
 type door struct {
 	net.Listener
 	addr Addr
-	// handshake closes the socket or hands it to a link, and tells a dialler why it is refused.
-	handshake func(context.Context, net.Conn) (*Conn, error)
+	// handshake closes the socket or hands it to a link, and tells a dialler why it is refused. It has vet
+	// decide on the dialler's hello before it answers that.
+	handshake func(ctx context.Context, socket net.Conn, vet func(wire.Hello) error) (*Conn, error)
+}
+
+// A Gate limits the connections that a listener completes.
+type Gate interface {
+	// Enter waits until there is room for one more. Leave undoes it, for one whose handshake has failed after all.
+	Enter(ctx context.Context) error
+	Leave()
 }
 
 // hangingUp is a listener whose Close takes effect at once, even while a child between fork and exec has a copy.
@@ -37,10 +46,12 @@ func (l hangingUp) Close() error {
 type Listener struct {
 	Addr Addr
 
-	cfg    *Config
-	accept func(*Conn)
-	door   *door
-	spare  int // a descriptor to give up at the limit, so that a dialler can be told; or -1
+	cfg     *Config
+	streams bool
+	gate    Gate
+	accept  func(*Conn)
+	door    *door
+	spare   int // a descriptor to give up at the limit, so that a dialler can be told; or -1
 
 	life    context.Context
 	stop    context.CancelFunc
@@ -48,8 +59,8 @@ type Listener struct {
 	closing sync.Once
 }
 
-// Listen starts a listener. Each connection goes to accept, on a goroutine of its own.
-func Listen(cfg *Config, address string, hello wire.Hello, accept func(*Conn)) (*Listener, error) {
+// Listen starts a listener. Each connection goes to accept, on a goroutine of its own. The gate may be nil.
+func Listen(cfg *Config, address string, hello wire.Hello, gate Gate, accept func(*Conn)) (*Listener, error) {
 	addr, err := cfg.parse(address)
 	if err != nil {
 		return nil, err
@@ -62,7 +73,7 @@ func Listen(cfg *Config, address string, hello wire.Hello, accept func(*Conn)) (
 	if err != nil {
 		return nil, err
 	}
-	l := &Listener{Addr: door.addr, cfg: cfg, accept: accept, door: door, spare: -1}
+	l := &Listener{Addr: door.addr, cfg: cfg, streams: hello.Flags&wire.Stream != 0, gate: gate, accept: accept, door: door, spare: -1}
 	if err := l.keepSpare(); err != nil {
 		return nil, errors.Join(err, door.Close())
 	}
@@ -70,6 +81,9 @@ func Listen(cfg *Config, address string, hello wire.Hello, accept func(*Conn)) (
 	l.running.Go(l.serve)
 	return l, nil
 }
+
+// Bound returns the address of the listening socket itself.
+func (l *Listener) Bound() net.Addr { return l.door.Addr() }
 
 // Close stops accepting, and ends the handshakes in progress. It does not wait for calls of accept.
 func (l *Listener) Close() (err error) {
@@ -119,8 +133,9 @@ func (l *Listener) dropSpare() {
 func (l *Listener) greet(socket net.Conn) {
 	if err := l.keepSpare(); err != nil {
 		l.logRefusal(socket, err)
-		answer := refusal(err)
-		_, _ = socket.Write(answer.Encode())
+		if answer := refusal(err); l.cfg.TLS == nil || l.Addr.Transport == "shm" { // or it would look like a listener without TLS
+			_, _ = socket.Write(answer.Encode())
+		}
 		_ = socket.Close()
 		_ = l.keepSpare()
 		return
@@ -141,7 +156,28 @@ func (l *Listener) handshake(socket net.Conn) (*Conn, error) {
 	ctx, cancel := context.WithTimeout(l.life, l.cfg.PeerTimeout)
 	defer cancel()
 	defer interruptOn(ctx, socket)()
-	return l.door.handshake(ctx, socket)
+	entered := false
+	conn, err := l.door.handshake(ctx, socket, func(dialler wire.Hello) (err error) {
+		if err = l.checkKind(dialler); err == nil && l.gate != nil {
+			err = l.gate.Enter(ctx)
+			entered = err == nil
+		}
+		return err
+	})
+	if err != nil && entered {
+		l.gate.Leave()
+	}
+	return conn, err
+}
+
+func (l *Listener) checkKind(dialler wire.Hello) error {
+	switch streams := dialler.Flags&wire.Stream != 0; {
+	case streams && !l.streams:
+		return errs.Protocolf("the listener is an Endpoint's, and the dialler wants a stream")
+	case !streams && l.streams:
+		return errs.Protocolf("the listener is for streams, and the dialler is an Endpoint")
+	}
+	return nil
 }
 
 func (l *Listener) logRefusal(socket net.Conn, why error) {

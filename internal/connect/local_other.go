@@ -6,6 +6,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
+	"net"
+	"os"
 
 	"github.com/weft/weft/internal/wire"
 )
@@ -27,3 +30,15 @@ func (*meetingPlace) close() {}
 func (*Conn) leaveMemory(context.Context, *Config, wire.Hello) error { return errNotLinux }
 
 func (*Conn) fetchMemory(context.Context, *Config, *meetingPlace) error { return errNotLinux }
+
+// ListenFile listens on an ordinary socket file.
+func ListenFile(path string, mode fs.FileMode) (net.Listener, error) {
+	l, err := new(net.ListenConfig).Listen(context.Background(), "unix", path)
+	if err != nil {
+		return nil, err
+	}
+	if err := os.Chmod(path, mode); err != nil {
+		return nil, errors.Join(err, l.Close())
+	}
+	return l, nil
+}

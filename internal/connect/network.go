@@ -2,6 +2,7 @@ package connect
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -59,12 +60,16 @@ type greeting struct {
 }
 
 func newGreeting(cfg *Config, addr Addr, socket net.Conn, dialler bool) *greeting {
-	remote := socket.RemoteAddr().(*net.TCPAddr).AddrPort()
 	g := &greeting{cfg: cfg, socket: tcp.NewConn(socket.(*net.TCPConn)), Conn: &Conn{
-		Addr: addr, Remote: netip.AddrPortFrom(remote.Addr().Unmap(), remote.Port()), UID: -1, GID: -1,
+		Addr: addr, Local: addrPort(socket.LocalAddr()), Remote: addrPort(socket.RemoteAddr()), UID: -1, GID: -1,
 	}}
 	g.talk = newTranscript(g.socket, cfg.Secret, dialler)
 	return g
+}
+
+func addrPort(a net.Addr) netip.AddrPort {
+	full := a.(*net.TCPAddr).AddrPort()
+	return netip.AddrPortFrom(full.Addr().Unmap(), full.Port())
 }
 
 func (g *greeting) dial(ctx context.Context, hello wire.Hello) (err error) {
@@ -88,7 +93,7 @@ func (g *greeting) dial(ctx context.Context, hello wire.Hello) (err error) {
 	return g.concludeMeeting(ctx, place)
 }
 
-func (g *greeting) answer(ctx context.Context, hello wire.Hello) error {
+func (g *greeting) answer(ctx context.Context, hello wire.Hello, vet func(wire.Hello) error) error {
 	if err := g.acceptTLS(); err != nil {
 		return err
 	}
@@ -99,6 +104,9 @@ func (g *greeting) answer(ctx context.Context, hello wire.Hello) error {
 		return err
 	}
 	if err := g.hearIntroduction(); err != nil {
+		return err
+	}
+	if err := vet(g.Hello); err != nil {
 		return err
 	}
 	if err := g.attendMeeting(ctx, &hello); err != nil {
@@ -120,6 +128,10 @@ func (g *greeting) hearIntroduction() (err error) {
 		err = wire.Mismatch("TCP framing", g.Hello.Layout, tcp.Layout)
 	}
 	g.Identity = Identity{id: g.Hello.ID, uid: -1, certificate: certificateName(g.TLS), seenAs: g.Hello.SeenAs}
+	var anonymous [sha256.Size]byte
+	if len(g.cfg.Secret) > 0 && (g.Identity.certificate == anonymous || g.Identity.seenAs == anonymous) {
+		g.Identity.certificate, g.Identity.seenAs = anonymous, anonymous // then the secret is all that a dialler shows
+	}
 	return err
 }
 
@@ -161,11 +173,14 @@ func listenNetwork(cfg *Config, addr Addr, hello wire.Hello) (*door, error) {
 		return nil, cause(err)
 	}
 	addr = addr.withPort(l.Addr().(*net.TCPAddr).Port)
-	return &door{Listener: hangingUp{l}, addr: addr, handshake: func(ctx context.Context, socket net.Conn) (*Conn, error) {
+	return &door{Listener: hangingUp{l}, addr: addr, handshake: func(ctx context.Context, socket net.Conn, vet func(wire.Hello) error) (*Conn, error) {
 		g := newGreeting(cfg, addr, socket, false)
-		conn, err := g.finish(g.answer(ctx, hello))
-		if err != nil {
-			g.turnAway(ctx, socket.(*net.TCPConn), err)
+		refusal := g.answer(ctx, hello, vet)
+		conn, err := g.finish(refusal)
+		if refusal != nil {
+			g.turnAway(ctx, socket.(*net.TCPConn), refusal)
+		} else if err != nil { // the dialler already expects frames
+			_ = socket.Close()
 		}
 		return conn, explainTLS(err)
 	}}, nil

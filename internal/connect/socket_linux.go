@@ -76,6 +76,15 @@ func bind(addr Addr, mode fs.FileMode) (*boundSocket, error) {
 	}
 }
 
+// ListenFile listens on an ordinary socket file, by the rules for those of shared memory.
+func ListenFile(path string, mode fs.FileMode) (net.Listener, error) {
+	socket, err := bindFile(path, mode)
+	if err != nil {
+		return nil, fmt.Errorf("listen %q: %w", path, err)
+	}
+	return socket, nil
+}
+
 func bindFile(path string, mode fs.FileMode) (*boundSocket, error) {
 	defer lockDirectory(filepath.Dir(path))()
 	if old, err := os.Lstat(path); err == nil {

@@ -14,6 +14,9 @@ var (
 	ErrOutOfRange = errors.New("weft: out of range")
 	ErrProtocol   = errors.New("weft: protocol violation")
 	ErrWithdrawn  = errors.New("weft: message withdrawn by its sender")
+
+	// ErrHangup is the ErrPeerLost of a link whose other end has gone.
+	ErrHangup = fmt.Errorf("%w: it ended without closing", ErrPeerLost)
 )
 
 // Protocolf describes something that a peer must never do, as an ErrProtocol.

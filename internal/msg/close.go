@@ -62,7 +62,7 @@ func (c *Conn[P]) Close() error {
 func (c *Conn[P]) beginClose() {
 	c.closing, c.sendErr = true, net.ErrClosed
 	for _, s := range c.sends() {
-		if !s.Posted() {
+		if !s.Posted() && !s.irrevocable() {
 			c.interrupted++
 			s.Abort(net.ErrClosed)
 		}

@@ -110,11 +110,21 @@ func (s *send[P]) post(t *notify.Target[P], in *list.List[send[P]]) {
 // Abort implements notify.Aborter.
 func (s *send[P]) Abort(err error) {
 	c := s.conn
+	if s.irrevocable() {
+		s.finish(nil)
+		return
+	}
 	if s.byID.Linked() {
 		c.control.push(wire.Header{Kind: wire.Withdraw, A: s.id})
 	}
 	s.finish(err)
 	c.postControl()
+}
+
+// irrevocable reports whether the message is in a socket's link, which will send it whatever becomes of s.
+func (s *send[P]) irrevocable() bool {
+	c := s.conn
+	return s.place.In() == &c.leaving && c.socket != nil && c.err == nil
 }
 
 func (s *send[P]) finish(err error) {

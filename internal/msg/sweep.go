@@ -63,7 +63,7 @@ func (e *Endpoint[P]) sweep() {
 	patience := int((e.cfg.PeerTimeout-1)/e.sweepPeriod()) + 1
 	e.visiting = slices.AppendSeq(e.visiting, e.active.All())
 	for _, c := range e.visiting {
-		if pulling, trimmed := c.checkStalls(patience), c.link.Trim(); trimmed && !pulling {
+		if pulling, trimmed := c.checkStalls(patience), c.link.Trim(false); trimmed && !pulling {
 			e.active.Remove(&c.active)
 			c.rider.Trim()
 			c.clearBelow = 0 // its next send goes the general way, which lists it again

@@ -17,6 +17,8 @@ var errNoSocket = errors.New("the two ends share neither an abstract Unix socket
 // A Client is the measuring end.
 type Client struct {
 	domain *weft.Domain
+	cfg    *weft.Config
+	stream net.Conn // nil until a trial needs it
 	addr   string
 	weft   *weftPath
 	socket net.Conn // nil if the server's cannot be reached
@@ -28,7 +30,7 @@ func Connect(ctx context.Context, cfg *weft.Config, addr string) (*Client, error
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{domain: d, addr: addr}
+	c := &Client{cfg: cfg, domain: d, addr: addr}
 	if err := c.connect(ctx); err != nil {
 		return nil, errors.Join(err, d.Close())
 	}
@@ -51,7 +53,7 @@ func (c *Client) connect(ctx context.Context) error {
 		return err
 	}
 	hello, err := hear[welcome](ctx, c.weft)
-	c.socket = nil // HasSocket tells
+	c.socket, c.stream = nil, nil // HasSocket tells
 	if hello.Socket != "" {
 		c.socket, _ = new(net.Dialer).DialContext(ctx, "unix", socketPrefix+hello.Socket)
 	} else if hello.Port != 0 && p.Info().RemoteAddr.Addr().IsLoopback() {
@@ -61,7 +63,7 @@ func (c *Client) connect(ctx context.Context) error {
 }
 
 func (c *Client) reconnect(ctx context.Context) error {
-	c.closeSocket()
+	c.closeConns()
 	if err := c.weft.endpoint.Close(); err != nil {
 		return err
 	}
@@ -79,13 +81,15 @@ func (c *Client) HasSocket() bool { return c.socket != nil }
 
 // Close disconnects.
 func (c *Client) Close() error {
-	c.closeSocket()
+	c.closeConns()
 	return c.domain.Close()
 }
 
-func (c *Client) closeSocket() {
-	if c.socket != nil {
-		_ = c.socket.Close()
+func (c *Client) closeConns() {
+	for _, conn := range []net.Conn{c.socket, c.stream} {
+		if conn != nil {
+			_ = conn.Close()
+		}
 	}
 }
 
@@ -97,11 +101,11 @@ func (c *Client) Measure(ctx context.Context, t Trial, duration time.Duration) (
 	if t.Test.Remote() {
 		return c.measureMemory(ctx, t, duration)
 	}
-	r, err := c.newRun(t)
+	r, err := c.newRun(ctx, t)
 	if err != nil {
 		return Result{}, err
 	}
-	defer context.AfterFunc(ctx, c.closeSocket)()
+	defer context.AfterFunc(ctx, c.closeConns)()
 	count, err := warmUp(duration, func(count int) (time.Duration, error) { return r.round(ctx, count) })
 	if err != nil {
 		return Result{}, err
@@ -120,7 +124,7 @@ func warmUp(duration time.Duration, round func(count int) (time.Duration, error)
 
 // Saturate runs the ping-pong of a latency trial without a pause, until ctx ends.
 func (c *Client) Saturate(ctx context.Context, t Trial) error {
-	r, err := c.newRun(t)
+	r, err := c.newRun(ctx, t)
 	if err == nil {
 		err = r.begin(ctx, math.MaxInt)
 	}
@@ -132,11 +136,11 @@ func (c *Client) Saturate(ctx context.Context, t Trial) error {
 
 // Probe times count whole round trips of a latency trial, with a pause before each, and returns them sorted.
 func (c *Client) Probe(ctx context.Context, t Trial, count int, pause time.Duration) ([]time.Duration, error) {
-	r, err := c.newRun(t)
+	r, err := c.newRun(ctx, t)
 	if err != nil {
 		return nil, err
 	}
-	defer context.AfterFunc(ctx, c.closeSocket)()
+	defer context.AfterFunc(ctx, c.closeConns)()
 	err = r.begin(ctx, count)
 	trips := make([]time.Duration, count)
 	for i := 0; i < count && err == nil; i++ {

@@ -126,7 +126,7 @@ func hear[T any](ctx context.Context, w *weftPath) (v T, err error) {
 	return v, err
 }
 
-// A socketPath is the baseline: one write and one full read for each message.
+// A socketPath is a stream, or the baseline: one write and one full read for each message.
 type socketPath struct{ net.Conn }
 
 func (s socketPath) send(p *payloads, i int) error {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -21,7 +22,18 @@ const (
 	Get       Test = "get"       // blocking
 	FetchAdd  Test = "fadd"      // blocking, on a uint64
 	Visit     Test = "visit"     // Attach, Get and Close; only bench/versus runs it
+
+	// In a Plan, these are Latency and Bandwidth with Trial.Stream.
+	StreamLatency   Test = streamPrefix + Latency
+	StreamBandwidth Test = streamPrefix + Bandwidth
+	streamPrefix         = "stream-"
 )
+
+// split returns the test of a Trial, and whether that is on a stream.
+func (t Test) split() (Test, bool) {
+	name, stream := strings.CutPrefix(string(t), streamPrefix)
+	return Test(name), stream
+}
 
 // Remote reports whether t is about remote memory rather than messages.
 func (t Test) Remote() bool { return t == Put || t == Get || t == FetchAdd || t == Visit }
@@ -30,7 +42,7 @@ func (t Test) Remote() bool { return t == Put || t == Get || t == FetchAdd || t 
 func (t Test) Timed() bool { return t == Latency || t == FetchAdd || t == Visit }
 
 // Tests lists the tests in the order in which they run.
-var Tests = []Test{Latency, Rate, Bandwidth, Put, Get, FetchAdd}
+var Tests = []Test{Latency, Rate, Bandwidth, Put, Get, FetchAdd, StreamLatency, StreamBandwidth}
 
 // Sizes returns the message sizes for which a test is usually run.
 func (t Test) Sizes() []Size {
@@ -41,6 +53,10 @@ func (t Test) Sizes() []Size {
 		return []Size{8, 64, 512}
 	case Put, Get:
 		return []Size{8, 4 << 10, 1 << 20}
+	case StreamLatency:
+		return []Size{8, 4 << 10}
+	case StreamBandwidth:
+		return []Size{4 << 10, 64 << 10, 1 << 20}
 	case FetchAdd:
 		return []Size{8}
 	default:
@@ -59,6 +75,7 @@ type Trial struct {
 	// Baseline has it done without Weft: messages over a socket, and remote memory within the process.
 	Baseline bool
 
+	Stream     bool // on a stream instead of messages
 	Registered bool // the region is not allocated
 	Blocking   bool // Put is not posted
 	Posted     bool // Get is
@@ -94,7 +111,8 @@ type path interface {
 // A request asks the server for its side of Count messages or round trips.
 type request struct {
 	Trial
-	Count int
+	Count      int
+	OpenStream bool // instead
 }
 
 func (t Trial) check() error {

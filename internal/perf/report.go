@@ -57,8 +57,12 @@ func (p Plan) trials() []Trial {
 		if len(sizes) == 0 || test == FetchAdd {
 			sizes = test.Sizes()
 		}
+		base, stream := test.split()
 		for _, size := range sizes {
-			trials = append(trials, Trial{Test: test, Size: size, Check: p.Check, Registered: p.Registered})
+			if stream && size == 0 { // a stream has no empty message
+				continue
+			}
+			trials = append(trials, Trial{Test: base, Stream: stream, Size: size, Check: p.Check, Registered: p.Registered})
 		}
 	}
 	return trials
@@ -91,7 +95,9 @@ func (p Plan) Run(ctx context.Context, cfg *weft.Config, addr string, starting f
 }
 
 func (c *Client) row(ctx context.Context, t Trial, duration time.Duration) (row Row, err error) {
-	row.Test, row.Size = t.Test, t.Size
+	if row.Test, row.Size = t.Test, t.Size; t.Stream {
+		row.Test = streamPrefix + t.Test
+	}
 	row.Weft, err = c.Measure(ctx, t, duration)
 	if err != nil || !c.HasSocket() && !t.Test.Remote() || t.Size == 0 { // a stream has no empty message
 		return row, err
@@ -136,7 +142,7 @@ func (r Report) String() string {
 }
 
 func tableLine(cells []string) string {
-	line := fmt.Sprintf("%-10s", cells[0])
+	line := fmt.Sprintf("%-16s", cells[0])
 	for _, cell := range cells[1:] {
 		line += fmt.Sprintf(" %12s", cell)
 	}
@@ -144,8 +150,8 @@ func tableLine(cells []string) string {
 }
 
 func (r Row) heading(socket string) []string {
-	if r.Test == Latency {
-		return []string{"latency", "mean", "p50", "p99", socket, "speed-up"}
+	if test, _ := r.Test.split(); test == Latency {
+		return []string{string(r.Test), "mean", "p50", "p99", socket, "speed-up"}
 	}
 	if r.Test.Remote() {
 		return []string{string(r.Test), "each", "operations", "bytes", "local", "speed-up"}
@@ -156,11 +162,12 @@ func (r Row) heading(socket string) []string {
 func (r Row) cells() []string {
 	w := r.Weft
 	cells := []string{r.Size.String(), FormatNanos(w.MeanNanos), FormatNanos(w.P50Nanos), FormatNanos(w.P99Nanos), "-", "-"}
-	if r.Test != Latency {
+	test, _ := r.Test.split()
+	if test != Latency {
 		cells[2], cells[3] = Rate.Format(w), Bandwidth.Format(w)
 	}
 	if r.Baseline != nil {
-		cells[4], cells[5] = r.Test.Format(*r.Baseline), fmt.Sprintf("%.2fx", r.Baseline.MeanNanos/w.MeanNanos)
+		cells[4], cells[5] = test.Format(*r.Baseline), fmt.Sprintf("%.2fx", r.Baseline.MeanNanos/w.MeanNanos)
 	}
 	return cells
 }
@@ -173,9 +180,12 @@ func (t Test) Format(r Result) string {
 	case t == Rate:
 		return scaled(r.MessagesPerSec, "/s", "k/s", "M/s")
 	default:
-		return scaled(r.BytesPerSec, "B/s", "kB/s", "MB/s", "GB/s")
+		return FormatBytes(r.BytesPerSec) + "/s"
 	}
 }
+
+// FormatBytes returns a number of bytes with three digits.
+func FormatBytes(bytes float64) string { return scaled(bytes, "B", "kB", "MB", "GB", "TB") }
 
 // FormatNanos returns a time with three digits.
 func FormatNanos(nanos float64) string { return scaled(nanos, "ns", "µs", "ms", "s") }

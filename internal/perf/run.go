@@ -22,7 +22,7 @@ type run struct {
 	mallocs uint64 // in the latest round
 }
 
-func (c *Client) newRun(t Trial) (*run, error) {
+func (c *Client) newRun(ctx context.Context, t Trial) (*run, error) {
 	r := &run{client: c, via: c.weft, Trial: t, epoch: time.Now(), out: newPayloads(t)}
 	if t.Test == Latency {
 		r.in = newPayloads(t)
@@ -32,13 +32,17 @@ func (c *Client) newRun(t Trial) (*run, error) {
 			return nil, errNoSocket
 		}
 		r.via = socketPath{c.socket}
+	} else if t.Stream {
+		conn, err := c.openStream(ctx)
+		r.via = socketPath{conn}
+		return r, err
 	}
 	return r, nil
 }
 
 // begin gets the server ready for count messages or round trips.
 func (r *run) begin(ctx context.Context, count int) error {
-	if err := tell(ctx, r.client.weft, request{r.Trial, count}); err != nil {
+	if err := tell(ctx, r.client.weft, request{Trial: r.Trial, Count: count}); err != nil {
 		return err
 	}
 	return r.client.await(ctx)

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/weft/weft"
+	"github.com/weft/weft/stream"
 )
 
 // A welcome is the server's first message.
@@ -23,6 +24,7 @@ type welcome struct {
 type answer struct {
 	Problem string
 	Key     []byte // of the region for a trial of remote memory
+	Ending  string // of the address for a stream
 }
 
 // Serve is the far end of trials, for any number of clients, until ctx ends. It calls listening with the
@@ -55,7 +57,7 @@ func Serve(ctx context.Context, cfg *weft.Config, addr string, listening func(ad
 		select {
 		case p := <-peers:
 			if p.Info().Name == clientName { // any other peer is a bystander
-				clients.Go(func() { serveClient(ctx, d, e, p) })
+				clients.Go(func() { serveClient(ctx, cfg, d, e, p) })
 			}
 		case <-ctx.Done():
 			return nil
@@ -74,11 +76,14 @@ type session struct {
 	weft     *weftPath
 	listener net.Listener
 	socket   net.Conn
+	cfg      *weft.Config
+	streams  *stream.Listener
+	stream   net.Conn
 	trial    Trial
 	in, out  *payloads
 }
 
-func serveClient(ctx context.Context, d *weft.Domain, e *weft.Endpoint, p *weft.Peer) {
+func serveClient(ctx context.Context, cfg *weft.Config, d *weft.Domain, e *weft.Endpoint, p *weft.Peer) {
 	defer func() { _ = p.Close() }()
 	w, err := newWeftPath(d, e, p)
 	if err != nil {
@@ -91,7 +96,7 @@ func serveClient(ctx context.Context, d *weft.Domain, e *weft.Endpoint, p *weft.
 		cancel()
 	}()
 
-	s := session{domain: d, weft: w}
+	s := session{cfg: cfg, domain: d, weft: w}
 	if err := s.serve(ctx); !errors.Is(err, io.EOF) {
 		_ = tell(ctx, w, answer{Problem: err.Error()})
 	}
@@ -136,13 +141,16 @@ const socketPrefix = "@weft-perf/"
 func closeWith(ctx context.Context, c io.Closer) { context.AfterFunc(ctx, func() { _ = c.Close() }) }
 
 func (s *session) answer(ctx context.Context, r request) error {
+	if r.OpenStream {
+		return s.openStream(ctx)
+	}
 	if err := r.check(); err != nil {
 		return err
 	}
 	if r.Test.Remote() {
 		return s.expose(ctx, r.Trial)
 	}
-	via, err := s.path(ctx, r.Baseline)
+	via, err := s.path(ctx, r.Trial)
 	if err != nil {
 		return err
 	}
@@ -166,9 +174,11 @@ func (s *session) answer(ctx context.Context, r request) error {
 	return tell(ctx, s.weft, answer{})
 }
 
-func (s *session) path(ctx context.Context, socket bool) (_ path, err error) {
+func (s *session) path(ctx context.Context, t Trial) (_ path, err error) {
 	switch {
-	case !socket:
+	case !t.Baseline && t.Stream && s.stream != nil:
+		return socketPath{s.stream}, nil
+	case !t.Baseline:
 		return s.weft, nil
 	case s.listener == nil:
 		return nil, errNoSocket

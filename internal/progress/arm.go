@@ -1,6 +1,10 @@
 package progress
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/weft/weft/internal/transport"
+)
 
 // chores is what a busy driver does now and then, for the links that it does not poll.
 func (e *Engine) chores() {
@@ -27,7 +31,7 @@ func (e *Engine) cool() {
 func (e *Engine) arm(h *Handle) bool {
 	if !h.armed && !h.due {
 		h.armed = true
-		if h.due = !h.link.Arm(h.blocked); !h.due && h.socket != nil {
+		if h.due = !h.link.Arm(h.want | transport.Answered); !h.due && h.socket != nil {
 			e.await(h)
 		}
 	}

@@ -43,8 +43,8 @@ type Handle struct {
 	awaited  transport.Events // of a socket: what the set would report
 	hot      bool             // in Engine.hot
 	armed    bool
-	due      bool // to be serviced, whatever the link says
-	blocked  bool
+	due      bool             // to be serviced, whatever the link says
+	want     transport.Events // what makes it worth a turn
 	ended    bool
 	lastUsed uint64 // Engine.age
 }
@@ -121,7 +121,7 @@ func (e *Engine) Add(h *Handle, link transport.Link, source Source) error {
 	if err := e.set.Add(link); err != nil {
 		return err
 	}
-	h.link, h.source = link, source
+	h.link, h.source, h.want = link, source, transport.Readable
 	h.socket, _ = link.(transport.Socket)
 	e.handles[link.Descriptor()] = h
 	if !e.arm(h) {
@@ -214,7 +214,7 @@ func (e *Engine) passOver(except *Handle, w *Waiter) (worked bool) {
 		}
 		h := e.hot[e.turn]
 		e.turn++
-		if h.due || h != except && h.link.Ready(h.blocked) {
+		if h.due || h != except && h.link.Ready(h.want) {
 			worked = e.service(h) || worked
 		}
 	}
@@ -231,7 +231,9 @@ func (e *Engine) service(h *Handle) (worked bool) {
 		e.remove(h)
 		return true
 	}
-	h.blocked = status&Blocked != 0
+	if h.want = transport.Readable; status&Blocked != 0 {
+		h.want |= transport.Writable
+	}
 	e.unarm(h) // its one ring is spent, or it now needs another kind
 	return status&(Worked|More) != 0
 }

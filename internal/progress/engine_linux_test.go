@@ -30,9 +30,9 @@ type tap struct {
 	came   Cond
 }
 
-func (p *tap) Ready(room bool) bool {
+func (p *tap) Ready(want transport.Events) bool {
 	p.looks.Add(1)
-	return p.Link.Ready(room)
+	return p.Link.Ready(want)
 }
 
 func (p *tap) Service() Status {

@@ -10,12 +10,12 @@ import "github.com/weft/weft/internal/transport"
 const socketEffort = 128
 
 func (e *Engine) lookAtSockets() {
-	if h := e.hot[0]; len(e.hot) == 1 && !h.blocked && h.link.Ready(false) {
+	if h := e.hot[0]; len(e.hot) == 1 && h.want == transport.Readable && h.link.Ready(h.want) {
 		return
 	}
 	for _, h := range e.hot {
 		if h.socket != nil {
-			e.set.Ask(h.link.Descriptor(), h.blocked)
+			e.set.Ask(h.link.Descriptor(), h.want)
 		}
 	}
 	e.untilChores -= socketEffort
@@ -29,18 +29,14 @@ func (e *Engine) observe(fd int, events transport.Events) {
 		h.awaited = 0
 		e.set.Mute(fd)
 	}
-	e.Touch(h)
+	e.unarm(h) // it rings no more, and this pass may end before its turn
 }
 
 // await has a socket that was just armed ring. It often still is awaited, since a wait that ends leaves that alone.
 func (e *Engine) await(h *Handle) {
-	events := transport.Readable
-	if h.blocked {
-		events |= transport.Writable
-	}
-	if h.awaited != events {
-		h.awaited = events
-		e.set.Await(h.link.Descriptor(), h.blocked)
+	if h.awaited != h.want {
+		h.awaited = h.want
+		e.set.Await(h.link.Descriptor(), h.want)
 	}
 }
 

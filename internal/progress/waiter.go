@@ -171,7 +171,7 @@ func (e *Engine) spin(w *Waiter) {
 func watch(w *Waiter, links []*Handle, limit int) (looks int) {
 	for ; looks < limit && !w.poked.Load(); looks += len(links) {
 		for _, h := range links {
-			if h.link.Ready(h.blocked) {
+			if h.link.Ready(h.want) {
 				return looks
 			}
 		}

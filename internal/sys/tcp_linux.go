@@ -86,6 +86,12 @@ func Abort(fd int) {
 	Hangup(fd)
 }
 
+// SetBuffers fixes the size of a socket's buffers, as far as the kernel's limits allow.
+func SetBuffers(fd, bytes int) {
+	_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_SNDBUF, bytes)
+	_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF, bytes)
+}
+
 // LimitBackoff has a TCP socket try again at least so often, as far as the kernel lets it: from Linux 6.15, and
 // between a second and two minutes.
 func LimitBackoff(fd int, limit time.Duration) {

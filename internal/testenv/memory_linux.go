@@ -1,6 +1,9 @@
 package testenv
 
 import (
+	"fmt"
+	"os"
+	"strings"
 	"testing"
 	"unsafe"
 
@@ -19,4 +22,16 @@ func Repeating(tb testing.TB, lap, laps int) []byte {
 	}
 	NoError(tb, unix.Close(fd))
 	return buf
+}
+
+// InMapping reports whether buf starts in a mapping whose line in /proc has this text.
+func InMapping(buf []byte, text string) bool {
+	address := uintptr(unsafe.Pointer(&buf[0]))
+	for line := range strings.Lines(string(Must(os.ReadFile("/proc/self/maps")))) {
+		var start, end uintptr
+		if Must(fmt.Sscanf(line, "%x-%x", &start, &end)); address >= start && address < end {
+			return strings.Contains(line, text)
+		}
+	}
+	return false
 }

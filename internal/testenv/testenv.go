@@ -7,6 +7,7 @@ import (
 	"errors"
 	"flag"
 	"math/rand/v2"
+	"net"
 	"os"
 	"strings"
 	"testing"
@@ -66,6 +67,12 @@ func Need(tb testing.TB, present bool, what string) {
 	} else if !present {
 		tb.Skipf("this test needs %s", what)
 	}
+}
+
+// HasIPv6 reports whether loopback has it.
+func HasIPv6() bool {
+	l, err := net.Listen("tcp", "[::1]:0")
+	return err == nil && l.Close() == nil
 }
 
 // NoError ends the test if there is an error.

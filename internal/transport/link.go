@@ -39,12 +39,19 @@ type Sender interface {
 	WritePiece(h wire.Header, payload []byte) (ok bool)
 	// Expect is a hint that a frame is about to be written.
 	Expect()
+	// Err returns why no frame can be sent any more, as far as that is known.
+	Err() error
+	// Limit has the link hold about so many bytes that the other end has not taken.
+	Limit(bytes int)
+	// Position returns the position behind the last frame committed.
+	Position() uint64
 	// Taken returns the position up to which the other end is known to have the frames.
 	Taken() (position uint64)
 	// CloseWrite ends the outgoing frames cleanly. It needs no room.
 	CloseWrite()
-	// Trim frees buffers that were hardly used since the last call, and reports whether none is left.
-	Trim() (done bool)
+	// Trim frees buffers that were hardly used since the last call, and reports whether none is left. With
+	// keepNext it spares the place that is reserved.
+	Trim(keepNext bool) (done bool)
 }
 
 // A Receiver is the incoming half of a Link.
@@ -66,13 +73,13 @@ type Receiver interface {
 }
 
 // A Doorbell tells when a Link is worth a look: by polling while it is busy, and through a descriptor
-// while it is not. Each room argument says whether the caller also waits for room to send.
+// while it is not.
 type Doorbell interface {
-	// Ready reports whether Poll has something to return, or room has appeared since it ran short.
-	Ready(room bool) bool
-	// Arm asks for the descriptor to have an event, once, when the link becomes ready. It reports
-	// false if it is ready already.
-	Arm(room bool) bool
+	// Ready reports whether the link is one of the things wanted: Readable if Poll has something to return, Writable if
+	// room has appeared since it ran short.
+	Ready(want Events) bool
+	// Arm asks for the descriptor to have an event, once, when the link becomes so. It reports false if it is already.
+	Arm(want Events) bool
 	// Disarm says that the caller polls again, so that the other end need not ring.
 	Disarm()
 	// Descriptor returns the descriptor to watch.
@@ -91,6 +98,10 @@ const (
 	Readable Events = 1 << iota
 	Writable
 	Hangup // its other end has closed, or it has failed
+
+	// Answered, in Arm, says that the caller waits for the other end's engine, which is then rung if it has left
+	// frames lying.
+	Answered
 )
 
 // A Socket is a Link whose frames pass through the kernel. So every look and every flush costs a system call, and
@@ -104,6 +115,11 @@ type Socket interface {
 	// Hold follows a post, of which so many are unfinished. It reports whether the sender is so far ahead that its
 	// frames should wait for more, in which case the caller flushes soon.
 	Hold(unfinished int) bool
+	// Delivered reports whether the other end's kernel has everything flushed, as far as this system tells.
+	Delivered() bool
+	// Drop throws away what has come, up to a limit, and reports whether there was any. The other end is never told that
+	// it was taken, and nothing can be polled afterwards.
+	Drop() bool
 	// SetPlacer has long pieces read straight to where they belong.
 	SetPlacer(Placer)
 }
@@ -125,3 +141,13 @@ type Courier interface {
 	// TakeFile undoes AwaitFile, and returns the descriptor for the caller to close, or -1 if none has come.
 	TakeFile() int
 }
+
+// A Lender is a Link whose payloads stay where they are while its other half is used, and whose Reserve can be
+// repeated. A frame of at most MaxAside bytes leaves the place of a longer reservation as it is.
+type Lender interface {
+	// Hangup is Close that leaves the payloads valid. No method but Close may follow.
+	Hangup()
+}
+
+// MaxAside is explained at Lender.
+const MaxAside = 512

@@ -22,7 +22,7 @@ type Set struct {
 	events [64]unix.EpollEvent
 	asked  []unix.PollFd
 
-	timer int // a timerfd, in the set; -1 until the first socket
+	timer int // a timerfd, in the set
 	hurry hurry
 
 	breathing sync.Mutex
@@ -64,6 +64,9 @@ func NewSet() (*Set, error) {
 	if s.breath, err = newPollable("eventfd", fd, err); err != nil {
 		return nil, errors.Join(err, s.file.Close())
 	}
+	if err := s.addTimer(); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
 	s.breathe = s.signalOnce
 	return s, nil
 }
@@ -73,9 +76,6 @@ func NewSet() (*Set, error) {
 func (s *Set) Add(link transport.Doorbell) error {
 	events := uint32(unix.EPOLLIN | unix.EPOLLRDHUP | unix.EPOLLET)
 	if _, ok := link.(transport.Socket); ok {
-		if err := s.addTimer(); err != nil {
-			return err
-		}
 		events = unix.EPOLLONESHOT
 	}
 	return s.add(link.Descriptor(), events)
@@ -87,9 +87,6 @@ func (s *Set) add(fd int, events uint32) error {
 
 // addTimer adds the timer for Hurry. Go's own are a millisecond late.
 func (s *Set) addTimer() error {
-	if s.timer >= 0 {
-		return nil
-	}
 	fd, err := unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_CLOEXEC|unix.TFD_NONBLOCK)
 	if err != nil {
 		return sys.NameLimit(os.NewSyscallError("timerfd_create", err))
@@ -102,27 +99,30 @@ func (s *Set) addTimer() error {
 	return err
 }
 
-// Hurry has Watch wake in a moment, unless it is called again. The set has a socket.
+// Hurry has Watch wake in a moment, unless it is called again.
 func (s *Set) Hurry() {
 	if s.hurry.renew() {
 		sys.SetTimerfd(s.timer, hurryAfter)
 	}
 }
 
-// Await has a socket reported once, as soon as it is readable or, with room, writable.
-func (s *Set) Await(fd int, room bool) {
-	_ = sys.ControlEpoll(s.fd, unix.EPOLL_CTL_MOD, fd, unix.EPOLLONESHOT|uint32(interest(room))) // it is in the set
+// Await has a socket reported once, as soon as it is what is wanted. It needs no lock.
+func (s *Set) Await(fd int, want transport.Events) {
+	_ = sys.ControlEpoll(s.fd, unix.EPOLL_CTL_MOD, fd, unix.EPOLLONESHOT|uint32(interest(want))) // it is in the set
 }
 
 // Mute undoes Await.
 func (s *Set) Mute(fd int) { _ = sys.ControlEpoll(s.fd, unix.EPOLL_CTL_MOD, fd, unix.EPOLLONESHOT) }
 
 // Epoll and poll have the same bits for these.
-func interest(room bool) int16 {
-	if room {
-		return unix.POLLIN | unix.POLLOUT
+func interest(want transport.Events) (bits int16) {
+	if want&transport.Readable != 0 {
+		bits |= unix.POLLIN
 	}
-	return unix.POLLIN
+	if want&transport.Writable != 0 {
+		bits |= unix.POLLOUT
+	}
+	return bits
 }
 
 func eventsOf(bits uint32) (events transport.Events) {
@@ -138,9 +138,9 @@ func eventsOf(bits uint32) (events transport.Events) {
 	return events
 }
 
-// Ask has the next Look tell whether a socket is readable or, with room, writable.
-func (s *Set) Ask(fd int, room bool) {
-	s.asked = append(s.asked, unix.PollFd{Fd: int32(fd), Events: interest(room)})
+// Ask has the next Look tell whether a socket is what is wanted.
+func (s *Set) Ask(fd int, want transport.Events) {
+	s.asked = append(s.asked, unix.PollFd{Fd: int32(fd), Events: interest(want)})
 }
 
 // Look reports those of the sockets asked about that are ready. There is at least one.

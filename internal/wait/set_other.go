@@ -73,7 +73,7 @@ func (s *Set) Remove(fd int) {
 }
 
 // Await does nothing: a socket always rings here.
-func (s *Set) Await(int, bool) {}
+func (s *Set) Await(int, transport.Events) {}
 
 // Mute does nothing either.
 func (s *Set) Mute(int) {}
@@ -90,7 +90,7 @@ func (s *Set) Poll(report func(fd int, events transport.Events)) {
 }
 
 // Ask does nothing: Look reports every socket.
-func (s *Set) Ask(int, bool) {}
+func (s *Set) Ask(int, transport.Events) {}
 
 // Look is Poll.
 func (s *Set) Look(report func(fd int, events transport.Events)) { s.Poll(report) }

@@ -62,6 +62,7 @@ const (
 	Meets                 // it would share memory, or has done its part of that
 	NoTCP                 // it may not stay on TCP
 	Shared                // the connection is for an address vector
+	Stream                // it is a stream, not an endpoint's
 )
 
 // A Hello is a message of the handshake, in which the dialler speaks first.

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/transport"
 	"github.com/weft/weft/internal/wire"
 )
 
@@ -31,7 +32,7 @@ const (
 	slotSize   = 64
 	ringSlots  = 512
 	headerSize = 24
-	maxInline  = 512
+	maxInline  = transport.MaxAside
 	ringBytes  = ringSlots*slotSize + (headerSize+maxInline)&^(slotSize-1)
 
 	bulkSize  = 1 << 20

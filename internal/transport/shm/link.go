@@ -1,7 +1,6 @@
 package shm
 
 import (
-	"fmt"
 	"sync/atomic"
 
 	"github.com/weft/weft/internal/errs"
@@ -17,6 +16,7 @@ type host interface {
 	sendFile(fd int) bool
 	answerForFile() (fd int)
 	freePages(mem []byte)
+	hangup()
 	close() error
 }
 
@@ -41,8 +41,7 @@ type Link struct {
 var (
 	_ transport.Link    = (*Link)(nil)
 	_ transport.Courier = (*Link)(nil)
-
-	errHangup = fmt.Errorf("%w: it ended without closing", errs.ErrPeerLost)
+	_ transport.Lender  = (*Link)(nil)
 )
 
 func newLink(file []byte, fileID uint64, dialler bool, h host) *Link {
@@ -51,30 +50,34 @@ func newLink(file []byte, fileID uint64, dialler bool, h host) *Link {
 	if !dialler {
 		l.out.lane, l.in.lane = l.in.lane, l.out.lane
 	}
-	l.out.limit = cursor{ringSlots - 1, bulkSize}
+	l.out.limit, l.out.window = cursor{ringSlots - 1, bulkSize}, bulkSize
 	return l
 }
 
 // Ready implements transport.Doorbell.
-func (l *Link) Ready(room bool) bool {
-	return !stamp(l.in.slots[l.in.at.slot%ringSlots].stamp.Load()).vacant(l.in.at.slot) || l.failed.Load() ||
-		room && l.out.freed.Load() != l.out.blockedAt.Load()
+func (l *Link) Ready(want transport.Events) bool {
+	return want&transport.Readable != 0 && !stamp(l.in.slots[l.in.at.slot%ringSlots].stamp.Load()).vacant(l.in.at.slot) ||
+		l.failed.Load() || want&transport.Writable != 0 && l.out.freed.Load() != l.out.blockedAt.Load()
 }
 
 // Arm implements transport.Doorbell.
 //
 // No wake-up is lost: this end stores its request and then looks, the other end publishes and then looks
 // for a request, and each has a fence in between, so at least one sees what the other did.
-func (l *Link) Arm(room bool) bool {
+func (l *Link) Arm(want transport.Events) bool {
 	l.request++
-	l.in.wantData.Store(l.request)
-	if room {
+	if want&transport.Readable != 0 {
+		l.in.wantData.Store(l.request)
+	}
+	if want&transport.Writable != 0 {
 		l.out.wantRoom.Store(l.request)
 	}
-	if l.Ready(room) {
+	if l.Ready(want) {
 		return false
 	}
-	l.remind()
+	if want&transport.Answered != 0 {
+		l.remind()
+	}
 	return l.err == nil
 }
 
@@ -106,7 +109,7 @@ func (l *Link) ring() {
 	l.rang++
 	l.rungAt = l.out.at.slot
 	if !l.host.ring() {
-		l.fail(errHangup)
+		l.fail(errs.ErrHangup)
 	}
 }
 
@@ -116,7 +119,7 @@ func (l *Link) Descriptor() int { return l.host.descriptor() }
 // Notice implements transport.Doorbell.
 func (l *Link) Notice(events transport.Events) {
 	if events&transport.Hangup != 0 {
-		l.fail(errHangup)
+		l.fail(errs.ErrHangup)
 		return
 	}
 	l.wasRung++
@@ -125,6 +128,9 @@ func (l *Link) Notice(events transport.Events) {
 
 // Rings implements transport.Doorbell.
 func (l *Link) Rings() (sent, received uint64) { return l.rang, l.wasRung }
+
+// Hangup implements transport.Lender.
+func (l *Link) Hangup() { l.host.hangup() }
 
 // Close implements transport.Link.
 func (l *Link) Close() error {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/weft/weft/internal/errs"
 	. "github.com/weft/weft/internal/testenv"
+	"github.com/weft/weft/internal/transport"
 	"github.com/weft/weft/internal/wire"
 )
 
@@ -22,6 +23,9 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
+// frames is what an engine waits for.
+const frames = transport.Readable | transport.Answered
+
 // A bell stands in for the kernel, and counts how often its end rang.
 type bell struct{ rings, frees int }
 
@@ -29,6 +33,7 @@ func (b *bell) descriptor() int    { return -1 }
 func (b *bell) answer()            {}
 func (b *bell) sendFile(int) bool  { return false }
 func (b *bell) answerForFile() int { return -1 }
+func (b *bell) hangup()            {}
 func (b *bell) close() error       { return nil }
 
 func (b *bell) ring() bool {
@@ -99,9 +104,9 @@ func TestFramesArriveWholeAndInOrder(t *testing.T) {
 					sent, read = sent[1:], read+1
 				}
 			},
-			"trim": func(*rapid.T) { a.Trim() },
+			"trim": func(*rapid.T) { a.Trim(false) },
 			"": func(t *rapid.T) {
-				if empty := len(sent) == 0; b.Ready(false) == empty || a.Taken() == a.out.at.slot != empty {
+				if empty := len(sent) == 0; b.Ready(frames) == empty || a.Taken() == a.out.at.slot != empty {
 					t.Fatalf("with %d frames in the lane, Ready or Taken is wrong", len(sent))
 				}
 			},
@@ -160,10 +165,10 @@ func TestAnArmedEndIsRungOnce(t *testing.T) {
 		a, b, _ := pair(cursor{})
 		write(a, 0, nil, express)
 		Equal(t, "rings for an end that polls", rings(a), 0)
-		Equal(t, "Arm with a frame waiting", b.Arm(false), false)
+		Equal(t, "Arm with a frame waiting", b.Arm(frames), false)
 		take(b, express)
 		for want := 1; want <= 3; want++ {
-			Equal(t, "Arm", b.Arm(false), true)
+			Equal(t, "Arm", b.Arm(frames), true)
 			write(a, 0, nil, express)
 			write(a, 0, nil, express)
 			Equal(t, "rings", rings(a), want)
@@ -173,8 +178,8 @@ func TestAnArmedEndIsRungOnce(t *testing.T) {
 
 		b.Disarm()
 		write(a, 0, nil, express)
-		a.Arm(false)
-		a.Arm(false)
+		a.Arm(frames)
+		a.Arm(frames)
 		Equal(t, "rings after going to sleep on a frame that lies unread", rings(a), 4)
 	}
 }
@@ -185,29 +190,29 @@ func TestABlockedWriterIsRungForRoom(t *testing.T) {
 		for round := range 5 {
 			for write(a, 0, scratch[:n], true) {
 			}
-			Equal(t, "Arm", a.Arm(true), true)
+			Equal(t, "Arm", a.Arm(frames|transport.Writable), true)
 			for rings(b) == round {
-				Equal(t, "ready before the ring", a.Ready(true), false)
+				Equal(t, "ready before the ring", a.Ready(frames|transport.Writable), false)
 				take(b, true)
 			}
-			Equal(t, "ready after it", a.Ready(true), true)
+			Equal(t, "ready after it", a.Ready(frames|transport.Writable), true)
 		}
 	}
 }
 
 func TestTrimFreesOnlyAnEmptyIdleBulkArea(t *testing.T) {
 	a, b, _ := pair(cursor{})
-	Equal(t, "done, unused", a.Trim(), true)
+	Equal(t, "done, unused", a.Trim(false), true)
 	for range bulkSize / wire.MaxPayload {
 		write(a, 0, scratch[:], false)
 		take(b, false)
 	}
-	Equal(t, "done, busy", a.Trim(), false)
+	Equal(t, "done, busy", a.Trim(false), false)
 	write(a, 0, scratch[:], false)
-	Equal(t, "done, with a frame in it", a.Trim(), false)
+	Equal(t, "done, with a frame in it", a.Trim(false), false)
 	take(b, false)
-	Equal(t, "done, idle", a.Trim(), true)
-	Equal(t, "done, still idle", a.Trim(), true)
+	Equal(t, "done, idle", a.Trim(false), true)
+	Equal(t, "done, still idle", a.Trim(false), true)
 	Equal(t, "times freed", a.host.(*bell).frees, 1)
 }
 
@@ -244,7 +249,7 @@ func FuzzRing(f *testing.F) {
 		for i := range 2 * ringSlots {
 			write(l, 0, scratch[:i%3*300], i%2 == 0)
 		}
-		l.Trim()
+		l.Trim(false)
 		Equal(t, "Taken is within what was written", l.Taken() <= l.out.at.slot, true)
 		for range ringSlots {
 			if _, n := l.Read(wire.Eager, 1, 0, scratch[:]); n >= 0 {

@@ -41,8 +41,15 @@ func (k *kernel) answerForFile() int   { return sys.ReceiveFile(k.socket) }
 // Where a sandbox refuses this, the pages just stay.
 func (k *kernel) freePages(mem []byte) { _ = sys.FreePages(mem) }
 
+func (k *kernel) hangup() {
+	if k.socket >= 0 {
+		sys.Hangup(k.socket)
+		sys.CloseFD(k.socket)
+		k.socket = -1
+	}
+}
+
 func (k *kernel) close() error {
-	sys.Hangup(k.socket)
-	sys.CloseFD(k.socket)
+	k.hangup()
 	return k.mapping.Unmap()
 }

@@ -16,6 +16,7 @@ type writer struct {
 	lane
 	at        cursor        // of the next frame
 	limit     cursor        // as far as it may go; one more slot is always free, for the end mark
+	window    uint64        // how much of the bulk area may be in use
 	reserved  stamp         // of the frame between Reserve and Commit
 	a, b      uint64        // likewise
 	usualBulk uint64        // how much of the bulk area the last Write took, until prefetchBulk
@@ -65,7 +66,7 @@ func (l *Link) findRoom(n int) bool {
 	if l.err != nil {
 		return false
 	}
-	w.limit = cursor{w.at.slot - used.slot + ringSlots - 1, w.at.bulk - used.bulk + bulkSize}
+	w.limit = cursor{w.at.slot - used.slot + ringSlots - 1, w.at.bulk - used.bulk + w.window}
 	if !w.fits(w.at.behind(n)) {
 		w.blockedAt.Store(freed)
 		return false
@@ -162,6 +163,18 @@ func (w *writer) fill(place, payload []byte) {
 	}
 }
 
+// Err implements transport.Sender.
+func (l *Link) Err() error { return l.err }
+
+// Limit implements transport.Sender. The reader holds back some room, behind which the longest payload must still fit.
+func (l *Link) Limit(bytes int) {
+	l.out.window = uint64(min(max(bytes, freeBulk+wire.MaxPayload), bulkSize))
+	l.out.limit.bulk = 0
+}
+
+// Position implements transport.Sender.
+func (l *Link) Position() uint64 { return l.out.at.slot }
+
 // Taken implements transport.Sender.
 func (l *Link) Taken() uint64 {
 	sys.Fence(&l.scratch) // of two ends that each release and then ask, one must get the new answer
@@ -178,13 +191,23 @@ func (l *Link) CloseWrite() {
 }
 
 // Trim implements transport.Sender. It frees the bulk area if that is empty and went round less than once.
-func (l *Link) Trim() bool {
+func (l *Link) Trim(keepNext bool) bool {
 	w := &l.out
 	moved := w.at.bulk - w.trimmedAt
 	w.trimmedAt = w.at.bulk
 	if w.emptiedAt != w.at.bulk && moved < bulkSize && w.at.lead(w.taken.Load()).bulk == 0 {
-		l.host.freePages(w.bulk[:])
+		l.freeBulk(keepNext)
 		w.emptiedAt = w.at.bulk
 	}
 	return w.emptiedAt == w.at.bulk
+}
+
+func (l *Link) freeBulk(keepNext bool) {
+	bulk := l.out.bulk[:]
+	if keepNext {
+		from := l.out.at.bulk % bulkSize &^ (largestPage - 1)
+		l.host.freePages(bulk[:from])
+		bulk = bulk[min(from+largestPage+wire.MaxPayload, bulkBytes):]
+	}
+	l.host.freePages(bulk)
 }

@@ -57,6 +57,8 @@ type pipe interface {
 	write(first, second []byte) (n int, full bool, err error)
 	// writable reports false if a write would take little now.
 	writable() bool
+	delivered() bool
+	limit(bytes int)
 	pieceSize() int
 	// rest gives back the buffers that are empty.
 	rest()
@@ -85,13 +87,14 @@ func newLink(p pipe) *Link {
 }
 
 // Ready implements transport.Doorbell.
-func (l *Link) Ready(room bool) bool {
-	return l.readable.Load() || l.in.buffered() > 0 && !l.in.starved || room && !l.full.Load()
+func (l *Link) Ready(want transport.Events) bool {
+	return want&transport.Readable != 0 && (l.readable.Load() || l.in.buffered() > 0 && !l.in.starved) ||
+		want&transport.Writable != 0 && !l.full.Load()
 }
 
 // Arm implements transport.Doorbell. An idle link keeps no buffer.
-func (l *Link) Arm(room bool) bool {
-	if l.Ready(room) {
+func (l *Link) Arm(want transport.Events) bool {
+	if l.Ready(want) {
 		return false
 	}
 	l.rest()
@@ -140,6 +143,7 @@ func (l *Link) Rings() (sent, received uint64) { return 0, l.wasRung }
 // Close implements transport.Link.
 func (l *Link) Close() error {
 	l.full.Store(false)
+	l.tellTaken()
 	l.Flush()
 	err := l.pipe.close()
 	l.in.start, l.out.buf = l.in.end, l.out.buf[:0]
@@ -147,13 +151,11 @@ func (l *Link) Close() error {
 	return err
 }
 
-var errHangup = fmt.Errorf("%w: it ended without closing", errs.ErrPeerLost)
-
 // lost returns the error of a link whose pipe has failed.
 func lost(err error) error {
 	switch {
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
-		return errHangup
+		return errs.ErrHangup
 	case errors.Is(err, errs.ErrProtocol):
 		return err
 	}

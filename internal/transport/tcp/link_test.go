@@ -44,6 +44,8 @@ func (h *hose) write(first, second []byte) (n int, full bool, err error) {
 }
 
 func (*hose) writable() bool  { return true }
+func (*hose) delivered() bool { return true }
+func (*hose) limit(int)       {}
 func (*hose) pieceSize() int  { return maxPiece }
 func (*hose) rest()           {}
 func (*hose) descriptor() int { return -1 }
@@ -77,7 +79,7 @@ func receive(t *rapid.T, from, to *Link, b *bucket) (wire.Header, []byte) {
 			t.Fatalf("got %+v and %v after %d bytes", h, err, got)
 		}
 		if h.Kind == 0 {
-			to.Arm(false)
+			to.Arm(transport.Readable)
 			continue
 		}
 		if len(payload) > 0 && &payload[0] == &b.buf[got] {
@@ -135,6 +137,20 @@ func TestOnlyASenderThatIsAheadIsHeldBack(t *testing.T) {
 	})
 	l.out.postedAt, l.out.wroteAt = now()-time.Second, now()-time.Second
 	Equal(t, "the first posts after a pause are held", [2]bool{post(), post()}, [2]bool{})
+}
+
+func TestMarksThatTellNothingEndTheLink(t *testing.T) {
+	for _, kinds := range [][]wire.Kind{{tookMark}, {endMark, tookMark}} {
+		h := &hose{most: 1000}
+		from, to := newLink(h), newLink(h)
+		var err error
+		for _, kind := range kinds {
+			from.mark(kind)
+			to.Observe(everything)
+			_, _, err = to.Poll()
+		}
+		ErrorIs(t, err, errs.ErrProtocol)
+	}
 }
 
 func FuzzStream(f *testing.F) {

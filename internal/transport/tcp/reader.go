@@ -96,7 +96,9 @@ func (l *Link) parse() (h wire.Header, payload []byte, again bool, err error) {
 		return wire.Header{}, nil, false, nil
 	}
 	h, n, taken := readHeader(r.buf[r.start:])
-	if r.err = r.check(h.Kind, n); r.err == nil && !l.out.confirm(taken) {
+	if r.err = r.check(h.Kind, n); r.err == nil && h.Kind == tookMark && taken == uint32(l.out.taken) {
+		r.err = errs.Protocolf("a mark that tells nothing new") // they could come without end
+	} else if r.err == nil && !l.out.confirm(taken) {
 		r.err = errs.Protocolf("the peer claims to have taken frames that were never sent")
 	}
 	switch {
@@ -126,7 +128,7 @@ func (r *reader) check(kind wire.Kind, n int) error {
 	} else if kind >= tookMark {
 		limit = 0
 	}
-	if kind == 0 || n > limit || r.ended && kind != tookMark {
+	if kind == 0 || n > limit || r.ended != (kind == tookMark) {
 		return errs.Protocolf("a frame of kind %d with %d bytes cannot come here", kind, n)
 	}
 	return nil
@@ -161,6 +163,19 @@ func (l *Link) fill(place []byte) (placed int, came bool) {
 	r.end += n - placed
 	l.out.streak = 0 // whoever reads between posts is not ahead
 	return placed, n > 0
+}
+
+// Drop implements transport.Socket.
+func (l *Link) Drop() (dropped bool) {
+	for range 32 {
+		l.in.start = l.in.end
+		l.readable.Store(true)
+		if _, came := l.fill(nil); !came {
+			break
+		}
+		dropped = true
+	}
+	return dropped
 }
 
 // Release implements transport.Receiver.

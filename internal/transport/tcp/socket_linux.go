@@ -47,6 +47,8 @@ func (s *socket) explain(err error) error {
 }
 
 func (s *socket) writable() bool  { return sys.Writable(s.fd) }
+func (s *socket) delivered() bool { return !sys.TCPStateOf(s.fd).Outstanding }
+func (s *socket) limit(bytes int) { sys.SetBuffers(s.fd, bytes) }
 func (s *socket) pieceSize() int  { return maxPiece }
 func (s *socket) rest()           {}
 func (s *socket) descriptor() int { return s.fd }

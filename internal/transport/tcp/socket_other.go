@@ -110,6 +110,9 @@ func (p *pump) rest() {
 	}
 }
 
+func (p *pump) limit(bytes int) { _, _ = p.conn.SetReadBuffer(bytes), p.conn.SetWriteBuffer(bytes) }
+
+func (p *pump) delivered() bool { return true }
 func (p *pump) writable() bool  { return true }
 func (p *pump) pieceSize() int  { return maxPiece }
 func (p *pump) descriptor() int { return p.id }

@@ -151,6 +151,24 @@ func now() time.Duration { return time.Since(epoch) }
 // Expect implements transport.Sender.
 func (l *Link) Expect() {}
 
+// Err implements transport.Sender. Neither end shuts down its half of the socket alone, so the end of the stream
+// also ends the sending.
+func (l *Link) Err() error {
+	if l.out.err != nil {
+		return lost(l.out.err)
+	}
+	return l.in.err
+}
+
+// Limit implements transport.Sender.
+func (l *Link) Limit(bytes int) { l.pipe.limit(bytes) }
+
+// Delivered implements transport.Socket.
+func (l *Link) Delivered() bool { return l.pipe.delivered() }
+
+// Position implements transport.Sender.
+func (l *Link) Position() uint64 { return l.out.committed }
+
 // Taken implements transport.Sender.
 func (l *Link) Taken() uint64 { return l.out.taken }
 
@@ -171,8 +189,9 @@ func (l *Link) mark(kind wire.Kind) {
 	l.reserve(wire.Header{Kind: kind}, 0)
 	l.out.keep()
 	l.out.told = l.in.released
+	l.full.Store(false) // even a full socket often has room for so little
 	l.Flush()
 }
 
 // Trim implements transport.Sender. Arm has done that.
-func (l *Link) Trim() bool { return true }
+func (l *Link) Trim(bool) bool { return true }

@@ -1,0 +1,153 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"sync/atomic"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weft/weft/internal/perf"
+	"github.com/weft/weft/stream"
+)
+
+type catOptions struct {
+	listen   bool
+	security securityOptions
+}
+
+func newCat() *cobra.Command {
+	var o catOptions
+	cmd := &cobra.Command{
+		Use:   "cat [--listen] ADDRESS",
+		Short: "Carry standard input and output across a stream",
+		Long: `Send standard input across a Weft stream, and write what comes to standard output.
+
+The end of the input closes only the sending side. The command ends when both directions have and the
+other end has read everything; input from a terminal is not waited for. It fails if the other end
+died. With --listen it serves one connection.`,
+		Example: `  weft cat --listen shm://backup > backup.tar
+  tar c data | weft cat shm://backup
+
+  weft cat --listen :7000 --secret-file secret > disk.img     # on one host
+  weft cat host:7000 --secret-file secret < disk.img          # on another`,
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE:              work(o.run),
+	}
+	cmd.Flags().BoolVarP(&o.listen, "listen", "l", false, "wait for the other end at the address")
+	o.security.register(cmd)
+	return cmd
+}
+
+func (o *catOptions) run(cmd *cobra.Command) error {
+	conn, err := o.connect(cmd, cmd.Flags().Arg(0))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = conn.Abort() }() // unless it has ended well
+	var sent, received atomic.Int64
+	if !isTerminal(cmd.OutOrStdout()) || !isTerminal(cmd.InOrStdin()) { // it would overwrite a conversation
+		defer showProgress(cmd.ErrOrStderr(), &sent, &received)()
+	}
+	sending, receiving := make(chan error, 1), make(chan error, 1)
+	go func() { sending <- send(conn, countingReader{cmd.InOrStdin(), &sent}) }()
+	go func() {
+		_, err := conn.WriteTo(countingWriter{cmd.OutOrStdout(), &received})
+		receiving <- err
+	}()
+	for (sending != nil || receiving != nil) && err == nil {
+		select {
+		case err = <-sending:
+			sending = nil
+		case err = <-receiving:
+			if receiving = nil; isTerminal(cmd.InOrStdin()) {
+				sending = nil
+			}
+		case <-cmd.Context().Done():
+			err = cmd.Context().Err()
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return conn.Shutdown(cmd.Context())
+}
+
+func send(conn *stream.Conn, from io.Reader) error {
+	if _, err := conn.ReadFrom(from); err != nil {
+		return err
+	}
+	return conn.CloseWrite()
+}
+
+func (o *catOptions) connect(cmd *cobra.Command, addr string) (*stream.Conn, error) {
+	security, err := o.security.config()
+	if err != nil {
+		return nil, err
+	}
+	cfg := &stream.Config{Config: security, Backlog: 1}
+	if !o.listen {
+		return stream.Dial(cmd.Context(), addr, cfg)
+	}
+	l, err := stream.Listen(addr, cfg)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = l.Close() }()
+	defer context.AfterFunc(cmd.Context(), func() { _ = l.Close() })()
+	perf.Announce(cmd.ErrOrStderr())(l.Addr().String())
+	return l.AcceptConn()
+}
+
+type countingReader struct {
+	io.Reader
+	count *atomic.Int64
+}
+
+func (r countingReader) Read(p []byte) (int, error) {
+	n, err := r.Reader.Read(p)
+	r.count.Add(int64(n))
+	return n, err
+}
+
+type countingWriter struct {
+	io.Writer
+	count *atomic.Int64
+}
+
+func (w countingWriter) Write(p []byte) (int, error) {
+	n, err := w.Writer.Write(p)
+	w.count.Add(int64(n))
+	return n, err
+}
+
+// showProgress keeps a line up to date on a terminal. Stop leaves its last state there.
+func showProgress(w io.Writer, sent, received *atomic.Int64) (stop func()) {
+	if !isTerminal(w) {
+		return func() {}
+	}
+	show, start := progressLine(w), time.Now()
+	update := func(ending string) {
+		s, r := float64(sent.Load()), float64(received.Load())
+		show(fmt.Sprintf("sent %s, received %s, %s/s%s",
+			perf.FormatBytes(s), perf.FormatBytes(r), perf.FormatBytes((s+r)/time.Since(start).Seconds()), ending))
+	}
+	done := make(chan struct{})
+	go func() {
+		for tick := time.Tick(200 * time.Millisecond); ; {
+			select {
+			case <-tick:
+				update("")
+			case done <- struct{}{}:
+				return
+			}
+		}
+	}()
+	return func() {
+		<-done
+		update("\n")
+	}
+}

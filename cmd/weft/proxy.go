@@ -1,0 +1,49 @@
+package main
+
+import (
+	"errors"
+	"log/slog"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weft/weft/internal/perf"
+	"github.com/weft/weft/internal/proxy"
+	"github.com/weft/weft/stream"
+)
+
+func newProxy() *cobra.Command {
+	var security securityOptions
+	cmd := &cobra.Command{
+		Use:   "proxy FROM TO",
+		Short: "Join a Weft address to an ordinary TCP or Unix socket",
+		Long: `Listen at FROM, and join each connection to a new one to TO, until interrupted. That lets programs
+without Weft use a Weft stream. One address is Weft's, and the other an ordinary socket's:
+
+  plain://host:port     ordinary TCP
+  unix:///dir/x.sock    a Unix socket
+
+The flags for secrets and TLS are for the Weft side. An ordinary socket has neither, so listening on
+one beyond loopback takes --insecure. A Unix socket is made for this user alone.`,
+		Example: `  weft proxy plain://localhost:8080 shm://api      # curl can reach a Weft server
+  weft proxy shm://db unix:///run/postgresql/.s.PGSQL.5432
+  weft proxy :7000 plain://localhost:6379 --secret-file secret`,
+		Args: cobra.MatchAll(cobra.ExactArgs(2), func(_ *cobra.Command, args []string) error {
+			if proxy.IsOrdinary(args[0]) == proxy.IsOrdinary(args[1]) {
+				return errors.New("exactly one of FROM and TO must start with plain:// or unix://")
+			}
+			return nil
+		}),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: work(func(cmd *cobra.Command) error {
+			cfg, err := security.config()
+			if err != nil {
+				return err
+			}
+			cfg.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+			args := cmd.Flags().Args()
+			return proxy.Run(cmd.Context(), &stream.Config{Config: cfg}, args[0], args[1], perf.Announce(cmd.OutOrStdout()))
+		}),
+	}
+	security.register(cmd)
+	return cmd
+}

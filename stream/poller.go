@@ -1,0 +1,190 @@
+package stream
+
+import (
+	"context"
+	"errors"
+	"net"
+	"sync"
+
+	"github.com/weft/weft/internal/ready"
+	"github.com/weft/weft/internal/transport"
+)
+
+// A Poller lets one goroutine read from many connections, at a cost that follows the number that are ready.
+//
+// A connection is ready when a Read would not wait. They are reported in the order in which they became so. One that
+// has data left at the next Wait is reported again, behind the others, and the end of its stream is reported once.
+type Poller[T any] struct {
+	mu      sync.Mutex // taken before a Conn's
+	members map[*Conn]*member[T]
+	ready   ready.List[Ready[T]]
+	bell    chan struct{} // holds a token once something may be ready
+	closed  chan struct{}
+}
+
+// Ready is a connection that is, and the value that it was added with.
+type Ready[T any] struct {
+	Conn  *Conn
+	Value T
+}
+
+// A watcher is a Conn's place in a Poller. Its methods are called without the Conn's lock.
+type watcher interface {
+	mark()
+	forget()
+}
+
+type member[T any] struct {
+	poller  *Poller[T]
+	entry   ready.Entry[Ready[T]]
+	toldEnd bool
+}
+
+// NewPoller returns a poller without connections.
+func NewPoller[T any]() *Poller[T] {
+	return &Poller[T]{members: map[*Conn]*member[T]{}, bell: make(chan struct{}, 1), closed: make(chan struct{})}
+}
+
+var errWatched = errors.New("weft: the Conn is in a Poller already")
+
+// Add starts watching c, which is in no poller. Closing it removes it.
+func (p *Poller[T]) Add(c *Conn, value T) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case p.members == nil || c.in.state&closed != 0:
+		return c.fail("poll", net.ErrClosed)
+	case c.watcher != nil:
+		return errWatched
+	}
+	m := &member[T]{poller: p}
+	m.entry.Source, m.entry.Value = m, Ready[T]{c, value}
+	c.watcher, p.members[c] = m, m
+	if m.state() != ready.Idle {
+		m.toldEnd = false
+		p.mark(m)
+	}
+	return nil
+}
+
+// Remove stops watching c, if it is in p.
+func (p *Poller[T]) Remove(c *Conn) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.remove(c)
+}
+
+func (p *Poller[T]) remove(c *Conn) {
+	if m := p.members[c]; m != nil {
+		p.ready.Unmark(&m.entry)
+		delete(p.members, c)
+		c.mu.Lock()
+		c.watcher = nil
+		c.mu.Unlock()
+	}
+}
+
+func (p *Poller[T]) mark(m *member[T]) {
+	p.ready.Mark(&m.entry)
+	p.ring()
+}
+
+func (p *Poller[T]) ring() {
+	select {
+	case p.bell <- struct{}{}:
+	default:
+	}
+}
+
+func (m *member[T]) mark() {
+	p := m.poller
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.members[m.entry.Value.Conn] == m {
+		p.mark(m)
+	}
+}
+
+func (m *member[T]) forget() { m.poller.Remove(m.entry.Value.Conn) }
+
+// Readiness implements ready.Source.
+func (m *member[T]) Readiness() ready.State {
+	c := m.entry.Value.Conn
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return m.state()
+}
+
+// state arms a connection that is not ready. It needs both locks.
+func (m *member[T]) state() ready.State {
+	c := m.entry.Value.Conn
+	for c.in.state&(closed|shut|lent) == 0 {
+		hasData := c.peek(nil)
+		if hasData || c.in.state&ended != 0 {
+			c.in.rouse() // a Read may sleep on the socket, which this has emptied
+		}
+		switch {
+		case hasData:
+			return ready.Again
+		case c.in.state&ended != 0 && !m.toldEnd:
+			m.toldEnd = true
+			return ready.Once
+		case c.in.state&ended != 0 || c.arm(transport.Readable):
+			return ready.Idle
+		}
+	}
+	return ready.Idle
+}
+
+var errNoRoom = errors.New("weft: Poller.Wait needs room for at least one connection")
+
+// Wait waits until some connections are ready, puts them in out, each once, and returns their number. One with bytes
+// that are borrowed is passed over until their Release.
+func (p *Poller[T]) Wait(ctx context.Context, out []Ready[T]) (int, error) {
+	if len(out) == 0 {
+		return 0, errNoRoom
+	}
+	if r := current(); r != nil {
+		r.poll() // connections that stay ready must not keep the others from becoming so
+	}
+	for {
+		if err := ctx.Err(); err != nil {
+			return 0, err
+		}
+		if n := p.take(out); n > 0 {
+			return n, nil
+		}
+		select {
+		case <-p.bell:
+		case <-ctx.Done():
+		case <-p.closed:
+			return 0, net.ErrClosed
+		}
+	}
+}
+
+func (p *Poller[T]) take(out []Ready[T]) int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	n := p.ready.Take(out)
+	if !p.ready.Empty() {
+		p.ring() // for another goroutine that waits
+	}
+	return n
+}
+
+// Close ends the waits with [net.ErrClosed], and removes the connections, which stay open.
+func (p *Poller[T]) Close() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.members != nil {
+		for c := range p.members {
+			p.remove(c)
+		}
+		p.members = nil
+		close(p.closed)
+	}
+	return nil
+}

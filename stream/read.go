@@ -1,0 +1,182 @@
+package stream
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+
+	"github.com/weft/weft/internal/errs"
+	"github.com/weft/weft/internal/transport"
+	"github.com/weft/weft/internal/wait"
+	"github.com/weft/weft/internal/wire"
+)
+
+// reading is the incoming direction. The bytes of a stream are the payloads of its Data frames.
+type reading struct {
+	side
+	rest  []byte // what is unread of the frame that the link has handed out
+	err   error  // once ended: io.EOF, or why not
+	place []byte // the buffer of the Read in progress
+	loan  loan
+}
+
+// minPlace is the shortest buffer that is worth a system call of its own.
+const minPlace = 8 << 10
+
+// Place implements transport.Placer.
+func (r *reading) Place(_ wire.Header, n int) []byte {
+	if len(r.place) < minPlace {
+		return nil
+	}
+	return r.place[:min(n, len(r.place))]
+}
+
+// directLooks is how often a Read looks for a frame before it goes the general way: for about a microsecond.
+const directLooks = 40
+
+// Read waits until there is something to read, and returns as much of it as fits in p.
+func (c *Conn) Read(p []byte) (int, error) {
+	c.mu.Lock()
+	// The usual case between two busy ends: the next frame is about to come, and fits.
+	if r := &c.in; r.state == 0 && len(r.rest) == 0 && len(p) > 0 && c.socket == nil {
+		spun := r.knack.Spins() && r.policy.Spins() && c.link.Watch(directLooks, c.mu.Waiting()) > 0
+		if _, n := c.link.Read(wire.Data, 0, 0, p[:min(len(p), wire.MaxPayload)]); n > 0 {
+			if spun {
+				r.knack.Paid()
+				r.policy.Spun()
+			}
+			if c.out.answering && n <= transport.MaxAside { // looking for more would delay the next answer
+				c.out.answering = false
+				c.link.Expect()
+			} else if n < len(p) {
+				n += c.take(p[n:])
+			}
+			c.unlock(n)
+			return n, nil
+		}
+	}
+	c.enter(&c.in.side)
+	n, err := c.read(p)
+	c.leave(&c.in.side, n)
+	return n, err
+}
+
+var errBorrowed = errors.New("borrowed bytes are not yet released")
+
+func (c *Conn) read(p []byte) (int, error) {
+	if len(p) == 0 && c.in.state&closed == 0 {
+		return 0, nil
+	}
+	if err := c.awaitData(p); err != nil {
+		return 0, err
+	}
+	return c.take(p), nil
+}
+
+// awaitData waits until rest is not empty. That may already lie at the start of place.
+func (c *Conn) awaitData(place []byte) error {
+	var spell wait.Spell
+	for r := &c.in; ; c.pause(&r.side, &spell) {
+		err := c.readRefusal()
+		if err == nil && c.probe(place) {
+			r.found(&spell)
+			return nil
+		}
+		if err != nil || r.state&ended != 0 {
+			spell.End()
+			return c.readRefusal()
+		}
+	}
+}
+
+// readRefusal returns why nothing can be read, or nil.
+func (c *Conn) readRefusal() error {
+	r := &c.in
+	switch err := r.state.interruption(); {
+	case err != nil:
+		return c.fail("read", err)
+	case r.state&lent != 0:
+		return c.fail("read", errBorrowed)
+	case r.state&shut != 0, errors.Is(r.err, io.EOF):
+		return io.EOF
+	case r.err != nil:
+		return c.fail("read", r.err)
+	}
+	return nil
+}
+
+// probe is peek that does not rely on what a socket was last known to have.
+func (c *Conn) probe(place []byte) bool {
+	if c.socket != nil && len(c.in.rest) == 0 {
+		c.socket.Observe(transport.Readable)
+	}
+	return c.peek(place)
+}
+
+// peek reports whether rest is not empty, and tries to make it so.
+func (c *Conn) peek(place []byte) bool {
+	r := &c.in
+	if len(r.rest) > 0 || r.state&ended != 0 {
+		return len(r.rest) > 0
+	}
+	r.place = place
+	h, payload, err := c.link.Poll()
+	if r.place = nil; h.Kind != 0 && (h.Kind != wire.Data || len(payload) == 0) {
+		err = errs.Protocolf("a frame of kind %d with %d bytes has no place in a stream", h.Kind, len(payload))
+	}
+	if err != nil {
+		r.end(err)
+		return false
+	}
+	r.rest = payload
+	return len(payload) > 0
+}
+
+func (r *reading) end(err error) {
+	if errors.Is(err, errs.ErrProtocol) {
+		err = fmt.Errorf("%w: %w", errs.ErrPeerLost, err)
+	}
+	r.state, r.err = r.state|ended, err
+}
+
+// take copies to p what has come, and stops early for a goroutine that waits for the lock.
+func (c *Conn) take(p []byte) (n int) {
+	for n < len(p) && c.peek(p[n:]) {
+		copied := copy(p[n:], c.in.rest)
+		c.consume(copied)
+		if n += copied; c.mu.Wanted() {
+			break
+		}
+	}
+	return n
+}
+
+func (c *Conn) consume(n int) {
+	if c.in.rest = c.in.rest[n:]; len(c.in.rest) == 0 {
+		c.in.rest = nil
+		c.link.Release()
+	}
+}
+
+// discard drops what has come, up to a limit.
+func (c *Conn) discard() {
+	for dropped := 0; dropped < 4<<20 && c.probe(nil); {
+		dropped += len(c.in.rest)
+		c.consume(len(c.in.rest))
+	}
+}
+
+// CloseRead has every Read, now or later, return [io.EOF]. What the other end has written, and goes on to write, is
+// dropped.
+func (c *Conn) CloseRead() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.in.state&closed != 0 {
+		return c.fail("close", net.ErrClosed)
+	}
+	c.in.state |= shut
+	c.in.rouse()
+	c.tend()
+	return nil
+}

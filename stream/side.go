@@ -1,0 +1,194 @@
+package stream
+
+import (
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/transport"
+	"github.com/weft/weft/internal/wait"
+)
+
+// A side is what the two directions of a Conn have in common: how a call waits.
+type side struct {
+	state condition
+	want  transport.Events
+
+	turn   sync.Mutex // held by the call that may wait; taken before the Conn's lock
+	policy wait.Policy
+	knack  wait.Knack
+	parked bool
+	alarm  chan struct{}
+
+	deadline time.Time
+	timer    *time.Timer
+}
+
+func (s *side) init(want transport.Events) { s.want, s.alarm = want, make(chan struct{}, 1) }
+
+func (s *side) rouse() (wasParked bool) {
+	if wasParked = s.parked; wasParked {
+		s.parked = false
+		s.alarm <- struct{}{}
+	}
+	return wasParked
+}
+
+// enter takes the turn on a side, for a caller that has the lock. It may let go of that meanwhile.
+func (c *Conn) enter(s *side) {
+	if !s.turn.TryLock() {
+		c.mu.Unlock()
+		s.turn.Lock()
+		c.mu.Lock()
+	}
+	s.state |= busy
+}
+
+// leave undoes enter, and lets go of the lock.
+func (c *Conn) leave(s *side, moved int) {
+	s.state &^= busy
+	s.turn.Unlock()
+	c.unlock(moved)
+}
+
+// Effort is counted in short calls, and stands in for a clock.
+const (
+	choreEffort    = 512
+	bytesPerEffort = 4 << 10
+	spinEffort     = 4
+)
+
+// unlock ends a call that has moved so many bytes. A caller that never has to sleep keeps Go's poller from running, so
+// now and then it looks after the other connections itself.
+func (c *Conn) unlock(moved int) {
+	if c.effort += 1 + moved/bytesPerEffort; c.effort < choreEffort {
+		c.mu.Unlock()
+		return
+	}
+	c.effort = 0
+	c.mu.Unlock()
+	c.reactor.chores()
+}
+
+// spinLooks makes one spin last about half a microsecond.
+const spinLooks = 16
+
+// pause passes some time after a look that found nothing. It lets go of the lock meanwhile.
+func (c *Conn) pause(s *side, spell *wait.Spell) {
+	step := s.policy.Next(spell)
+	for step == wait.Spin && !spell.Patient() && !s.knack.Spins() {
+		step = s.policy.Next(spell)
+	}
+	if s.want == transport.Writable && c.socket != nil {
+		step = wait.Park // the kernel has megabytes to go on with
+	}
+	switch step {
+	case wait.Spin:
+		c.spin(s, spell)
+	case wait.Yield:
+		c.mu.Unlock()
+		runtime.Gosched() // the answer often needs a goroutine that this one has just woken
+		c.reactor.poll()
+		s.policy.Yield()
+		c.mu.Lock()
+	case wait.Park:
+		spell.End()
+		s.knack.Failed()
+		c.park(s)
+	}
+}
+
+func (c *Conn) spin(s *side, spell *wait.Spell) {
+	c.effort += spinEffort
+	if s.want == transport.Readable && c.socket == nil {
+		c.link.Watch(spinLooks, c.mu.Waiting())
+	} else {
+		for i := 0; i < spinLooks && !c.link.Ready(s.want) && !c.mu.Wanted(); i++ {
+			sys.Pause()
+		}
+	}
+	if spell.Patient() || c.mu.Wanted() {
+		c.giveWay()
+	}
+}
+
+func (c *Conn) giveWay() {
+	c.mu.Unlock()
+	runtime.Gosched()
+	c.mu.Lock()
+}
+
+// found ends a spell in which something came.
+func (s *side) found(spell *wait.Spell) {
+	s.knack.Learn(spell)
+	s.policy.Found(spell)
+}
+
+func (c *Conn) park(s *side) {
+	if c.arm(s.want) {
+		s.parked = true
+		c.mu.Unlock()
+		<-s.alarm
+		c.mu.Lock()
+	}
+}
+
+// arm has the reactor tell when the link is what is wanted. It reports false if it is already.
+func (c *Conn) arm(want transport.Events) bool {
+	if !c.link.Arm(want) {
+		return false
+	}
+	if c.armed |= want; c.socket != nil {
+		c.reactor.set.Await(c.link.Descriptor(), c.armed)
+	}
+	return true
+}
+
+// notice handles an event of the link's descriptor, and reports whether that has woken a call.
+func (c *Conn) notice(events transport.Events) (roused bool) {
+	c.mu.Lock()
+	if c.in.state&closed != 0 {
+		c.mu.Unlock()
+		return false
+	}
+	c.link.Notice(events)
+	for _, s := range [...]*side{&c.in.side, &c.out.side} {
+		if c.link.Ready(s.want) {
+			c.armed &^= s.want
+			roused = s.rouse() || roused
+		}
+	}
+	if c.socket != nil && c.armed != 0 {
+		c.reactor.set.Await(c.link.Descriptor(), c.armed)
+	}
+	c.tend()
+	watcher := c.watcher
+	c.mu.Unlock()
+	if watcher != nil {
+		watcher.mark()
+	}
+	return roused
+}
+
+// tend does what no call is there for: it drops what comes after CloseRead, and writes what a full socket has left.
+func (c *Conn) tend() {
+	var want transport.Events
+	if c.in.state&(shut|lent) == shut {
+		if c.discard(); c.in.state&ended == 0 {
+			want |= transport.Readable
+		}
+	}
+	if c.socket != nil && c.out.state&busy == 0 && !c.link.Flush() && c.link.Err() == nil {
+		want |= transport.Writable
+	}
+	if want != 0 && !c.arm(want) {
+		go func() {
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			if c.in.state&closed == 0 {
+				c.tend()
+			}
+		}()
+	}
+}

@@ -1,0 +1,176 @@
+package stream
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"syscall"
+	"time"
+
+	"github.com/weft/weft/internal/errs"
+	"github.com/weft/weft/internal/transport"
+	"github.com/weft/weft/internal/wait"
+	"github.com/weft/weft/internal/wire"
+)
+
+// writing is the outgoing direction.
+type writing struct {
+	side
+	answering bool // something was written since the last direct Read, so what that gets is probably answered
+	loan      loan
+
+	trimmer  *time.Timer
+	trimming bool
+}
+
+// maxDirect is the longest write that is one frame on every link.
+const maxDirect = 16 << 10
+
+// Write writes all of p, and waits while the stream is full. Writes of several goroutines do not mix. When it returns,
+// the bytes need nothing more from this process on shared memory, and are with the kernel over TCP.
+func (c *Conn) Write(p []byte) (int, error) {
+	c.mu.Lock()
+	if w := &c.out; w.state == 0 && len(p) > 0 && len(p) <= maxDirect && c.socket == nil {
+		if _, sent := c.link.Write(wire.Data, 0, p); sent {
+			if w.answering = true; len(p) > transport.MaxAside && !w.trimming {
+				c.trimLater()
+			}
+			c.unlock(len(p))
+			return len(p), nil
+		}
+	}
+	c.enter(&c.out.side)
+	n, err := c.write(p)
+	c.leave(&c.out.side, n)
+	return n, err
+}
+
+func (c *Conn) write(p []byte) (n int, err error) {
+	c.out.answering = true
+	for err = c.writeRefusal(); err == nil && n < len(p); {
+		var piece int
+		err = c.awaitRoom(func() bool {
+			if piece = min(len(p)-n, c.link.PieceSize(len(p))); c.out.state&lent != 0 && c.lender != nil {
+				piece = min(piece, transport.MaxAside)
+			}
+			return c.link.WritePiece(wire.Header{Kind: wire.Data}, p[n:][:piece])
+		})
+		if err == nil {
+			n += piece
+		}
+		if err == nil && n < len(p) && c.mu.Wanted() {
+			c.giveWay()
+		}
+	}
+	return n, c.flush(err)
+}
+
+// flush ends a call that has written, and whose error so far is err.
+func (c *Conn) flush(err error) error {
+	if err == nil {
+		// The link has the bytes, so a deadline no longer stops them.
+		if err = c.awaitRoom(c.link.Flush); errors.Is(err, os.ErrDeadlineExceeded) {
+			err = nil
+		}
+	}
+	if c.out.state&closed == 0 {
+		c.link.Flush()
+		c.out.state &^= busy
+		c.tend()
+		c.trimLater()
+	}
+	return err
+}
+
+// awaitRoom waits until try succeeds.
+func (c *Conn) awaitRoom(try func() bool) error {
+	var spell wait.Spell
+	for w := &c.out; ; c.pause(&w.side, &spell) {
+		err := c.writeRefusal()
+		if err == nil && try() {
+			w.found(&spell)
+			return nil
+		}
+		if err == nil {
+			c.link.Flush() // the reader may sleep over the frames so far
+			err = c.broken()
+		}
+		if err != nil {
+			spell.End()
+			return err
+		}
+	}
+}
+
+// writeRefusal returns why this end lets nothing be written, or nil.
+func (c *Conn) writeRefusal() error {
+	switch err := c.out.state.interruption(); {
+	case err != nil:
+		return c.fail("write", err)
+	case c.out.state&shut != 0:
+		return c.fail("write", syscall.EPIPE)
+	}
+	return nil
+}
+
+// broken returns why the other end takes nothing more, or nil.
+func (c *Conn) broken() error {
+	if err := c.link.Err(); err != nil {
+		return c.fail("write", brokenPipe{err})
+	}
+	return nil
+}
+
+// A brokenPipe is also EPIPE, for programs that were written for sockets.
+type brokenPipe struct{ cause error }
+
+func (b brokenPipe) Error() string {
+	if errors.Is(b.cause, errs.ErrHangup) { // which only the reading side can tell from a close
+		return fmt.Sprintf("%v: it has closed the connection, or ended", errs.ErrPeerLost)
+	}
+	return b.cause.Error()
+}
+
+func (b brokenPipe) Unwrap() []error { return []error{b.cause, errs.ErrPeerLost, syscall.EPIPE} }
+
+// trimEvery is how often a link that has carried long writes is asked to give back its memory.
+const trimEvery = time.Second
+
+func (c *Conn) trimLater() {
+	w := &c.out
+	if w.trimming || c.socket != nil {
+		return
+	}
+	if w.trimming = true; w.trimmer != nil {
+		w.trimmer.Reset(trimEvery)
+		return
+	}
+	w.trimmer = time.AfterFunc(trimEvery, func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if w.trimming = false; w.state&closed == 0 && !c.link.Trim(w.state&lent != 0) {
+			c.trimLater()
+		}
+	})
+}
+
+// CloseWrite has the other end read [io.EOF] after what was written. Writes, now or later, get [syscall.EPIPE].
+func (c *Conn) CloseWrite() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.out.state&closed != 0 {
+		return c.fail("close", net.ErrClosed)
+	}
+	c.shutWrite()
+	c.tend()
+	return nil
+}
+
+func (c *Conn) shutWrite() {
+	if c.out.state&shut == 0 {
+		c.out.state |= shut
+		c.link.CloseWrite()
+		c.out.rouse()
+	}
+}

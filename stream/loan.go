@@ -104,6 +104,7 @@ func (c *Conn) Reserve(n int) ([]byte, error) {
 	if w.state&(lent|closed) == lent {
 		return nil, c.fail("write", errReserved)
 	}
+	c.rewind()
 	err := c.awaitRoom(func() (ok bool) {
 		if c.lender == nil {
 			w.loan.bytes, ok = w.loan.buffer(), true

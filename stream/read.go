@@ -40,13 +40,13 @@ func (c *Conn) Read(p []byte) (int, error) {
 	c.mu.Lock()
 	// The usual case between two busy ends: the next frame is about to come, and fits.
 	if r := &c.in; r.state == 0 && len(r.rest) == 0 && len(p) > 0 && c.socket == nil {
-		spun := r.knack.Spins() && r.policy.Spins() && c.link.Watch(directLooks, c.mu.Waiting()) > 0
-		if _, n := c.link.Read(wire.Data, 0, 0, p[:min(len(p), wire.MaxPayload)]); n > 0 {
-			if spun {
-				r.knack.Paid()
-				r.policy.Spun()
+		if r.vigil.Glances() {
+			if looked := c.link.Watch(directLooks, c.mu.Waiting()); looked > 0 {
+				r.vigil.Glanced(looked < directLooks && !c.mu.Wanted())
 			}
-			if c.out.answering && n <= transport.MaxAside { // looking for more would delay the next answer
+		}
+		if _, n := c.link.Read(wire.Data, 0, 0, p[:min(len(p), wire.MaxPayload)]); n > 0 {
+			if c.out.heard = true; c.out.answering && n <= transport.MaxAside { // looking for more would delay the next answer
 				c.out.answering = false
 				c.link.Expect()
 			} else if n < len(p) {
@@ -80,7 +80,7 @@ func (c *Conn) awaitData(place []byte) error {
 	for r := &c.in; ; c.pause(&r.side, &spell) {
 		err := c.readRefusal()
 		if err == nil && c.probe(place) {
-			r.found(&spell)
+			r.vigil.Found(&spell)
 			return nil
 		}
 		if err != nil || r.state&ended != 0 {
@@ -154,7 +154,7 @@ func (c *Conn) take(p []byte) (n int) {
 
 func (c *Conn) consume(n int) {
 	if c.in.rest = c.in.rest[n:]; len(c.in.rest) == 0 {
-		c.in.rest = nil
+		c.in.rest, c.out.heard = nil, true
 		c.link.Release()
 	}
 }

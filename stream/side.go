@@ -16,8 +16,7 @@ type side struct {
 	want  transport.Events
 
 	turn   sync.Mutex // held by the call that may wait; taken before the Conn's lock
-	policy wait.Policy
-	knack  wait.Knack
+	vigil  wait.Vigil
 	parked bool
 	alarm  chan struct{}
 
@@ -56,7 +55,6 @@ func (c *Conn) leave(s *side, moved int) {
 const (
 	choreEffort    = 512
 	bytesPerEffort = 4 << 10
-	spinEffort     = 4
 )
 
 // unlock ends a call that has moved so many bytes. A caller that never has to sleep keeps Go's poller from running, so
@@ -71,58 +69,57 @@ func (c *Conn) unlock(moved int) {
 	c.reactor.chores()
 }
 
-// spinLooks makes one spin last about half a microsecond.
-const spinLooks = 16
+const (
+	// spinLooks makes one spin last about a microsecond.
+	spinLooks = 32
+	// stepsPerPoll is how often a waiter that is awake hears the other connections.
+	stepsPerPoll = 8
+)
 
 // pause passes some time after a look that found nothing. It lets go of the lock meanwhile.
 func (c *Conn) pause(s *side, spell *wait.Spell) {
-	step := s.policy.Next(spell)
-	for step == wait.Spin && !spell.Patient() && !s.knack.Spins() {
-		step = s.policy.Next(spell)
+	step := wait.Park // a writer leaves the kernel megabytes to go on with
+	if s.want == transport.Readable || c.socket == nil {
+		step = s.vigil.Next(spell)
 	}
-	if s.want == transport.Writable && c.socket != nil {
-		step = wait.Park // the kernel has megabytes to go on with
-	}
-	switch step {
-	case wait.Spin:
-		c.spin(s, spell)
-	case wait.Yield:
-		c.mu.Unlock()
-		runtime.Gosched() // the answer often needs a goroutine that this one has just woken
-		c.reactor.poll()
-		s.policy.Yield()
-		c.mu.Lock()
-	case wait.Park:
-		spell.End()
-		s.knack.Failed()
+	if step == wait.Park {
 		c.park(s)
+		return
+	}
+	// The first step is for the goroutine that this one has probably just woken.
+	if step == wait.Spin && spell.Steps() > 1 && c.socket == nil && c.spin(s) {
+		return
+	}
+	c.effort++
+	c.mu.Unlock()
+	runtime.Gosched()
+	if spell.Steps()%stepsPerPoll == 0 {
+		c.reactor.poll()
+	}
+	var took time.Duration
+	if step == wait.Yield {
+		took = s.vigil.Yield()
+	}
+	if c.mu.Lock(); step == wait.Yield {
+		s.vigil.Yielded(took)
 	}
 }
 
-func (c *Conn) spin(s *side, spell *wait.Spell) {
-	c.effort += spinEffort
-	if s.want == transport.Readable && c.socket == nil {
-		c.link.Watch(spinLooks, c.mu.Waiting())
-	} else {
-		for i := 0; i < spinLooks && !c.link.Ready(s.want) && !c.mu.Wanted(); i++ {
-			sys.Pause()
+// spin reports whether the link has become ready.
+func (c *Conn) spin(s *side) bool {
+	for i := 0; i < spinLooks && !c.mu.Wanted(); i++ {
+		if c.link.Ready(s.want) {
+			return true
 		}
+		sys.Pause()
 	}
-	if spell.Patient() || c.mu.Wanted() {
-		c.giveWay()
-	}
+	return false
 }
 
 func (c *Conn) giveWay() {
 	c.mu.Unlock()
 	runtime.Gosched()
 	c.mu.Lock()
-}
-
-// found ends a spell in which something came.
-func (s *side) found(spell *wait.Spell) {
-	s.knack.Learn(spell)
-	s.policy.Found(spell)
 }
 
 func (c *Conn) park(s *side) {
@@ -154,7 +151,8 @@ func (c *Conn) notice(events transport.Events) (roused bool) {
 	}
 	c.link.Notice(events)
 	for _, s := range [...]*side{&c.in.side, &c.out.side} {
-		if c.link.Ready(s.want) {
+		// A ring can be late, for something that is already taken. It has used up the request all the same.
+		if c.link.Ready(s.want) || c.armed&s.want != 0 && !c.link.Arm(s.want) {
 			c.armed &^= s.want
 			roused = s.rouse() || roused
 		}

@@ -18,6 +18,7 @@ import (
 type writing struct {
 	side
 	answering bool // something was written since the last direct Read, so what that gets is probably answered
+	heard     bool // something was read since the last long write
 	loan      loan
 
 	trimmer  *time.Timer
@@ -31,6 +32,9 @@ const maxDirect = 16 << 10
 // the bytes need nothing more from this process on shared memory, and are with the kernel over TCP.
 func (c *Conn) Write(p []byte) (int, error) {
 	c.mu.Lock()
+	if len(p) > transport.MaxAside {
+		c.rewind()
+	}
 	if w := &c.out; w.state == 0 && len(p) > 0 && len(p) <= maxDirect && c.socket == nil {
 		if _, sent := c.link.Write(wire.Data, 0, p); sent {
 			if w.answering = true; len(p) > transport.MaxAside && !w.trimming {
@@ -44,6 +48,14 @@ func (c *Conn) Write(p []byte) (int, error) {
 	n, err := c.write(p)
 	c.leave(&c.out.side, n)
 	return n, err
+}
+
+// rewind precedes a long write. One that follows a read is a request or an answer, and probably finds the link empty.
+func (c *Conn) rewind() {
+	if w := &c.out; w.heard && w.state&(lent|closed) == 0 && c.lender != nil {
+		w.heard = false
+		c.lender.Rewind()
+	}
 }
 
 func (c *Conn) write(p []byte) (n int, err error) {
@@ -89,7 +101,7 @@ func (c *Conn) awaitRoom(try func() bool) error {
 	for w := &c.out; ; c.pause(&w.side, &spell) {
 		err := c.writeRefusal()
 		if err == nil && try() {
-			w.found(&spell)
+			w.vigil.Found(&spell)
 			return nil
 		}
 		if err == nil {

@@ -145,6 +145,9 @@ type Courier interface {
 // A Lender is a Link whose payloads stay where they are while its other half is used, and whose Reserve can be
 // repeated. A frame of at most MaxAside bytes leaves the place of a longer reservation as it is.
 type Lender interface {
+	// Rewind has the next payloads take the memory of earlier ones, if the other end is done with all of them. Many links
+	// that take turns then touch few pages. It moves a reservation.
+	Rewind()
 	// Hangup is Close that leaves the payloads valid. No method but Close may follow.
 	Hangup()
 }

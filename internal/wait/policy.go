@@ -130,9 +130,7 @@ func (p *Policy) Found(s *Spell) {
 
 // End ends a spell, which can then begin again.
 func (s *Spell) End() {
-	if s.seated {
-		spinners.Add(-1)
-	}
+	s.leaveSeat()
 	*s = Spell{}
 }
 

@@ -25,7 +25,7 @@ const Layout = 1
 //
 //	| stamp u64 | A u64 | B u64 | payload, if at most maxInline bytes ... |
 //
-// A longer payload lies in the lane's bulk area, just after the one before. Rings and bulk areas each end
+// A longer payload lies in the lane's bulk area, just after the one before, or at its start if the frame says so. Rings and bulk areas each end
 // in a margin as long as their longest item, so nothing is ever split: an item runs on into the margin
 // while the cursor wraps.
 const (
@@ -83,6 +83,7 @@ type lane struct {
 	slots       *[ringSlots]slot
 	ring        *[ringBytes]byte // the same memory
 	bulk        *[bulkBytes]byte
+	origin      uint64 // the bulk cursor at which the area last began again
 	usual       uint64 // how many slots this end's last Write or Read took
 	raceChannel uint64
 }
@@ -111,8 +112,11 @@ func (l *lane) payload(c cursor, n int) []byte {
 	if n <= maxInline {
 		return l.inline(c.slot)[:n:n]
 	}
-	return l.bulk[c.bulk%bulkSize:][:n:n]
+	return l.bulk[l.offset(c):][:n:n]
 }
+
+// offset returns where c is in the bulk area.
+func (l *lane) offset(c cursor) uint64 { return (c.bulk - l.origin) % bulkSize }
 
 // A cursor counts the slots and the bulk bytes that a lane has used.
 type cursor struct{ slot, bulk uint64 }
@@ -135,10 +139,13 @@ func (c cursor) lead(packed uint64) cursor {
 
 // A stamp is the word that publishes a frame:
 //
-//	| position u32 | kind u8 | payload length u24 |
+//	| position u32 | kind u8 | rewinds u1 | payload length u23 |
 //
 // Until then the slot holds zero, or the stamp of the lap before.
 type stamp uint64
+
+// rewinds says that the payload lies at the start of the bulk area.
+const rewinds stamp = 1 << 23
 
 // endMark is the kind in the stamp that ends a lane.
 const endMark wire.Kind = 0xff
@@ -149,7 +156,7 @@ func newStamp(position uint64, kind wire.Kind, n int) stamp {
 
 func (s stamp) position() uint32 { return uint32(s >> 32) }
 func (s stamp) kind() wire.Kind  { return wire.Kind(s >> 24) }
-func (s stamp) length() int      { return int(s & (1<<24 - 1)) }
+func (s stamp) length() int      { return int(s & (rewinds - 1)) }
 
 // vacant reports whether s is what the slot at a position holds before its frame is published.
 func (s stamp) vacant(position uint64) bool {

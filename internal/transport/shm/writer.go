@@ -20,6 +20,7 @@ type writer struct {
 	reserved  stamp         // of the frame between Reserve and Commit
 	a, b      uint64        // likewise
 	usualBulk uint64        // how much of the bulk area the last Write took, until prefetchBulk
+	rewound   bool          // the next payload in the bulk area is the first since Rewind
 	unflushed bool          // without a new frame, a ring would only be answered by another
 	seen      uint64        // the latest wantData request
 	blockedAt atomic.Uint64 // freed, when Reserve last found no room; atomic for Ready
@@ -82,6 +83,9 @@ func (l *Link) Commit() uint64 {
 		w.stale[next] = false
 		sys.StoreRelease(&w.slots[next].stamp, 0)
 	}
+	if w.rewound && behind.bulk != w.at.bulk {
+		w.reserved, w.rewound = w.reserved|rewinds, false
+	}
 	// The reader is polling the first slot and takes it back at once, so it is written last and in one go.
 	head := &w.slots[first%ringSlots]
 	head.a, head.b = w.a, w.b
@@ -110,7 +114,7 @@ func (w *writer) prefetch(position uint64) {
 // prefetchBulk uses the wait for an answer to take over the cache lines for another payload like the last.
 func (w *writer) prefetchBulk() {
 	if !w.stores.uncached && w.at.bulk+w.usualBulk <= w.limit.bulk {
-		sys.PrefetchWrite(sys.View[atomic.Uint64](w.bulk[w.at.bulk%bulkSize:]), int(w.usualBulk/bulkAlign))
+		sys.PrefetchWrite(sys.View[atomic.Uint64](w.bulk[w.offset(w.at):]), int(w.usualBulk/bulkAlign))
 	}
 	w.usualBulk = 0
 }
@@ -163,6 +167,16 @@ func (w *writer) fill(place, payload []byte) {
 	}
 }
 
+// rewindAfter keeps a Rewind, and the look at the reader's cursor that it takes, from coming with every short payload.
+const rewindAfter = 16 << 10
+
+// Rewind implements transport.Lender.
+func (l *Link) Rewind() {
+	if w := &l.out; w.offset(w.at) >= rewindAfter && w.at.lead(w.taken.Load()).bulk == 0 {
+		w.origin, w.rewound = w.at.bulk, true
+	}
+}
+
 // Err implements transport.Sender.
 func (l *Link) Err() error { return l.err }
 
@@ -205,7 +219,7 @@ func (l *Link) Trim(keepNext bool) bool {
 func (l *Link) freeBulk(keepNext bool) {
 	bulk := l.out.bulk[:]
 	if keepNext {
-		from := l.out.at.bulk % bulkSize &^ (largestPage - 1)
+		from := l.out.offset(l.out.at) &^ (largestPage - 1)
 		l.host.freePages(bulk[:from])
 		bulk = bulk[min(from+largestPage+wire.MaxPayload, bulkBytes):]
 	}

@@ -133,11 +133,12 @@ func (c *Conn) confirmed() (known bool, err error) {
 		c.socket.Observe(transport.Readable)
 		_, _, _ = c.link.Poll() // a failure shows in Err
 	}
-	switch err := c.link.Err(); {
-	case c.link.Taken() == c.link.Position() && (c.socket == nil || c.link.Flush() || err != nil):
-		return true, nil
-	case err != nil:
-		return true, fmt.Errorf("the other end has not read everything: %w", brokenPipe{err})
+	gone := c.link.Err() // first: what it has taken is final by then
+	if c.link.Taken() == c.link.Position() {
+		return c.link.Flush() || gone != nil, nil // the end mark has yet to leave too
+	}
+	if gone != nil {
+		return true, fmt.Errorf("the other end has not read everything: %w", brokenPipe{gone})
 	}
 	return false, nil
 }

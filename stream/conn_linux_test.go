@@ -55,7 +55,8 @@ func TestAnyCuttingKeepsTheBytes(t *testing.T) {
 	}
 	read := func(c *stream.Conn, random *rand.Rand) error {
 		for buf, rest := make([]byte, 2<<20), data; ; {
-			got, err := buf[:sizes[random.IntN(len(sizes))]], error(nil)
+			var err error
+			got := buf[:sizes[random.IntN(len(sizes))]]
 			if n := len(got); random.IntN(3) > 0 {
 				n, err = c.Read(got)
 				got = got[:n]

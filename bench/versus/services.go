@@ -151,7 +151,8 @@ func (s service) measure(ctx context.Context, t perf.Trial, addr string, duratio
 		return perf.Result{}, err
 	}
 	payload := bytes.Repeat([]byte{1}, int(t.Size))
-	if _, err := s.round(ctx, call, payload, duration/3); err != nil {
+	warmUp := duration/3 + time.Duration(s.Callers)*time.Millisecond // HTTP makes a connection for each
+	if _, err := s.round(ctx, call, payload, warmUp); err != nil {
 		return perf.Result{}, err
 	}
 	start := time.Now()

@@ -48,6 +48,13 @@ func TestStatusAndWhereTheTextGoes(t *testing.T) {
 		{"perf --transport tcp --check --size 8,2M --duration 1ms", 0, "net.Conn"},
 		{"perf --transport udp", 2, `"shm" "tcp"`},
 		{"perf --insecure", 2, "go with --listen"},
+		{"perf stream-latency stream-bandwidth --transport tcp --check --size 0,100K --duration 1ms", 0, "stream-bandwidth"},
+		{"cat", 2, "1 arg"},
+		{"cat nowhere", 2, "bad address"},
+		{"cat shm:///nonexistent/weft.sock", 1, "nobody listens"},
+		{"proxy shm://a shm://b", 2, "exactly one"},
+		{"proxy shm:// plain://nowhere", 2, "plain://host:port"},
+		{"proxy plain://:0 shm://b", 1, "--insecure"},
 		{"nonsense", 2, "unknown command"},
 		{"help nonsense", 2, "unknown command"},
 		{"completion bsh", 2, "unknown command"},
@@ -105,14 +112,17 @@ func TestPerfWithItsEndsApart(t *testing.T) {
 	server.Wait()
 }
 
-func TestPerfShowsProgressOnATerminal(t *testing.T) {
+func openTerminal(t *testing.T) (master, terminal *os.File) {
 	master, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
 	Need(t, err == nil, "a pseudo-terminal")
-	defer func() { NoError(t, master.Close()) }()
+	t.Cleanup(func() { NoError(t, master.Close()) })
 	NoError(t, unix.IoctlSetPointerInt(int(master.Fd()), unix.TIOCSPTLCK, 0))
 	number := Must(unix.IoctlGetInt(int(master.Fd()), unix.TIOCGPTN))
-	terminal := Must(os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|unix.O_NOCTTY, 0))
+	return master, Must(os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|unix.O_NOCTTY, 0))
+}
 
+func TestPerfShowsProgressOnATerminal(t *testing.T) {
+	master, terminal := openTerminal(t)
 	cmd := Command(t, "weft", "perf", "latency", "--size", "8,64", "--duration", "1ms")
 	cmd.Stderr = terminal
 	NoError(t, errors.Join(cmd.Run(), terminal.Close()))

@@ -1,8 +1,6 @@
 package main
 
 import (
-	"crypto/x509"
-	"encoding/pem"
 	"os"
 	"strings"
 	"testing"
@@ -13,15 +11,9 @@ import (
 // credentials fills a new working directory with secrets and certificates.
 func credentials(t *testing.T) {
 	t.Chdir(t.TempDir())
-	const authority Authority = "command"
-	block := func(kind string, der []byte) string {
-		return string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}))
-	}
-	cert := authority.Issue("peer")
+	Authority("command").WriteFiles(t, "peer")
 	for name, content := range map[string]string{
 		"secret": "open sesame\n", "windows": "\ufeffopen sesame\r\n", "guess": "open barley", "empty": "\n",
-		"ca": block("CERTIFICATE", authority.Root().Raw), "cert": block("CERTIFICATE", cert.Certificate[0]),
-		"key": block("PRIVATE KEY", Must(x509.MarshalPKCS8PrivateKey(cert.PrivateKey))),
 	} {
 		NoError(t, os.WriteFile(name, []byte(content), 0o600))
 	}

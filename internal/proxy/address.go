@@ -83,5 +83,7 @@ func listenOrdinary(cfg *stream.Config, addr string) (net.Listener, error) {
 	if !local.IP.IsLoopback() && !cfg.Insecure {
 		return nil, errs.Deniedf("%q admits anyone who can reach it, with no secret or TLS; listen on loopback, or give --insecure", addr)
 	}
-	return net.ListenTCP(network, local)
+	var config net.ListenConfig
+	config.SetMultipathTCP(false) // such a socket ends cleanly where it should reset
+	return config.Listen(context.Background(), network, local.String())
 }

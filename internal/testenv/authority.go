@@ -6,8 +6,11 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
+	"encoding/pem"
 	"math/big"
 	"net"
+	"os"
+	"testing"
 	"time"
 )
 
@@ -48,5 +51,16 @@ func (a Authority) Mutual(name string) *tls.Config {
 	return &tls.Config{
 		Certificates: []tls.Certificate{a.Issue(name)}, RootCAs: roots, ClientCAs: roots, ClientAuth: tls.RequireAndVerifyClientCert,
 		CurvePreferences: []tls.CurveID{tls.X25519}, // tests make many connections
+	}
+}
+
+// WriteFiles writes "ca", and the "cert" and "key" for a name, to the working directory.
+func (a Authority) WriteFiles(tb testing.TB, name string) {
+	cert := a.Issue(name)
+	for file, block := range map[string]*pem.Block{
+		"ca": {Type: "CERTIFICATE", Bytes: a.Root().Raw}, "cert": {Type: "CERTIFICATE", Bytes: cert.Certificate[0]},
+		"key": {Type: "PRIVATE KEY", Bytes: Must(x509.MarshalPKCS8PrivateKey(cert.PrivateKey))},
+	} {
+		NoError(tb, os.WriteFile(file, pem.EncodeToMemory(block), 0o600))
 	}
 }

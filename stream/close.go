@@ -29,6 +29,7 @@ func (c *Conn) close(cleanly bool) error {
 	}
 	if cleanly {
 		c.shutWrite()
+		c.link.Leave()
 	}
 	for _, s := range [...]*side{&c.in.side, &c.out.side} {
 		s.state, s.deadline = s.state|closed, time.Time{}
@@ -48,7 +49,7 @@ func (c *Conn) close(cleanly bool) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
-	case c.socket != nil && !c.delivered():
+	case c.socket != nil && !c.socket.Settle():
 		go c.lingerAndClose()
 	case c.lender != nil && c.lending():
 		c.lender.Hangup()
@@ -69,22 +70,26 @@ func (c *Conn) freeIfDue() {
 	}
 }
 
-// delivered reports whether closing the socket now would lose nothing that can still arrive.
-func (c *Conn) delivered() bool {
-	c.socket.Observe(transport.Writable)
-	return c.link.Flush() && c.socket.Delivered() || c.link.Err() != nil
-}
+const (
+	// maxLinger is how long a closed socket is kept for a reader that is silent.
+	maxLinger = 2 * time.Minute
+	// pestering is more than the marks that a reader sends when it closes.
+	pestering = 1 << 10
+)
 
-// lingerAndClose keeps a socket open until the other end's kernel has everything. Once it is closed, anything that
-// the other end sends would reset it, and drop the rest. After Linger the kernel is left to go on by itself, as soon as
-// it has all the bytes; a peer that keeps writing and never reads is then given up.
+// lingerAndClose keeps a socket open until the other end's kernel has everything: once it is closed, anything that the
+// other end sends would reset it, and drop the rest. An end that goes on writing for Linger is given up, as it would
+// never learn that nobody reads.
 func (c *Conn) lingerAndClose() {
-	start := time.Now()
+	start, dropped := time.Now(), 0
 	_ = retry(context.Background(), func() bool {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		pestered := c.socket.Drop()
-		if !c.delivered() && (time.Since(start) < c.linger || !pestered && !c.link.Flush()) {
+		late, bytes := time.Since(start)-c.linger, c.socket.Drop()
+		if late > 0 {
+			dropped += bytes
+		}
+		if !c.socket.Settle() && dropped < pestering && late < maxLinger {
 			return false
 		}
 		_ = c.link.Close()
@@ -92,13 +97,14 @@ func (c *Conn) lingerAndClose() {
 	})
 }
 
-// retry calls done, ever more rarely, until it reports true. What it waits for has no event.
+// retry calls done until it reports true, with pauses of a quarter of the time so far, up to half a second. What it
+// waits for has no event.
 func retry(ctx context.Context, done func() bool) error {
-	for pause := 100 * time.Microsecond; !done(); pause = min(2*pause, 20*time.Millisecond) {
+	for start := time.Now(); !done(); {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-time.After(pause):
+		case <-time.After(min(max(time.Since(start)/4, 100*time.Microsecond), time.Second/2)):
 		}
 	}
 	return nil
@@ -112,12 +118,36 @@ func (c *Conn) Shutdown(ctx context.Context) error {
 	if err := cmp.Or(c.CloseWrite(), c.CloseRead()); err != nil {
 		return err
 	}
+	return c.awaitOutcome(ctx, c.confirmed)
+}
+
+// WaitClosed is for after [io.EOF], which may only mean CloseWrite. It waits until the other end is gone, and returns nil
+// if that was by Close, and [weft.ErrPeerLost] if not. It may learn of that half a second late.
+func (c *Conn) WaitClosed(ctx context.Context) error {
+	return c.awaitOutcome(ctx, func() (known bool, err error) {
+		if err = c.link.Err(); c.link.Left() {
+			return true, nil
+		}
+		return err != nil, err
+	})
+}
+
+// awaitOutcome asks, with the lock, until the outcome is known.
+func (c *Conn) awaitOutcome(ctx context.Context, ask func() (known bool, err error)) error {
 	var outcome error
-	err := retry(ctx, func() (done bool) {
+	err := retry(ctx, func() (known bool) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		done, outcome = c.confirmed()
-		return done
+		if c.in.state&closed != 0 {
+			outcome = net.ErrClosed
+			return true
+		}
+		if c.socket != nil && c.in.state&ended != 0 { // marks come after the end of the stream too
+			c.socket.Observe(transport.Readable)
+			_, _, _ = c.link.Poll() // a failure shows in Err
+		}
+		known, outcome = ask()
+		return known
 	})
 	if err = cmp.Or(err, outcome); err != nil {
 		return c.fail("close", err)
@@ -126,13 +156,6 @@ func (c *Conn) Shutdown(ctx context.Context) error {
 }
 
 func (c *Conn) confirmed() (known bool, err error) {
-	if c.in.state&closed != 0 {
-		return true, net.ErrClosed
-	}
-	if c.socket != nil && c.in.state&ended != 0 { // confirmations come after the end of the stream too
-		c.socket.Observe(transport.Readable)
-		_, _, _ = c.link.Poll() // a failure shows in Err
-	}
 	gone := c.link.Err() // first: what it has taken is final by then
 	if c.link.Taken() == c.link.Position() {
 		return c.link.Flush() || gone != nil, nil // the end mark has yet to leave too

@@ -193,9 +193,49 @@ func TestWhatIsWrittenBeforeAcceptAndCloseArrives(t *testing.T) {
 	})
 }
 
+func TestASlowReaderThatClosesItsOwnSideLosesNothing(t *testing.T) {
+	onEveryTransport(t, func(w *world) {
+		l := w.listen(nil)
+		c, s := w.dial(l, &stream.Config{Config: weft.Config{Linger: time.Nanosecond}}), w.own(l.AcceptConn())
+		data := w.fill(c)
+		NoError(w, c.Close())
+		<-Briefly(w).Done() // well past Linger
+		NoError(w, s.CloseWrite())
+		w.expect(s, data)
+		Equal(w, "the error at the end", readError(s), io.EOF)
+	})
+}
+
+func TestAFailedWriteLeavesWhatHasCome(t *testing.T) {
+	onEveryTransport(t, func(w *world) {
+		c, s := w.pair()
+		w.write(c, Pattern(1, parting))
+		NoError(w, c.Close())
+		ErrorIs(w, errorOf(s.Write(make([]byte, endless))), weft.ErrPeerLost)
+		Equal(w, "a copy of nothing", Must(s.ReadFrom(strings.NewReader(""))), 0)
+		w.expect(s, Pattern(1, parting))
+	})
+}
+
+func TestWaitClosedTellsACloseFromACrash(t *testing.T) {
+	onEveryTransport(t, func(w *world) {
+		for want, end := range map[error]func(*stream.Conn) error{nil: (*stream.Conn).Close, weft.ErrPeerLost: (*stream.Conn).Abort} {
+			c, s := w.pair()
+			NoError(w, c.CloseWrite())
+			Equal(w, "the error at the end", readError(s), io.EOF)
+			ErrorIs(w, s.WaitClosed(Briefly(w)), context.DeadlineExceeded)
+			NoError(w, end(c))
+			ErrorIs(w, s.WaitClosed(w.ctx), want)
+		}
+	})
+}
+
 func TestHowAProcessEnds(t *testing.T) {
 	onEveryTransport(t, func(w *world) {
 		for role, want := range map[string]error{"write and wait": weft.ErrPeerLost, "write and exit": weft.ErrPeerLost, "write, close and exit": io.EOF} {
+			if errors.Is(want, io.EOF) && portable() {
+				continue // there the end mark needs a goroutine, and so Shutdown before an exit
+			}
 			p, s := w.spawn(role)
 			if role == "write and wait" {
 				p.Expect("written")

@@ -172,6 +172,9 @@ func (c *Conn) ReadFrom(r io.Reader) (total int64, err error) {
 func (c *Conn) fillFrom(r io.Reader) (n int, err error) {
 	place, err := c.Reserve(MaxReserve)
 	if err != nil {
+		if !errors.Is(err, errReserved) && exhausted(r) { // the other end may well close once it has the last byte
+			return 0, io.EOF
+		}
 		return 0, err
 	}
 	defer func() { // also if r panics
@@ -183,6 +186,11 @@ func (c *Conn) fillFrom(r io.Reader) (n int, err error) {
 		}
 	}()
 	return r.Read(place)
+}
+
+func exhausted(r io.Reader) bool {
+	_, err := io.ReadFull(r, make([]byte, 1))
+	return err == io.EOF //nolint:errorlint // as io.Copy takes it
 }
 
 // WriteTo gives w all that comes, until [io.EOF]. On shared memory, w gets the bytes where they lie.

@@ -56,9 +56,12 @@ type world struct {
 	ctx context.Context
 }
 
+// portable reports whether this is the build with that tag, which has only TCP.
+func portable() bool { return new(connect.Config).Probe("shm") != nil }
+
 func onEveryTransport(t *testing.T, test func(*world)) {
 	for _, way := range ways {
-		if way.transport == "shm" && new(connect.Config).Probe("shm") != nil { // in the portable build
+		if way.transport == "shm" && portable() {
 			continue
 		}
 		t.Run(way.name, func(t *testing.T) {

@@ -120,18 +120,19 @@ func (m *member[T]) Readiness() ready.State {
 // state arms a connection that is not ready. It needs both locks.
 func (m *member[T]) state() ready.State {
 	c := m.entry.Value.Conn
-	for c.in.state&(closed|shut|lent) == 0 {
-		hasData := c.peek(nil)
-		if hasData || c.in.state&ended != 0 {
-			c.in.rouse() // a Read may sleep on the socket, which this has emptied
+	for r := &c.in; r.state&(closed|lent) == 0; {
+		hasData := r.state&shut == 0 && c.peek(nil)
+		atEnd := r.state&(shut|ended) != 0
+		if hasData || atEnd {
+			r.rouse() // a Read may sleep on the socket, which this has emptied
 		}
 		switch {
 		case hasData:
 			return ready.Again
-		case c.in.state&ended != 0 && !m.toldEnd:
+		case atEnd && !m.toldEnd:
 			m.toldEnd = true
 			return ready.Once
-		case c.in.state&ended != 0 || c.arm(transport.Readable):
+		case atEnd || c.arm(transport.Readable):
 			return ready.Idle
 		}
 	}

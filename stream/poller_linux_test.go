@@ -84,6 +84,23 @@ func TestAPollerReportsInArrivalOrder(t *testing.T) {
 	})
 }
 
+func TestAPollerSeesWhatAnUnpromptedReadLeavesOver(t *testing.T) {
+	onEveryTransport(t, func(w *world) {
+		c, s := w.pair()
+		p, out := stream.NewPoller[int](), make([]stream.Ready[int], 1)
+		NoError(w, p.Add(s, 0))
+		for range 10 {
+			ErrorIs(w, errorOf(p.Wait(Briefly(w), out)), context.DeadlineExceeded)
+			w.write(c, []byte("ab"))
+			w.expect(s, []byte("a"))
+			NoError(w, errorOf(p.Wait(w.ctx, out)))
+			w.expect(s, []byte("b"))
+		}
+		NoError(w, s.CloseRead())
+		NoError(w, errorOf(p.Wait(w.ctx, out)))
+	})
+}
+
 func TestOneGoroutineServesThousands(t *testing.T) {
 	onEveryTransport(t, func(w *world) {
 		const conns, rounds = 2000, 3

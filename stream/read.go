@@ -2,9 +2,9 @@ package stream
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"net"
+	"syscall"
 
 	"github.com/weft/weft/internal/errs"
 	"github.com/weft/weft/internal/transport"
@@ -58,7 +58,10 @@ func (c *Conn) Read(p []byte) (int, error) {
 	}
 	c.enter(&c.in.side)
 	n, err := c.read(p)
-	c.leave(&c.in.side, n)
+	watcher := c.watcher
+	if c.leave(&c.in.side, n); watcher != nil && c.socket != nil {
+		watcher.mark() // what is left over may now lie in the link, where it makes no event
+	}
 	return n, err
 }
 
@@ -134,8 +137,8 @@ func (c *Conn) peek(place []byte) bool {
 }
 
 func (r *reading) end(err error) {
-	if errors.Is(err, errs.ErrProtocol) {
-		err = fmt.Errorf("%w: %w", errs.ErrPeerLost, err)
+	if !errors.Is(err, io.EOF) {
+		err = reset{err}
 	}
 	r.state, r.err = r.state|ended, err
 }
@@ -171,12 +174,21 @@ func (c *Conn) discard() {
 // dropped.
 func (c *Conn) CloseRead() error {
 	c.mu.Lock()
-	defer c.mu.Unlock()
 	if c.in.state&closed != 0 {
+		c.mu.Unlock()
 		return c.fail("close", net.ErrClosed)
 	}
 	c.in.state |= shut
 	c.in.rouse()
 	c.tend()
+	watcher := c.watcher
+	if c.mu.Unlock(); watcher != nil {
+		watcher.mark()
+	}
 	return nil
 }
+
+// A reset is also ECONNRESET, for programs that were written for sockets.
+type reset struct{ error }
+
+func (r reset) Unwrap() []error { return []error{r.error, errs.ErrPeerLost, syscall.ECONNRESET} }

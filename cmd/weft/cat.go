@@ -1,7 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"sync/atomic"
@@ -9,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/weft/weft"
 	"github.com/weft/weft/internal/perf"
 	"github.com/weft/weft/stream"
 )
@@ -26,8 +29,8 @@ func newCat() *cobra.Command {
 		Long: `Send standard input across a Weft stream, and write what comes to standard output.
 
 The end of the input closes only the sending side. The command ends when both directions have and the
-other end has read everything; input from a terminal is not waited for. It fails if the other end
-died. With --listen it serves one connection.`,
+other end has read everything; a terminal is not waited for if the output goes elsewhere. It fails
+if the other end died. With --listen it serves one connection.`,
 		Example: `  weft cat --listen shm://backup > backup.tar
   tar c data | weft cat shm://backup
 
@@ -52,28 +55,62 @@ func (o *catOptions) run(cmd *cobra.Command) error {
 	if !isTerminal(cmd.OutOrStdout()) || !isTerminal(cmd.InOrStdin()) { // it would overwrite a conversation
 		defer showProgress(cmd.ErrOrStderr(), &sent, &received)()
 	}
-	sending, receiving := make(chan error, 1), make(chan error, 1)
-	go func() { sending <- send(conn, countingReader{cmd.InOrStdin(), &sent}) }()
-	go func() {
+	ctx, cancel := context.WithCancel(cmd.Context())
+	defer cancel()
+	sending := start(func() error { return send(conn, countingReader{cmd.InOrStdin(), &sent}) })
+	receiving := start(func() error {
 		_, err := conn.WriteTo(countingWriter{cmd.OutOrStdout(), &received})
-		receiving <- err
-	}()
-	for (sending != nil || receiving != nil) && err == nil {
-		select {
-		case err = <-sending:
-			sending = nil
-		case err = <-receiving:
-			if receiving = nil; isTerminal(cmd.InOrStdin()) {
-				sending = nil
-			}
-		case <-cmd.Context().Done():
-			err = cmd.Context().Err()
-		}
+		return err
+	})
+	sending, err = awaitInput(ctx, sending, receiving)
+	if err == nil && sending != nil && (!isTerminal(cmd.InOrStdin()) || isTerminal(cmd.OutOrStdout())) {
+		err = awaitOutput(ctx, conn, sending, isTerminal(cmd.InOrStdin()))
 	}
 	if err != nil {
 		return err
 	}
-	return conn.Shutdown(cmd.Context())
+	return conn.Shutdown(ctx)
+}
+
+func start(f func() error) <-chan error {
+	result := make(chan error, 1)
+	go func() { result <- f() }()
+	return result
+}
+
+// awaitInput waits for the end of what the other end sends, even if that takes no more. It returns sending, or nil if
+// that has ended.
+func awaitInput(ctx context.Context, sending, receiving <-chan error) (<-chan error, error) {
+	var sendErr error
+	for {
+		select {
+		case sendErr = <-sending:
+			if sending = nil; sendErr != nil && !errors.Is(sendErr, weft.ErrPeerLost) {
+				return nil, sendErr
+			}
+		case err := <-receiving:
+			return sending, cmp.Or(err, sendErr)
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// awaitOutput then waits for the end of sending, or the other end's death. A person need not go on typing to an end that
+// has closed; a program's next bytes get the error.
+func awaitOutput(ctx context.Context, conn *stream.Conn, sending <-chan error, typed bool) error {
+	for closed := start(func() error { return conn.WaitClosed(ctx) }); ; closed = nil {
+		select {
+		case err := <-sending:
+			return err
+		case err := <-closed:
+			if err != nil || typed {
+				return err
+			}
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
 }
 
 func send(conn *stream.Conn, from io.Reader) error {
@@ -129,11 +166,11 @@ func showProgress(w io.Writer, sent, received *atomic.Int64) (stop func()) {
 	if !isTerminal(w) {
 		return func() {}
 	}
-	show, start := progressLine(w), time.Now()
+	show, began := progressLine(w), time.Now()
 	update := func(ending string) {
 		s, r := float64(sent.Load()), float64(received.Load())
 		show(fmt.Sprintf("sent %s, received %s, %s/s%s",
-			perf.FormatBytes(s), perf.FormatBytes(r), perf.FormatBytes((s+r)/time.Since(start).Seconds()), ending))
+			perf.FormatBytes(s), perf.FormatBytes(r), perf.FormatBytes((s+r)/time.Since(began).Seconds()), ending))
 	}
 	done := make(chan struct{})
 	go func() {

@@ -6,9 +6,11 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"os/exec"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -86,16 +88,25 @@ func TestFiveGiBBehindASlowReader(t *testing.T) {
 	for _, addr := range catAddresses {
 		got := sha256.New() // hashing is slower than sending
 		receiver := startCat(t, nil, got, "--listen", addr)
-		sender := startCat(t, source(), nil, receiver.addr())
+		input, feed, err := os.Pipe()
+		NoError(t, err)
+		sender := startCat(t, input, nil, receiver.addr())
+		NoError(t, input.Close())
+		Must(io.Copy(feed, source()))
+		for _, c := range []cat{sender, receiver} {
+			Equal(t, "memory has stayed flat", c.peakKiB() < 128<<10, true)
+		}
+		NoError(t, feed.Close())
 		for _, c := range []cat{sender, receiver} {
 			c.ends(t, 0, "")
 		}
 		Equal(t, "the SHA-256", [32]byte(got.Sum(nil)), [32]byte(want.Sum(nil)))
-		for _, c := range []cat{sender, receiver} {
-			// That starts from what this process had when it forked.
-			Equal(t, "memory has stayed flat", c.ProcessState.SysUsage().(*syscall.Rusage).Maxrss < 256<<10, true)
-		}
 	}
+}
+
+func (c cat) peakKiB() int {
+	_, rest, _ := strings.Cut(string(Must(os.ReadFile(fmt.Sprintf("/proc/%d/status", c.Process.Pid)))), "VmHWM:")
+	return Must(strconv.Atoi(strings.Fields(rest)[0]))
 }
 
 func TestCatFailsIfTheOtherEndDies(t *testing.T) {
@@ -117,6 +128,21 @@ func TestCatFailsIfTheOtherEndDies(t *testing.T) {
 				NoError(t, errors.Join(Await(t, draining), output.Close()))
 			}
 		}
+	}
+}
+
+func TestCatWithNothingToSendNoticesADeathAfterTheData(t *testing.T) {
+	for _, addr := range catAddresses {
+		idle, feed, err := os.Pipe()
+		NoError(t, err)
+		output, childsEnd, err := os.Pipe()
+		NoError(t, err)
+		victim := startCat(t, strings.NewReader("last words"), nil, "--listen", addr)
+		survivor := startCat(t, idle, childsEnd, victim.addr())
+		Must(io.ReadFull(output, make([]byte, len("last words"))))
+		NoError(t, victim.Process.Kill())
+		survivor.ends(t, 1, "peer lost")
+		NoError(t, errors.Join(idle.Close(), feed.Close(), output.Close(), childsEnd.Close()))
 	}
 }
 

@@ -72,5 +72,18 @@ func TestAProxyPassesAFailureOnAsOne(t *testing.T) {
 	NoError(t, errors.Join(client.(*net.TCPConn).SetLinger(0), client.Close()))
 	_, err = io.ReadAll(server)
 	ErrorIs(t, err, weft.ErrPeerLost)
+	NoError(t, server.Close())
+
+	// Both directions are full when the client goes, and the server reads only once its write has ended.
+	client, server = dialOrdinary(t, entrance), Must(l.AcceptConn())
+	for _, c := range []net.Conn{client, server} {
+		NoError(t, c.SetWriteDeadline(time.Now().Add(200*time.Millisecond)))
+		_, err = c.Write(make([]byte, 256<<20))
+		ErrorIs(t, err, os.ErrDeadlineExceeded)
+	}
+	NoError(t, errors.Join(client.Close(), server.SetDeadline(time.Now().Add(Patience))))
+	_, _ = server.Write(make([]byte, 64<<20)) // it is dropped, or fails
+	_, err = io.ReadAll(server)
+	ErrorIs(t, err, weft.ErrPeerLost)
 	NoError(t, errors.Join(server.Close(), l.Close()))
 }

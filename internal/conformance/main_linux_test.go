@@ -6,7 +6,6 @@ import (
 	"context"
 	"crypto/tls"
 	"os"
-	"path/filepath"
 	"sync"
 	"testing"
 
@@ -29,11 +28,6 @@ func fixed(address string) func(*testing.T) string { return func(*testing.T) str
 
 var transports = []way{
 	{name: "shm name", variant: true, transport: "shm", address: fixed("shm://")},
-	{name: "shm file", variant: true, transport: "shm", address: func(t *testing.T) string {
-		dir := Must(os.MkdirTemp("", "weft")) // t.TempDir can be too long for a socket
-		t.Cleanup(func() { NoError(t, os.RemoveAll(dir)) })
-		return "shm://" + filepath.Join(dir, "s")
-	}},
 	{name: "shm by host and port", transport: "shm", address: fixed("127.0.0.1:0"), secret: true},
 	{name: "tcp IPv4", transport: "tcp", address: fixed("tcp://127.0.0.1:0")},
 	{name: "tcp IPv6", variant: true, transport: "tcp", secret: true, address: func(t *testing.T) string {

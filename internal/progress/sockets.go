@@ -30,6 +30,7 @@ func (e *Engine) observe(fd int, events transport.Events) {
 		e.set.Mute(fd)
 	}
 	e.unarm(h) // it rings no more, and this pass may end before its turn
+	e.Touch(h)
 }
 
 // await has a socket that was just armed ring. It often still is awaited, since a wait that ends leaves that alone.

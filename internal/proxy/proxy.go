@@ -3,12 +3,14 @@
 package proxy
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"sync"
+	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/weft/weft/stream"
@@ -64,36 +66,71 @@ func serve(ctx context.Context, cfg *stream.Config, client duplex, to string) er
 		abort(server)
 	}
 	defer context.AfterFunc(ctx, fail)()
+	weft, other := client, server
+	if _, ok := weft.(*stream.Conn); !ok {
+		weft, other = other, weft
+	}
+	s, o := weft.(*stream.Conn), &watched{duplex: other, writing: make(chan struct{}, 1)}
 	results := make(chan error, 2)
-	go func() { results <- forward(server, client) }()
-	go func() { results <- forward(client, server) }()
-	if err = <-results; err != nil && !isWriteError(err) {
-		fail()
-	} // after an error in writing, what that side has said before it went still has to be passed on
-	if err = cmp.Or(err, <-results); err != nil && !isWriteError(err) {
-		fail()
-		return err
+	go func() { results <- forward(s, o, func() (int64, error) { return s.ReadFrom(o) }) }()
+	go func() { results <- forward(o, s, func() (int64, error) { return s.WriteTo(o) }) }()
+	for range 2 {
+		if err := <-results; err != nil {
+			fail()
+			return err
+		}
 	}
 	return errors.Join(client.Close(), server.Close())
 }
 
-func forward(to, from duplex) (err error) {
-	// Left to itself, io.Copy would let a TCP connection do the copying, through a buffer.
-	if s, ok := from.(*stream.Conn); ok {
-		_, err = s.WriteTo(to)
-	} else {
-		_, err = to.(io.ReaderFrom).ReadFrom(from)
+// forward runs one direction, and returns an error if its source has failed. If its destination has gone, the other
+// direction tells how, after passing on what that had said; for that, the source must not be stuck in a write.
+func forward(to, from duplex, copyAll func() (int64, error)) error {
+	_, err := copyAll()
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "write" {
+		go func() { _, _ = io.Copy(io.Discard, from) }() // until it is closed
+		return nil
 	}
-	if err != nil {
-		return err
+	if err == nil {
+		_ = to.CloseWrite() // likewise
 	}
-	_ = to.CloseWrite() // if that side has gone, reading from it tells
-	return nil
+	return err
 }
 
-func isWriteError(err error) bool {
-	op, ok := errors.AsType[*net.OpError](err)
-	return ok && op.Op == "write"
+// A watched is an ordinary socket. The kernel tells of a reset only once, and if a write gets it, reading just ends.
+type watched struct {
+	duplex
+	writing chan struct{} // holds a token during a write
+	reset   atomic.Pointer[error]
+}
+
+// writePatience is how long a write that has been told of a reset may take to return.
+const writePatience = 100 * time.Millisecond
+
+func (w *watched) Write(p []byte) (int, error) {
+	w.writing <- struct{}{}
+	defer func() { <-w.writing }()
+	n, err := w.duplex.Write(p)
+	if errors.Is(err, syscall.ECONNRESET) {
+		reset := fmt.Errorf("%v: %w", w.RemoteAddr(), syscall.ECONNRESET)
+		w.reset.Store(&reset)
+	}
+	return n, err
+}
+
+func (w *watched) Read(p []byte) (int, error) {
+	n, err := w.duplex.Read(p)
+	if errors.Is(err, io.EOF) {
+		select {
+		case w.writing <- struct{}{}:
+			<-w.writing
+		case <-time.After(writePatience):
+		}
+		if reset := w.reset.Load(); reset != nil {
+			err = *reset
+		}
+	}
+	return n, err
 }
 
 // abort closes a connection so that its other end does not take it for complete. A Unix socket has no way to say that.

@@ -71,10 +71,13 @@ func PollNow(fds []unix.PollFd) bool {
 // Writable reports whether a third of a socket's buffer is free, or it has failed.
 func Writable(fd int) bool { return PollNow([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLOUT}}) }
 
+// ShutWrite ends what a socket sends.
+func ShutWrite(fd int) { _ = unix.Shutdown(fd, unix.SHUT_WR) }
+
 // CloseGently closes a TCP socket so that what was written still leaves. With anything unread, closing would send
 // a reset instead.
 func CloseGently(fd int) {
-	_ = unix.Shutdown(fd, unix.SHUT_WR) // a child between fork and exec may have a copy
+	ShutWrite(fd) // a child between fork and exec may have a copy
 	// MSG_TRUNC drops the bytes, and needs no buffer.
 	_, _, _ = unix.RawSyscall6(unix.SYS_RECVFROM, uintptr(fd), 0, 1<<30, unix.MSG_DONTWAIT|unix.MSG_TRUNC, 0, 0)
 	CloseFD(fd)

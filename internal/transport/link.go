@@ -49,6 +49,8 @@ type Sender interface {
 	Taken() (position uint64)
 	// CloseWrite ends the outgoing frames cleanly. It needs no room.
 	CloseWrite()
+	// Leave follows CloseWrite, and says that the Close to come is on purpose. It needs no room either.
+	Leave()
 	// Trim frees buffers that were hardly used since the last call, and reports whether none is left. With
 	// keepNext it spares the place that is reserved.
 	Trim(keepNext bool) (done bool)
@@ -62,6 +64,8 @@ type Receiver interface {
 	// After the last frame the error is io.EOF, once, if the other end has called CloseWrite. When that end is
 	// gone or has broken the link, it wraps ErrPeerLost or ErrProtocol.
 	Poll() (h wire.Header, payload []byte, err error)
+	// Left reports whether the other end has called Leave. It is known once Poll has told that it is gone.
+	Left() bool
 	// Release removes the frame that Poll has just returned, and gives its room back to the other end.
 	Release()
 	// Read is Poll, a copy to buf and Release in one, for a frame of this kind that fits, and whose A equals a
@@ -115,11 +119,11 @@ type Socket interface {
 	// Hold follows a post, of which so many are unfinished. It reports whether the sender is so far ahead that its
 	// frames should wait for more, in which case the caller flushes soon.
 	Hold(unfinished int) bool
-	// Delivered reports whether the other end's kernel has everything flushed, as far as this system tells.
-	Delivered() bool
-	// Drop throws away what has come, up to a limit, and reports whether there was any. The other end is never told that
-	// it was taken, and nothing can be polled afterwards.
-	Drop() bool
+	// Settle is for a link that is to be closed. It sends what is left, and reports whether closing would now lose
+	// nothing. Only Drop, Err and Close may follow.
+	Settle() (done bool)
+	// Drop throws away what has come, up to a limit, and returns how much. The other end is never told that it was taken.
+	Drop() (bytes int)
 	// SetPlacer has long pieces read straight to where they belong.
 	SetPlacer(Placer)
 }

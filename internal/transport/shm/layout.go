@@ -40,7 +40,7 @@ const (
 	bulkBytes = bulkSize + wire.MaxPayload
 
 	signalGap   = 128 // processors fetch cache lines in pairs
-	signalBytes = 5 * signalGap
+	signalBytes = 6 * signalGap
 	laneBytes   = (signalBytes + ringBytes + signalGap - 1) &^ (signalGap - 1)
 
 	largestPage = 64 << 10
@@ -75,6 +75,7 @@ type signals struct {
 	wantData signal // 0, or a new number each time that it asks to be rung for a frame
 	// Written by the lane's writer.
 	wantRoom signal // likewise, to be rung when freed moves
+	left     signal // 1 once it closes on purpose
 }
 
 // A lane is one direction of a link.

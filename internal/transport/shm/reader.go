@@ -56,6 +56,9 @@ func (r *reader) noFrame(s stamp) error {
 	return errs.Protocolf("slot %d of the ring holds %#016x, which is no frame", r.at.slot, uint64(s))
 }
 
+// Left implements transport.Receiver.
+func (l *Link) Left() bool { return l.in.left.Load() != 0 }
+
 // Release implements transport.Receiver.
 func (l *Link) Release() {
 	r := &l.in

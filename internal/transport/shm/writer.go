@@ -204,6 +204,9 @@ func (l *Link) CloseWrite() {
 	l.ring()
 }
 
+// Leave implements transport.Sender.
+func (l *Link) Leave() { l.out.left.Store(1) }
+
 // Trim implements transport.Sender. It frees the bulk area if that is empty and went round less than once.
 func (l *Link) Trim(keepNext bool) bool {
 	w := &l.out

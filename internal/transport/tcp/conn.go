@@ -56,7 +56,7 @@ func (c *Conn) Link(timeout time.Duration) (*Link, error) {
 	}
 	if c.tls != nil {
 		c.wire.pipe = p
-		p = &tlsPipe{p, c.tls, &c.wire}
+		p = &tlsPipe{pipe: p, tls: c.tls, wire: &c.wire}
 	}
 	return newLink(p), nil
 }

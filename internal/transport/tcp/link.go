@@ -28,9 +28,9 @@ const (
 	// its speed; and a later frame waits behind more than this in the kernel anyway.
 	maxPiece = 1 << 20
 
-	// The link's own kinds, which have no arguments and do not count as frames.
+	// The link's own kinds, which do not count as frames.
 	endMark  wire.Kind = 0xff // only tookMarks follow
-	tookMark wire.Kind = 0xfe // it has a later taken
+	tookMark wire.Kind = 0xfe // it has a later taken, or with an A of 1 is the last, of an end that closes on purpose
 )
 
 func putHeader(b []byte, h wire.Header, n int, taken uint64) {
@@ -57,7 +57,9 @@ type pipe interface {
 	write(first, second []byte) (n int, full bool, err error)
 	// writable reports false if a write would take little now.
 	writable() bool
-	delivered() bool
+	// settle follows the last write, and ends the stream. It reports whether closing would now lose nothing, given whether
+	// the peer has confirmed every frame.
+	settle(confirmed bool) (done bool)
 	limit(bytes int)
 	pieceSize() int
 	// rest gives back the buffers that are empty.
@@ -143,7 +145,6 @@ func (l *Link) Rings() (sent, received uint64) { return 0, l.wasRung }
 // Close implements transport.Link.
 func (l *Link) Close() error {
 	l.full.Store(false)
-	l.tellTaken()
 	l.Flush()
 	err := l.pipe.close()
 	l.in.start, l.out.buf = l.in.end, l.out.buf[:0]

@@ -43,14 +43,14 @@ func (h *hose) write(first, second []byte) (n int, full bool, err error) {
 	return n, n < len(first)+len(second), nil
 }
 
-func (*hose) writable() bool  { return true }
-func (*hose) delivered() bool { return true }
-func (*hose) limit(int)       {}
-func (*hose) pieceSize() int  { return maxPiece }
-func (*hose) rest()           {}
-func (*hose) descriptor() int { return -1 }
-func (*hose) onReady(func())  {}
-func (*hose) close() error    { return nil }
+func (*hose) writable() bool   { return true }
+func (*hose) settle(bool) bool { return true }
+func (*hose) limit(int)        {}
+func (*hose) pieceSize() int   { return maxPiece }
+func (*hose) rest()            {}
+func (*hose) descriptor() int  { return -1 }
+func (*hose) onReady(func())   {}
+func (*hose) close() error     { return nil }
 
 // A bucket is where the pieces of one test go. It offers at most so many bytes at a time.
 type bucket struct {
@@ -145,7 +145,7 @@ func TestMarksThatTellNothingEndTheLink(t *testing.T) {
 		from, to := newLink(h), newLink(h)
 		var err error
 		for _, kind := range kinds {
-			from.mark(kind)
+			from.mark(wire.Header{Kind: kind})
 			to.Observe(everything)
 			_, _, err = to.Poll()
 		}

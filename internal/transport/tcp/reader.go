@@ -33,6 +33,7 @@ type reader struct {
 	length   int
 
 	released uint64
+	leaving  bool // the last mark has come
 	ended    bool // the end mark has come
 	err      error
 }
@@ -96,7 +97,7 @@ func (l *Link) parse() (h wire.Header, payload []byte, again bool, err error) {
 		return wire.Header{}, nil, false, nil
 	}
 	h, n, taken := readHeader(r.buf[r.start:])
-	if r.err = r.check(h.Kind, n); r.err == nil && h.Kind == tookMark && taken == uint32(l.out.taken) {
+	if r.err = r.check(h.Kind, n); r.err == nil && h.Kind == tookMark && h.A == 0 && taken == uint32(l.out.taken) {
 		r.err = errs.Protocolf("a mark that tells nothing new") // they could come without end
 	} else if r.err == nil && !l.out.confirm(taken) {
 		r.err = errs.Protocolf("the peer claims to have taken frames that were never sent")
@@ -105,7 +106,7 @@ func (l *Link) parse() (h wire.Header, payload []byte, again bool, err error) {
 	case r.err != nil:
 		return wire.Header{}, nil, false, r.err
 	case h.Kind == tookMark:
-		r.start += headerSize
+		r.start, r.leaving = r.start+headerSize, h.A != 0
 		return wire.Header{}, nil, true, nil
 	case h.Kind == endMark:
 		r.start, r.ended = r.start+headerSize, true
@@ -128,7 +129,7 @@ func (r *reader) check(kind wire.Kind, n int) error {
 	} else if kind >= tookMark {
 		limit = 0
 	}
-	if kind == 0 || n > limit || r.ended != (kind == tookMark) {
+	if kind == 0 || n > limit || r.ended != (kind == tookMark) || r.leaving {
 		return errs.Protocolf("a frame of kind %d with %d bytes cannot come here", kind, n)
 	}
 	return nil
@@ -153,10 +154,10 @@ func (l *Link) fill(place []byte) (placed int, came bool) {
 		behind = nil // the piece goes on somewhere else
 	}
 	n, more, err := l.pipe.read(place, behind)
-	if n == 0 && cmp.Or(l.out.err, err) != nil {
+	if n == 0 && err != nil {
 		r.err = lost(cmp.Or(l.out.err, err)) // the kernel tells the cause only once
 	}
-	if more || l.out.err != nil {
+	if more {
 		l.readable.Store(true)
 	}
 	placed = min(n, len(place))
@@ -166,17 +167,17 @@ func (l *Link) fill(place []byte) (placed int, came bool) {
 }
 
 // Drop implements transport.Socket.
-func (l *Link) Drop() (dropped bool) {
-	for range 32 {
+func (l *Link) Drop() (bytes int) {
+	for came := true; came && bytes < 4<<20; bytes += l.in.buffered() {
 		l.in.start = l.in.end
 		l.readable.Store(true)
-		if _, came := l.fill(nil); !came {
-			break
-		}
-		dropped = true
+		_, came = l.fill(nil)
 	}
-	return dropped
+	return bytes
 }
+
+// Left implements transport.Receiver.
+func (l *Link) Left() bool { return l.in.leaving }
 
 // Release implements transport.Receiver.
 func (l *Link) Release() {

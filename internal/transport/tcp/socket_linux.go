@@ -34,7 +34,9 @@ func (s *socket) read(first, second []byte) (n int, more bool, err error) {
 }
 
 func (s *socket) write(first, second []byte) (n int, full bool, err error) {
-	n, err = sys.Send(s.fd, first, second)
+	if n, err = sys.Send(s.fd, first, second); err != nil {
+		sys.Hangup(s.fd) // so that reading ends too, after what has come
+	}
 	s.watchdog.wake()
 	return n, err == nil && n < len(first)+len(second), s.explain(err)
 }
@@ -47,12 +49,16 @@ func (s *socket) explain(err error) error {
 }
 
 func (s *socket) writable() bool  { return sys.Writable(s.fd) }
-func (s *socket) delivered() bool { return !sys.TCPStateOf(s.fd).Outstanding }
 func (s *socket) limit(bytes int) { sys.SetBuffers(s.fd, bytes) }
 func (s *socket) pieceSize() int  { return maxPiece }
 func (s *socket) rest()           {}
 func (s *socket) descriptor() int { return s.fd }
 func (s *socket) onReady(func())  {}
+
+func (s *socket) settle(bool) bool {
+	sys.ShutWrite(s.fd)
+	return !sys.TCPStateOf(s.fd).Outstanding
+}
 
 func (s *socket) close() error {
 	s.watchdog.stop()

@@ -112,7 +112,12 @@ func (p *pump) rest() {
 
 func (p *pump) limit(bytes int) { _, _ = p.conn.SetReadBuffer(bytes), p.conn.SetWriteBuffer(bytes) }
 
-func (p *pump) delivered() bool { return true }
+// The kernel does not tell here what it has delivered.
+func (p *pump) settle(confirmed bool) bool {
+	_ = p.conn.CloseWrite()
+	return confirmed
+}
+
 func (p *pump) writable() bool  { return true }
 func (p *pump) pieceSize() int  { return maxPiece }
 func (p *pump) descriptor() int { return p.id }

@@ -75,10 +75,13 @@ type tlsPipe struct {
 	pipe
 	tls  *tls.Conn
 	wire *wireConn
+	err  error // of encrypting, which ends reading too
 }
 
 func (p *tlsPipe) read(first, second []byte) (n int, more bool, err error) {
-	p.wire.drained = false
+	if p.wire.drained = false; p.err != nil {
+		return 0, false, p.err
+	}
 	for _, buf := range [...][]byte{first, second} {
 		for len(buf) > 0 {
 			got, err := p.tls.Read(buf)
@@ -103,8 +106,8 @@ func (p *tlsPipe) write(first, second []byte) (n int, full bool, err error) {
 		}
 	}
 	for _, buf := range [...][]byte{first, second} {
-		if _, err := p.tls.Write(buf); err != nil {
-			return 0, false, err
+		if _, p.err = p.tls.Write(buf); p.err != nil {
+			return 0, false, p.err
 		}
 	}
 	full, err = p.wire.flush()

@@ -151,7 +151,7 @@ func now() time.Duration { return time.Since(epoch) }
 // Expect implements transport.Sender.
 func (l *Link) Expect() {}
 
-// Err implements transport.Sender. Neither end shuts down its half of the socket alone, so the end of the stream
+// Err implements transport.Sender. An end shuts down its half of the socket only in closing, so the end of the stream
 // also ends the sending.
 func (l *Link) Err() error {
 	if l.out.err != nil {
@@ -163,8 +163,11 @@ func (l *Link) Err() error {
 // Limit implements transport.Sender.
 func (l *Link) Limit(bytes int) { l.pipe.limit(bytes) }
 
-// Delivered implements transport.Socket.
-func (l *Link) Delivered() bool { return l.pipe.delivered() }
+// Settle implements transport.Socket.
+func (l *Link) Settle() (done bool) {
+	l.full.Store(false)
+	return l.Flush() && l.pipe.settle(l.out.taken == l.out.committed) || l.Err() != nil
+}
 
 // Position implements transport.Sender.
 func (l *Link) Position() uint64 { return l.out.committed }
@@ -175,18 +178,21 @@ func (l *Link) Taken() uint64 { return l.out.taken }
 // CloseWrite implements transport.Sender.
 func (l *Link) CloseWrite() {
 	l.out.ended = true
-	l.mark(endMark)
+	l.mark(wire.Header{Kind: endMark})
 }
+
+// Leave implements transport.Sender.
+func (l *Link) Leave() { l.mark(wire.Header{Kind: tookMark, A: 1}) }
 
 // tellTaken confirms the frames that have crossed this end's goodbye.
 func (l *Link) tellTaken() {
 	if l.out.ended && l.out.told != l.in.released {
-		l.mark(tookMark)
+		l.mark(wire.Header{Kind: tookMark})
 	}
 }
 
-func (l *Link) mark(kind wire.Kind) {
-	l.reserve(wire.Header{Kind: kind}, 0)
+func (l *Link) mark(h wire.Header) {
+	l.reserve(h, 0)
 	l.out.keep()
 	l.out.told = l.in.released
 	l.full.Store(false) // even a full socket often has room for so little

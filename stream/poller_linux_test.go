@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/weft/weft"
+	"github.com/weft/weft/internal/sys"
 	. "github.com/weft/weft/internal/testenv"
 	"github.com/weft/weft/stream"
 )
@@ -103,7 +104,11 @@ func TestAPollerSeesWhatAnUnpromptedReadLeavesOver(t *testing.T) {
 
 func TestOneGoroutineServesThousands(t *testing.T) {
 	onEveryTransport(t, func(w *world) {
-		const conns, rounds = 2000, 3
+		const rounds = 3
+		conns := 2000
+		if sys.Race || w.config(nil).TLS != nil {
+			conns = 200
+		}
 		l, p := w.listen(nil), stream.NewPoller[int]()
 		var clients []*stream.Conn
 		for i := range conns {

@@ -38,7 +38,7 @@ type network struct {
 
 func betweenHosts(t *testing.T, test func(*network)) {
 	for _, way := range transports {
-		if way.name == "tcp IPv6" || way.tls { // for their credentials
+		if way.name == "tcp IPv6" || way.tls && !slow() { // for their credentials
 			t.Run(when(way.tls, "TLS", "secret"), func(t *testing.T) {
 				t.Setenv(wayVariable, way.name)
 				n := &network{world: newWorld(t, way)}
@@ -216,7 +216,8 @@ func leave(args []string) {
 func leavingSize(tag uint64) int { return []int{8, weft.EagerSize, 100 << 10, 1 << 20}[tag%4] }
 
 func TestSendCloseExitAThousandTimes(t *testing.T) {
-	const times, atOnce = 500, 4 // with each kind of credentials
+	const atOnce = 4
+	times := when[uint64](slow(), 100, 500) // with each kind of credentials
 	betweenHosts(t, func(n *network) {
 		s := n.serverHere(nil)
 		for first := uint64(0); first < times; first += atOnce {

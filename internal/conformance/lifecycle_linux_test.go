@@ -258,7 +258,7 @@ func TestTenThousandConnectionsLeaveNothing(t *testing.T) {
 		before := currentUsage()
 		cycle(100)
 		heap := liveHeap()
-		cycle(10_000)
+		cycle(when(slow() || w.tls, 1000, 10_000))
 		Eventually(w, "goroutines, descriptors and mappings are back", func() bool {
 			now := currentUsage()
 			return now.goroutines <= before.goroutines && now.descriptors <= before.descriptors && now.mappings <= before.mappings

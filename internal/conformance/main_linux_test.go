@@ -34,7 +34,7 @@ var transports = []way{
 		Need(t, HasIPv6(), "IPv6 on loopback")
 		return "tcp://[::1]:0"
 	}},
-	{name: "tcp TLS", transport: "tcp", address: fixed("tcp://127.0.0.1:0"), tls: true},
+	{name: "tcp TLS", variant: true, transport: "tcp", address: fixed("tcp://127.0.0.1:0"), tls: true},
 }
 
 // wayVariable names the way of the running test, for its processes too.
@@ -70,9 +70,18 @@ func newWorld(t *testing.T, way way) *world { return &world{t, Context(t), way} 
 
 func (w *world) address() string { return w.way.address(w.T) }
 
+// slow reports whether this is one of the builds that repeat the suite, with less of what takes long.
+func slow() bool { return sys.Race || portable }
+
+func skipIfSlow(t *testing.T) {
+	if slow() {
+		t.Skip("the ordinary build runs this")
+	}
+}
+
 func onEveryTransport(t *testing.T, test func(*world)) {
 	for _, transport := range transports {
-		if (sys.Race || portable) && transport.variant {
+		if slow() && transport.variant {
 			continue
 		}
 		t.Run(transport.name, func(t *testing.T) {

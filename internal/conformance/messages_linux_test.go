@@ -82,6 +82,7 @@ func TestGatherSends(t *testing.T) {
 }
 
 func TestMessageBeyond4GiB(t *testing.T) {
+	skipIfSlow(t)
 	if testing.Short() || sys.Race {
 		t.Skip("4 GiB is too slow for -short, and too much for the race detector's memory")
 	}

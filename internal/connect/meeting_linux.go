@@ -63,29 +63,29 @@ func (c *Conn) leaveMemory(ctx context.Context, cfg *Config, dialler wire.Hello)
 	})
 }
 
-// meetingPatience is how long a dialler looks for the memory. An honest listener has left it before saying so.
-const meetingPatience = time.Second
+// meetingPatience is how long a dialler looks on after a visitor that was not the listener.
+const meetingPatience = 100 * time.Millisecond
 
 var errNothingLeft = errors.New("the listener has left no memory at the meeting place")
 
 // fetchMemory takes what the listener has left, from among whoever else has found the place.
 func (c *Conn) fetchMemory(ctx context.Context, cfg *Config, place *meetingPlace) error {
-	why := errNothingLeft
 	defer context.AfterFunc(ctx, func() { _ = place.socket.SetDeadline(time.Unix(1, 0)) })()
-	deadline := time.Now().Add(meetingPatience)
-	_ = place.socket.SetDeadline(deadline)
-	for {
-		socket, err := place.socket.AcceptUnix()
+	why := errNothingLeft
+	for ctx.Err() == nil {
+		socket, err := place.socket.AcceptUnix() // an honest listener has come before saying so
 		if err != nil {
-			return why
+			break
 		}
-		_ = socket.SetDeadline(deadline)
+		stop := interruptOn(ctx, socket)
 		why = c.fetchFrom(cfg, socket, place.token)
+		stop()
 		if _ = socket.Close(); why == nil {
-			return nil
+			break
 		}
-		_ = place.socket.SetDeadline(time.Now().Add(min(time.Until(deadline), 20*time.Millisecond)))
+		_ = place.socket.SetDeadline(time.Now().Add(meetingPatience))
 	}
+	return why
 }
 
 func (c *Conn) fetchFrom(cfg *Config, socket *net.UnixConn, token [32]byte) error {

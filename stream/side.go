@@ -24,7 +24,10 @@ type side struct {
 	timer    *time.Timer
 }
 
-func (s *side) init(want transport.Events) { s.want, s.alarm = want, make(chan struct{}, 1) }
+func (s *side) init(want transport.Events) {
+	s.want, s.alarm = want, make(chan struct{}, 1)
+	s.vigil.Begin()
+}
 
 func (s *side) rouse() (wasParked bool) {
 	if wasParked = s.parked; wasParked {

@@ -40,9 +40,13 @@ const (
 	// vigilPatience outlasts a call to a peer that was asleep, or two ends that have both slept never wake up for good.
 	vigilPatience  = 200 * time.Microsecond
 	maxVigilSkips  = 255
+	firstWaits     = 2
 	sharingWaits   = 1024
 	maxEmptyYields = 4
 )
+
+// Begin is for a new connection. Its handshake has just woken each end on the other's processor, where they still are.
+func (v *Vigil) Begin() { v.sharing = firstWaits }
 
 // Glances reports whether to spin for a moment before waiting. If so, Glanced follows.
 func (v *Vigil) Glances() bool { return v.sharing == 0 && v.glance.due() }

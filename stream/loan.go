@@ -190,7 +190,7 @@ func (c *Conn) fillFrom(r io.Reader) (n int, err error) {
 
 func exhausted(r io.Reader) bool {
 	_, err := io.ReadFull(r, make([]byte, 1))
-	return err == io.EOF //nolint:errorlint // as io.Copy takes it
+	return err == io.EOF
 }
 
 // WriteTo gives w all that comes, until [io.EOF]. On shared memory, w gets the bytes where they lie.

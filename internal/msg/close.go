@@ -156,6 +156,9 @@ func (c *Conn[P]) end(cause error) {
 
 // endSends fails the sends in progress and the rider's operations, and works out what Close has to report.
 func (c *Conn[P]) endSends(cause error) {
+	if c.unconfirmed = c.link.Taken() < c.lastEager; !c.unconfirmed {
+		c.flushed() // the peer has those that still wait for word that they have left
+	}
 	pending := c.sends()
 	for _, s := range pending {
 		s.Abort(c.sendErr)
@@ -169,7 +172,6 @@ func (c *Conn[P]) endSends(cause error) {
 	if c.cut {
 		why = errLinger
 	}
-	c.unconfirmed = c.link.Taken() < c.lastEager
 	switch {
 	case c.closing && dropped > 0:
 		c.loss = fmt.Errorf("weft: closing dropped %d posted operations: %w", dropped, why)

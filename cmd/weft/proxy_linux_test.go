@@ -76,13 +76,14 @@ func TestAProxyPassesAFailureOnAsOne(t *testing.T) {
 
 	// Both directions are full when the client goes, and the server reads only once its write has ended.
 	client, server = dialOrdinary(t, entrance), Must(l.AcceptConn())
+	flood := make([]byte, 64<<20)
 	for _, c := range []net.Conn{client, server} {
 		NoError(t, c.SetWriteDeadline(time.Now().Add(200*time.Millisecond)))
-		_, err = c.Write(make([]byte, 256<<20))
+		_, err = c.Write(flood)
 		ErrorIs(t, err, os.ErrDeadlineExceeded)
 	}
-	NoError(t, errors.Join(client.Close(), server.SetDeadline(time.Now().Add(Patience))))
-	_, _ = server.Write(make([]byte, 64<<20)) // it is dropped, or fails
+	NoError(t, errors.Join(client.(*net.TCPConn).SetLinger(0), client.Close(), server.SetDeadline(time.Now().Add(Patience))))
+	_, _ = server.Write(flood) // it is dropped, or fails
 	_, err = io.ReadAll(server)
 	ErrorIs(t, err, weft.ErrPeerLost)
 	NoError(t, errors.Join(server.Close(), l.Close()))

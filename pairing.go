@@ -22,14 +22,14 @@ import (
 type pairing struct {
 	mu      sync.Mutex
 	peers   map[connect.Identity]*Peer
-	chosen  uint64        // how many ever were
+	chosen  uint64        // how many the other ends have ever admitted
 	changed chan struct{} // closed and replaced when one is published
 }
 
 // A pair is a peer's part in that.
 type pair struct {
 	identity   connect.Identity
-	order      uint64 // in which the senior end chose it
+	order      uint64 // in which the other end admitted it
 	published  bool   // both ends have admitted it
 	users      int    // the indices that lead to it
 	superseded atomic.Bool

@@ -110,9 +110,9 @@ func retry(ctx context.Context, done func() bool) error {
 	return nil
 }
 
-// Shutdown is Close that first waits until the other end has read all that was written, or has dropped it by CloseRead. It
-// drops what comes meanwhile. Nil means that it has, and that this process can exit. Over TCP that is known only once the other end has closed, at
-// least for writing.
+// Shutdown is Close that first waits until the other end has read all that was written, or has dropped it by CloseRead.
+// Nil means that it has, and that this process can exit. Over TCP that is known only once the other end has closed, at
+// least for writing. What comes meanwhile is dropped.
 func (c *Conn) Shutdown(ctx context.Context) error {
 	defer func() { _ = c.Close() }()
 	if err := cmp.Or(c.CloseWrite(), c.CloseRead()); err != nil {

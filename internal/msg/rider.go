@@ -10,9 +10,10 @@ import (
 // A Rider is the protocol of remote memory, which shares a connection's link and its end. Its methods are called
 // with the lock held.
 type Rider interface {
-	// Take handles a request or an answer. After Mute, requests still take effect, but get no answer.
-	Mute()
+	// Take handles a request or an answer.
 	Take(h wire.Header, payload []byte) error
+	// Mute has later requests take effect without an answer.
+	Mute()
 	transport.Placer
 	// Transmit writes what is waiting, and copies about limit bytes. It does not flush.
 	Transmit(limit int) progress.Status

@@ -41,13 +41,21 @@ func (p pair) ratio(test perf.Test) float64 {
 }
 
 func compare(name string, t perf.Trial, where placement, peer contender, goal target) row {
+	return contest(name, t, weftAt("Weft", where), peer, goal, 0)
+}
+
+// contest is compare of any two. Unless nearRate is 0, Weft must also reach so many a second between near cores.
+func contest(name string, t perf.Trial, weft, peer contender, goal target, nearRate float64) row {
 	return row{name, func(ctx context.Context) (lines []line, err error) {
-		near, far, err := steadyPairs(ctx, t, weftAt("Weft", where), peer)
+		near, far, err := steadyPairs(ctx, t, weft, peer)
 		if errors.Is(err, exec.ErrNotFound) {
 			return []line{{verdict: "skipped: " + err.Error()}}, nil
 		}
 		if len(near) >= *pairs {
 			lines = append(lines, summarise("near", near, t.Test, peer.name, goal.near))
+			if nearRate > 0 {
+				lines = append(lines, summariseRate(near, nearRate))
+			}
 		}
 		if len(far) >= *pairs {
 			lines = append(lines, summarise("far", far, t.Test, peer.name, goal.far))
@@ -114,8 +122,20 @@ func summarise(cores string, pairs []pair, test perf.Test, peer string, goal flo
 		weft:  test.Format(median.weft), peer: peer + " " + test.Format(median.peer), ratio: fmt.Sprintf("%.2f", ratio),
 		target: fmt.Sprintf("≥ %.3g", goal), verdict: verdict(ratio >= goal),
 	}
-	if test.Timed() {
+	if goal == 0 {
+		l.target, l.verdict = "", ""
+	} else if test.Timed() {
 		l.target, l.verdict = fmt.Sprintf("≤ %.3g", goal), verdict(ratio <= goal)
 	}
 	return l
+}
+
+// summariseRate reports Weft's median rate.
+func summariseRate(near []pair, goal float64) line {
+	slices.SortFunc(near, func(a, b pair) int { return cmp.Compare(a.weft.MessagesPerSec, b.weft.MessagesPerSec) })
+	median := near[len(near)/2]
+	return line{
+		detail: "rate", cores: fmt.Sprintf("near, %.0f ns", median.floor), weft: perf.Rate.Format(median.weft),
+		target: "≥ " + perf.Rate.Format(perf.Result{MessagesPerSec: goal}), verdict: verdict(median.weft.MessagesPerSec >= goal),
+	}
 }

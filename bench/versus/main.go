@@ -1,8 +1,8 @@
 //go:build linux
 
-// Command versus measures Weft beside UCX, libfabric and Unix sockets, and prints how each target stands.
-// It needs Linux, two idle cores, and ucx_perftest and fi_pingpong on PATH; rows whose peer is missing are
-// skipped. docs/performance.md has the method.
+// Command versus measures Weft beside UCX, libfabric, Redis and Unix sockets, and prints how each target stands.
+// It needs Linux, two idle cores, and ucx_perftest, fi_pingpong and redis-server on PATH; rows whose peer is
+// missing are skipped. docs/performance.md has the method.
 package main
 
 import (

@@ -22,6 +22,7 @@ type role struct {
 	Addr       string
 	Trial      perf.Trial
 	Service    service
+	Flow       flow
 	Time       time.Duration
 	Bystanders int
 }
@@ -52,6 +53,12 @@ func play(ctx context.Context, text string) error {
 		return withClient(perf.WhileParentLives(ctx), r, r.saturate)
 	case "prober":
 		return withClient(ctx, r, r.probe)
+	case "queue host":
+		return r.hostQueues(perf.WhileParentLives(ctx))
+	case "consumer":
+		return r.consume(perf.WhileParentLives(ctx), nil)
+	case "producer":
+		return report(r.produce(ctx))
 	case "idle peers":
 		return standIdle(ctx)
 	case "idle streams":

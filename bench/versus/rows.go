@@ -37,6 +37,7 @@ func rows() []row {
 	all = append(all, memoryRows(apart)...)
 	all = append(all, tcpRows()...)
 	all = append(all, streamRows(apart)...)
+	all = append(all, queueRows(apart)...)
 	oneCore := []int{cpus[0], cpus[0]}
 	for _, c := range []struct {
 		name  string

@@ -43,7 +43,7 @@ func (c *Conn[P]) PostSend(tag uint64, buf []byte, t *notify.Target[P]) error {
 				return c.postToSocket(tag, buf, t)
 			}
 			if position, sent := c.link.Write(wire.Eager, tag, buf); position != 0 {
-				c.lastEager, c.credit = position, c.credit-cost
+				c.lastEager, c.credit, c.replying = position, c.credit-cost, true
 				if !sent {
 					return c.postFlush(tag, buf, t)
 				}

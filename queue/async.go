@@ -1,0 +1,165 @@
+package queue
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const maxPosts = 4096
+
+// PutAsync starts a [Queue.Put] and never waits. The result comes once on the channel, which need not be read, and until
+// then the entry's memory is the queue's. If the queue is full and blocks, the put parks until there is room.
+//
+// The puts of one handle go in in the order in which they were started, asynchronous or not. If one fails, so do the
+// asynchronous ones that were waiting behind it. With 4,096 unfinished, the error is [ErrFull].
+func (q *Queue) PutAsync(e Entry) (result <-chan error, err error) {
+	if err := cmp.Or(q.Err(), q.check([]Entry{e})); err != nil {
+		return nil, err
+	}
+	return q.posts.add(e)
+}
+
+// Flush waits for the asynchronous puts that were started before it. It returns the first error of one since the last Flush.
+func (q *Queue) Flush(ctx context.Context) error {
+	if err := q.posts.await(ctx); err != nil {
+		return err
+	}
+	return q.posts.takeFailure()
+}
+
+// posts is a handle's asynchronous puts. While there are any, a goroutine puts those that have gathered as one batch.
+type posts struct {
+	queue      *Queue
+	ctx        context.Context
+	cancel     context.CancelFunc
+	unfinished atomic.Int32
+
+	mu       sync.Mutex
+	gathered *batch
+	latest   *batch // gathered, or else in progress
+	running  bool
+	finished bool
+	failure  error
+}
+
+type batch struct {
+	entries []Entry
+	results []chan error
+	done    chan struct{}
+}
+
+func (p *posts) init(q *Queue) {
+	p.queue = q
+	p.ctx, p.cancel = context.WithCancel(context.Background())
+}
+
+func (p *posts) pending() bool { return p.unfinished.Load() > 0 }
+
+func (p *posts) add(e Entry) (<-chan error, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.finished {
+		return nil, errClosed
+	}
+	if p.unfinished.Load() == maxPosts {
+		return nil, ErrFull
+	}
+	if p.gathered == nil {
+		p.gathered = &batch{done: make(chan struct{})}
+		p.latest = p.gathered
+	}
+	b, result := p.gathered, make(chan error, 1)
+	b.entries, b.results = append(b.entries, e), append(b.results, result)
+	if p.unfinished.Add(1); !p.running {
+		p.running = true
+		p.queue.client.spawn(p.run)
+	}
+	return result, nil
+}
+
+func (p *posts) run() {
+	var failed error
+	for b := p.next(); b != nil; b = p.next() {
+		n, err := 0, failed
+		if err == nil {
+			n, err = p.queue.put(p.ctx, b.entries, putting{wait: true})
+		}
+		if errors.Is(err, context.Canceled) {
+			err = errClosed
+		}
+		failed = p.report(b, n, err)
+	}
+}
+
+func (p *posts) next() *batch {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	b := p.gathered
+	if p.gathered = nil; b == nil {
+		p.running, p.latest = false, nil
+	}
+	return b
+}
+
+// report ends a batch of which n went in. It returns err if that is the end of the next batch too.
+func (p *posts) report(b *batch, n int, err error) (ofNext error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.unfinished.Add(-int32(len(b.entries)))
+	for i, result := range b.results {
+		if i < n {
+			result <- nil
+		} else {
+			result <- err
+		}
+	}
+	close(b.done)
+	if err != nil && p.failure == nil {
+		p.failure = fmt.Errorf("queue: asynchronous puts to %q have failed: %w", p.queue.name, err)
+	}
+	if p.gathered != nil {
+		return err
+	}
+	return nil
+}
+
+// await waits for the puts that have been started.
+func (p *posts) await(ctx context.Context) error {
+	if !p.pending() {
+		return nil
+	}
+	p.mu.Lock()
+	b := p.latest
+	p.mu.Unlock()
+	if b == nil {
+		return nil
+	}
+	select {
+	case <-b.done:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (p *posts) takeFailure() (err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	err, p.failure = p.failure, nil
+	return err
+}
+
+// finish refuses new puts, and cancels those that are not in by the deadline.
+func (p *posts) finish(deadline time.Time) error {
+	p.mu.Lock()
+	p.finished = true
+	p.mu.Unlock()
+	defer time.AfterFunc(time.Until(deadline), p.cancel).Stop()
+	_ = p.await(context.Background()) // a cancelled put ends within the grace period
+	return p.takeFailure()
+}

@@ -1,0 +1,103 @@
+package queue
+
+import "context"
+
+// A Buffer is memory from a pool, which its client holds until it puts or releases it, or its connection ends.
+type Buffer struct {
+	client *Client
+	hold   uint64
+	loan   *loan
+	size   int
+}
+
+// NewBuffer takes size bytes from the queue's pool, aligned to 64. They are not cleared. If the pool has no room, it does
+// as [Config.WhenFull] says. It needs the right to put.
+//
+// The buffer can be put to any queue of the host. Where the client maps the pool, as a rule on the same host, its bytes
+// are never copied. Elsewhere they move by remote memory when it is put.
+func (q *Queue) NewBuffer(ctx context.Context, size int) (*Buffer, error) {
+	return q.newBuffer(ctx, size, true)
+}
+
+func (q *Queue) newBuffer(ctx context.Context, size int, wait bool) (*Buffer, error) {
+	if err := checkItem(q.name, 0, size, q.maxItemSize); err != nil {
+		return nil, err
+	}
+	c := q.client
+	k, err := q.begin(opTake)
+	if err != nil {
+		return nil, err
+	}
+	defer c.end(k)
+	k.request.flag(wait)
+	k.request.size(size)
+	if _, err := c.exchange(ctx, k); err != nil {
+		return nil, err
+	}
+	var d delivery
+	if _, ok := d.cut(k.reply[replyStart:]); !ok || d.pool == 0 || d.size != size {
+		return nil, errMalformed
+	}
+	loan, err := c.borrow(ctx, &d)
+	if err != nil {
+		c.abandon(d.hold)
+		return nil, err
+	}
+	return &Buffer{client: c, hold: d.hold, loan: loan, size: size}, nil
+}
+
+func (b *Buffer) held() bool { return b != nil && b.loan != nil && !b.loan.over.Load() }
+
+// Bytes returns the buffer's memory, which is valid until the buffer is put or released, or its client is closed. After
+// the first two it returns nil.
+func (b *Buffer) Bytes() []byte {
+	if !b.held() {
+		return nil
+	}
+	return b.loan.bytes[:b.size:b.size]
+}
+
+// Truncate keeps only the first n bytes for the put. It panics if n is negative or beyond the length.
+func (b *Buffer) Truncate(n int) {
+	if n < 0 || n > b.size {
+		panic("queue: Truncate out of range")
+	}
+	b.size = n
+}
+
+// Release returns the buffer to its pool. If it was put or released before, that gets [ErrNotHeld] and does no harm, so
+// it can be deferred.
+func (b *Buffer) Release() error {
+	if !b.held() {
+		return ErrNotHeld
+	}
+	b.loan.end()
+	return b.client.patiently(func(ctx context.Context) error { return b.client.release(ctx, returned, []uint64{b.hold}) })
+}
+
+// upload brings the bytes to the pool, unless they are in it.
+func (b *Buffer) upload(ctx context.Context) error {
+	if b.loan.copy == nil {
+		return nil
+	}
+	return b.write(ctx, b.Bytes())
+}
+
+// write puts data at the buffer's place in the pool.
+func (b *Buffer) write(ctx context.Context, data []byte) error {
+	c, l := b.client, b.loan
+	if l.copy != nil {
+		// Even if this is cancelled, it takes effect before any release that is sent later.
+		if err := l.mapping.remote.Put(ctx, int64(l.offset), data); err != nil {
+			return c.explainTransfer(err)
+		}
+		return nil
+	}
+	c.copying.RLock()
+	defer c.copying.RUnlock()
+	if err := c.Err(); err != nil {
+		return err
+	}
+	copy(l.bytes, data)
+	return nil
+}

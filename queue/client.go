@@ -1,0 +1,244 @@
+package queue
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weft/weft"
+)
+
+// ClientConfig is the settings of a Client. A nil ClientConfig, and each zero field, means the default.
+type ClientConfig struct {
+	_ struct{}
+
+	// Grace is how long a call whose context has ended waits for the host to say what became of it, before it gives
+	// [ErrOutcomeUnknown]. It also bounds the calls that have no context. The default is 2 seconds.
+	Grace time.Duration
+}
+
+const defaultGrace = 2 * time.Second
+
+// A Client is a connection to a host. It never connects again, so none of its handles can reach another host's queue.
+//
+// It can have 8,192 calls in progress and 4,096 handles, and hold 1,048,576 items and buffers.
+type Client struct {
+	line  line
+	grace time.Duration
+	life  context.Context // ends with the connection; its cause says why
+	fail  context.CancelCauseFunc
+
+	spare atomic.Pointer[call] // the latest to end, whose tag Weft's receive is quickest for
+
+	// copying is held, for reading, while this package writes to a mapped buffer. Close waits for that, since the host
+	// then lends the buffer to another.
+	copying sync.RWMutex
+
+	mu         sync.Mutex
+	idle       []*call
+	calls      uint64
+	queues     map[uint64]*Queue
+	lastHandle uint64
+	mappings   map[uint64]*mapping
+	closing    bool
+	running    sync.WaitGroup
+	closed     sync.Once
+}
+
+func newClient(grace time.Duration) *Client {
+	c := &Client{grace: grace, queues: map[uint64]*Queue{}, mappings: map[uint64]*mapping{}}
+	life, cancel := context.WithCancelCause(context.Background())
+	c.life, c.fail = life, cancel
+	return c
+}
+
+// Dial connects to the host that listens at addr, from an endpoint of its own, as [weft.Endpoint.Dial] does.
+func Dial(ctx context.Context, d *weft.Domain, addr string, cfg *ClientConfig) (*Client, error) {
+	grace := cmp.Or(cfg, &ClientConfig{}).Grace
+	if grace < 0 {
+		return nil, because(weft.ErrOutOfRange, "Grace is negative")
+	}
+	l, err := dialLine(ctx, d, addr)
+	if err != nil {
+		return nil, err
+	}
+	c := newClient(cmp.Or(grace, defaultGrace))
+	c.line = l
+	c.spawn(func() {
+		c.fail(l.listen(c.notice))
+		c.forgetAll()
+	})
+	return c, nil
+}
+
+// NewClient returns a client in the host's own process. It does all that one from [Dial] does, by function calls.
+func (h *Host) NewClient() *Client {
+	c := newClient(defaultGrace)
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	s := h.newSession()
+	c.line, h.locals[s] = localLine{s}, c
+	if h.closed {
+		c.fail(ErrHostLost)
+	}
+	return c
+}
+
+// Done is closed when the host is gone or the client has been closed.
+func (c *Client) Done() <-chan struct{} { return c.life.Done() }
+
+// Err is nil until then. Afterwards it wraps [ErrHostLost] or net.ErrClosed.
+func (c *Client) Err() error { return context.Cause(c.life) }
+
+// Close ends the client's asynchronous puts as [Queue.Close] does, and then its connection. The items that it holds go
+// back to their queues, and the buffers to their pools: stop using both first.
+func (c *Client) Close() (err error) {
+	c.closed.Do(func() {
+		deadline := time.Now().Add(c.grace)
+		queues := c.handles()
+		results := make([]error, len(queues))
+		var finishing sync.WaitGroup
+		for i, q := range queues {
+			finishing.Go(func() { results[i] = q.posts.finish(deadline) })
+		}
+		finishing.Wait()
+
+		c.copying.Lock()
+		c.fail(errClosed)
+		c.copying.Unlock()
+		c.mu.Lock()
+		c.closing = true
+		c.mu.Unlock()
+		c.line.close()
+		c.running.Wait()
+		c.forgetAll()
+		err = errors.Join(results...)
+	})
+	return err
+}
+
+func (c *Client) handles() []*Queue {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.SortedFunc(maps.Values(c.queues), func(a, b *Queue) int { return cmp.Compare(a.id, b.id) })
+}
+
+// Alive asks the host which of the client's open handles still have their queue, and returns those, oldest first. The
+// others need not be closed.
+func (c *Client) Alive(ctx context.Context) ([]*Queue, error) {
+	var alive []*Queue
+	for _, q := range c.handles() {
+		switch _, err := q.Status(ctx); {
+		case err == nil:
+			alive = append(alive, q)
+		case errors.Is(err, ErrDestroyed):
+			q.end(ErrDestroyed)
+		case q.Err() == nil:
+			return nil, err
+		}
+	}
+	if err := c.Err(); err != nil {
+		return nil, err
+	}
+	return alive, nil
+}
+
+// Create makes a queue, and returns a handle with all rights. The queue outlasts the handle and the client.
+func (c *Client) Create(ctx context.Context, name string, cfg *Config) (*Queue, error) {
+	cfg = cmp.Or(cfg, &Config{})
+	for _, other := range []*Queue{cfg.DeadLetter, cfg.SharePool} {
+		if other != nil {
+			if err := c.owns(other); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return c.open(ctx, opCreate, name, cfg.encode)
+}
+
+// Attach returns a handle to the queue that has this name now. It has the rights that need no token, and those of the
+// tokens given. An empty token counts as none, and a wrong one gets [weft.ErrDenied].
+func (c *Client) Attach(ctx context.Context, name string, tokens ...string) (*Queue, error) {
+	if len(tokens) > len(rightNames) {
+		return nil, because(weft.ErrOutOfRange, fmt.Sprintf("a queue has at most %d tokens", len(rightNames)))
+	}
+	return c.open(ctx, opAttach, name, func(e *encoder) {
+		for _, token := range tokens {
+			if d := digestOf(token); token != "" {
+				*e = append(*e, d[:]...)
+			}
+		}
+	})
+}
+
+func (c *Client) open(ctx context.Context, o op, name string, arguments func(*encoder)) (*Queue, error) {
+	if err := checkName(name); err != nil {
+		return nil, err
+	}
+	q := c.newQueue(name) // before the host knows it, so that no notice can come too early
+	k, err := q.begin(o)
+	if err == nil {
+		defer c.end(k)
+		k.request.bytes([]byte(name))
+		arguments(&k.request)
+		_, err = c.exchange(ctx, k)
+	}
+	if err != nil {
+		q.end(errClosed)
+		return nil, err
+	}
+	results := k.results()
+	q.rights, q.maxItemSize = Rights(results.u8()), results.size()
+	return q, nil
+}
+
+// owns checks a handle that is the argument of a call.
+func (c *Client) owns(q *Queue) error {
+	if q == nil || q.client != c {
+		return because(ErrInvalid, "the other queue needs a handle of the same client")
+	}
+	return q.Err()
+}
+
+// notice may be called under the lock of a local host.
+func (c *Client) notice(kind byte, id uint64) {
+	switch kind {
+	case noticeDestroyed:
+		c.mu.Lock()
+		q := c.queues[id]
+		c.mu.Unlock()
+		if q != nil {
+			q.end(ErrDestroyed)
+		}
+	case noticePoolClosed:
+		c.forgetPool(id)
+	}
+}
+
+// forgetAll frees what a client that has ended no longer needs. A mapping stays while anything in it is borrowed.
+func (c *Client) forgetAll() {
+	c.mu.Lock()
+	pools := slices.Collect(maps.Keys(c.mappings))
+	clear(c.queues)
+	c.mu.Unlock()
+	for _, id := range pools {
+		c.forgetPool(id)
+	}
+}
+
+// spawn runs f on a goroutine that Close waits for. After that, f must find at once that the client is closed.
+func (c *Client) spawn(f func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closing {
+		go f()
+	} else {
+		c.running.Go(f)
+	}
+}

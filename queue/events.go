@@ -1,0 +1,63 @@
+package queue
+
+import (
+	"sync"
+)
+
+// NotEmpty returns a channel that is closed as soon as [Queue.TryGet] would not give [ErrEmpty], which may be at once: the
+// queue has an item, or is over, or the handle has ended. So no event can be missed, but another consumer may be faster.
+// Call it again for each wait.
+func (q *Queue) NotEmpty() <-chan struct{} { return q.events.watch(q, event{op: opAwaitItem}) }
+
+// NotFull is as [Queue.NotEmpty], for [Queue.TryPut] of e and [ErrFull]. It keeps nothing of e but its size.
+func (q *Queue) NotFull(e Entry) <-chan struct{} {
+	return q.events.watch(q, event{opAwaitRoom, e.size(), e.needsBuffer()})
+}
+
+type event struct {
+	op          op
+	size        int
+	needsBuffer bool
+}
+
+// events is those that a handle waits for, each by a call that is parked at the host.
+type events struct {
+	mu      sync.Mutex
+	awaited map[event]chan struct{}
+}
+
+func (s *events) watch(q *Queue, e event) <-chan struct{} {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if happened := s.awaited[e]; happened != nil {
+		return happened
+	}
+	if s.awaited == nil {
+		s.awaited = map[event]chan struct{}{}
+	}
+	happened := make(chan struct{})
+	s.awaited[e] = happened
+	q.client.spawn(func() {
+		q.await(e)
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.awaited, e)
+		close(happened)
+	})
+	return happened
+}
+
+// await returns after an error too, which the get or put that follows will meet as well.
+func (q *Queue) await(e event) {
+	if e.op == opAwaitRoom && q.posts.await(q.life) != nil {
+		return
+	}
+	k, err := q.begin(e.op)
+	if err != nil {
+		return
+	}
+	defer q.client.end(k)
+	k.request.size(e.size)
+	k.request.flag(e.needsBuffer)
+	_, _ = q.client.exchange(q.life, k)
+}

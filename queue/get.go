@@ -1,0 +1,116 @@
+package queue
+
+import (
+	"bytes"
+	"context"
+)
+
+// Get waits for the oldest item and takes it. The client holds it until [Item.Ack] or [Item.Return]. If the client ends
+// first, the item is delivered again. If ctx ends, an item that was on its way goes back, and that delivery does not count.
+//
+// A queue that is closed for writing gives io.EOF once it is empty and no item can come back from a consumer that is
+// still at work: one that holds an item and has not asked for another since the queue ran empty.
+func (q *Queue) Get(ctx context.Context) (Item, error) {
+	var items [1]Item
+	_, err := q.get(ctx, items[:], true)
+	return items[0], err
+}
+
+// TryGet is a [Queue.Get] that gives [ErrEmpty] where that would wait.
+func (q *Queue) TryGet(ctx context.Context) (Item, error) {
+	var items [1]Item
+	_, err := q.get(ctx, items[:], false)
+	return items[0], err
+}
+
+// GetBatch waits as [Queue.Get] does, and then fills the start of items with as many as are there, up to about 16 KiB of
+// inline data and headers. It returns their number, which is 0 after an error.
+func (q *Queue) GetBatch(ctx context.Context, items []Item) (n int, err error) {
+	if len(items) == 0 {
+		return 0, nil
+	}
+	return q.get(ctx, items, true)
+}
+
+func (q *Queue) get(ctx context.Context, items []Item, wait bool) (n int, err error) {
+	k, err := q.begin(opGet)
+	if err != nil {
+		return 0, err
+	}
+	defer q.client.end(k)
+	k.request.flag(wait)
+	k.request.u32(uint32(min(len(items), maxMessage)))
+	if n, err = q.client.exchange(ctx, k); err != nil {
+		return 0, err
+	}
+	if n == 0 || n > len(items) {
+		return 0, errMalformed
+	}
+	if err := q.client.unpack(ctx, k, items[:n]); err != nil {
+		return 0, err
+	}
+	return n, nil
+}
+
+// Peek returns a copy of the item that a get would take, or the error of [Queue.TryGet]. The item stays where it is, so
+// the copy cannot be acknowledged, and its Deliveries is how many there have been so far.
+func (q *Queue) Peek(ctx context.Context) (Item, error) {
+	c := q.client
+	k, err := q.begin(opPeek)
+	if err != nil {
+		return Item{}, err
+	}
+	defer c.end(k)
+	var items [1]Item
+	if _, err = c.exchange(ctx, k); err == nil {
+		err = c.unpack(ctx, k, items[:])
+	}
+	it := items[0]
+	if it.loan != nil {
+		it.Data = bytes.Clone(it.Data)
+		it.loan.end()
+		c.abandon(it.hold)
+	}
+	return Item{Header: it.Header, Data: it.Data, Deliveries: it.Deliveries}, err
+}
+
+// unpack fills items from k's reply, or gives them all back.
+func (c *Client) unpack(ctx context.Context, k *call, items []Item) (err error) {
+	slab := newSlab(k.reply[replyStart:], len(items))
+	rest, ok := slab.bytes, true
+	var d delivery
+	for i := range items {
+		if rest, ok = d.cut(rest); !ok {
+			d = delivery{}
+		}
+		it := &items[i]
+		it.Header, it.Data, it.Deliveries = d.header(), d.inline(), int(d.deliveries)
+		it.client, it.hold, it.slab, it.loan = c, d.hold, slab, nil
+		if !ok {
+			err = errMalformed
+		} else if d.pool != 0 {
+			err = it.fetch(ctx, &d)
+		}
+		if err != nil {
+			for j := range items[:i+1] {
+				items[j].loan.end()
+				items[j] = Item{}
+			}
+			c.abandon(k.deliveries()...)
+			return err
+		}
+	}
+	return nil
+}
+
+func (it *Item) fetch(ctx context.Context, d *delivery) (err error) {
+	if it.loan, err = it.client.borrow(ctx, d); err != nil {
+		return err
+	}
+	if it.Data = it.loan.bytes; it.loan.copy != nil {
+		if err := it.loan.mapping.remote.Get(ctx, int64(d.offset), it.Data); err != nil {
+			return it.client.explainTransfer(err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,155 @@
+package queue
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"sync"
+
+	"github.com/weft/weft"
+)
+
+// HostConfig is the settings of a Host. A nil HostConfig, and each zero field, means the default.
+type HostConfig struct {
+	_ struct{}
+
+	// Accept sees each client that the domain has admitted, and turns it away with an error. Any other may create queues.
+	Accept func(weft.PeerInfo) error
+	// MaxQueues is how many queues there may be. The default is 1,024.
+	MaxQueues int
+	// MaxMemory bounds the bytes that all queues could take if they and their pools were full. By default nothing does.
+	MaxMemory int
+}
+
+// A Host owns queues. They live in its memory, and end with it.
+type Host struct {
+	domain   *weft.Domain
+	endpoint *weft.Endpoint
+	sent     *weft.Counter // replies and notices, for which nobody waits
+	cfg      HostConfig
+	running  sync.WaitGroup
+
+	// mu guards all queues, pools and sessions, and nothing blocks under it. It comes before the lock of any Client.
+	mu       sync.Mutex
+	queues   map[string]*store
+	sessions map[*weft.Peer]*session
+	locals   map[*session]*Client
+	reserved int // of MaxMemory
+	lastPool uint64
+	closed   bool
+
+	desk                      desk
+	firstTouched, lastTouched *store  // see settle
+	reply                     encoder // of the request being tried
+	spares                    spareItems
+}
+
+// NewHost returns a host without queues, on an endpoint of its own. Closing d ends it too.
+func NewHost(d *weft.Domain, cfg *HostConfig) (*Host, error) {
+	h := &Host{
+		domain: d, sent: d.NewCounter(), cfg: *cmp.Or(cfg, &HostConfig{}),
+		queues: map[string]*store{}, sessions: map[*weft.Peer]*session{}, locals: map[*session]*Client{},
+		reply: make(encoder, replyStart, maxMessage), desk: newDesk(),
+	}
+	err := cmp.Or(within("MaxQueues", h.cfg.MaxQueues, math.MaxInt), within("MaxMemory", h.cfg.MaxMemory, math.MaxInt))
+	if err != nil {
+		return nil, err
+	}
+	h.cfg.MaxQueues, h.cfg.MaxMemory = cmp.Or(h.cfg.MaxQueues, 1024), cmp.Or(h.cfg.MaxMemory, math.MaxInt)
+	h.endpoint, err = d.NewEndpoint(&weft.EndpointConfig{Name: protocol, MaxMessage: maxMessage, Accept: h.accept})
+	if err != nil {
+		return nil, err
+	}
+	h.running.Go(h.receive)
+	return h, nil
+}
+
+// Listen starts accepting clients at addr, as [weft.Endpoint.Listen] does.
+func (h *Host) Listen(addr string) (*weft.Listener, error) { return h.endpoint.Listen(addr) }
+
+// Close ends the host and all its queues, with the items in them. Its clients get [ErrHostLost], and what they have
+// borrowed stays valid until they release it.
+func (h *Host) Close() error {
+	h.shut()
+	_ = h.endpoint.Close() // an answer that is dropped was for a client that now learns that the host is gone
+	h.running.Wait()
+	return nil
+}
+
+func (h *Host) shut() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.closed {
+		return
+	}
+	h.closed = true
+	for _, client := range h.locals {
+		client.fail(ErrHostLost)
+	}
+	for _, q := range h.queues {
+		q.destroy(ErrHostLost)
+	}
+	h.settle()
+}
+
+func (h *Host) accept(peer *weft.Peer) error {
+	if info := peer.Info(); info.Name != protocol {
+		return fmt.Errorf("this is a host of queues, and speaks %q", protocol)
+	} else if h.cfg.Accept != nil {
+		if err := h.cfg.Accept(info); err != nil {
+			return err
+		}
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.closed {
+		return ErrHostLost
+	}
+	s := h.newSession()
+	s.peer, s.expelled = peer, make(chan struct{}, 1)
+	h.sessions[peer] = s
+	h.running.Go(func() { h.outlive(s) })
+	return nil
+}
+
+// outlive ends a session when its connection has ended, and never before: until then the client can still write.
+func (h *Host) outlive(s *session) {
+	select {
+	case <-s.peer.Done():
+	case <-s.expelled:
+		_ = s.peer.Close() // it has broken the protocol, so nothing is owed to it
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	delete(h.sessions, s.peer)
+	s.end(errClosed)
+}
+
+func (h *Host) reserve(bytes int) error {
+	if left := h.cfg.MaxMemory - h.reserved; bytes > left {
+		return because(weft.ErrOutOfRange, fmt.Sprintf("the queue could take %d bytes, and the host has %d left", bytes, left))
+	}
+	h.reserved += bytes
+	return nil
+}
+
+// touch says that a queue has changed, so that something which waits on it may now go on.
+func (h *Host) touch(q *store) {
+	if !q.touched {
+		if q.touched = true; h.firstTouched == nil {
+			h.firstTouched = q
+		} else {
+			h.lastTouched.nextTouched = q
+		}
+		h.lastTouched = q
+	}
+}
+
+// settle follows every change, before mu is let go. It goes through the queues touched, which may touch more, so
+// that nothing recurses and no request stays parked that could be answered.
+func (h *Host) settle() {
+	for q := h.firstTouched; q != nil; q = h.firstTouched {
+		h.firstTouched, q.nextTouched, q.touched = q.nextTouched, nil, false
+		q.advance()
+	}
+}

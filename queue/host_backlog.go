@@ -1,0 +1,130 @@
+package queue
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+// An item is an Item at the host. It counts toward the bound of its queue from its put until it is retired.
+type item struct {
+	queue      *store
+	next       *item
+	sequence   uint64
+	deadline   time.Duration // if the queue has a MaxAge
+	deliveries uint32
+
+	payload
+
+	move *move // while it is on its way to other queues
+}
+
+// A payload is what an item is made of.
+type payload struct {
+	record
+	block *block // has the payload, unless that is inline
+	size  int
+}
+
+// spareItems keeps retired items, with their bytes, for the next puts.
+type spareItems struct {
+	first *item
+	len   int
+}
+
+const maxSpareItems = 2048
+
+func (s *spareItems) newItem(p *payload) *item {
+	it := s.first
+	if it == nil {
+		it = new(item)
+	} else {
+		s.first, it.next = it.next, nil
+		s.len--
+	}
+	// A short item must not keep a long one's memory, which no bound would count.
+	if n := len(p.bytes); cap(it.bytes) < n || cap(it.bytes) > 2*n+alignment {
+		it.bytes = make([]byte, n)
+	} else {
+		it.bytes = it.bytes[:n]
+	}
+	copy(it.bytes, p.bytes)
+	it.headerSize, it.size, it.deliveries = p.headerSize, p.size, 0
+	if p.block != nil {
+		it.block = p.block
+		it.block.refs++
+	}
+	return it
+}
+
+func (s *spareItems) free(it *item) {
+	if it.block != nil {
+		it.block.release()
+		it.block = nil
+	}
+	if it.queue = nil; s.len < maxSpareItems {
+		s.first, it.next = it, s.first
+		s.len++
+	}
+}
+
+// A backlog is the items that wait for a get, in the order of their puts.
+type backlog struct {
+	again       []*item // those that came back, all older than the others; the oldest last
+	unsorted    bool
+	first, last *item
+
+	len, bytes int
+	pooled     int // those that have a block
+}
+
+func (b *backlog) push(it *item) {
+	if b.last == nil {
+		b.first = it
+	} else {
+		b.last.next = it
+	}
+	b.last = it
+	b.count(it, 1)
+}
+
+// restore returns an item to its place.
+func (b *backlog) restore(it *item) {
+	if n := len(b.again); n > 0 && b.again[n-1].sequence < it.sequence {
+		b.unsorted = true
+	}
+	b.again = append(b.again, it)
+	b.count(it, 1)
+}
+
+// oldest returns nil if there is none.
+func (b *backlog) oldest() *item {
+	if len(b.again) == 0 {
+		return b.first
+	}
+	if b.unsorted {
+		b.unsorted = false
+		slices.SortFunc(b.again, func(x, y *item) int { return cmp.Compare(y.sequence, x.sequence) })
+	}
+	return b.again[len(b.again)-1]
+}
+
+func (b *backlog) pop() *item {
+	it := b.first
+	if n := len(b.again) - 1; n >= 0 {
+		it = b.oldest()
+		b.again[n], b.again = nil, b.again[:n]
+	} else if b.first, it.next = it.next, nil; b.first == nil {
+		b.last = nil
+	}
+	b.count(it, -1)
+	return it
+}
+
+func (b *backlog) count(it *item, sign int) {
+	b.len += sign
+	b.bytes += sign * it.size
+	if it.block != nil {
+		b.pooled += sign
+	}
+}

@@ -1,0 +1,117 @@
+package queue
+
+import (
+	"encoding/binary"
+	"fmt"
+	"io"
+)
+
+// nothing returns why the handle can get no item now, or nil if it can.
+func (h *handle) nothing() error {
+	q := h.queue
+	if len(q.routes) > 0 {
+		return because(ErrInvalid, fmt.Sprintf("the items of %q go along its routes", q.name))
+	}
+	if q.expire(); q.backlog.len > 0 {
+		return nil
+	}
+	if q.writeClosed && h.atEnd() {
+		return io.EOF
+	}
+	return ErrEmpty
+}
+
+// atEnd reports whether a closed and empty queue is over for h. It is not while another consumer works on an item, which
+// would come back if that died. But consumers that have all come this far must not wait for each other.
+func (h *handle) atEnd() bool {
+	q := h.queue
+	if !h.done {
+		h.done = true
+		q.host.touch(q)
+	}
+	for other := range q.handles {
+		if other.held > 0 && !other.done {
+			return false
+		}
+	}
+	return true
+}
+
+func (r *request) get() error {
+	q, args := r.queue, r.args
+	wait, most := args.flag(), int(args.u32())
+	if err := r.handle.nothing(); err == ErrEmpty && wait { //nolint:errorlint // it is not wrapped
+		return q.getters.park(r)
+	} else if err != nil {
+		return err
+	}
+	holds := &r.session.holds
+	if holds.full() {
+		return errTooManyHolds
+	}
+	for most = min(most, q.backlog.len, holds.room()); r.count < most; {
+		it := q.backlog.pop()
+		if !q.host.reply.fits(len(it.bytes)) {
+			q.backlog.restore(it)
+			break
+		}
+		if it.deliveries++; it.deliveries > 1 {
+			q.counts.Redeliveries++
+		}
+		hold, id := holds.add()
+		hold.item, hold.handle = it, r.handle
+		r.deliver(id, it)
+	}
+	q.counts.Gets += uint64(r.count)
+	r.handle.held += r.count
+	r.handle.done = false
+	return nil
+}
+
+// peek lends the block of the oldest item, so that it can be read though a consumer takes the item.
+func (r *request) peek() error {
+	if err := r.handle.nothing(); err != nil {
+		return err
+	}
+	it, id := r.queue.backlog.oldest(), uint64(0)
+	if it.block != nil {
+		if r.session.holds.full() {
+			return errTooManyHolds
+		}
+		var hold *hold
+		hold, id = r.session.holds.add()
+		hold.block, hold.peeked = it.block, true
+		it.block.refs++
+	}
+	r.deliver(id, it)
+	return nil
+}
+
+// deliver needs the reply to have room.
+func (r *request) deliver(hold uint64, it *item) {
+	h := r.session.host
+	inline, start := len(it.bytes)-it.headerSize, len(h.reply)
+	if it.block != nil {
+		inline = payloadPooled
+	}
+	h.reply = h.reply[:start+16+len(it.bytes)]
+	out := h.reply[start:]
+	binary.LittleEndian.PutUint64(out, hold)
+	binary.LittleEndian.PutUint64(out[8:], uint64(it.deliveries)|uint64(sizes(it.headerSize, inline))<<32)
+	if copy(out[16:], it.bytes); it.block != nil {
+		h.reply.u64(it.block.pool.id)
+		h.reply.size(it.block.offset)
+		h.reply.size(it.size)
+	}
+	r.count++
+}
+
+func (r *request) awaitItem() error {
+	switch r.handle.nothing() { //nolint:errorlint // it is not wrapped
+	case ErrEmpty:
+		return r.queue.watchers.park(r)
+	case nil:
+		r.queue.counts.NotEmptyEvents++
+	}
+	return nil
+}

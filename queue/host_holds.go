@@ -1,0 +1,91 @@
+package queue
+
+import (
+	"cmp"
+	"encoding/binary"
+	"fmt"
+
+	"github.com/weft/weft"
+)
+
+// A hold is something that a client has borrowed: an item, with the handle that got it, or else a block.
+type hold struct {
+	item   *item
+	handle *handle
+	block  *block
+	peeked bool   // the block is an item's, and cannot be put
+	serial uint32 // of the slot, so that an ID is good once
+}
+
+// holds is one client's. An ID is a slot's serial and its index plus one.
+type holds struct {
+	slots []hold
+	free  []uint32
+}
+
+var errTooManyHolds = because(weft.ErrOutOfRange, fmt.Sprintf("a client can hold %d items and buffers", maxHolds))
+
+func (t *holds) room() int  { return maxHolds - len(t.slots) + len(t.free) }
+func (t *holds) full() bool { return t.room() == 0 }
+
+// add returns an empty hold, which is valid until the next.
+func (t *holds) add() (*hold, uint64) {
+	var index uint32
+	if last := len(t.free) - 1; last >= 0 {
+		index, t.free = t.free[last], t.free[:last]
+	} else {
+		index, t.slots = uint32(len(t.slots)), append(t.slots, hold{})
+	}
+	h := &t.slots[index]
+	return h, uint64(h.serial)<<32 | uint64(index+1)
+}
+
+// find returns nil unless id is held.
+func (t *holds) find(id uint64) *hold {
+	if index := uint32(id) - 1; uint64(index) < uint64(len(t.slots)) {
+		if h := &t.slots[index]; h.serial == uint32(id>>32) && (h.item != nil || h.block != nil) {
+			return h
+		}
+	}
+	return nil
+}
+
+// release reports why the queue of an item has ended, if it has.
+func (t *holds) release(id uint64, v verdict) error {
+	h := t.find(id)
+	if h == nil {
+		return ErrNotHeld
+	}
+	it, handle, block := h.item, h.handle, h.block
+	*h = hold{serial: h.serial + 1}
+	t.free = append(t.free, uint32(id)-1)
+	if it == nil {
+		block.release()
+		return nil
+	}
+	handle.held--
+	handle.queue.takeBack(it, v)
+	return handle.queue.ended
+}
+
+func (t *holds) releaseWhere(chosen func(*hold) bool) {
+	for i := range t.slots {
+		if h := &t.slots[i]; chosen(h) {
+			_ = t.release(uint64(h.serial)<<32|uint64(i+1), returned) // the slot may be free
+		}
+	}
+}
+
+// release goes on after a hold that fails, and reports the first.
+func (r *request) release() (err error) {
+	v := verdict(r.args.u8())
+	if v < acknowledged || v > unseen {
+		return errMalformed
+	}
+	for ids := r.args.rest(); len(ids) >= 8; ids = ids[8:] {
+		if failed := r.session.holds.release(binary.LittleEndian.Uint64(ids), v); failed != nil {
+			err = cmp.Or(err, failed)
+		}
+	}
+	return err
+}

@@ -1,0 +1,166 @@
+package queue
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/weft/weft"
+)
+
+func (r *request) create() error {
+	h, name, s := r.session.host, string(r.args.bytes()), decodeSettings(&r.args)
+	if r.args.bad() {
+		return errMalformed
+	}
+	if err := cmp.Or(checkName(name), s.check(), r.session.checkNewHandle(r.id)); err != nil {
+		return err
+	}
+	if h.queues[name] != nil {
+		return because(ErrExists, fmt.Sprintf("%q exists already", name))
+	}
+	if len(h.queues) >= h.cfg.MaxQueues {
+		return because(weft.ErrOutOfRange, fmt.Sprintf("the host has %d queues, which is its limit", len(h.queues)))
+	}
+	q := &store{settings: s, host: h, name: name, generation: fmt.Sprintf("%016x", rand.Uint64()), handles: map[*handle]struct{}{}}
+	if err := q.connect(r.session); err != nil {
+		return err
+	}
+	h.queues[name] = q
+	r.session.open(r.id, q, allRights)
+	return nil
+}
+
+// connect completes the settings of a new queue, and gives it its dead-letter queue and its pool.
+func (q *store) connect(creator *session) error {
+	if q.sharePoolID != 0 {
+		other, err := creator.handle(q.sharePoolID, CanManage)
+		if err != nil {
+			return err
+		}
+		q.pool, q.poolBytes = other.queue.pool, other.queue.pool.size
+	}
+	if err := q.complete(); err != nil {
+		return err
+	}
+	if id := q.deadLetterID; id != 0 {
+		other, err := creator.handle(id, CanPut)
+		if err != nil {
+			return err
+		}
+		q.deadLetter = other.queue
+		if err := q.deadLetter.takesAllOf(q.name, q.maxItemSize); err != nil {
+			return err
+		}
+	}
+	needed := q.footprint()
+	if q.pool == nil {
+		needed += q.poolBytes
+	}
+	if err := q.host.reserve(needed); err != nil {
+		return err
+	}
+	if q.pool == nil {
+		q.pool = q.host.newPool(q.poolBytes)
+	}
+	q.pool.queues = append(q.pool.queues, q)
+	return nil
+}
+
+func (r *request) attach() error {
+	name := string(r.args.bytes())
+	if err := cmp.Or(checkName(name), r.session.checkNewHandle(r.id)); err != nil {
+		return err
+	}
+	q := r.session.host.queues[name]
+	if q == nil {
+		return because(ErrNotFound, fmt.Sprintf("the host has no queue %q", name))
+	}
+	rights := q.locks.opened(digest{})
+	for r.args.more() {
+		opened := q.locks.opened(digest(r.args.take(sha256.Size)))
+		if opened == 0 {
+			return because(weft.ErrDenied, fmt.Sprintf("a token is not one of %q", name))
+		}
+		rights |= opened
+	}
+	if rights == 0 {
+		return because(weft.ErrDenied, fmt.Sprintf("%q needs a token", name))
+	}
+	r.session.open(r.id, q, rights)
+	return nil
+}
+
+// detach takes back the handle's items, even if its queue is gone.
+func (r *request) detach() error {
+	s := r.session
+	if h := s.handles[r.id]; h != nil {
+		h.queue.failWhere(errClosed, func(other *request) bool { return other.handle == h })
+		h.forget()
+	}
+	s.holds.releaseWhere(func(h *hold) bool { return h.item != nil && h.handle.id == r.id })
+	return nil
+}
+
+func (r *request) destroy() error {
+	r.queue.destroy(ErrDestroyed)
+	return nil
+}
+
+func (r *request) closeWrite() error {
+	r.queue.closeWrite()
+	return nil
+}
+
+func (r *request) status() error {
+	r.session.host.reply.bytes(r.queue.status())
+	return nil
+}
+
+func (r *request) list() error {
+	h, last := r.session.host, string(r.args.bytes())
+	for _, name := range slices.Sorted(maps.Keys(h.queues)) {
+		if name <= last {
+			continue
+		}
+		status := h.queues[name].status()
+		if !h.reply.fits(len(status)) {
+			break
+		}
+		h.reply.bytes(status)
+	}
+	return nil
+}
+
+func (q *store) status() []byte {
+	q.expire()
+	clients := map[*session]bool{}
+	for h := range q.handles {
+		clients[h.session] = true
+	}
+	s := Status{
+		Name: q.name, Generation: q.generation,
+		MaxItems: q.maxItems, MaxBytes: q.maxBytes, MaxItemSize: q.maxItemSize,
+		WhenFull: q.whenFull, MaxAge: q.maxAge, MaxDeliveries: q.maxDeliveries, WriteClosed: q.writeClosed,
+		Depth: q.backlog.len, Unacknowledged: q.items - q.backlog.len, Bytes: q.bytes,
+		PoolBytes: q.pool.size, PoolFree: q.pool.arena.free,
+		Clients: len(clients), WaitingPuts: q.putters.len, WaitingGets: q.getters.len, Counts: q.counts,
+	}
+	for r := q.pool.takers.first; r != nil; r = r.next {
+		if r.queue == q {
+			s.WaitingPuts++
+		}
+	}
+	if q.deadLetter != nil {
+		s.DeadLetter = q.deadLetter.name
+	}
+	for _, to := range q.routes {
+		s.Routes = append(s.Routes, to.name)
+	}
+	text, _ := json.Marshal(s) // it has nothing that could fail
+	return text
+}

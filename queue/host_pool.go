@@ -1,0 +1,103 @@
+package queue
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/weft/weft"
+)
+
+// A pool is the memory for the buffers of one or more queues. It lasts while it has a queue, or a block is in use.
+type pool struct {
+	host   *Host
+	id     uint64
+	size   int
+	arena  arena
+	region *weft.Region // made when the first block is taken
+	queues []*store
+	takers waitLine
+	known  map[*session]struct{} // those that have its key
+}
+
+func (h *Host) newPool(size int) *pool {
+	h.lastPool++
+	p := &pool{host: h, id: h.lastPool, size: size, known: map[*session]struct{}{}}
+	p.arena.list(&block{pool: p, size: size})
+	return p
+}
+
+// take needs a block of this size to be free.
+func (p *pool) take(size int) (*block, error) {
+	if p.region == nil {
+		region, err := p.host.domain.Alloc(p.size, weft.RemoteRead|weft.RemoteWrite)
+		if err != nil {
+			return nil, fmt.Errorf("queue: making a pool of %d bytes: %w", p.size, err)
+		}
+		p.region = region
+	}
+	return p.arena.take(size), nil
+}
+
+func (b *block) release() {
+	if b.refs--; b.refs == 0 {
+		p := b.pool
+		p.arena.give(b)
+		p.changed()
+	}
+}
+
+func (p *pool) leave(q *store) {
+	p.queues = slices.DeleteFunc(p.queues, func(other *store) bool { return other == q })
+	p.changed()
+}
+
+func (p *pool) changed() {
+	for _, q := range p.queues {
+		p.host.touch(q)
+	}
+	if len(p.queues) == 0 && p.arena.free == p.size {
+		p.close()
+	}
+}
+
+func (p *pool) close() {
+	h := p.host
+	h.reserved -= p.size
+	for s := range p.known {
+		delete(s.pools, p)
+		s.notify(noticePoolClosed, p.id)
+	}
+	switch {
+	case p.region == nil:
+	case h.closed:
+		_ = p.region.Close()
+	default:
+		h.running.Go(func() { _ = p.region.Close() }) // freeing its pages takes a while
+	}
+}
+
+// key gives the key of a pool to whoever holds something in it.
+func (r *request) key() error {
+	block := r.session.blockOf(r.args.u64())
+	if block == nil {
+		return ErrNotHeld
+	}
+	r.session.host.reply.bytes(block.pool.region.Key())
+	return nil
+}
+
+// blockOf returns nil if the hold has no block. Otherwise the client will hear when its pool is closed.
+func (s *session) blockOf(id uint64) *block {
+	h := s.holds.find(id)
+	if h == nil {
+		return nil
+	}
+	b := h.block
+	if h.item != nil {
+		b = h.item.block
+	}
+	if b != nil {
+		s.pools[b.pool], b.pool.known[s] = struct{}{}, struct{}{}
+	}
+	return b
+}

@@ -1,0 +1,136 @@
+package queue
+
+import "slices"
+
+// full is the answer to a request that finds no room.
+func (r *request) full(wait bool, line *waitLine) error {
+	if !wait || r.queue.whenFull == Fail {
+		return ErrFull
+	}
+	return line.park(r)
+}
+
+// put takes the entries one by one. Each time it is tried it goes on behind those that are in.
+func (r *request) put() error {
+	q, args := r.queue, r.args
+	wait, acked := args.flag(), args.u64()
+	if q.writeClosed {
+		return ErrWriteClosed
+	}
+	q.expire()
+	var e entry
+	entries := args.rest()
+	for rest := entries[r.consumed:]; len(rest) > 0; r.count++ {
+		r.consumed = len(entries) - len(rest)
+		var err error
+		if rest, err = e.cut(rest, &r.session.holds, acked); err != nil {
+			return err
+		}
+		if e.headerSize > MaxHeader || e.size > q.maxItemSize {
+			return checkItem(q.name, e.headerSize, e.size, q.maxItemSize)
+		}
+		// An item that goes to the end of its own queue must pass the puts that wait for its room.
+		if !q.admits(e.size, e.leaving) || !q.putters.turnOf(r) && (e.leaving == nil || e.leaving.queue != q) {
+			return r.full(wait, &q.putters)
+		}
+		it := q.host.spares.newItem(&e.payload)
+		if e.buffer != 0 {
+			_ = r.session.holds.release(e.buffer, acknowledged) // cut has found both
+		}
+		if acked != 0 {
+			_ = r.session.holds.release(acked, acknowledged)
+		}
+		q.add(it)
+	}
+	return nil
+}
+
+// An entry is an Entry at the host.
+type entry struct {
+	payload
+	buffer  uint64 // the hold on its block
+	leaving *item  // is acknowledged with it
+}
+
+// cut reads an entry from the start of b, and checks that the client holds what it names.
+func (e *entry) cut(b []byte, holds *holds, acked uint64) (rest []byte, err error) {
+	if acked != 0 {
+		h := holds.find(acked)
+		if h == nil || h.item == nil {
+			return nil, ErrNotHeld
+		}
+		if e.leaving = h.item; h.item.queue.ended != nil {
+			return nil, h.item.queue.ended
+		}
+	}
+	e.size, rest = e.record.cut(b)
+	switch e.block, e.buffer = nil, 0; {
+	case e.size >= 0 && e.size <= InlineSize:
+		return rest, nil
+	case e.size == payloadForwarded && acked != 0:
+		e.bytes, e.block, e.size = slices.Concat(e.bytes, e.leaving.inline()), e.leaving.block, e.leaving.size
+		return rest, nil
+	case e.size != payloadPooled:
+		return nil, errMalformed
+	}
+	from := decoder{data: rest}
+	e.buffer, e.size = from.u64(), from.size()
+	h := holds.find(e.buffer)
+	if h == nil || h.block == nil || h.peeked || e.size > h.block.size {
+		return nil, ErrNotHeld
+	}
+	e.block = h.block
+	return from.rest(), nil
+}
+
+// take lends a buffer.
+func (r *request) take() error {
+	q, args := r.queue, r.args
+	wait, size := args.flag(), args.size()
+	switch {
+	case q.writeClosed:
+		return ErrWriteClosed
+	case size > q.maxItemSize:
+		return checkItem(q.name, 0, size, q.maxItemSize)
+	case r.session.holds.full():
+		return errTooManyHolds
+	}
+	if q.expire(); !q.pool.takers.turnOf(r) || !q.makePoolRoom(size) {
+		return r.full(wait, &q.pool.takers)
+	}
+	block, err := q.pool.take(size)
+	if err != nil {
+		return err
+	}
+	hold, id := r.session.holds.add()
+	hold.block = block
+	r.deliver(id, &item{payload: payload{block: block, size: size}})
+	return nil
+}
+
+// makePoolRoom reports whether the pool has a block of this size. A queue that overwrites drops items for it, since
+// a producer would otherwise wait for a consumer after all.
+func (q *store) makePoolRoom(size int) bool {
+	for q.pool.arena.find(size) == nil {
+		if q.whenFull != Overwrite || q.backlog.pooled == 0 {
+			return false
+		}
+		q.retire(q.backlog.pop(), &q.counts.Overwritten)
+	}
+	return true
+}
+
+func (r *request) awaitRoom() error {
+	q, args := r.queue, r.args
+	size, needsBuffer := args.size(), args.flag()
+	if q.writeClosed || size > q.maxItemSize {
+		return nil // a put does not wait either
+	}
+	poolRoom := !needsBuffer || q.pool.takers.len == 0 &&
+		(q.pool.arena.find(size) != nil || q.whenFull == Overwrite && q.backlog.pooled > 0)
+	if !poolRoom || q.putters.len > 0 || !q.admits(size, nil) {
+		return q.watchers.park(r)
+	}
+	q.counts.NotFullEvents++
+	return nil
+}

@@ -1,0 +1,148 @@
+package queue
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/weft/weft"
+)
+
+// A move takes an item to other queues, along the routes or as a dead letter. It waits at each among the other puts,
+// and meanwhile the item counts in its own queue. That is how back-pressure carries through.
+type move struct {
+	deadLetter bool
+	pending    int
+	arrived    bool // anywhere
+}
+
+// route starts the next item on its way, when the last has arrived.
+func (q *store) route() {
+	if !q.routing && q.backlog.len > 0 {
+		q.routing = true
+		q.backlog.pop().moveTo(q.routes, false)
+	}
+}
+
+func (it *item) moveTo(queues []*store, deadLetter bool) {
+	it.move = &move{deadLetter: deadLetter, pending: len(queues)}
+	for _, to := range queues {
+		(&request{run: (*request).arrive, moving: it, queue: to}).try()
+	}
+}
+
+func (r *request) arrive() error {
+	to, p := r.queue, &r.moving.payload
+	if !to.putters.turnOf(r) || !to.admits(p.size, nil) {
+		return to.putters.park(r)
+	}
+	to.add(to.host.spares.newItem(p))
+	return nil
+}
+
+// moved is the end of the move to one queue.
+func (it *item) moved(arrived bool) {
+	q, m := it.queue, it.move
+	m.arrived = m.arrived || arrived
+	if m.pending--; m.pending > 0 {
+		return
+	}
+	it.move, q.routing = nil, q.routing && m.deadLetter
+	switch {
+	case m.deadLetter && m.arrived:
+		q.retire(it, &q.counts.DeadLettered)
+	case m.deadLetter:
+		q.retire(it, &q.counts.Exhausted)
+	case m.arrived:
+		q.retire(it, &q.counts.Routed)
+	default:
+		q.backlog.restore(it)
+		q.host.touch(q)
+	}
+}
+
+// onward returns the queues to which the host may move q's items.
+func (q *store) onward() []*store {
+	if q.deadLetter == nil {
+		return q.routes
+	}
+	return append(slices.Clone(q.routes), q.deadLetter)
+}
+
+// recall gives up the moves from q that wait at to, except dead letters while that is still the place for them.
+func (q *store) recall(to *store) {
+	to.putters.fail(ErrDestroyed, func(r *request) bool {
+		return r.moving != nil && r.moving.queue == q && (q.ended != nil || !r.moving.move.deadLetter)
+	})
+}
+
+// cutRoutesTo is for a queue that takes nothing any more.
+func (h *Host) cutRoutesTo(to *store) {
+	for _, q := range h.queues {
+		if q.dropRoute(to); q.deadLetter == to {
+			q.deadLetter = nil
+		}
+	}
+}
+
+func (q *store) dropRoute(to *store) {
+	q.routes = slices.DeleteFunc(q.routes, func(other *store) bool { return other == to })
+}
+
+// takesAllOf is the check for a queue to which the host is to move items, and cannot refuse one later.
+func (q *store) takesAllOf(from string, maxItemSize int) error {
+	if q.writeClosed {
+		return because(ErrWriteClosed, fmt.Sprintf("%q is closed for writing", q.name))
+	}
+	if maxItemSize > q.maxItemSize {
+		return because(ErrInvalid, fmt.Sprintf("%q takes items of up to %d bytes, and %q only of %d: lower the first's MaxItemSize",
+			from, maxItemSize, q.name, q.maxItemSize))
+	}
+	return nil
+}
+
+func (q *store) leadsTo(goal *store, seen map[*store]bool) bool {
+	if seen[q] {
+		return false
+	}
+	seen[q] = true
+	return q == goal || slices.ContainsFunc(q.onward(), func(next *store) bool { return next.leadsTo(goal, seen) })
+}
+
+// bind adds all the routes or none.
+func (r *request) bind() error {
+	q := r.queue
+	routes := slices.Clone(q.routes)
+	for r.args.more() {
+		handle, err := r.session.handle(r.args.u64(), CanPut)
+		if err != nil {
+			return err
+		}
+		to := handle.queue
+		if to.leadsTo(q, map[*store]bool{}) {
+			return because(ErrInvalid, fmt.Sprintf("a route from %q to %q would close a cycle", q.name, to.name))
+		}
+		if err := to.takesAllOf(q.name, q.maxItemSize); err != nil {
+			return err
+		}
+		if !slices.Contains(routes, to) {
+			routes = append(routes, to)
+		}
+		if len(routes) > maxRoutes {
+			return because(weft.ErrOutOfRange, fmt.Sprintf("a queue can have %d routes", maxRoutes))
+		}
+	}
+	q.routes = routes
+	q.host.touch(q)
+	return nil
+}
+
+// unbind passes over a queue that has been destroyed, whose route went with it.
+func (r *request) unbind() error {
+	for r.args.more() {
+		if to, err := r.session.handle(r.args.u64(), 0); err == nil {
+			r.queue.dropRoute(to.queue)
+			r.queue.recall(to.queue)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,126 @@
+package queue
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/weft/weft"
+)
+
+// A session is all that the host knows of one client. None of it is in shared memory.
+type session struct {
+	host     *Host
+	peer     *weft.Peer // nil if the client is local
+	expelled chan struct{}
+	over     bool
+
+	requests []*request // by tag, from 1
+	handles  map[uint64]*handle
+	latest   *handle // spares a lookup
+	holds    holds
+	pools    map[*pool]struct{} // those whose key it has
+}
+
+// A handle is a Queue at the host.
+type handle struct {
+	id      uint64
+	session *session
+	queue   *store
+	rights  Rights
+	held    int  // items
+	done    bool // it has come to the end of a closed queue, and got nothing since
+}
+
+func (h *Host) newSession() *session {
+	return &session{host: h, handles: map[uint64]*handle{}, pools: map[*pool]struct{}{}}
+}
+
+// request returns nil for a tag that no call can have.
+func (s *session) request(tag uint64) *request {
+	if tag == noticeTag || tag > maxCalls {
+		return nil
+	}
+	for uint64(len(s.requests)) < tag {
+		s.requests = append(s.requests, &request{session: s, tag: uint64(len(s.requests) + 1)})
+	}
+	return s.requests[tag-1]
+}
+
+// handle takes an ID that it does not know for that of a destroyed queue: a client uses none twice.
+func (s *session) handle(id uint64, needs Rights) (*handle, error) {
+	if s.latest == nil || s.latest.id != id {
+		if s.latest = s.handles[id]; s.latest == nil {
+			return nil, ErrDestroyed
+		}
+	}
+	if s.latest.rights&needs != needs {
+		return nil, because(weft.ErrDenied, fmt.Sprintf("the right to %v needs a token of %q", needs, s.latest.queue.name))
+	}
+	return s.latest, nil
+}
+
+func (s *session) checkNewHandle(id uint64) error {
+	if id == 0 || s.handles[id] != nil {
+		return errMalformed
+	}
+	if len(s.handles) >= maxHandles {
+		return because(weft.ErrOutOfRange, fmt.Sprintf("a client can have %d handles", maxHandles))
+	}
+	return nil
+}
+
+func (s *session) open(id uint64, q *store, rights Rights) {
+	h := &handle{id: id, session: s, queue: q, rights: rights}
+	s.handles[id], q.handles[h] = h, struct{}{}
+	s.host.reply.u8(byte(rights))
+	s.host.reply.size(q.maxItemSize)
+}
+
+// forget leaves what the handle has borrowed.
+func (h *handle) forget() {
+	delete(h.session.handles, h.id)
+	delete(h.queue.handles, h)
+	h.session.latest = nil
+}
+
+// end fails the client's calls, and takes back all that it holds.
+func (s *session) end(cause error) {
+	s.over = true
+	for _, r := range s.requests {
+		if r.line != nil {
+			r.answer(cause)
+		}
+	}
+	for _, h := range s.handles {
+		h.forget()
+	}
+	for p := range s.pools {
+		delete(p.known, s)
+	}
+	s.holds.releaseWhere(func(*hold) bool { return true })
+	s.host.settle()
+}
+
+// send never waits for the client. One that lets more pile up than all its calls and handles can cause is expelled.
+func (s *session) send(tag uint64, message []byte) {
+	if err := s.peer.PostSend(tag, message, weft.Notify{Counter: s.host.sent}); err != nil && errors.Is(err, weft.ErrFull) {
+		s.expel()
+	}
+}
+
+func (s *session) notify(kind byte, id uint64) {
+	if s.peer == nil {
+		s.host.locals[s].notice(kind, id)
+		return
+	}
+	notice := encoder{kind}
+	notice.u64(id)
+	s.send(noticeTag, notice)
+}
+
+func (s *session) expel() {
+	select {
+	case s.expelled <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,189 @@
+package queue
+
+import (
+	"math"
+	"time"
+)
+
+// A store is a queue at the host.
+type store struct {
+	settings
+	host             *Host
+	name, generation string
+	pool             *pool
+	handles          map[*handle]struct{}
+
+	backlog      backlog
+	items, bytes int // all that count toward the bound
+	counts       Counts
+
+	getters, putters, watchers waitLine
+
+	deadLetter *store
+	routes     []*store
+	routing    bool // an item is on its way along the routes
+
+	alarm   *time.Timer // for MaxAge
+	alarmAt time.Duration
+
+	writeClosed bool
+	ended       error // ErrDestroyed or ErrHostLost
+	touched     bool
+	nextTouched *store
+}
+
+// advance does all that the last changes have made possible, or touches q again.
+func (q *store) advance() {
+	if q.ended != nil {
+		return
+	}
+	q.expire()
+	if len(q.routes) > 0 {
+		q.route()
+	}
+	q.getters.resume()
+	q.putters.resume()
+	q.pool.takers.resume()
+	if q.watchers.len > 0 && !q.touched {
+		q.watchers.resumeEach()
+	}
+}
+
+// admits reports whether an item of this size can go in, once leaving has left; that may be nil, or another queue's.
+func (q *store) admits(size int, leaving *item) bool {
+	items, bytes := q.items, q.bytes
+	if q.whenFull == Overwrite {
+		items, bytes = items-q.backlog.len, bytes-q.backlog.bytes
+	}
+	if leaving != nil && leaving.queue == q {
+		items, bytes = items-1, bytes-leaving.size
+	}
+	return items < q.maxItems && bytes+size <= q.maxBytes
+}
+
+// add takes an item that q admits.
+func (q *store) add(it *item) {
+	for q.items >= q.maxItems || q.bytes+it.size > q.maxBytes {
+		q.retire(q.backlog.pop(), &q.counts.Overwritten)
+	}
+	it.queue, it.sequence = q, q.counts.Puts
+	if q.maxAge > 0 {
+		now := clock()
+		it.deadline = now + min(q.maxAge, math.MaxInt64-now)
+	}
+	q.counts.Puts++
+	q.items++
+	q.bytes += it.size
+	q.backlog.push(it)
+	q.host.touch(q)
+}
+
+// retire is the end of every item, and counts how it came.
+func (q *store) retire(it *item, fate *uint64) {
+	*fate++
+	q.items--
+	q.bytes -= it.size
+	q.host.spares.free(it)
+	q.host.touch(q)
+}
+
+// takeBack deals with an item that a consumer has held.
+func (q *store) takeBack(it *item, v verdict) {
+	if v == unseen {
+		it.deliveries--
+	}
+	switch {
+	case v == acknowledged || q.ended != nil:
+		q.retire(it, &q.counts.Acks)
+	case q.maxDeliveries == 0 || int(it.deliveries) < q.maxDeliveries:
+		q.backlog.restore(it)
+		q.host.touch(q)
+	case q.deadLetter == nil:
+		q.retire(it, &q.counts.Exhausted)
+	default:
+		it.moveTo([]*store{q.deadLetter}, true)
+	}
+}
+
+var epoch = time.Now()
+
+func clock() time.Duration { return time.Since(epoch) }
+
+// expire drops the items that are too old, and sets the alarm for the next, since a put may wait for its room.
+func (q *store) expire() {
+	if q.maxAge != 0 && q.backlog.len > 0 {
+		q.dropOld()
+	}
+}
+
+func (q *store) dropOld() {
+	now := clock()
+	for q.backlog.len > 0 && q.backlog.oldest().deadline <= now {
+		q.retire(q.backlog.pop(), &q.counts.Expired)
+	}
+	next := q.backlog.oldest()
+	if next == nil || q.alarmAt != 0 && q.alarmAt <= next.deadline {
+		return
+	}
+	if q.alarmAt = next.deadline; q.alarm == nil {
+		q.alarm = time.AfterFunc(next.deadline-now, q.ring)
+	} else {
+		q.alarm.Reset(next.deadline - now)
+	}
+}
+
+func (q *store) ring() {
+	h := q.host
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	q.alarmAt = 0
+	h.touch(q)
+	h.settle()
+}
+
+// failWhere answers the chosen ones of the requests that are parked for q.
+func (q *store) failWhere(err error, chosen func(*request) bool) {
+	for _, line := range []*waitLine{&q.getters, &q.putters, &q.watchers, &q.pool.takers} {
+		line.fail(err, func(r *request) bool { return r.queue == q && chosen(r) })
+	}
+}
+
+func (q *store) closeWrite() {
+	q.writeClosed = true
+	q.host.cutRoutesTo(q)
+	q.putters.fail(ErrWriteClosed, func(*request) bool { return true })
+	q.pool.takers.fail(ErrWriteClosed, func(r *request) bool { return r.queue == q })
+	q.host.touch(q)
+}
+
+// destroy leaves the items that are held, whose memory stays their holders' until they release it.
+func (q *store) destroy(cause error) {
+	h := q.host
+	q.ended = cause
+	delete(h.queues, q.name)
+	h.cutRoutesTo(q)
+	q.failWhere(cause, func(*request) bool { return true })
+	for _, to := range q.onward() {
+		q.recall(to)
+	}
+	q.routes, q.deadLetter = nil, nil
+	for handle := range q.handles {
+		if handle.forget(); !h.closed {
+			handle.session.notify(noticeDestroyed, handle.id)
+		}
+	}
+	for q.backlog.len > 0 {
+		h.spares.free(q.backlog.pop())
+	}
+	if q.alarm != nil {
+		q.alarm.Stop()
+	}
+	h.reserved -= q.footprint()
+	q.pool.leave(q)
+}
+
+// footprint is the most that the queue takes beside its pool.
+func (s *settings) footprint() int {
+	const perItem = 192 + 2*MaxHeader
+	return s.maxItems*perItem + 2*min(s.maxBytes, s.maxItems*InlineSize)
+}

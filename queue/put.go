@@ -1,0 +1,185 @@
+package queue
+
+import (
+	"context"
+	"errors"
+)
+
+// An Entry is what is put: a header, and a payload that is either Data or a Buffer.
+type Entry struct {
+	_ struct{}
+
+	// Header has up to [MaxHeader] bytes, which are copied and do not count toward the bound.
+	Header []byte
+	// Data is copied: up to [InlineSize] with the request, and beyond that into a buffer of the queue's pool.
+	Data []byte
+	// Buffer passes to the queue if the put succeeds. Otherwise it stays the caller's, except after [ErrOutcomeUnknown].
+	Buffer *Buffer
+}
+
+func (e *Entry) size() int {
+	if e.Buffer != nil {
+		return e.Buffer.size
+	}
+	return len(e.Data)
+}
+
+func (e *Entry) needsBuffer() bool { return len(e.Data) > InlineSize }
+
+// Put adds an item to the end of the queue. If that is full it does as [Config.WhenFull] says; puts that wait go in in
+// the order in which they came. When it returns, Header and Data are free.
+//
+// Nil means that the item is in the queue, and an error that it is not, unless that is [ErrOutcomeUnknown]. That holds
+// if ctx ends, too.
+func (q *Queue) Put(ctx context.Context, e Entry) error {
+	_, err := q.PutBatch(ctx, []Entry{e})
+	return err
+}
+
+// PutBytes is [Queue.Put] of a copy of data, with no header.
+func (q *Queue) PutBytes(ctx context.Context, data []byte) error {
+	_, err := q.PutBatch(ctx, []Entry{{Data: data}})
+	return err
+}
+
+// TryPut is a [Queue.Put] that gives [ErrFull] where that would wait: for room, or behind other puts.
+func (q *Queue) TryPut(ctx context.Context, e Entry) error {
+	entries := []Entry{e}
+	if err := q.check(entries); err != nil {
+		return err
+	}
+	if q.posts.pending() {
+		return ErrFull
+	}
+	_, err := q.put(ctx, entries, putting{})
+	return err
+}
+
+// PutBatch is [Queue.Put] of each entry in turn, with one exchange for about 16 KiB of them. Other clients' items may come
+// between. It returns how many went in, which is all unless there is an error. After [ErrOutcomeUnknown] some more may have.
+func (q *Queue) PutBatch(ctx context.Context, entries []Entry) (n int, err error) {
+	if err := q.check(entries); err != nil {
+		return 0, err
+	}
+	if err := q.posts.await(ctx); err != nil {
+		return 0, err
+	}
+	return q.put(ctx, entries, putting{wait: true})
+}
+
+func (q *Queue) check(entries []Entry) error {
+	for i := range entries {
+		e := &entries[i]
+		if b := e.Buffer; b != nil && (!b.held() || b.client != q.client) {
+			return ErrNotHeld
+		} else if b != nil && len(e.Data) > 0 {
+			return because(ErrInvalid, "an entry has both Data and a Buffer")
+		}
+		if len(e.Header) > MaxHeader || e.size() > q.maxItemSize {
+			return checkItem(q.name, len(e.Header), e.size(), q.maxItemSize)
+		}
+	}
+	return nil
+}
+
+// putting is how entries are put.
+type putting struct {
+	wait    bool
+	acks    uint64 // the hold on an item that is acknowledged in the same step
+	forward bool   // the payload is that item's
+	staged  bool   // the buffer's bytes are in the pool
+}
+
+func (q *Queue) put(ctx context.Context, entries []Entry, how putting) (n int, err error) {
+	for n < len(entries) && err == nil {
+		var more int
+		if entries[n].needsBuffer() {
+			more, err = q.putLong(ctx, &entries[n], how)
+		} else {
+			more, err = q.putSome(ctx, entries[n:], how)
+		}
+		n += more
+	}
+	return n, err
+}
+
+func (q *Queue) putLong(ctx context.Context, e *Entry, how putting) (n int, err error) {
+	b, err := q.newBuffer(ctx, len(e.Data), how.wait)
+	if err != nil {
+		return 0, err
+	}
+	if err = b.write(ctx, e.Data); err == nil {
+		how.staged = true
+		n, err = q.putSome(ctx, []Entry{{Header: e.Header, Buffer: b}}, how)
+	}
+	if b.held() {
+		b.loan.end()
+		q.client.abandon(b.hold)
+	}
+	return n, err
+}
+
+// putSome puts as many entries as one request carries.
+func (q *Queue) putSome(ctx context.Context, entries []Entry, how putting) (n int, err error) {
+	k, err := q.begin(opPut)
+	if err != nil {
+		return 0, err
+	}
+	asked, err := k.encodePut(ctx, entries, how)
+	if err == nil {
+		n, err = q.client.exchange(ctx, k)
+	}
+	hasBuffers := len(k.passing) > 0
+	q.client.end(k)
+	if n > asked || err == nil && n < asked {
+		return 0, errMalformed
+	}
+	if hasBuffers {
+		passed := n
+		if errors.Is(err, ErrOutcomeUnknown) {
+			passed = asked
+		}
+		for i := range entries[:passed] {
+			if b := entries[i].Buffer; b != nil {
+				b.loan.end()
+			}
+		}
+	}
+	return n, err
+}
+
+func (k *call) encodePut(ctx context.Context, entries []Entry, how putting) (n int, err error) {
+	r := k.request
+	r.flag(how.wait)
+	if r.u64(how.acks); how.acks != 0 {
+		k.passing = append(k.passing, how.acks)
+	}
+	for ; n < len(entries); n++ {
+		switch e := &entries[n]; {
+		case e.needsBuffer() || !r.fits(len(e.Header)+len(e.Data)):
+			k.request = r
+			return n, nil
+		case how.forward:
+			r.u32(sizes(len(e.Header), payloadForwarded))
+			r = append(r, e.Header...)
+		case e.Buffer == nil:
+			if r.u32(sizes(len(e.Header), len(e.Data))); len(e.Header) > 0 {
+				r = append(r, e.Header...)
+			}
+			r = append(r, e.Data...)
+		default:
+			if !how.staged {
+				if err := e.Buffer.upload(ctx); err != nil {
+					return 0, err
+				}
+			}
+			r.u32(sizes(len(e.Header), payloadPooled))
+			r = append(r, e.Header...)
+			r.u64(e.Buffer.hold)
+			r.size(e.Buffer.size)
+			k.passing = append(k.passing, e.Buffer.hold)
+		}
+	}
+	k.request = r
+	return n, nil
+}

@@ -1,0 +1,133 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/weft/weft"
+)
+
+// A Queue is a client's handle to one queue, and never to a later one of the same name.
+type Queue struct {
+	client      *Client
+	id          uint64
+	name        string
+	rights      Rights
+	maxItemSize int
+
+	life   context.Context // its cause says why the handle has ended
+	cancel context.CancelCauseFunc
+	closed sync.Once
+
+	posts  posts
+	events events
+}
+
+func (c *Client) newQueue(name string) *Queue {
+	q := &Queue{client: c, name: name}
+	q.life, q.cancel = context.WithCancelCause(c.life)
+	q.posts.init(q)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.lastHandle++
+	q.id, c.queues[c.lastHandle] = c.lastHandle, q
+	return q
+}
+
+func (q *Queue) end(cause error) {
+	q.cancel(cause)
+	q.client.mu.Lock()
+	defer q.client.mu.Unlock()
+	delete(q.client.queues, q.id)
+}
+
+func (q *Queue) begin(o op) (*call, error) {
+	if q.life.Err() != nil {
+		return nil, q.Err()
+	}
+	return q.client.begin(o, q.id)
+}
+
+func (q *Queue) command(ctx context.Context, o op, ids ...uint64) error {
+	if err := q.Err(); err != nil {
+		return err
+	}
+	return q.client.command(ctx, o, q.id, ids...)
+}
+
+// Name returns the queue's name.
+func (q *Queue) Name() string { return q.name }
+
+// Rights returns what the handle may do.
+func (q *Queue) Rights() Rights { return q.rights }
+
+// MaxItemSize returns the longest payload that the queue takes.
+func (q *Queue) MaxItemSize() int { return q.maxItemSize }
+
+// Done is closed when the handle has ended. It then needs no Close.
+func (q *Queue) Done() <-chan struct{} { return q.life.Done() }
+
+// Err is nil until then. Afterwards it wraps [ErrDestroyed], [ErrHostLost] or net.ErrClosed.
+func (q *Queue) Err() error { return context.Cause(q.life) }
+
+// Close gives the asynchronous puts [ClientConfig.Grace] to go in, and cancels the rest. It returns the first error of
+// one that [Queue.Flush] has not reported. Then it ends the calls that wait, and hands back the items that were got
+// through the handle, whose bytes are no longer valid. Buffers stay the client's, and the queue stays.
+func (q *Queue) Close() (err error) {
+	q.closed.Do(func() {
+		err = q.posts.finish(time.Now().Add(q.client.grace))
+		q.end(errClosed)
+		// If the host is slow this goes on, and if it is gone there is nothing to do.
+		_ = q.client.patiently(func(ctx context.Context) error { return q.client.command(ctx, opDetach, q.id) })
+	})
+	return err
+}
+
+// CloseWrite closes the queue for the puts of all clients, after this handle's asynchronous ones. Those that wait and
+// all later ones get [ErrWriteClosed]. Gets drain the queue, and then give io.EOF. It needs the right to manage.
+func (q *Queue) CloseWrite(ctx context.Context) error {
+	if err := q.posts.await(ctx); err != nil {
+		return err
+	}
+	return q.command(ctx, opCloseWrite)
+}
+
+// Destroy removes the queue with its items and routes. Every call on it, waiting or later, gets [ErrDestroyed]. What
+// clients have borrowed stays valid until they release it. It needs the right to manage.
+func (q *Queue) Destroy(ctx context.Context) error {
+	err := q.command(ctx, opDestroy)
+	if err == nil || errors.Is(err, ErrDestroyed) {
+		q.end(ErrDestroyed)
+	}
+	return err
+}
+
+// Bind adds routes to other queues, all at once. From then on the host moves each item of q to all of them, in order and
+// with no copy of a buffer, and q refuses gets. An item stays in q until the last has had room for it.
+//
+// It needs the right to manage q, and handles of the same client with the right to put. A route that would close a cycle,
+// dead-letter queues included, or that leads to a queue with a lower MaxItemSize, gets [ErrInvalid]. A route ends when
+// its end is closed for writing or destroyed. A queue can have 64.
+func (q *Queue) Bind(ctx context.Context, to ...*Queue) error { return q.changeRoutes(ctx, opBind, to) }
+
+// Unbind removes routes. An item that was waiting for room at their ends alone stays in q.
+func (q *Queue) Unbind(ctx context.Context, from ...*Queue) error {
+	return q.changeRoutes(ctx, opUnbind, from)
+}
+
+func (q *Queue) changeRoutes(ctx context.Context, o op, others []*Queue) error {
+	if len(others) > maxRoutes {
+		return because(weft.ErrOutOfRange, fmt.Sprintf("a queue can have %d routes", maxRoutes))
+	}
+	ids := make([]uint64, len(others))
+	for i, other := range others {
+		if err := q.client.owns(other); err != nil {
+			return err
+		}
+		ids[i] = other.id
+	}
+	return q.command(ctx, o, ids...)
+}

@@ -1,0 +1,133 @@
+package queue
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+)
+
+// Status is the settings and the figures of one queue, at one moment.
+type Status struct {
+	_ struct{}
+
+	Name string `json:"name"`
+	// Generation is random, and tells this queue from all others that have had its name, on any host.
+	Generation string `json:"generation"`
+
+	// As in [Config], with the defaults filled in. DeadLetter and Routes have names.
+	MaxItems      int           `json:"max_items"`
+	MaxBytes      int           `json:"max_bytes"`
+	MaxItemSize   int           `json:"max_item_size"`
+	WhenFull      FullPolicy    `json:"when_full"`
+	MaxAge        time.Duration `json:"max_age_ns"`
+	MaxDeliveries int           `json:"max_deliveries"`
+	DeadLetter    string        `json:"dead_letter,omitempty"`
+	Routes        []string      `json:"routes,omitempty"`
+	WriteClosed   bool          `json:"write_closed"`
+
+	// Depth is the items that wait for a get. Unacknowledged is those that consumers hold, or that wait for room in
+	// another queue. Bytes is the payloads of both.
+	Depth          int `json:"depth"`
+	Unacknowledged int `json:"unacknowledged"`
+	Bytes          int `json:"bytes"`
+	// PoolFree equals PoolBytes when no buffer of the pool is held or queued.
+	PoolBytes int `json:"pool_bytes"`
+	PoolFree  int `json:"pool_free"`
+	// Clients is how many have a handle, and WaitingPuts and WaitingGets how many calls are blocked.
+	Clients     int `json:"clients"`
+	WaitingPuts int `json:"waiting_puts"`
+	WaitingGets int `json:"waiting_gets"`
+
+	Counts
+}
+
+// Counts is what has happened to a queue. Puts is the sum of Depth, Unacknowledged, Acks, Routed, DeadLettered and Drops.
+type Counts struct {
+	_ struct{}
+
+	Puts uint64 `json:"puts"`
+	// Gets counts deliveries, and Redeliveries those among them that were not an item's first.
+	Gets         uint64 `json:"gets"`
+	Redeliveries uint64 `json:"redeliveries"`
+	Acks         uint64 `json:"acks"`
+	Routed       uint64 `json:"routed"`
+	DeadLettered uint64 `json:"dead_lettered"`
+
+	// The drops: for room, for age, and after the last delivery with no dead-letter queue to go to.
+	Overwritten uint64 `json:"overwritten"`
+	Expired     uint64 `json:"expired"`
+	Exhausted   uint64 `json:"exhausted"`
+
+	// The events that were sent for [Queue.NotEmpty] and [Queue.NotFull].
+	NotEmptyEvents uint64 `json:"not_empty_events"`
+	NotFullEvents  uint64 `json:"not_full_events"`
+}
+
+// Drops returns how many items the queue has dropped, for any reason.
+func (c Counts) Drops() uint64 { return c.Overwritten + c.Expired + c.Exhausted }
+
+// Status returns the queue's settings and figures. It needs no right.
+func (q *Queue) Status(ctx context.Context) (Status, error) {
+	k, err := q.begin(opStatus)
+	if err != nil {
+		return Status{}, err
+	}
+	defer q.client.end(k)
+	if _, err := q.client.exchange(ctx, k); err != nil {
+		return Status{}, err
+	}
+	return decodeStatus(k.results())
+}
+
+// List returns the status of each of the host's queues, by name. It needs no token.
+func (c *Client) List(ctx context.Context) ([]Status, error) {
+	var all []Status
+	for {
+		more, err := c.listMore(ctx, all)
+		if err != nil || len(more) == len(all) {
+			return more, err
+		}
+		all = more
+	}
+}
+
+func (c *Client) listMore(ctx context.Context, all []Status) ([]Status, error) {
+	k, err := c.begin(opList, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer c.end(k)
+	var last string
+	if len(all) > 0 {
+		last = all[len(all)-1].Name
+	}
+	k.request.bytes([]byte(last))
+	if _, err := c.exchange(ctx, k); err != nil {
+		return nil, err
+	}
+	for results := k.results(); results.more(); {
+		s, err := decodeStatus(results)
+		if err != nil || s.Name <= last {
+			return nil, errMalformed
+		}
+		all, last = append(all, s), s.Name
+	}
+	return all, nil
+}
+
+// decodeStatus lets no text through but names, which programs will print.
+func decodeStatus(d *decoder) (s Status, err error) {
+	if json.Unmarshal(d.bytes(), &s) != nil {
+		return Status{}, errMalformed
+	}
+	texts := append([]string{s.Name, s.Generation}, s.Routes...)
+	if s.DeadLetter != "" {
+		texts = append(texts, s.DeadLetter)
+	}
+	for _, text := range texts {
+		if checkName(text) != nil {
+			return Status{}, errMalformed
+		}
+	}
+	return s, nil
+}

@@ -33,11 +33,15 @@ linters:
       rules:
         library:
           list-mode: strict
-          files: ["$all", "!$test", "!**/cmd/**", "!**/bench/**", "!**/examples/**", "!**/internal/perf/**", "!**/internal/proxy/**", "!**/internal/testenv/**"]
+          files: ["$all", "!$test", "!**/cmd/**", "!**/bench/**", "!**/examples/**", "!**/internal/perf/**", "!**/internal/{proxy,queuetool,metrics}/**", "!**/internal/testenv/**"]
           allow: [$gostd, golang.org/x/, github.com/weft/weft/internal/, github.com/weft/weft$]
           deny:
             - { pkg: github.com/weft/weft/internal/perf, desc: it is above the library }
             - { pkg: github.com/weft/weft/internal/testenv, desc: it is for tests }
+        queue:
+          list-mode: strict
+          files: ["**/queue/*.go", "!$test"]
+          allow: [$gostd, github.com/weft/weft$]
         foundation:
           list-mode: strict
           files: ["**/internal/{caps,errs,list,sys,wire}/*.go", "!$test"]

@@ -83,17 +83,34 @@ func (p *posts) add(e Entry) (<-chan error, error) {
 }
 
 func (p *posts) run() {
-	var failed error
+	var err error
 	for b := p.next(); b != nil; b = p.next() {
-		n, err := 0, failed
-		if err == nil {
-			n, err = p.queue.put(p.ctx, b.entries, putting{wait: true})
+		for len(b.entries) > 0 && err == nil {
+			var n int
+			n, err = p.advance(b.entries)
+			p.report(b, n, nil)
 		}
 		if errors.Is(err, context.Canceled) {
 			err = errClosed
 		}
-		failed = p.report(b, n, err)
+		err = p.end(b, err)
 	}
+}
+
+// advance puts those of the entries that go in at once, or else waits for the first. So no result waits for a later put.
+func (p *posts) advance(entries []Entry) (n int, err error) {
+	inline := 0 // a buffer that is refused would be uploaded twice
+	for inline < min(len(entries), 256) && entries[inline].Buffer == nil && !entries[inline].needsBuffer() {
+		inline++
+	}
+	if inline > 1 {
+		if n, err = p.queue.putSome(p.ctx, entries[:inline], putting{}); !errors.Is(err, ErrFull) {
+			return n, err
+		} else if n > 0 {
+			return n, nil
+		}
+	}
+	return p.queue.put(p.ctx, entries[:1], putting{wait: true})
 }
 
 func (p *posts) next() *batch {
@@ -106,22 +123,25 @@ func (p *posts) next() *batch {
 	return b
 }
 
-// report ends a batch of which n went in. It returns err if that is the end of the next batch too.
-func (p *posts) report(b *batch, n int, err error) (ofNext error) {
+// report gives the first n puts of b their result.
+func (p *posts) report(b *batch, n int, err error) {
+	p.unfinished.Add(-int32(n))
+	for _, result := range b.results[:n] {
+		result <- err
+	}
+	clear(b.entries[:n])
+	b.entries, b.results = b.entries[n:], b.results[n:]
+}
+
+// end fails what is left of b. It returns err if that is the end of the next batch too.
+func (p *posts) end(b *batch, err error) (ofNext error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.unfinished.Add(-int32(len(b.entries)))
-	for i, result := range b.results {
-		if i < n {
-			result <- nil
-		} else {
-			result <- err
-		}
-	}
-	close(b.done)
 	if err != nil && p.failure == nil {
 		p.failure = fmt.Errorf("queue: asynchronous puts to %q have failed: %w", p.queue.name, err)
 	}
+	p.report(b, len(b.entries), err)
+	close(b.done)
 	if p.gathered != nil {
 		return err
 	}

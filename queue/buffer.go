@@ -29,8 +29,7 @@ func (q *Queue) newBuffer(ctx context.Context, size int, wait bool) (*Buffer, er
 		return nil, err
 	}
 	defer c.end(k)
-	k.request.flag(wait)
-	k.request.size(size)
+	k.request.u64(flagged(wait, size))
 	if _, err := c.exchange(ctx, k); err != nil {
 		return nil, err
 	}
@@ -72,7 +71,10 @@ func (b *Buffer) Release() error {
 		return ErrNotHeld
 	}
 	b.loan.end()
-	return b.client.patiently(func(ctx context.Context) error { return b.client.release(ctx, returned, []uint64{b.hold}) })
+	return b.client.patiently(func(ctx context.Context) error {
+		_, err := b.client.release(ctx, returned, []uint64{b.hold})
+		return err
+	})
 }
 
 // upload brings the bytes to the pool, unless they are in it.

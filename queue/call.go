@@ -16,6 +16,7 @@ type call struct {
 	request encoder
 	reply   []byte
 	decoder decoder
+	slab    *slab
 	// passing is the holds that the request gives up. If its outcome stays unknown, they are released for the caller.
 	passing   []uint64
 	abandoned bool // to the goroutine that awaits the reply
@@ -30,13 +31,13 @@ type call struct {
 const readGrace = 100 * time.Millisecond
 
 func (c *Client) begin(o op, handle uint64) (*call, error) {
-	k := c.spare.Swap(nil)
-	if k == nil {
+	k := c.first
+	if !c.firstIdle.CompareAndSwap(true, false) {
 		if k = c.idleCall(); k == nil {
 			return nil, because(weft.ErrOutOfRange, fmt.Sprintf("a client can have %d calls in progress", maxCalls))
 		}
 	}
-	k.request, k.passing = binary.LittleEndian.AppendUint64(append(k.request[:0], byte(o)), handle), k.passing[:0]
+	k.request, k.passing = binary.LittleEndian.AppendUint64(k.request[:0], handle<<8|uint64(o)), k.passing[:0]
 	return k, nil
 }
 
@@ -60,14 +61,19 @@ func newCall(tag uint64) *call {
 }
 
 func (c *Client) end(k *call) {
-	if k.abandoned {
-		return
+	switch {
+	case k.abandoned:
+	case k == c.first:
+		c.firstIdle.Store(true)
+	default:
+		c.shelve(k)
 	}
-	if k = c.spare.Swap(k); k != nil {
-		c.mu.Lock()
-		c.idle = append(c.idle, k)
-		c.mu.Unlock()
-	}
+}
+
+func (c *Client) shelve(k *call) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.idle = append(c.idle, k)
 }
 
 func (k *call) op() op { return op(k.request[0]) }
@@ -83,7 +89,7 @@ func (k *call) outcome() (count int, err error) {
 	if len(k.reply) < replyStart {
 		return 0, errMalformed
 	}
-	count = int(min(binary.LittleEndian.Uint32(k.reply[1:]), maxMessage))
+	count = int(min(binary.LittleEndian.Uint32(k.reply[4:]), maxMessage))
 	if k.reply[0] != 0 {
 		err = decodeOutcome(k.reply[0], k.reply[replyStart:])
 	}
@@ -144,7 +150,7 @@ func (c *Client) withdraw(k *call) error {
 		case result <- err:
 		case <-gaveUp:
 			c.mopUp(k)
-			c.end(newCall(k.tag))
+			c.shelve(newCall(k.tag))
 		}
 	})
 	patience := c.grace
@@ -177,9 +183,9 @@ func (k *call) deliveries() (holds []uint64) {
 
 // mopUp follows the reply to a call that was abandoned. It does not matter which of the holds that has consumed.
 func (c *Client) mopUp(k *call) {
-	_ = c.release(context.Background(), returned, k.passing)
+	c.releaseAll(returned, k.passing)
 	if o := k.op(); o == opCreate || o == opAttach {
-		_ = c.command(context.Background(), opDetach, binary.LittleEndian.Uint64(k.request[1:]))
+		_ = c.command(context.Background(), opDetach, binary.LittleEndian.Uint64(k.request)>>8)
 	}
 }
 

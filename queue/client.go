@@ -34,7 +34,9 @@ type Client struct {
 	life  context.Context // ends with the connection; its cause says why
 	fail  context.CancelCauseFunc
 
-	spare atomic.Pointer[call] // the latest to end, whose tag Weft's receive is quickest for
+	// A client that makes one call at a time takes no lock for it, and keeps to one tag, for which Weft is quickest.
+	first     *call
+	firstIdle atomic.Bool
 
 	// copying is held, for reading, while this package writes to a mapped buffer. Close waits for that, since the host
 	// then lends the buffer to another.
@@ -52,9 +54,9 @@ type Client struct {
 }
 
 func newClient(grace time.Duration) *Client {
-	c := &Client{grace: grace, queues: map[uint64]*Queue{}, mappings: map[uint64]*mapping{}}
-	life, cancel := context.WithCancelCause(context.Background())
-	c.life, c.fail = life, cancel
+	c := &Client{grace: grace, first: newCall(1), calls: 1, queues: map[uint64]*Queue{}, mappings: map[uint64]*mapping{}}
+	c.life, c.fail = context.WithCancelCause(context.Background())
+	c.firstIdle.Store(true)
 	return c
 }
 

@@ -57,7 +57,6 @@ func (q *Queue) await(e event) {
 		return
 	}
 	defer q.client.end(k)
-	k.request.size(e.size)
-	k.request.flag(e.needsBuffer)
+	k.request.u64(flagged(e.needsBuffer, e.size))
 	_, _ = q.client.exchange(q.life, k)
 }

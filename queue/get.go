@@ -38,8 +38,7 @@ func (q *Queue) get(ctx context.Context, items []Item, wait bool) (n int, err er
 		return 0, err
 	}
 	defer q.client.end(k)
-	k.request.flag(wait)
-	k.request.u32(uint32(min(len(items), maxMessage)))
+	k.request.u64(flagged(wait, len(items)))
 	if n, err = q.client.exchange(ctx, k); err != nil {
 		return 0, err
 	}
@@ -76,7 +75,7 @@ func (q *Queue) Peek(ctx context.Context) (Item, error) {
 
 // unpack fills items from k's reply, or gives them all back.
 func (c *Client) unpack(ctx context.Context, k *call, items []Item) (err error) {
-	slab := newSlab(k.reply[replyStart:], len(items))
+	slab := k.keepResults(c, len(items))
 	rest, ok := slab.bytes, true
 	var d delivery
 	for i := range items {
@@ -85,7 +84,7 @@ func (c *Client) unpack(ctx context.Context, k *call, items []Item) (err error) 
 		}
 		it := &items[i]
 		it.Header, it.Data, it.Deliveries = d.header(), d.inline(), int(d.deliveries)
-		it.client, it.hold, it.slab, it.loan = c, d.hold, slab, nil
+		it.receipt = receipt{hold: d.hold, slab: slab}
 		if !ok {
 			err = errMalformed
 		} else if d.pool != 0 {
@@ -104,12 +103,12 @@ func (c *Client) unpack(ctx context.Context, k *call, items []Item) (err error) 
 }
 
 func (it *Item) fetch(ctx context.Context, d *delivery) (err error) {
-	if it.loan, err = it.client.borrow(ctx, d); err != nil {
+	if it.loan, err = it.slab.client.borrow(ctx, d); err != nil {
 		return err
 	}
 	if it.Data = it.loan.bytes; it.loan.copy != nil {
 		if err := it.loan.mapping.remote.Get(ctx, int64(d.offset), it.Data); err != nil {
-			return it.client.explainTransfer(err)
+			return it.slab.client.explainTransfer(err)
 		}
 	}
 	return nil

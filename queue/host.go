@@ -39,8 +39,7 @@ type Host struct {
 	closed   bool
 
 	desk                      desk
-	firstTouched, lastTouched *store  // see settle
-	reply                     encoder // of the request being tried
+	firstTouched, lastTouched *store // see settle
 	spares                    spareItems
 }
 
@@ -49,7 +48,7 @@ func NewHost(d *weft.Domain, cfg *HostConfig) (*Host, error) {
 	h := &Host{
 		domain: d, sent: d.NewCounter(), cfg: *cmp.Or(cfg, &HostConfig{}),
 		queues: map[string]*store{}, sessions: map[*weft.Peer]*session{}, locals: map[*session]*Client{},
-		reply: make(encoder, replyStart, maxMessage), desk: newDesk(),
+		desk: newDesk(),
 	}
 	err := cmp.Or(within("MaxQueues", h.cfg.MaxQueues, math.MaxInt), within("MaxMemory", h.cfg.MaxMemory, math.MaxInt))
 	if err != nil {

@@ -20,7 +20,8 @@ const (
 )
 
 type desk struct {
-	inbox  []byte // the receiver's
+	inbox  []byte   // the receiver's
+	latest *session // spares a lookup
 	lent   bool
 	holder *call         // the local call that is receiving
 	back   chan struct{} // it has left a desk that is no longer lent
@@ -60,8 +61,12 @@ func (h *Host) receive() {
 
 func (h *Host) serveMessage(m weft.Message) {
 	// What a client asked before its end was never answered, so it can be dropped.
-	if s := h.sessions[m.From]; s != nil {
-		h.serve(s, m.Tag, h.desk.inbox[:m.Len], nil)
+	d := &h.desk
+	if d.latest == nil || d.latest.peer != m.From {
+		d.latest = h.sessions[m.From]
+	}
+	if d.latest != nil && !d.latest.over {
+		h.serve(d.latest, m.Tag, d.inbox[:m.Len], nil)
 	}
 }
 
@@ -129,7 +134,7 @@ func (h *Host) attend(ctx context.Context, k *call) {
 
 // answerLocal gives a local call its reply, wherever it waits.
 func (d *desk) answerLocal(k *call, reply []byte) {
-	k.reply, k.answered = append(k.reply[:0], reply...), true
+	k.reply, k.answered = reply, true
 	switch {
 	case k.receiving:
 		d.forget()

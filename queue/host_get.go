@@ -38,8 +38,8 @@ func (h *handle) atEnd() bool {
 }
 
 func (r *request) get() error {
-	q, args := r.queue, r.args
-	wait, most := args.flag(), int(args.u32())
+	wait, asked, _ := r.args.flagged()
+	q, most := r.queue, asSize(asked)
 	if err := r.handle.nothing(); err == ErrEmpty && wait { //nolint:errorlint // it is not wrapped
 		return q.getters.park(r)
 	} else if err != nil {
@@ -51,7 +51,7 @@ func (r *request) get() error {
 	}
 	for most = min(most, q.backlog.len, holds.room()); r.count < most; {
 		it := q.backlog.pop()
-		if !q.host.reply.fits(len(it.bytes)) {
+		if !r.reply.fits(len(it.bytes)) {
 			q.backlog.restore(it)
 			break
 		}
@@ -87,21 +87,17 @@ func (r *request) peek() error {
 	return nil
 }
 
-// deliver needs the reply to have room.
 func (r *request) deliver(hold uint64, it *item) {
-	h := r.session.host
-	inline, start := len(it.bytes)-it.headerSize, len(h.reply)
+	inline := len(it.bytes) - it.headerSize
 	if it.block != nil {
 		inline = payloadPooled
 	}
-	h.reply = h.reply[:start+16+len(it.bytes)]
-	out := h.reply[start:]
-	binary.LittleEndian.PutUint64(out, hold)
-	binary.LittleEndian.PutUint64(out[8:], uint64(it.deliveries)|uint64(sizes(it.headerSize, inline))<<32)
-	if copy(out[16:], it.bytes); it.block != nil {
-		h.reply.u64(it.block.pool.id)
-		h.reply.size(it.block.offset)
-		h.reply.size(it.size)
+	reply := binary.LittleEndian.AppendUint64(r.reply, hold)
+	reply = binary.LittleEndian.AppendUint64(reply, uint64(it.deliveries)|uint64(sizes(it.headerSize, inline))<<32)
+	if r.reply = append(reply, it.bytes...); it.block != nil {
+		r.reply.u64(it.block.pool.id)
+		r.reply.size(it.block.offset)
+		r.reply.size(it.size)
 	}
 	r.count++
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"fmt"
+	"math"
 
 	"github.com/weft/weft"
 )
@@ -17,7 +18,7 @@ type hold struct {
 	serial uint32 // of the slot, so that an ID is good once
 }
 
-// holds is one client's. An ID is a slot's serial and its index plus one.
+// holds is one client's. An ID is a slot's serial and its index plus one, in 63 bits.
 type holds struct {
 	slots []hold
 	free  []uint32
@@ -57,7 +58,7 @@ func (t *holds) release(id uint64, v verdict) error {
 		return ErrNotHeld
 	}
 	it, handle, block := h.item, h.handle, h.block
-	*h = hold{serial: h.serial + 1}
+	*h = hold{serial: (h.serial + 1) & math.MaxInt32}
 	t.free = append(t.free, uint32(id)-1)
 	if it == nil {
 		block.release()
@@ -78,7 +79,7 @@ func (t *holds) releaseWhere(chosen func(*hold) bool) {
 
 // release goes on after a hold that fails, and reports the first.
 func (r *request) release() (err error) {
-	v := verdict(r.args.u8())
+	v := verdict(r.id)
 	if v < acknowledged || v > unseen {
 		return errMalformed
 	}

@@ -31,7 +31,7 @@ func (r *request) create() error {
 		return err
 	}
 	h.queues[name] = q
-	r.session.open(r.id, q, allRights)
+	r.open(q, allRights)
 	return nil
 }
 
@@ -91,7 +91,7 @@ func (r *request) attach() error {
 	if rights == 0 {
 		return because(weft.ErrDenied, fmt.Sprintf("%q needs a token", name))
 	}
-	r.session.open(r.id, q, rights)
+	r.open(q, rights)
 	return nil
 }
 
@@ -117,7 +117,7 @@ func (r *request) closeWrite() error {
 }
 
 func (r *request) status() error {
-	r.session.host.reply.bytes(r.queue.status())
+	r.reply.bytes(r.queue.status())
 	return nil
 }
 
@@ -128,10 +128,10 @@ func (r *request) list() error {
 			continue
 		}
 		status := h.queues[name].status()
-		if !h.reply.fits(len(status)) {
+		if !r.reply.fits(len(status)) {
 			break
 		}
-		h.reply.bytes(status)
+		r.reply.bytes(status)
 	}
 	return nil
 }

@@ -82,7 +82,7 @@ func (r *request) key() error {
 	if block == nil {
 		return ErrNotHeld
 	}
-	r.session.host.reply.bytes(block.pool.region.Key())
+	r.reply.bytes(block.pool.region.Key())
 	return nil
 }
 

@@ -12,14 +12,13 @@ func (r *request) full(wait bool, line *waitLine) error {
 
 // put takes the entries one by one. Each time it is tried it goes on behind those that are in.
 func (r *request) put() error {
-	q, args := r.queue, r.args
-	wait, acked := args.flag(), args.u64()
+	q := r.queue
+	wait, acked, entries := r.args.flagged()
 	if q.writeClosed {
 		return ErrWriteClosed
 	}
 	q.expire()
 	var e entry
-	entries := args.rest()
 	for rest := entries[r.consumed:]; len(rest) > 0; r.count++ {
 		r.consumed = len(entries) - len(rest)
 		var err error
@@ -85,8 +84,8 @@ func (e *entry) cut(b []byte, holds *holds, acked uint64) (rest []byte, err erro
 
 // take lends a buffer.
 func (r *request) take() error {
-	q, args := r.queue, r.args
-	wait, size := args.flag(), args.size()
+	wait, asked, _ := r.args.flagged()
+	q, size := r.queue, asSize(asked)
 	switch {
 	case q.writeClosed:
 		return ErrWriteClosed
@@ -121,8 +120,8 @@ func (q *store) makePoolRoom(size int) bool {
 }
 
 func (r *request) awaitRoom() error {
-	q, args := r.queue, r.args
-	size, needsBuffer := args.size(), args.flag()
+	needsBuffer, asked, _ := r.args.flagged()
+	q, size := r.queue, asSize(asked)
 	if q.writeClosed || size > q.maxItemSize {
 		return nil // a put does not wait either
 	}

@@ -16,7 +16,7 @@ type request struct {
 	run      func(*request) error
 	args     decoder // in the receiver's buffer until it is parked
 	short    [16]byte
-	sent     []byte // the last reply. The tag comes again only when that has been received
+	reply    encoder // Weft or the client has it until the tag comes again
 	count    int
 	consumed int // bytes, of the entries that a put has done
 
@@ -28,7 +28,7 @@ type request struct {
 	prev, next *request
 }
 
-// An operation is how the host serves one op. Run appends its results to Host.reply, or returns what a wait line does.
+// An operation is how the host serves one op. Run appends its results to the reply, or parks the request.
 type operation struct {
 	run    func(*request) error
 	handle bool
@@ -57,13 +57,16 @@ var operations = [...]operation{
 
 // serve handles one message of a client, and all that follows from it.
 func (h *Host) serve(s *session, tag uint64, message []byte, local *call) {
-	args := decoder{data: message}
-	code, id := op(args.u8()), args.u64()
-	switch r := s.request(tag); {
-	case r == nil || args.bad() || r.line != nil && code != opCancel:
+	var start uint64
+	if len(message) >= requestStart {
+		start = binary.LittleEndian.Uint64(message)
+	}
+	switch r, code := s.request(tag), op(start); {
+	case r == nil || code == 0 || r.line != nil && code != opCancel:
 		s.expel()
 	case code != opCancel:
-		r.local, r.id, r.args, r.count, r.consumed = local, id, args, 0, 0
+		r.local, r.id, r.args.data, r.args.at, r.count, r.consumed = local, start>>8, message, requestStart, 0, 0
+		r.reply = r.reply[:replyStart]
 		if err := r.prepare(code); err != nil {
 			r.answer(err)
 		} else if !r.try() {
@@ -98,10 +101,6 @@ func (r *request) prepare(code op) (err error) {
 
 // try runs r, and reports whether that has answered it. If not, r is parked.
 func (r *request) try() bool {
-	if r.session != nil {
-		h := r.session.host
-		h.reply = h.reply[:replyStart]
-	}
 	err := r.run(r)
 	if err == errParked { //nolint:errorlint // it is never wrapped
 		return false
@@ -110,7 +109,7 @@ func (r *request) try() bool {
 	return true
 }
 
-// answer ends r. Only a success has results, so a request may fail others while it runs.
+// answer ends r.
 func (r *request) answer(err error) {
 	if r.line != nil {
 		if r.next != nil || r.queue.watchers.len > 0 || r.line == &r.queue.pool.takers {
@@ -122,17 +121,15 @@ func (r *request) answer(err error) {
 		r.moving.moved(err == nil)
 		return
 	}
-	reply := r.session.host.reply
-	if reply[0] = 0; err != nil {
+	outcome := uint64(r.count) << 32
+	if err != nil {
 		code, text := encodeOutcome(err)
-		reply = append(append(make(encoder, 0, replyStart+len(text)), code, 0, 0, 0, 0), text...)
+		outcome, r.reply = outcome|uint64(code), append(r.reply[:replyStart], text...)
 	}
-	binary.LittleEndian.PutUint32(reply[1:], uint32(r.count))
-	if r.local != nil {
-		r.session.host.desk.answerLocal(r.local, reply)
+	if binary.LittleEndian.PutUint64(r.reply, outcome); r.local != nil {
+		r.session.host.desk.answerLocal(r.local, r.reply)
 	} else {
-		r.sent = append(r.sent[:0], reply...)
-		r.session.send(r.tag, r.sent)
+		r.session.send(r.tag, r.reply)
 	}
 	r.handle, r.queue, r.local, r.args.data = nil, nil, nil, nil
 }

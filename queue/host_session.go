@@ -37,11 +37,18 @@ func (h *Host) newSession() *session {
 
 // request returns nil for a tag that no call can have.
 func (s *session) request(tag uint64) *request {
+	if tag-1 < uint64(len(s.requests)) {
+		return s.requests[tag-1]
+	}
+	return s.newRequest(tag)
+}
+
+func (s *session) newRequest(tag uint64) *request {
 	if tag == noticeTag || tag > maxCalls {
 		return nil
 	}
 	for uint64(len(s.requests)) < tag {
-		s.requests = append(s.requests, &request{session: s, tag: uint64(len(s.requests) + 1)})
+		s.requests = append(s.requests, &request{session: s, tag: uint64(len(s.requests) + 1), reply: make(encoder, replyStart)})
 	}
 	return s.requests[tag-1]
 }
@@ -69,11 +76,11 @@ func (s *session) checkNewHandle(id uint64) error {
 	return nil
 }
 
-func (s *session) open(id uint64, q *store, rights Rights) {
-	h := &handle{id: id, session: s, queue: q, rights: rights}
-	s.handles[id], q.handles[h] = h, struct{}{}
-	s.host.reply.u8(byte(rights))
-	s.host.reply.size(q.maxItemSize)
+func (r *request) open(q *store, rights Rights) {
+	h := &handle{id: r.id, session: r.session, queue: q, rights: rights}
+	r.session.handles[r.id], q.handles[h] = h, struct{}{}
+	r.reply.u8(byte(rights))
+	r.reply.size(q.maxItemSize)
 }
 
 // forget leaves what the handle has borrowed.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"time"
 )
 
 // An Item is one delivery. Copies of an Item are the same item.
@@ -15,21 +14,67 @@ type Item struct {
 	// Deliveries is 1 the first time. If it is more, another consumer may have done the work already, wholly or in part.
 	Deliveries int
 
-	client *Client
-	hold   uint64
-	slab   *slab
-	loan   *loan // if Data is in a pool
+	receipt
+}
+
+// A receipt is what it takes to release an item.
+type receipt struct {
+	hold uint64
+	slab *slab // nil if the item is no delivery
+	loan *loan // if Data is in a pool
 }
 
 // Ack removes the item from its queue. A second time it gets [ErrNotHeld]. With the error of ctx the item is still held.
-func (it Item) Ack(ctx context.Context) error { return settle(ctx, acknowledged, []Item{it}) }
+func (it Item) Ack(ctx context.Context) error { return it.settle(ctx, acknowledged) }
 
 // Return hands the item back, to be delivered again before any that was put later. Its errors are those of [Item.Ack].
-func (it Item) Return(ctx context.Context) error { return settle(ctx, returned, []Item{it}) }
+func (it Item) Return(ctx context.Context) error { return it.settle(ctx, returned) }
 
-// AckBatch is [Item.Ack] of items of one client, in one exchange for each 2,000. If one is not held, the others are still
+func (r receipt) settle(ctx context.Context, v verdict) error {
+	if r.slab == nil {
+		return ErrNotHeld
+	}
+	over, err := r.slab.client.release(ctx, v, []uint64{r.hold})
+	if over {
+		r.loan.end()
+	}
+	if err == nil {
+		r.slab.items.Add(-1)
+	}
+	return err
+}
+
+// AckBatch is [Item.Ack] of items of one client, in one exchange for each 512. If one is not held, the others are still
 // acknowledged.
-func AckBatch(ctx context.Context, items []Item) error { return settle(ctx, acknowledged, items) }
+func AckBatch(ctx context.Context, items []Item) (err error) {
+	for i := range items {
+		if items[i].slab == nil || items[i].slab.client != items[0].slab.client {
+			return ErrNotHeld
+		}
+	}
+	for some := range slices.Chunk(items, releasesPerCall) {
+		if failed := ackSome(ctx, some); err == nil {
+			err = failed
+		}
+	}
+	return err
+}
+
+func ackSome(ctx context.Context, items []Item) error {
+	holds := make([]uint64, len(items), releasesPerCall)
+	for i := range items {
+		holds[i] = items[i].hold
+	}
+	over, err := items[0].slab.client.release(ctx, acknowledged, holds)
+	for i, counted := 0, 0; over && i < len(items); i++ {
+		items[i].loan.end()
+		if s := items[i].slab; err == nil && (i == len(items)-1 || items[i+1].slab != s) {
+			s.items.Add(int32(counted - i - 1))
+			counted = i + 1
+		}
+	}
+	return err
+}
 
 // Forward acknowledges the item and puts its payload to another queue, or to the end of its own, in one step and with no
 // copy of a buffer. So a stage that dies neither loses nor repeats it. The new item has this header, or if that is nil the
@@ -46,12 +91,12 @@ func (it Item) Replace(ctx context.Context, to *Queue, e Entry) error {
 	return it.pass(ctx, to, e, false)
 }
 
-func (it *Item) pass(ctx context.Context, to *Queue, e Entry, forward bool) error {
-	if it.client == nil {
+func (r receipt) pass(ctx context.Context, to *Queue, e Entry, forward bool) error {
+	if r.slab == nil {
 		return ErrNotHeld
 	}
 	entries := []Entry{e}
-	if err := it.client.owns(to); err != nil {
+	if err := r.slab.client.owns(to); err != nil {
 		return err
 	}
 	if err := to.check(entries); err != nil {
@@ -60,80 +105,12 @@ func (it *Item) pass(ctx context.Context, to *Queue, e Entry, forward bool) erro
 	if err := to.posts.await(ctx); err != nil {
 		return err
 	}
-	_, err := to.put(ctx, entries, putting{wait: true, acks: it.hold, forward: forward})
+	_, err := to.put(ctx, entries, putting{wait: true, acks: r.hold, forward: forward})
 	if err == nil || errors.Is(err, ErrOutcomeUnknown) {
-		it.loan.end()
+		r.loan.end()
 	}
 	if err == nil {
-		recycle([]Item{*it})
+		r.slab.items.Add(-1)
 	}
 	return err
-}
-
-const releasesPerCall = 2000
-
-func settle(ctx context.Context, v verdict, items []Item) (err error) {
-	for i := range items {
-		if items[i].client == nil || items[i].client != items[0].client {
-			return ErrNotHeld
-		}
-	}
-	for len(items) > 0 {
-		some := items[:min(len(items), releasesPerCall)]
-		if failed := some[0].client.settleSome(ctx, v, some); err == nil {
-			err = failed
-		}
-		items = items[len(some):]
-	}
-	return err
-}
-
-func (c *Client) settleSome(ctx context.Context, v verdict, items []Item) error {
-	k, err := c.begin(opRelease, 0)
-	if err != nil {
-		return err
-	}
-	defer c.end(k)
-	request := append(k.request, byte(v))
-	for i := range items {
-		request.u64(items[i].hold)
-	}
-	k.request = request
-	if _, err = c.exchange(ctx, k); err != nil && err == ctx.Err() { //nolint:errorlint // only so if nothing was sent
-		return err
-	}
-	for i := range items {
-		if l := items[i].loan; l != nil {
-			l.end()
-		}
-	}
-	if err == nil {
-		recycle(items)
-	}
-	return err
-}
-
-// release gives up holds whose loans have ended.
-func (c *Client) release(ctx context.Context, v verdict, holds []uint64) (err error) {
-	for some := range slices.Chunk(holds, releasesPerCall) {
-		items := make([]Item, len(some))
-		for i, hold := range some {
-			items[i].hold = hold
-		}
-		err = errors.Join(err, c.settleSome(ctx, v, items))
-	}
-	return err
-}
-
-// abandon gives back holds that the caller never saw, and waits no longer for that than a cancelled get does.
-func (c *Client) abandon(holds ...uint64) {
-	done := make(chan struct{})
-	c.spawn(func() {
-		defer close(done)
-		_ = c.release(context.Background(), unseen, holds) // if it fails, the connection has ended and freed them
-	})
-	select {
-	case <-done:
-	case <-time.After(min(c.grace, readGrace)):
-	}
 }

@@ -73,7 +73,7 @@ func (l *remoteLine) await(ctx context.Context, k *call) error {
 	}
 }
 
-var cancelRequest = []byte{byte(opCancel), 0, 0, 0, 0, 0, 0, 0, 0}
+var cancelRequest = []byte{byte(opCancel), 7: 0}
 
 func (l *remoteLine) cancel(k *call) error {
 	_ = l.host.Send(context.Background(), k.tag, cancelRequest) // the reply may have come before the connection ended

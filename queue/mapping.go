@@ -110,9 +110,12 @@ func (c *Client) borrow(ctx context.Context, d *delivery) (*loan, error) {
 
 // end does nothing for a nil loan, or a second time.
 func (l *loan) end() {
-	if l == nil || l.over.Swap(true) {
-		return
+	if l != nil && !l.over.Swap(true) {
+		l.free()
 	}
+}
+
+func (l *loan) free() {
 	if l.copy != nil {
 		l.mapping.copies.Put(l.copy)
 	}

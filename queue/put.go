@@ -150,8 +150,7 @@ func (q *Queue) putSome(ctx context.Context, entries []Entry, how putting) (n in
 
 func (k *call) encodePut(ctx context.Context, entries []Entry, how putting) (n int, err error) {
 	r := k.request
-	r.flag(how.wait)
-	if r.u64(how.acks); how.acks != 0 {
+	if r.u64(flagged(how.wait, how.acks)); how.acks != 0 {
 		k.passing = append(k.passing, how.acks)
 	}
 	for ; n < len(entries); n++ {

@@ -11,15 +11,17 @@ import (
 // Weft's matching brings each reply to its caller, and nothing stands between the two. Integers are little-endian, and
 // bytes have a 16-bit length before them.
 //
-//	request   op:8 handle:64 arguments
-//	reply     outcome:8 count:32 results, or the text of an error
+//	request   op:8 handle:56 arguments
+//	reply     outcome:32 count:32 results, or the text of an error
 //	notice    kind:8 id:64; it has tag 0, and no reply
 const (
 	// protocol is the name of both endpoints, by which each knows what the other speaks.
 	protocol   = "weft queue 1"
 	noticeTag  = 0
 	maxMessage = weft.EagerSize
-	replyStart = 5
+	// Each message starts with one word.
+	requestStart = 8
+	replyStart   = 8
 )
 
 // An op is what a request asks for. The comments give arguments -> results.
@@ -36,14 +38,14 @@ const (
 	opCloseWrite               //
 	opBind                     // handle:64...
 	opUnbind                   // handle:64...
-	opTake                     // wait:8 size:64 -> delivery
+	opTake                     // wait:1 size:63 -> delivery
 	opKey                      // hold:64 -> the key of the pool in which that lies
-	opPut                      // wait:8 acknowledged:64 entry... -> in count, how many went in, even after an error
-	opGet                      // wait:8 most:32 -> count deliveries
+	opPut                      // wait:1 acknowledged:63 entry... -> in count, how many went in, even after an error
+	opGet                      // wait:1 most:63 -> count deliveries
 	opPeek                     // -> delivery
-	opRelease                  // verdict:8 hold:64...
+	opRelease                  // hold:64...; the verdict is in the place of the handle
 	opAwaitItem                //
-	opAwaitRoom                // size:64 needsBuffer:8
+	opAwaitRoom                // needsBuffer:1 size:63
 )
 
 // lends reports whether the reply has deliveries.
@@ -119,12 +121,12 @@ func (e *encoder) bytes(b []byte) {
 	*e = append(append(*e, byte(len(b)), byte(len(b)>>8)), b...)
 }
 
-func (e *encoder) flag(v bool) {
-	if v {
-		e.u8(1)
-	} else {
-		e.u8(0)
+// flagged puts a flag and a number in one word.
+func flagged[N int | uint64](flag bool, n N) uint64 {
+	if flag {
+		return uint64(n)<<1 | 1
 	}
+	return uint64(n) << 1
 }
 
 // fits reports whether an entry or a delivery with so many bytes can be added.
@@ -146,13 +148,22 @@ func (d *decoder) take(n int) []byte {
 }
 
 func (d *decoder) u8() byte      { return d.take(1)[0] }
-func (d *decoder) flag() bool    { return d.u8() != 0 }
-func (d *decoder) u32() uint32   { return binary.LittleEndian.Uint32(d.take(4)) }
 func (d *decoder) u64() uint64   { return binary.LittleEndian.Uint64(d.take(8)) }
 func (d *decoder) bytes() []byte { return d.take(int(binary.LittleEndian.Uint16(d.take(2)))) }
 func (d *decoder) rest() []byte  { return d.data[min(d.at, len(d.data)):] }
 func (d *decoder) more() bool    { return d.at < len(d.data) }
 func (d *decoder) bad() bool     { return d.at > len(d.data) }
 
-// size gives a number that is beyond every limit for one that is no int, and sums of a few do not overflow.
-func (d *decoder) size() int { return int(min(d.u64(), math.MaxInt/4)) }
+func (d *decoder) size() int { return asSize(d.u64()) }
+
+// asSize gives a number that is beyond every limit for one that is no int, and sums of a few do not overflow.
+func asSize(n uint64) int { return int(min(n, math.MaxInt/4)) }
+
+// flagged reads the word that starts the arguments of a request that may be parked, and leaves d as it is.
+func (d *decoder) flagged() (flag bool, n uint64, rest []byte) {
+	if rest = d.rest(); len(rest) < 8 {
+		return false, 0, nil
+	}
+	word := binary.LittleEndian.Uint64(rest)
+	return word&1 != 0, word >> 1, rest[8:]
+}

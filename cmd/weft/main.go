@@ -1,4 +1,4 @@
-// Command weft carries bytes across Weft streams, measures Weft, and shows what works on this machine.
+// Command weft carries bytes across Weft streams and queues, measures Weft, and shows what works on this machine.
 package main
 
 import (
@@ -60,7 +60,7 @@ func newRoot(stdout io.Writer) *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(newCat(), newProxy(), newPerf(), newInfo())
+	root.AddCommand(newCat(), newProxy(), newQueue(), newPerf(), newInfo())
 	root.SetOut(stdout)
 	checkBuiltins(root)
 	return root

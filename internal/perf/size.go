@@ -18,7 +18,10 @@ var units = []struct {
 }{{"G", 1 << 30}, {"M", 1 << 20}, {"K", 1 << 10}}
 
 // ParseSize reads a size such as 64, 4K, 4KB or 1MiB. Every unit is a power of 1024.
-func ParseSize(text string) (Size, error) {
+func ParseSize(text string) (Size, error) { return ParseSizeUpTo(text, MaxSize) }
+
+// ParseSizeUpTo is ParseSize for what is not a trial's.
+func ParseSizeUpTo(text string, limit Size) (Size, error) {
 	digits, unit := strings.TrimSuffix(strings.ToUpper(strings.TrimSpace(text)), "B"), Size(1)
 	for _, u := range units {
 		if rest, ok := strings.CutSuffix(strings.TrimSuffix(digits, "I"), u.prefix); ok {
@@ -30,8 +33,8 @@ func ParseSize(text string) (Size, error) {
 	switch {
 	case err != nil:
 		return 0, fmt.Errorf("%q is not a size; write a whole number, as in 64, 4K or 1MiB", text)
-	case Size(n) > MaxSize/unit:
-		return 0, fmt.Errorf("%q is over the limit of %v", text, MaxSize)
+	case Size(n) > limit/unit:
+		return 0, fmt.Errorf("%q is over the limit of %v", text, limit)
 	}
 	return Size(n) * unit, nil
 }

@@ -36,6 +36,10 @@ const (
 	sharedYield  = 3 * time.Microsecond
 	sharedStreak = 32
 
+	// vainYields is how often a wait lets other threads run that are not the peer answering. With three processes on two
+	// cores the answer is often a few turns away, and parking at the first halves their rate.
+	vainYields = 3
+
 	maxRest     = 5 * time.Millisecond
 	maxYieldBan = 2 * time.Second
 	maxSkips    = 64
@@ -87,7 +91,7 @@ func (p *Policy) Next(s *Spell) Step {
 	switch {
 	case !s.seated:
 		return Park
-	case s.yields > 0 && p.shared.Load() > 0: // another thread has run, and it was not the peer answering
+	case s.yields > vainYields && p.shared.Load() > 0:
 		return Park
 	case t-s.start > patience:
 		p.restUntil = t + p.rest

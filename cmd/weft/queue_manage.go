@@ -1,0 +1,187 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weft/weft/internal/perf"
+	"github.com/weft/weft/queue"
+)
+
+type createOptions struct {
+	queueOptions
+	cfg                   queue.Config
+	deadLetter, sharePool string
+	routes                []string
+	guarded               bool
+}
+
+func newQueueCreate() *cobra.Command {
+	var o createOptions
+	cmd := &cobra.Command{
+		Use:   "create NAME",
+		Short: "Make a queue",
+		Example: `  weft queue create frames --max-items 8 --max-bytes 64M --when-full overwrite
+  weft queue create failed && weft queue create jobs --max-deliveries 3 --dead-letter failed
+  weft queue create private --tokens > tokens`,
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE:              o.withClient(o.run),
+	}
+	flags := cmd.Flags()
+	flags.IntVar(&o.cfg.MaxItems, "max-items", 0, "the bound in items, waiting or unacknowledged (default 1024)")
+	flags.Var(sizeFlag{&o.cfg.MaxBytes}, "max-bytes", "the bound in bytes (default 64M)")
+	flags.Var(sizeFlag{&o.cfg.MaxItemSize}, "max-item-size", "the longest item (default: as long as fits)")
+	flags.TextVar(&o.cfg.WhenFull, "when-full", queue.Block, "`policy` for a put that finds no room: block, fail or overwrite")
+	flags.DurationVar(&o.cfg.MaxAge, "max-age", 0, "drop items that have waited so long")
+	flags.IntVar(&o.cfg.MaxDeliveries, "max-deliveries", 0, "deliver an item so often, then drop it or move it to --dead-letter")
+	flags.StringVar(&o.deadLetter, "dead-letter", "", "the `queue` for items past --max-deliveries")
+	flags.Var(sizeFlag{&o.cfg.PoolBytes}, "pool-bytes", "the size of the pool of buffers (default: twice a full queue)")
+	flags.StringVar(&o.sharePool, "share-pool", "", "use the pool of this `queue`")
+	flags.StringSliceVar(&o.routes, "route", nil, "pass every item on to each of these `queues`")
+	flags.BoolVar(&o.guarded, "tokens", false, "require a token for each of put, get and manage, and print the three")
+	o.register(cmd)
+	o.registerTokens(cmd)
+	return cmd
+}
+
+func (o *createOptions) run(cmd *cobra.Command, c *queue.Client) (err error) {
+	ctx := cmd.Context()
+	other := func(name string, needs queue.Rights) (q *queue.Queue) {
+		if name != "" && err == nil {
+			q, err = o.attach(ctx, c, name, needs)
+		}
+		return q
+	}
+	o.cfg.DeadLetter, o.cfg.SharePool = other(o.deadLetter, queue.CanPut), other(o.sharePool, queue.CanManage)
+	var routes []*queue.Queue
+	for _, name := range o.routes {
+		routes = append(routes, other(name, queue.CanPut))
+	}
+	if err != nil {
+		return err
+	}
+	if o.guarded {
+		o.cfg.Tokens = queue.Tokens{Put: rand.Text(), Get: rand.Text(), Manage: rand.Text()}
+	}
+	q, err := c.Create(ctx, cmd.Flags().Arg(0), &o.cfg)
+	if err != nil {
+		return err
+	}
+	if err := q.Bind(ctx, routes...); err != nil {
+		return errors.Join(err, q.Destroy(ctx))
+	}
+	return o.print(ctx, cmd.OutOrStdout(), q)
+}
+
+func (o *createOptions) print(ctx context.Context, w io.Writer, q *queue.Queue) (err error) {
+	var made struct {
+		queue.Status
+		Tokens map[string]string `json:"tokens,omitempty"`
+	}
+	if t := o.cfg.Tokens; o.guarded && !o.json {
+		_, err = fmt.Fprintf(w, "put    %s\nget    %s\nmanage %s\n", t.Put, t.Get, t.Manage)
+	} else if o.guarded {
+		made.Tokens = map[string]string{"put": t.Put, "get": t.Get, "manage": t.Manage}
+	}
+	if !o.json {
+		return err
+	}
+	if made.Status, err = q.Status(ctx); err != nil {
+		return err
+	}
+	return printJSON(w, made)
+}
+
+func newQueueList() *cobra.Command {
+	var o queueOptions
+	cmd := &cobra.Command{
+		Use:               "ls [NAME...]",
+		Short:             "Show queues and their figures",
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: o.withClient(func(cmd *cobra.Command, c *queue.Client) error {
+			all, err := c.List(cmd.Context())
+			if err == nil {
+				all, err = named(all, cmd.Flags().Args())
+			}
+			if err != nil {
+				return err
+			} else if o.json {
+				return printJSON(cmd.OutOrStdout(), append([]queue.Status{}, all...))
+			}
+			return printQueues(cmd.OutOrStdout(), all)
+		}),
+	}
+	o.register(cmd)
+	return cmd
+}
+
+// named picks the queues that have these names, or all if there are none.
+func named(all []queue.Status, names []string) (picked []queue.Status, err error) {
+	if len(names) == 0 {
+		return all, nil
+	}
+	for _, name := range names {
+		i := slices.IndexFunc(all, func(s queue.Status) bool { return s.Name == name })
+		if i < 0 {
+			return nil, fmt.Errorf("the host has no queue %q", name)
+		}
+		picked = append(picked, all[i])
+	}
+	return picked, nil
+}
+
+func printQueues(w io.Writer, all []queue.Status) error {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	_, _ = fmt.Fprintln(table, "NAME\tDEPTH\tUNACKED\tBYTES\tBOUND\tCLIENTS\tPUTS\tGETS\tREDELIVERED\tDROPS\tSTATE")
+	for _, s := range all {
+		var state []string
+		if s.WriteClosed {
+			state = append(state, "closed")
+		}
+		if len(s.Routes) > 0 {
+			state = append(state, "to "+strings.Join(s.Routes, ","))
+		}
+		_, _ = fmt.Fprintf(table, "%s\t%d\t%d\t%d\t%d, %v\t%d\t%d\t%d\t%d\t%d\t%s\n", s.Name, s.Depth, s.Unacknowledged, s.Bytes,
+			s.MaxItems, perf.Size(s.MaxBytes), s.Clients, s.Puts, s.Gets, s.Redeliveries, s.Drops(), cmp.Or(strings.Join(state, ", "), "open"))
+	}
+	return table.Flush()
+}
+
+func newQueueRemove() *cobra.Command {
+	var o queueOptions
+	cmd := &cobra.Command{
+		Use:               "rm NAME...",
+		Short:             "Destroy queues, with the items in them",
+		Args:              cobra.MinimumNArgs(1),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: o.withClient(func(cmd *cobra.Command, c *queue.Client) (failures error) {
+			removed := []string{}
+			for _, name := range cmd.Flags().Args() {
+				q, err := o.attach(cmd.Context(), c, name, queue.CanManage)
+				if err == nil {
+					err = q.Destroy(cmd.Context())
+				}
+				if failures = errors.Join(failures, err); err == nil {
+					removed = append(removed, name)
+				}
+			}
+			if o.json {
+				return errors.Join(failures, printJSON(cmd.OutOrStdout(), map[string][]string{"removed": removed}))
+			}
+			return failures
+		}),
+	}
+	o.register(cmd)
+	o.registerTokens(cmd)
+	return cmd
+}

@@ -1,0 +1,89 @@
+package queue
+
+import (
+	"slices"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/weft/weft"
+	"github.com/weft/weft/internal/testenv"
+)
+
+func TestAnArenaRefusesOnlyWhatFitsNowhere(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		const size = 64 * alignment
+		var a arena
+		a.list(&block{size: size})
+		var taken []*block
+		for range 100 {
+			if i := rapid.IntRange(-len(taken), len(taken)).Draw(t, "free") - 1; i >= 0 {
+				taken[i].refs = 0
+				a.give(taken[i])
+				taken = slices.Delete(taken, i, i+1)
+			}
+			slices.SortFunc(taken, func(x, y *block) int { return x.offset - y.offset })
+			end, widest, free := 0, 0, 0
+			for _, b := range append(slices.Clone(taken), &block{offset: size}) {
+				if b.offset < end {
+					t.Fatalf("a block at %d overlaps one that ends at %d", b.offset, end)
+				}
+				widest, free, end = max(widest, b.offset-end), free+b.offset-end, b.offset+b.size
+			}
+			want := rapid.IntRange(1, size/4).Draw(t, "size")
+			if found := a.find(want) != nil; found != (want <= widest) || a.free != free {
+				t.Fatalf("found %v for %d bytes beside a gap of %d; %d free, not %d", found, want, widest, a.free, free)
+			} else if found {
+				taken = append(taken, a.take(want))
+			}
+		}
+	})
+}
+
+func requestOf(o op, handle uint64, words ...uint64) []byte {
+	var e encoder
+	for _, word := range append([]uint64{handle<<8 | uint64(o)}, words...) {
+		e.u64(word)
+	}
+	return e
+}
+
+// FuzzRequests has a client with all rights say anything, beside one that holds a buffer.
+func FuzzRequests(f *testing.F) {
+	forged := append(requestOf(opPut, 1, 0), 0, 0, 0xff, 0xff, 1, 0, 0, 0, 0, 0, 0, 0, 200, 0, 0, 0, 0, 0, 0, 0)
+	take, get := requestOf(opTake, 1, flagged(true, 100)), requestOf(opGet, 1, flagged(true, 9))
+	f.Add(take, forged, requestOf(opRelease, uint64(returned), 1, 1, 7))
+	f.Add(get, requestOf(opPeek, 1), requestOf(opKey, 0, 1))
+	f.Add(get, append(requestOf(opPut, 1, flagged(true, 1)), 0, 0, 0xfe, 0xff), requestOf(opBind, 1, 2, 1))
+	f.Add(requestOf(opCreate, 3, 0x710001), requestOf(opAttach, 3, 0x710001), requestOf(opDetach, 1))
+	f.Add([]byte{}, requestOf(200, 0), requestOf(opAwaitRoom, 1, 1<<63))
+	f.Fuzz(func(t *testing.T, first, second, third []byte) {
+		ctx, d := testenv.Context(t), testenv.Must(weft.Open(nil))
+		defer func() { testenv.NoError(t, d.Close()) }()
+		h := testenv.Must(NewHost(d, &HostConfig{MaxMemory: 1 << 30}))
+		defer func() { testenv.NoError(t, h.Close()) }()
+		honest, hostile := h.NewClient(), h.NewClient()
+		q := testenv.Must(honest.Create(ctx, "q", &Config{MaxItems: 2, PoolBytes: 4096, Tokens: Tokens{Manage: "m"}}))
+		b := testenv.Must(q.NewBuffer(ctx, 1024))
+		testenv.NoError(t, q.Put(ctx, Entry{Buffer: testenv.Must(q.NewBuffer(ctx, 64))}))
+		testenv.Must(hostile.Attach(ctx, "q"))
+		testenv.Must(hostile.Create(ctx, "own", nil))
+		h.mu.Lock()
+		for i, request := range [][]byte{first, second, third, second, first} {
+			h.serve(hostile.line.(localLine).session, uint64(i%4+1), request[:min(len(request), maxMessage)], newCall(0))
+		}
+		h.mu.Unlock()
+		testenv.NoError(t, hostile.Close())
+		for item, err := q.TryGet(ctx); err == nil; item, err = q.TryGet(ctx) {
+			testenv.NoError(t, item.Ack(ctx))
+		}
+		testenv.NoError(t, b.Release())
+		for _, s := range testenv.Must(honest.List(ctx)) {
+			if other, err := honest.Attach(ctx, s.Name); err == nil {
+				_ = other.Destroy(ctx) // all but q, since they may have buffers of its pool
+			}
+		}
+		s := testenv.Must(q.Status(ctx))
+		testenv.Equal(t, "what is left", [3]int{s.Unacknowledged, s.Bytes, s.PoolFree}, [3]int{0, 0, 4096})
+	})
+}

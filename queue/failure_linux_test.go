@@ -206,7 +206,7 @@ func TestKillingTheHostWakesEveryWaiter(t *testing.T) {
 		q := w.create("q", nil)
 		NoError(w, q.PutBytes(w.ctx, Pattern(1, long)))
 		item := w.getPattern(q, 1, long)
-		_, full, results := w.waiters(w.client())
+		full, results := w.waiters(w.client())
 		parked := Go(func() error { return w.attach("full").Put(w.ctx, text("x")) })
 		w.awaitWaiting(full, 4, 0)
 		host.Kill()

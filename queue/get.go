@@ -76,7 +76,8 @@ func (q *Queue) Peek(ctx context.Context) (Item, error) {
 // unpack fills items from k's reply, or gives them all back.
 func (c *Client) unpack(ctx context.Context, k *call, items []Item) (err error) {
 	slab := k.keepResults(c, len(items))
-	rest, ok := slab.bytes, true
+	rest := slab.bytes
+	var ok bool
 	var d delivery
 	for i := range items {
 		if rest, ok = d.cut(rest); !ok {

@@ -82,10 +82,11 @@ func (d *desk) busy() bool {
 
 func (h *Host) standBy() {
 	d := &h.desk
-	for lent, held := true, false; lent; {
+	for lent := true; lent; {
 		time.Sleep(standByTick)
 		h.mu.Lock()
-		lent, held = d.turns >= busyTurns, d.holder != nil
+		lent = d.turns >= busyTurns
+		held := d.holder != nil
 		d.lent, d.turns, d.calls, d.since = lent, 0, 0, time.Now()
 		h.mu.Unlock()
 		if !lent && held {

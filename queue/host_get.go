@@ -2,6 +2,7 @@ package queue
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 )
@@ -94,7 +95,8 @@ func (r *request) deliver(hold uint64, it *item) {
 	}
 	reply := binary.LittleEndian.AppendUint64(r.reply, hold)
 	reply = binary.LittleEndian.AppendUint64(reply, uint64(it.deliveries)|uint64(sizes(it.headerSize, inline))<<32)
-	if r.reply = append(reply, it.bytes...); it.block != nil {
+	reply = append(reply, it.bytes...)
+	if r.reply = reply; it.block != nil {
 		r.reply.u64(it.block.pool.id)
 		r.reply.size(it.block.offset)
 		r.reply.size(it.size)
@@ -103,10 +105,9 @@ func (r *request) deliver(hold uint64, it *item) {
 }
 
 func (r *request) awaitItem() error {
-	switch r.handle.nothing() { //nolint:errorlint // it is not wrapped
-	case ErrEmpty:
+	if err := r.handle.nothing(); errors.Is(err, ErrEmpty) {
 		return r.queue.watchers.park(r)
-	case nil:
+	} else if err == nil {
 		r.queue.counts.NotEmptyEvents++
 	}
 	return nil

@@ -45,6 +45,7 @@ func (l *waitLine) turnOf(r *request) bool { return l.first == nil || l.first ==
 // resume tries the requests in their order, up to the first that stays.
 func (l *waitLine) resume() {
 	for l.first != nil && l.first.try() {
+		continue
 	}
 }
 

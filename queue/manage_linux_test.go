@@ -100,8 +100,8 @@ func TestEachRightNeedsItsToken(t *testing.T) {
 }
 
 // waiters starts a call of each kind that waits, and returns when they do.
-func (w *world) waiters(c *queue.Client) (empty, full *queue.Queue, results []<-chan error) {
-	empty = Must(c.Create(w.ctx, "empty", nil))
+func (w *world) waiters(c *queue.Client) (full *queue.Queue, results []<-chan error) {
+	empty := Must(c.Create(w.ctx, "empty", nil))
 	full = Must(c.Create(w.ctx, "full", &queue.Config{MaxItems: 1, PoolBytes: 64}))
 	NoError(w, full.Put(w.ctx, queue.Entry{Buffer: w.filled(full, 1, 64)}))
 	event := func(q *queue.Queue, event <-chan struct{}) func() error {
@@ -124,7 +124,7 @@ func (w *world) waiters(c *queue.Client) (empty, full *queue.Queue, results []<-
 	results = append(results, Must(full.PutAsync(text("x"))))
 	w.awaitWaiting(full, 3, 0)
 	w.awaitWaiting(empty, 0, 1)
-	return empty, full, results
+	return full, results
 }
 
 func expectAll(t *testing.T, results []<-chan error, want, not error) {
@@ -139,7 +139,7 @@ func expectAll(t *testing.T, results []<-chan error, want, not error) {
 
 func TestDestroyWakesEveryWaiter(t *testing.T) {
 	onEveryWay(t, func(w *world) {
-		_, _, results := w.waiters(w.client())
+		_, results := w.waiters(w.client())
 		NoError(w, w.attach("empty").Destroy(w.ctx))
 		NoError(w, w.attach("full").Destroy(w.ctx))
 		expectAll(w.T, results, queue.ErrDestroyed, queue.ErrHostLost)
@@ -151,7 +151,7 @@ func TestClosingTheHostWakesEveryWaiterAndLeavesWhatIsBorrowed(t *testing.T) {
 		q := w.create("q", nil)
 		NoError(w, q.PutBytes(w.ctx, Pattern(1, long)))
 		item := w.getPattern(q, 1, long)
-		_, _, results := w.waiters(w.client())
+		_, results := w.waiters(w.client())
 		NoError(w, w.host.Close())
 		expectAll(w.T, results, queue.ErrHostLost, queue.ErrDestroyed)
 		Await(w, w.admin.Done())

@@ -58,7 +58,7 @@ func TestLinesPassThroughAQueueUnchanged(t *testing.T) {
 		return nil
 	})
 	Equal(t, "what came is what was put", succeeds(t, "", "get q") == lines+"\n", true)
-	Await(t, put)
+	NoError(t, Await(t, put))
 	var listed []queue.Status
 	NoError(t, json.Unmarshal([]byte(succeeds(t, "", "ls --json")), &listed))
 	Equal(t, "acknowledged", listed[0].Acks, 505)

@@ -4,6 +4,7 @@ package queuetool
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,13 +36,11 @@ func (p *Putter) Lines(ctx context.Context, input io.Reader) error {
 			continue
 		}
 		err := p.put(ctx, batch)
-		if batch = batch[:0]; err == nil && !errors.Is(readErr, io.EOF) {
-			err = readErr
-		}
-		if err != nil {
-			return fmt.Errorf("line %d: %w", p.Items+1, err)
-		} else if readErr != nil {
+		if batch = batch[:0]; err == nil && errors.Is(readErr, io.EOF) {
 			return nil
+		}
+		if err = cmp.Or(err, readErr); err != nil {
+			return fmt.Errorf("line %d: %w", p.Items+1, err)
 		}
 	}
 }

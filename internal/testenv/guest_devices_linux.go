@@ -1,0 +1,98 @@
+package testenv
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"net/netip"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"testing"
+)
+
+// subnets numbers the devices that tests add, so that no two have a name or an address in common.
+var subnets atomic.Int32
+
+func nextSubnet(t *testing.T) int {
+	t.Helper()
+	if !InGuest() {
+		t.Fatal("devices are added only in the guest")
+	}
+	return int(subnets.Add(1))
+}
+
+// LossyCable adds two RDMA devices to the guest, on a cable that loses so many packets in a hundred, each way.
+func LossyCable(t *testing.T, percent int) (ipA, ipB string, dropped func() int) {
+	t.Helper()
+	n := nextSubnet(t)
+	ends := [2]string{fmt.Sprintf("cable%da", n), fmt.Sprintf("cable%db", n)}
+	ips := [2]string{fmt.Sprintf("198.18.%d.1", n), fmt.Sprintf("198.18.%d.2", n)}
+	demoteLocalRoutes(t)
+	execute(t, "", "ip", "link", "add", ends[0], "mtu", "4200", "type", "veth", "peer", "name", ends[1], "mtu", "4200")
+	t.Cleanup(func() { execute(t, "", "ip", "link", "delete", ends[0]) })
+	for i, end := range ends {
+		NoError(t, os.WriteFile("/proc/sys/net/ipv4/conf/"+end+"/accept_local", []byte("1"), 0))
+		NoError(t, os.WriteFile("/proc/sys/net/ipv4/conf/"+end+"/rp_filter", []byte("0"), 0))
+		// Both addresses are this machine's, so only a rule keeps the packets from going by loopback.
+		rule := fmt.Sprintf("pref 10 iif lo from %s to %s ipproto udp lookup %d", ips[i], ips[1-i], 1000+2*n+i)
+		execute(t, fmt.Sprintf("address add %s/24 dev %[2]s\nlink set %[2]s up\nroute add %s dev %[2]s table %[4]d\nrule add %s\n",
+			ips[i], end, ips[1-i], 1000+2*n+i, rule), "ip", "-batch", "-")
+		t.Cleanup(func() { execute(t, "rule delete "+rule+"\n", "ip", "-batch", "-") })
+	}
+	for i, end := range ends {
+		// A lost ARP packet would cost a second, and a queue pair cannot be connected without the answer.
+		mac := bytes.TrimSpace(Must(os.ReadFile("/sys/class/net/" + ends[1-i] + "/address")))
+		execute(t, "", "ip", "neighbour", "replace", ips[1-i], "lladdr", string(mac), "dev", end)
+		execute(t, "", "tc", "qdisc", "add", "dev", end, "root", "netem", "limit", "100000", "loss", fmt.Sprint(percent, "%"))
+		addSoftRoCE(t, end, ips[i])
+	}
+	return ips[0], ips[1], func() int { return drops(t, ends[0]) + drops(t, ends[1]) }
+}
+
+// demoteLocalRoutes makes room for rules before the one for this machine's own addresses.
+func demoteLocalRoutes(t *testing.T) {
+	if execute(t, "", "ip", "rule", "list", "pref", "0") != "" {
+		execute(t, "rule add pref 100 lookup local\nrule delete pref 0\n", "ip", "-batch", "-")
+	}
+}
+
+func drops(t *testing.T, netdev string) int {
+	var queues []struct{ Drops int }
+	NoError(t, json.Unmarshal([]byte(execute(t, "", "tc", "-json", "-statistics", "qdisc", "show", "dev", netdev)), &queues))
+	return queues[0].Drops
+}
+
+// SpareDevice adds an RDMA device to the guest. Remove starts to delete it, which the kernel may not finish
+// while a process has it open; the test's cleanup waits for that. The address outlasts the device.
+func SpareDevice(t *testing.T) (ip string, remove func()) {
+	t.Helper()
+	n := nextSubnet(t)
+	netdev, ip := fmt.Sprint("spare", n), fmt.Sprintf("198.18.%d.1", n)
+	execute(t, fmt.Sprintf("link add %s mtu 4200 type dummy\naddress add %s/24 dev %[1]s\nlink set %[1]s up\n", netdev, ip),
+		"ip", "-batch", "-")
+	t.Cleanup(func() { execute(t, "", "ip", "link", "delete", netdev) })
+	return ip, addSoftRoCE(t, netdev, ip)
+}
+
+func addSoftRoCE(t *testing.T, netdev, ip string) (remove func()) {
+	t.Helper()
+	name := "rxe_" + netdev
+	execute(t, "", "rdma", "link", "add", name, "type", "rxe", "netdev", netdev)
+	deleting := sync.OnceValue(func() <-chan error { return Go(exec.Command("rdma", "link", "delete", name).Run) })
+	t.Cleanup(func() { NoError(t, Await(t, deleting())) })
+	Eventually(t, name+" has a GID for "+ip, func() bool { return hasGID(name, netip.MustParseAddr(ip)) })
+	return func() { deleting() }
+}
+
+func hasGID(device string, ip netip.Addr) bool {
+	for index := range 4 {
+		text, _ := os.ReadFile(filepath.Join("/sys/class/infiniband", device, "ports/1/gids", fmt.Sprint(index)))
+		if gid, _ := netip.ParseAddr(string(bytes.TrimSpace(text))); gid.Unmap() == ip {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,108 @@
+//go:build linux && (amd64 || arm64)
+
+package ibv
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/netip"
+	"unsafe"
+)
+
+// A GID is an address of a port.
+type GID struct {
+	Index     int
+	Addr      netip.Addr // unmapped
+	V2        bool       // RoCE v2
+	Interface string
+}
+
+// A Port is a port of a device, as it was when Ports was called.
+type Port struct {
+	Device           string
+	Number           int
+	State            string // "active", "down", "init", "armed"...
+	Active, Ethernet bool
+	LID              uint16
+	MTU              int // in bytes; 0, as is MaxMessage, if the device cannot be opened
+	RateMbps         int
+	MaxMessage       int
+	GIDs             []GID
+	Unusable         error // why it cannot carry reliable connections for this process, with the cure
+}
+
+// Ports returns every port of every device. If the library is missing or can reach no device, the error wraps
+// errors.ErrUnsupported.
+func Ports() ([]Port, error) {
+	if err := load(); err != nil {
+		return nil, err
+	}
+	names := deviceNode("").names()
+	if len(names) == 0 {
+		return nil, unsupported("the kernel has no RDMA device: load the adapter's driver (such as mlx5_ib), " +
+			"or add Soft-RoCE with: rdma link add rxe0 type rxe netdev INTERFACE")
+	}
+	var ports []Port
+	var missing error
+	reached := false
+	for _, name := range names {
+		d, err := open(name)
+		if errors.Is(err, errors.ErrUnsupported) {
+			missing = cmp.Or(missing, err)
+		} else {
+			reached = true
+		}
+		ports = append(ports, portsOf(name, d, cmp.Or(checkKind(name), err))...)
+		if d != nil {
+			_ = d.Close()
+		}
+	}
+	if !reached {
+		return nil, missing
+	}
+	return ports, nil
+}
+
+// portsOf describes a device's ports. If it could not be opened, d is nil.
+func portsOf(name string, d *Device, unusable error) (ports []Port) {
+	for _, number := range deviceNode(name).sub("ports").numbers() {
+		p, n := readPort(name, number), portNode(name, number)
+		var indexes []int
+		var err error
+		if d != nil {
+			indexes, err = d.queryPort(&p)
+		}
+		if indexes == nil {
+			indexes = n.sub("gids").numbers()
+		}
+		p.GIDs, p.Unusable = readGIDs(n, indexes), cmp.Or(unusable, err)
+		ports = append(ports, p)
+	}
+	return ports
+}
+
+// queryPort adds to p what sysfs lacks. If the library can tell, it returns which GIDs are in use: that saves
+// reading up to a thousand files.
+func (d *Device) queryPort(p *Port) (gidIndexes []int, err error) {
+	// Later versions of the structure are longer.
+	var attr struct {
+		cPortAttr
+		_ [64]byte
+	}
+	if err := failure(call(lib.queryPort, d.context, uintptr(p.Number), uintptr(unsafe.Pointer(&attr)))); err != nil {
+		return nil, fmt.Errorf("query port %d of %s: %w", p.Number, d.Name, err)
+	}
+	p.MTU, p.MaxMessage = 256<<attr.mtu>>mtu256, int(attr.maxMessage)
+	entries := make([]cGIDEntry, int(attr.gids)*d.ports)
+	if lib.queryGIDTable == 0 || len(entries) == 0 {
+		return nil, nil
+	}
+	n := call(lib.queryGIDTable, d.context, uintptr(unsafe.Pointer(&entries[0])), uintptr(len(entries)), 0, unsafe.Sizeof(entries[0]))
+	for _, entry := range entries[:max(0, int(n))] {
+		if int(entry.port) == p.Number {
+			gidIndexes = append(gidIndexes, int(entry.index))
+		}
+	}
+	return gidIndexes, nil
+}

@@ -1,0 +1,88 @@
+//go:build linux && (amd64 || arm64)
+
+package ibv
+
+import (
+	"os"
+	"sync"
+	"sync/atomic"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// A watch notices that a device has failed.
+type watch struct {
+	failed   chan struct{}
+	fail     func()
+	files    []*os.File
+	stopping atomic.Bool
+	running  sync.WaitGroup
+}
+
+func (w *watch) start(d *Device) error {
+	w.failed = make(chan struct{})
+	w.fail = sync.OnceFunc(func() { close(w.failed) })
+	events, err := unix.FcntlInt(uintptr(at[cContext](d.context).asyncFD), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	if err := unix.SetNonblock(events, true); err != nil {
+		_ = unix.Close(events)
+		return err
+	}
+	w.follow(events, d.takeAsyncEvents)
+
+	// A driver that cannot take itself from its users, such as Soft-RoCE, gives no event when it is deleted: it
+	// unlinks its file and waits for them. The others do give one, so running out of inotify is no reason to fail.
+	if changes, err := unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK); err == nil {
+		_, _ = unix.InotifyAddWatch(changes, d.file, unix.IN_ATTRIB)
+		w.follow(changes, func() bool { return d.unlinked(changes) })
+	}
+	return nil
+}
+
+// follow asks failed now, and whenever fd becomes readable. It takes over fd.
+func (w *watch) follow(fd int, failed func() bool) {
+	file := os.NewFile(uintptr(fd), "RDMA device events")
+	w.files = append(w.files, file)
+	w.running.Go(func() {
+		if raw, err := file.SyscallConn(); err == nil {
+			_ = raw.Read(func(uintptr) bool { return failed() }) // an error is a failure too
+		}
+		if !w.stopping.Load() {
+			w.fail()
+		}
+	})
+}
+
+func (w *watch) stop() {
+	w.stopping.Store(true)
+	for _, file := range w.files {
+		_ = file.Close()
+	}
+	w.running.Wait()
+}
+
+// takeAsyncEvents acknowledges all events, since destroying a queue pair waits for that. Those about
+// one queue pair also show in its completions.
+func (d *Device) takeAsyncEvents() (fatal bool) {
+	for {
+		var event cAsyncEvent
+		if result, errno := callErrno(lib.getAsyncEvent, d.context, uintptr(unsafe.Pointer(&event))); int32(result) != 0 {
+			return fatal || errno != unix.EAGAIN
+		}
+		fatal = fatal || event.kind == eventDeviceFatal
+		call(lib.ackAsyncEvent, uintptr(unsafe.Pointer(&event)))
+	}
+}
+
+// unlinked drains the changes to the device's file, and reports whether that is gone.
+func (d *Device) unlinked(changes int) bool {
+	var buf [512]byte
+	for n := 1; n > 0; {
+		n, _ = unix.Read(changes, buf[:])
+	}
+	var stat unix.Stat_t
+	return unix.Fstat(int(at[cContext](d.context).cmdFD), &stat) == nil && stat.Nlink == 0
+}

@@ -41,7 +41,11 @@ func (q *store) advance() {
 	if len(q.routes) > 0 {
 		q.route()
 	}
-	q.getters.resume()
+	if q.writeClosed {
+		q.getters.resumeEach() // the first may be waiting for a consumer that is itself in the line
+	} else {
+		q.getters.resume()
+	}
 	q.putters.resume()
 	q.pool.takers.resume()
 	if q.watchers.len > 0 && !q.touched {

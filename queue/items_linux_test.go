@@ -215,6 +215,21 @@ func TestAClosedQueueDrainsAndWaitsForConsumersAtWork(t *testing.T) {
 	})
 }
 
+func TestClosingEndsTheGetOfAConsumerThatWaitsBehindAnother(t *testing.T) {
+	onEveryWay(t, func(w *world) {
+		q, idle := w.create("q", nil), w.attach("q")
+		w.put(q, "a")
+		w.get(q, "a", 1)
+		first := Go(func() error { return failure(idle.Get(w.ctx)) })
+		w.awaitWaiting(q, 0, 1)
+		second := Go(func() error { return failure(q.Get(w.ctx)) })
+		w.awaitWaiting(q, 0, 2)
+		NoError(w, q.CloseWrite(w.ctx))
+		ErrorIs(w, Await(w, first), io.EOF)
+		ErrorIs(w, Await(w, second), io.EOF)
+	})
+}
+
 func TestItemsGoBackToTheirPlace(t *testing.T) {
 	onEveryWay(t, func(w *world) {
 		q, client := w.create("q", nil), w.client()

@@ -106,6 +106,7 @@ func (q *store) takeBack(it *item, v verdict) {
 		q.retire(it, &q.counts.Exhausted)
 	default:
 		it.moveTo([]*store{q.deadLetter}, true)
+		q.host.touch(q) // even if it has to wait there, it cannot come back any more
 	}
 }
 

@@ -273,6 +273,21 @@ func TestDeadLetters(t *testing.T) {
 	})
 }
 
+func TestADeadLetterThatWaitsForRoomDoesNotDelayTheEnd(t *testing.T) {
+	onEveryWay(t, func(w *world) {
+		dead := w.create("dead", &queue.Config{MaxItems: 1})
+		q, other := w.create("q", &queue.Config{MaxDeliveries: 1, DeadLetter: dead}), w.attach("q")
+		w.put(dead, "x")
+		w.put(q, "a")
+		item := w.get(q, "a", 1)
+		NoError(w, q.CloseWrite(w.ctx))
+		over := Go(func() error { return failure(other.Get(w.ctx)) })
+		w.awaitWaiting(q, 0, 1)
+		NoError(w, item.Return(w.ctx))
+		ErrorIs(w, Await(w, over), io.EOF)
+	})
+}
+
 func TestForwardAndReplaceAreOneStep(t *testing.T) {
 	onEveryWay(t, func(w *world) {
 		in, out := w.create("in", &queue.Config{MaxItems: 2}), w.create("out", &queue.Config{MaxItems: 1})

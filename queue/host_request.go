@@ -112,8 +112,11 @@ func (r *request) try() bool {
 // answer ends r.
 func (r *request) answer(err error) {
 	if r.line != nil {
-		if r.next != nil || r.queue.watchers.len > 0 || r.line == &r.queue.pool.takers {
-			r.queue.host.touch(r.queue) // it may have stood in the way
+		// It may have stood in the way.
+		if q := r.queue; r.line == &q.pool.takers {
+			q.pool.changed()
+		} else if r.next != nil || q.watchers.len > 0 {
+			q.host.touch(q)
 		}
 		r.line.remove(r)
 	}

@@ -391,6 +391,25 @@ func TestEvents(t *testing.T) {
 }
 
 // A missed event would leave both ends waiting for ever.
+func TestNotFullFollowsAPoolThatIsShared(t *testing.T) {
+	onEveryWay(t, func(w *world) {
+		q := w.create("q", &queue.Config{PoolBytes: 3 * long})
+		other := w.create("other", &queue.Config{SharePool: q})
+		w.filled(q, 1, long)
+		ctx, cancel := context.WithCancel(w.ctx)
+		ahead := Go(func() error { return failure(other.NewBuffer(ctx, 3*long)) })
+		w.awaitWaiting(other, 1, 0)
+		e := queue.Entry{Data: make([]byte, long)}
+		notFull := q.NotFull(e)
+		<-Briefly(w).Done()
+		Equal(w, "an event behind another's wait for the pool", happened(notFull), false)
+		cancel()
+		ErrorIs(w, Await(w, ahead), context.Canceled)
+		Await(w, notFull)
+		NoError(w, q.TryPut(w.ctx, e))
+	})
+}
+
 func TestAFlowDrivenOnlyByEvents(t *testing.T) {
 	onEveryWay(t, func(w *world) {
 		q, consumer := w.create("q", &queue.Config{MaxItems: 2, PoolBytes: long + 64}), w.attach("q")

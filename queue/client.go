@@ -136,6 +136,9 @@ func (c *Client) handles() []*Queue {
 func (c *Client) Alive(ctx context.Context) ([]*Queue, error) {
 	var alive []*Queue
 	for _, q := range c.handles() {
+		if !q.opened.Load() {
+			continue
+		}
 		switch _, err := q.Status(ctx); {
 		case err == nil:
 			alive = append(alive, q)
@@ -197,6 +200,7 @@ func (c *Client) open(ctx context.Context, o op, name string, arguments func(*en
 	}
 	results := k.results()
 	q.rights, q.maxItemSize = Rights(results.u8()), results.size()
+	q.opened.Store(true)
 	return q, nil
 }
 

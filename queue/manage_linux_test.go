@@ -211,6 +211,21 @@ func TestAHandleNeverReachesALaterQueue(t *testing.T) {
 	})
 }
 
+func TestAliveLeavesAHandleThatIsBeingOpened(t *testing.T) {
+	withHostProcess(t, func(w *world, host *Process) {
+		w.create("q", nil)
+		c := w.client()
+		host.Stop()
+		attached := Go(func() error { return failure(c.Attach(w.ctx, "q")) })
+		<-Briefly(w).Done()
+		alive, err := c.Alive(Briefly(w)) // there is nothing to ask the host about
+		host.Continue()
+		NoError(w, err)
+		Equal(w, "handles", len(alive), 0)
+		NoError(w, Await(w, attached))
+	})
+}
+
 func TestRoutesCarryBackPressure(t *testing.T) {
 	onEveryWay(t, func(w *world) {
 		source, middle := w.create("source", &queue.Config{MaxItems: 1}), w.create("middle", &queue.Config{MaxItems: 1})

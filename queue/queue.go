@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/weft/weft"
@@ -17,6 +18,7 @@ type Queue struct {
 	name        string
 	rights      Rights
 	maxItemSize int
+	opened      atomic.Bool // until then the host may not know the handle
 
 	life   context.Context // its cause says why the handle has ended
 	cancel context.CancelCauseFunc

@@ -31,7 +31,7 @@ func (q *Queue) newBuffer(ctx context.Context, size int, wait bool) (*Buffer, er
 	defer c.end(k)
 	k.request.u64(flagged(wait, size))
 	if _, err := c.exchange(ctx, k); err != nil {
-		return nil, err
+		return nil, q.explain(err)
 	}
 	var d delivery
 	if _, ok := d.cut(k.reply[replyStart:]); !ok || d.pool == 0 || d.size != size {

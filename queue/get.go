@@ -40,7 +40,7 @@ func (q *Queue) get(ctx context.Context, items []Item, wait bool) (n int, err er
 	defer q.client.end(k)
 	k.request.u64(flagged(wait, len(items)))
 	if n, err = q.client.exchange(ctx, k); err != nil {
-		return 0, err
+		return 0, q.explain(err)
 	}
 	if n == 0 || n > len(items) {
 		return 0, errMalformed
@@ -70,7 +70,7 @@ func (q *Queue) Peek(ctx context.Context) (Item, error) {
 		it.loan.end()
 		c.abandon(it.hold)
 	}
-	return Item{Header: it.Header, Data: it.Data, Deliveries: it.Deliveries}, err
+	return Item{Header: it.Header, Data: it.Data, Deliveries: it.Deliveries}, q.explain(err)
 }
 
 // unpack fills items from k's reply, or gives them all back.

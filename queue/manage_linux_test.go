@@ -180,6 +180,27 @@ func TestClosingAHandleOrAClientWakesItsWaiters(t *testing.T) {
 	})
 }
 
+func TestACallThatRacesWithCloseDoesNotSayDestroyed(t *testing.T) {
+	onEveryWay(t, func(w *world) {
+		w.create("q", &queue.Config{WhenFull: queue.Overwrite})
+		for range 50 {
+			q := Must(w.admin.Attach(w.ctx, "q"))
+			put := func() (err error) {
+				for err == nil {
+					err = q.PutBytes(w.ctx, nil)
+				}
+				return err
+			}
+			results := []<-chan error{Go(put), Go(put), Go(put)}
+			w.status(q)
+			NoError(w, q.Close())
+			for _, result := range results {
+				ErrorIs(w, Await(w, result), net.ErrClosed)
+			}
+		}
+	})
+}
+
 func descriptors() int { return len(Must(os.ReadDir("/proc/self/fd"))) }
 
 func TestAHandleNeverReachesALaterQueue(t *testing.T) {

@@ -127,7 +127,9 @@ func (q *Queue) putSome(ctx context.Context, entries []Entry, how putting) (n in
 	}
 	asked, err := k.encodePut(ctx, entries, how)
 	if err == nil {
-		n, err = q.client.exchange(ctx, k)
+		if n, err = q.client.exchange(ctx, k); err != nil {
+			err = q.explain(err)
+		}
 	}
 	hasBuffers := len(k.passing) > 0
 	q.client.end(k)

@@ -57,7 +57,15 @@ func (q *Queue) command(ctx context.Context, o op, ids ...uint64) error {
 	if err := q.Err(); err != nil {
 		return err
 	}
-	return q.client.command(ctx, o, q.id, ids...)
+	return q.explain(q.client.command(ctx, o, q.id, ids...))
+}
+
+// explain corrects the error of a call that Close has overtaken: the host takes any handle it has forgotten for destroyed.
+func (q *Queue) explain(err error) error {
+	if errors.Is(err, ErrDestroyed) && errors.Is(q.Err(), errClosed) {
+		return errClosed
+	}
+	return err
 }
 
 // Name returns the queue's name.

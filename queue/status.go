@@ -74,7 +74,7 @@ func (q *Queue) Status(ctx context.Context) (Status, error) {
 	}
 	defer q.client.end(k)
 	if _, err := q.client.exchange(ctx, k); err != nil {
-		return Status{}, err
+		return Status{}, q.explain(err)
 	}
 	return decodeStatus(k.results())
 }

@@ -45,7 +45,7 @@ func (q *Queue) get(ctx context.Context, items []Item, wait bool) (n int, err er
 	if n == 0 || n > len(items) {
 		return 0, errMalformed
 	}
-	if err := q.client.unpack(ctx, k, items[:n]); err != nil {
+	if err := q.client.unpack(ctx, k, items[:n], &q.loans); err != nil {
 		return 0, err
 	}
 	return n, nil
@@ -62,7 +62,7 @@ func (q *Queue) Peek(ctx context.Context) (Item, error) {
 	defer c.end(k)
 	var items [1]Item
 	if _, err = c.exchange(ctx, k); err == nil {
-		err = c.unpack(ctx, k, items[:])
+		err = c.unpack(ctx, k, items[:], new(loans))
 	}
 	it := items[0]
 	if it.loan != nil {
@@ -74,7 +74,7 @@ func (q *Queue) Peek(ctx context.Context) (Item, error) {
 }
 
 // unpack fills items from k's reply, or gives them all back.
-func (c *Client) unpack(ctx context.Context, k *call, items []Item) (err error) {
+func (c *Client) unpack(ctx context.Context, k *call, items []Item, among *loans) (err error) {
 	slab := k.keepResults(c, len(items))
 	rest := slab.bytes
 	var ok bool
@@ -89,7 +89,7 @@ func (c *Client) unpack(ctx context.Context, k *call, items []Item) (err error) 
 		if !ok {
 			err = errMalformed
 		} else if d.pool != 0 {
-			err = it.fetch(ctx, &d)
+			err = it.fetch(ctx, &d, among)
 		}
 		if err != nil {
 			for j := range items[:i+1] {
@@ -103,7 +103,7 @@ func (c *Client) unpack(ctx context.Context, k *call, items []Item) (err error) 
 	return nil
 }
 
-func (it *Item) fetch(ctx context.Context, d *delivery) (err error) {
+func (it *Item) fetch(ctx context.Context, d *delivery, among *loans) (err error) {
 	if it.loan, err = it.slab.client.borrow(ctx, d); err != nil {
 		return err
 	}
@@ -112,5 +112,6 @@ func (it *Item) fetch(ctx context.Context, d *delivery) (err error) {
 			return it.slab.client.explainTransfer(err)
 		}
 	}
+	among.add(it.loan)
 	return nil
 }

@@ -232,6 +232,20 @@ func TestAHandleNeverReachesALaterQueue(t *testing.T) {
 	})
 }
 
+func TestTheItemsOfAClosedHandleKeepNoPoolMapped(t *testing.T) {
+	onEveryWay(t, func(w *world) {
+		q, consumer := w.create("q", nil), w.attach("q")
+		NoError(w, q.PutBytes(w.ctx, Pattern(1, long)))
+		item := w.getPattern(consumer, 1, long)
+		NoError(w, consumer.Close())
+		NoError(w, q.Destroy(w.ctx))
+		Eventually(w, "the pool is unmapped", func() bool {
+			return !bytes.Contains(Must(os.ReadFile("/proc/self/maps")), []byte("weft-region"))
+		})
+		ErrorIs(w, item.Ack(w.ctx), queue.ErrNotHeld)
+	})
+}
+
 func TestAliveLeavesAHandleThatIsBeingOpened(t *testing.T) {
 	withHostProcess(t, func(w *world, host *Process) {
 		w.create("q", nil)

@@ -83,6 +83,38 @@ type loan struct {
 	bytes   []byte
 	copy    *[]byte // behind bytes, if the pool is not mapped
 	over    atomic.Bool
+	among   *loans // if it is an item's
+}
+
+// loans is those of the items that were got through one handle, and end when that is closed.
+type loans struct {
+	mu  sync.Mutex
+	all map[*loan]struct{}
+}
+
+func (s *loans) add(l *loan) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.all == nil {
+		s.all = map[*loan]struct{}{}
+	}
+	l.among, s.all[l] = s, struct{}{}
+}
+
+func (s *loans) remove(l *loan) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.all, l)
+}
+
+func (s *loans) end() {
+	s.mu.Lock()
+	all := s.all
+	s.all = nil
+	s.mu.Unlock()
+	for l := range all {
+		l.end()
+	}
 }
 
 // borrow leaves it to the caller to fill a copy.
@@ -116,6 +148,9 @@ func (l *loan) end() {
 }
 
 func (l *loan) free() {
+	if l.among != nil {
+		l.among.remove(l)
+	}
 	if l.copy != nil {
 		l.mapping.copies.Put(l.copy)
 	}

@@ -26,6 +26,7 @@ type Queue struct {
 
 	posts  posts
 	events events
+	loans  loans
 }
 
 func (c *Client) newQueue(name string) *Queue {
@@ -90,6 +91,7 @@ func (q *Queue) Close() (err error) {
 	q.closed.Do(func() {
 		err = q.posts.finish(time.Now().Add(q.client.grace))
 		q.end(errClosed)
+		q.loans.end()
 		// If the host is slow this goes on, and if it is gone there is nothing to do.
 		_ = q.client.patiently(func(ctx context.Context) error { return q.client.command(ctx, opDetach, q.id) })
 	})

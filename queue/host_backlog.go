@@ -75,7 +75,7 @@ type backlog struct {
 	first, last *item
 
 	len, bytes int
-	pooled     int // those that have a block
+	pooled     int // those that have a block of their queue's own pool
 }
 
 func (b *backlog) push(it *item) {
@@ -124,7 +124,7 @@ func (b *backlog) pop() *item {
 func (b *backlog) count(it *item, sign int) {
 	b.len += sign
 	b.bytes += sign * it.size
-	if it.block != nil {
+	if it.block != nil && it.block.pool == it.queue.pool {
 		b.pooled += sign
 	}
 }

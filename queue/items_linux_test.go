@@ -142,6 +142,16 @@ func TestOverwriteDropsTheOldestThatNobodyHolds(t *testing.T) {
 	})
 }
 
+func TestOverwriteDropsNoItemOfAnotherPoolForABuffer(t *testing.T) {
+	onEveryWay(t, func(w *world) {
+		q, other := w.create("q", &queue.Config{WhenFull: queue.Overwrite, PoolBytes: long}), w.create("other", nil)
+		NoError(w, q.Put(w.ctx, queue.Entry{Buffer: w.filled(other, 1, long)}))
+		w.filled(q, 2, long)
+		ErrorIs(w, q.TryPut(w.ctx, queue.Entry{Data: make([]byte, long)}), queue.ErrFull)
+		Equal(w, "drops", w.status(q).Drops(), 0)
+	})
+}
+
 func TestOldItemsMakeRoomWithNobodyAsking(t *testing.T) {
 	onEveryWay(t, func(w *world) {
 		q := w.create("q", &queue.Config{MaxItems: 1, MaxAge: 5 * time.Millisecond})

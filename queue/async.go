@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -40,8 +41,8 @@ type posts struct {
 	unfinished atomic.Int32
 
 	mu       sync.Mutex
-	gathered *batch
-	latest   *batch // gathered, or else in progress
+	gathered []*batch
+	latest   *batch // the last of those, or else the one in progress
 	running  bool
 	finished bool
 	failure  error
@@ -51,6 +52,7 @@ type batch struct {
 	entries []Entry
 	results []chan error
 	done    chan struct{}
+	sealed  bool // it is in progress or awaited, and takes no more
 }
 
 func (p *posts) init(q *Queue) {
@@ -69,11 +71,11 @@ func (p *posts) add(e Entry) (<-chan error, error) {
 	if p.unfinished.Load() == maxPosts {
 		return nil, ErrFull
 	}
-	if p.gathered == nil {
-		p.gathered = &batch{done: make(chan struct{})}
-		p.latest = p.gathered
+	if p.latest == nil || p.latest.sealed {
+		p.latest = &batch{done: make(chan struct{})}
+		p.gathered = append(p.gathered, p.latest)
 	}
-	b, result := p.gathered, make(chan error, 1)
+	b, result := p.latest, make(chan error, 1)
 	b.entries, b.results = append(b.entries, e), append(b.results, result)
 	if p.unfinished.Add(1); !p.running {
 		p.running = true
@@ -116,10 +118,12 @@ func (p *posts) advance(entries []Entry) (n int, err error) {
 func (p *posts) next() *batch {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	b := p.gathered
-	if p.gathered = nil; b == nil {
+	if len(p.gathered) == 0 {
 		p.running, p.latest = false, nil
+		return nil
 	}
+	b := p.gathered[0]
+	b.sealed, p.gathered = true, slices.Delete(p.gathered, 0, 1)
 	return b
 }
 
@@ -142,7 +146,7 @@ func (p *posts) end(b *batch, err error) (ofNext error) {
 	}
 	p.report(b, len(b.entries), err)
 	close(b.done)
-	if p.gathered != nil {
+	if len(p.gathered) > 0 {
 		return err
 	}
 	return nil
@@ -155,6 +159,9 @@ func (p *posts) await(ctx context.Context) error {
 	}
 	p.mu.Lock()
 	b := p.latest
+	if b != nil {
+		b.sealed = true
+	}
 	p.mu.Unlock()
 	if b == nil {
 		return nil

@@ -185,6 +185,34 @@ func TestAsynchronousPutsParkAndResumeInOrder(t *testing.T) {
 	})
 }
 
+func TestFlushDoesNotWaitForLaterPuts(t *testing.T) {
+	onEveryWay(t, func(w *world) {
+		q := w.create("q", &queue.Config{MaxItems: 1})
+		w.put(q, "a")
+		Must(q.PutAsync(text("b")))
+		w.awaitWaiting(q, 1, 0)
+		Must(q.PutAsync(text("c")))
+		ctx := &watchedContext{w.ctx, make(chan struct{}, 1)}
+		flushed := Go(func() error { return q.Flush(ctx) })
+		Await(w, ctx.watched)
+		Must(q.PutAsync(text("d")))
+		w.consume(q, "a", "b")
+		NoError(w, Await(w, flushed))
+		w.consume(q, "c", "d")
+	})
+}
+
+// A watchedContext tells when a call has come to wait on it.
+type watchedContext struct {
+	context.Context
+	watched chan struct{}
+}
+
+func (c *watchedContext) Done() <-chan struct{} {
+	c.watched <- struct{}{}
+	return c.Context.Done()
+}
+
 func TestAsynchronousPutsAreBoundedAndCloseReportsThoseDropped(t *testing.T) {
 	w := newWorld(t, remoteWays[0], nil)
 	observer := w.create("q", &queue.Config{MaxItems: 1})

@@ -29,8 +29,12 @@ func (r *request) put() error {
 			return checkItem(q.name, e.headerSize, e.size, q.maxItemSize)
 		}
 		// An item that goes to the end of its own queue must pass the puts that wait for its room.
-		if !q.admits(e.size, e.leaving) || !q.putters.turnOf(r) && (e.leaving == nil || e.leaving.queue != q) {
-			return r.full(wait, &q.putters)
+		if !q.admits(e.size, e.leaving) || !q.putters.turnOf(r) && !e.leaves(q) {
+			err := r.full(wait, &q.putters)
+			if r.line != nil && e.leaves(q) {
+				q.putters.promote(r)
+			}
+			return err
 		}
 		it := q.host.spares.newItem(&e.payload)
 		if e.buffer != 0 {
@@ -50,6 +54,8 @@ type entry struct {
 	buffer  uint64 // the hold on its block
 	leaving *item  // is acknowledged with it
 }
+
+func (e *entry) leaves(q *store) bool { return e.leaving != nil && e.leaving.queue == q }
 
 // cut reads an entry from the start of b, and checks that the client holds what it names.
 func (e *entry) cut(b []byte, holds *holds, acked uint64) (rest []byte, err error) {

@@ -39,6 +39,16 @@ func (l *waitLine) remove(r *request) {
 	l.len--
 }
 
+// promote moves r to the front.
+func (l *waitLine) promote(r *request) {
+	if l.first != r {
+		l.remove(r)
+		r.line, r.next = l, l.first
+		l.first.prev, l.first = r, r
+		l.len++
+	}
+}
+
 // turnOf reports whether nobody is ahead of r.
 func (l *waitLine) turnOf(r *request) bool { return l.first == nil || l.first == r }
 

@@ -353,6 +353,22 @@ func TestForwardAndReplaceAreOneStep(t *testing.T) {
 	})
 }
 
+func TestAReplaceThatWaitsPassesThePutsThatNeedItsRoom(t *testing.T) {
+	onEveryWay(t, func(w *world) {
+		q := w.create("q", &queue.Config{MaxBytes: 4})
+		w.put(q, "a", "bb")
+		a, b := w.get(q, "a", 1), w.get(q, "bb", 1)
+		put := Go(func() error { return q.Put(w.ctx, text("cccc")) })
+		w.awaitWaiting(q, 1, 0)
+		replaced := Go(func() error { return a.Replace(w.ctx, q, text("aaa")) })
+		w.awaitWaiting(q, 2, 0)
+		NoError(w, b.Ack(w.ctx))
+		NoError(w, Await(w, replaced))
+		w.consume(q, "aaa", "cccc")
+		NoError(w, Await(w, put))
+	})
+}
+
 func TestBuffersWaitForThePoolAndAreHeldOnce(t *testing.T) {
 	onEveryWay(t, func(w *world) {
 		q := w.create("q", &queue.Config{PoolBytes: 4096})

@@ -103,6 +103,7 @@ func (r *request) detach() error {
 		h.forget()
 	}
 	s.holds.releaseWhere(func(h *hold) bool { return h.item != nil && h.handle.id == r.id })
+	s.retryPuts()
 	return nil
 }
 

@@ -90,6 +90,15 @@ func (h *handle) forget() {
 	h.session.latest = nil
 }
 
+// retryPuts ends the forwards that wait at any queue with an item that has been lost to the client.
+func (s *session) retryPuts() {
+	for _, r := range s.requests {
+		if r.line != nil && r.line == &r.queue.putters {
+			r.try()
+		}
+	}
+}
+
 // end fails the client's calls, and takes back all that it holds.
 func (s *session) end(cause error) {
 	s.over = true

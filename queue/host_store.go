@@ -175,6 +175,7 @@ func (q *store) destroy(cause error) {
 	for handle := range q.handles {
 		if handle.forget(); !h.closed {
 			handle.session.notify(noticeDestroyed, handle.id)
+			handle.session.retryPuts()
 		}
 	}
 	for q.backlog.len > 0 {

@@ -140,6 +140,16 @@ func TestTokenFiles(t *testing.T) {
 	Equal(t, "rm says so", strings.Contains(succeeds(t, "", "rm q --token-file tokens --json"), `"q"`), true)
 }
 
+func TestAQueueWhoseTokensCannotBeWrittenIsNotLeftBehind(t *testing.T) {
+	serveQueues(t)
+	cmd := Command(t, "weft", "queue", "create", "q", "--tokens")
+	full := Must(os.OpenFile("/dev/full", os.O_WRONLY, 0))
+	defer func() { _ = full.Close() }()
+	cmd.Stdout, cmd.Stderr = full, io.Discard
+	ErrorSays(t, cmd.Run(), "status 1")
+	succeeds(t, "", "create q")
+}
+
 func TestQueueMetrics(t *testing.T) {
 	where := serveQueues(t, "--metrics", "127.0.0.1:0")
 	succeeds(t, "", "create q --max-items 2 --when-full overwrite")

@@ -77,10 +77,13 @@ func (o *createOptions) run(cmd *cobra.Command, c *queue.Client) (err error) {
 	if err != nil {
 		return err
 	}
-	if err := q.Bind(ctx, routes...); err != nil {
+	if err = q.Bind(ctx, routes...); err == nil {
+		err = o.print(ctx, cmd.OutOrStdout(), q) // without its tokens, nobody could remove the queue
+	}
+	if err != nil {
 		return errors.Join(err, q.Destroy(ctx))
 	}
-	return o.print(ctx, cmd.OutOrStdout(), q)
+	return nil
 }
 
 func (o *createOptions) print(ctx context.Context, w io.Writer, q *queue.Queue) (err error) {

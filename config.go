@@ -10,6 +10,7 @@ import (
 
 	"github.com/weft/weft/internal/caps"
 	"github.com/weft/weft/internal/msg"
+	"github.com/weft/weft/internal/transport"
 	"github.com/weft/weft/internal/wire"
 )
 
@@ -43,19 +44,25 @@ type Config struct {
 	// Transports, unless empty, restricts the domain to those named: "shm", "rdma", "tcp". The environment variable
 	// WEFT_TRANSPORTS, a list with commas, restricts it further.
 	Transports []string
+	// RDMA, from package rdma, lets connections between hosts use RDMA devices. Closing the domain leaves it open.
+	RDMA Driver
 
 	// PeerTimeout bounds a handshake, and how long a peer that has stopped in the middle of a large message
 	// may hold up a wildcard receive. Over TCP, a peer whose kernel has acknowledged nothing for so long, or for 2
 	// seconds if that is longer, is lost; one that is only slow or stopped never is. docs/network.md says where the system
 	// makes that later. The default is 10 seconds.
 	PeerTimeout time.Duration
-	// Linger is how long Close waits for sends to leave and for the peer to confirm. The default is 3 seconds.
+	// Linger is how long Close waits for sends to leave and for the peer to confirm, and over RDMA how long a peer has to
+	// let go of a closed region or of the buffer of a cancelled send. The default is 3 seconds.
 	Linger time.Duration
 
 	// Logger gets rare events: peers that come, go, stall or are refused. The default is silence.
 	// Its handler may call Weft, but not Close, which waits for it.
 	Logger *slog.Logger
 }
+
+// A Driver is a *rdma.Driver. It is an interface so that programs without that package do not link it.
+type Driver interface{ transport.Provider }
 
 // EndpointConfig is the settings of an [Endpoint]. A nil EndpointConfig, and each zero field, means the
 // default.
@@ -67,7 +74,7 @@ type EndpointConfig struct {
 
 	// Caps is what the endpoint does, and lets its peers do. The default is everything.
 	Caps Caps
-	// NoMapping keeps its peers from mapping this domain's regions, and it from mapping theirs. Every operation is
+	// NoMapping keeps its peers from mapping this domain's regions or reaching them by RDMA, and it from theirs. Every operation is
 	// then checked by the owner, and a peer that is closed reaches nothing any more.
 	NoMapping bool
 

@@ -1,6 +1,6 @@
 // Package weft gives Go programs RDMA-style communication, with no cgo and no daemon. Processes exchange tagged
 // messages and reach each other's memory: on one Linux host through shared memory, with no system call and no
-// allocation per message, and between hosts over TCP.
+// allocation per message, and between hosts over RDMA or TCP.
 //
 // [Open] a [Domain], make an [Endpoint], and [Endpoint.Listen] or [Endpoint.Dial]. Each connection is a
 // [Peer]. Sends go to a peer; receives are the endpoint's, and pick their message by source and tag. Both
@@ -12,8 +12,9 @@
 //
 // # Addresses
 //
-//	host:port            meets over TCP, and moves to shared memory if both ends can; port 0 picks a free one
+//	host:port            meets over TCP, and moves to shared memory or RDMA if both ends can; port 0 picks a free one
 //	tcp://host:port      stays on TCP
+//	rdma://host:port     meets over TCP, and then uses RDMA or fails; see [Config.RDMA]
 //	shm://name           meets on an abstract Unix socket, within one network namespace
 //	shm://               for Listen: picks a free name
 //	shm:///dir/x.sock    meets on a socket file: for containers that share a volume, and for shared hosts,

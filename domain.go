@@ -38,7 +38,7 @@ func Open(cfg *Config) (*Domain, error) {
 		return nil, fmt.Errorf("weft: open: %w", err)
 	}
 	d := &Domain{cfg: resolved, hub: notify.Hub[*Peer]{Engine: engine}}
-	d.regions = rma.NewTable(&d.hub)
+	d.regions = rma.NewTable(&d.hub, resolved.Linger, resolved.RDMA != nil)
 	return d, nil
 }
 

@@ -47,8 +47,11 @@ func (d *Domain) NewEndpoint(cfg *EndpointConfig) (*Endpoint, error) {
 		OnEnd:   e.onEnd,
 		OnStall: func(p *Peer) { d.logLater(slog.LevelWarn, "weft: peer stalled in a large message", p) },
 	})
-	e.memory = rma.NewEndpoint(d.regions, e.messages.Scope(), rma.Config{
+	e.memory = rma.NewEndpoint(d.regions, e.messages.Scope(), rma.Config[*Peer]{
 		Mapping: !c.NoMapping, MaxPending: c.MaxPending, NoNotices: withAnyone.Inbound(caps.Put),
+		OnUnpinned: func(p *Peer, err error) {
+			d.logLater(slog.LevelWarn, "weft: a region is copied, as the RDMA device cannot have it", p, slog.Any("err", err))
+		},
 	})
 	if err := d.endpoints.add(e); err != nil {
 		return nil, fmt.Errorf("weft: new endpoint: %w", err)

@@ -25,7 +25,7 @@ type Peer struct {
 type PeerInfo struct {
 	_ struct{}
 
-	Transport string // "shm" or "tcp"
+	Transport string // "shm", "rdma" or "tcp"
 	Route     string // why that transport and no faster one, in words
 	Addr      string // of the listener through which the two ends met
 	Inbound   bool   // the peer dialled

@@ -78,8 +78,8 @@ func (r *Region) SetCounters(reads, writes *Counter) error {
 	return r.inner.SetCounters(reads.unwrap(), writes.unwrap())
 }
 
-// Close revokes the key of r and those of its windows; operations with them get [ErrDenied]. It does not wait for
-// any peer. Once it has returned, no peer touches registered memory again. A peer that still maps an allocated
+// Close revokes the key of r and those of its windows; operations with them get [ErrDenied]. It waits for no
+// peer, except that one which has attached it over RDMA has [Config.Linger] to let go, or loses its connection. Once it has returned, no peer touches registered memory again. A peer that still maps an allocated
 // region has pages that this process never uses again.
 func (r *Region) Close() error {
 	r.inner.Close()

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"math/bits"
 	"sync"
 )
 
@@ -13,6 +14,10 @@ func (q *Queue) NotEmpty() <-chan struct{} { return q.events.watch(q, event{op: 
 func (q *Queue) NotFull(e Entry) <-chan struct{} {
 	return q.events.watch(q, event{opAwaitRoom, e.size(), e.needsBuffer()})
 }
+
+// maxExactEvents keeps the waits for room of ever new sizes from using up the client's calls. Beyond it they are for the
+// power of two below, which may come early and is never missed.
+const maxExactEvents = 64
 
 type event struct {
 	op          op
@@ -29,6 +34,9 @@ type events struct {
 func (s *events) watch(q *Queue, e event) <-chan struct{} {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if len(s.awaited) >= maxExactEvents && e.size > 0 {
+		e.size = 1 << (bits.Len(uint(e.size)) - 1)
+	}
 	if happened := s.awaited[e]; happened != nil {
 		return happened
 	}

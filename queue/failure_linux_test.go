@@ -24,12 +24,12 @@ import (
 var background = context.Background()
 
 func attachAsRole(addr string) *queue.Queue {
-	return Must(Must(queue.Dial(background, Must(weft.Open(nil)), addr, nil)).Attach(background, "q"))
+	return Must(Must(queue.Dial(background, Must(weft.Open(domainConfig)), addr, nil)).Attach(background, "q"))
 }
 
 var roles = map[string]Role{
 	"host": func(args []string) {
-		Say(Must(Must(queue.NewHost(Must(weft.Open(nil)), nil)).Listen(args[0])).Addr().String())
+		Say(Must(Must(queue.NewHost(Must(weft.Open(domainConfig)), nil)).Listen(args[0])).Addr().String())
 		Hear()
 	},
 	"holder": func(args []string) {
@@ -128,7 +128,7 @@ func TestKilledWorkersLoseNothing(t *testing.T) {
 			start(i)
 		}
 		kills, random := 200, rand.New(rand.NewPCG(1, 2))
-		if sys.Race {
+		if sys.Race || InGuest() {
 			kills = 30
 		}
 		for range kills {

@@ -44,8 +44,8 @@ func (r receipt) settle(ctx context.Context, v verdict) error {
 	return err
 }
 
-// AckBatch is [Item.Ack] of items of one client, in one exchange for each 512. If one is not held, the others are still
-// acknowledged.
+// AckBatch is [Item.Ack] of items of one client, in one exchange for each 512. If one has been released before, the
+// others are still acknowledged.
 func AckBatch(ctx context.Context, items []Item) (err error) {
 	for i := range items {
 		if items[i].slab == nil || items[i].slab.client != items[0].slab.client {

@@ -64,7 +64,7 @@ func TestBatchesLongerThanAMessageOrTheQueue(t *testing.T) {
 }
 
 func TestNoPayloadByteIsCopiedOnOneHost(t *testing.T) {
-	on(t, []way{localWay, remoteWays[0]}, func(w *world) {
+	on(t, []way{localWay, {"shm", "shm://"}}, func(w *world) {
 		first := w.create("first", nil)
 		second := w.create("second", &queue.Config{SharePool: first})
 		left, right := w.create("left", nil), w.create("right", nil)
@@ -526,4 +526,19 @@ func TestSmallItemsTakeNoAllocation(t *testing.T) {
 			NoError(w, Must(q.Get(w.ctx)).Ack(w.ctx))
 		}), 0)
 	})
+}
+
+func TestWaitsForRoomOfManySizesLeaveTheClientItsCalls(t *testing.T) {
+	w := newWorld(t, localWay, nil)
+	q, data := w.create("q", &queue.Config{MaxItems: 1}), make([]byte, 10_000)
+	w.put(q, "a")
+	events := map[<-chan struct{}]bool{}
+	for size := range data {
+		events[q.NotFull(queue.Entry{Data: data[:size]})] = true
+	}
+	Equal(t, "few calls are parked", len(events) < 100, true)
+	w.consume(q, "a")
+	for event := range events {
+		Await(t, event)
+	}
 }

@@ -3,14 +3,27 @@ package queue_test
 import (
 	"bytes"
 	"context"
+	"net"
 	"testing"
+	"time"
 
 	"github.com/weft/weft"
 	. "github.com/weft/weft/internal/testenv"
 	"github.com/weft/weft/queue"
+	"github.com/weft/weft/rdma"
 )
 
-func TestMain(m *testing.M) { Main(m, roles) }
+func TestMain(m *testing.M) {
+	if host := RDMAHost(); host != "" {
+		remoteWays = []way{{"rdma", "rdma://" + net.JoinHostPort(host, "0")}}
+		domainConfig = &weft.Config{RDMA: Must(rdma.New(nil)), Insecure: true}
+	}
+	Main(m, roles)
+}
+
+func TestOverRDMA(t *testing.T) { OverRDMA(t, 5*time.Minute) }
+
+var domainConfig *weft.Config
 
 // A way is how clients reach the host.
 type way struct {
@@ -36,7 +49,7 @@ type world struct {
 }
 
 func openDomain(t testing.TB) *weft.Domain {
-	d := Must(weft.Open(nil))
+	d := Must(weft.Open(domainConfig))
 	t.Cleanup(func() { _ = d.Close() })
 	return d
 }
@@ -51,7 +64,12 @@ func newWorld(t *testing.T, way way, cfg *queue.HostConfig) *world {
 	return w
 }
 
-func onEveryWay(t *testing.T, test func(*world)) { on(t, append([]way{localWay}, remoteWays...), test) }
+func onEveryWay(t *testing.T, test func(*world)) {
+	if RDMAHost() == "" {
+		on(t, []way{localWay}, test)
+	}
+	on(t, remoteWays, test)
+}
 
 func on(t *testing.T, ways []way, test func(*world)) {
 	for _, way := range ways {

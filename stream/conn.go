@@ -21,6 +21,7 @@ type Conn struct {
 	link   transport.Link
 	socket transport.Socket // the same link, if it is one
 	lender transport.Lender // likewise
+	polled bool             // its descriptor tells whether it is ready, and is no mere doorbell
 
 	in     reading
 	out    writing
@@ -50,6 +51,7 @@ func newConn(met *connect.Conn, s settings, dialled bool) (*Conn, error) {
 	c.in.init(transport.Readable)
 	c.out.init(transport.Writable)
 	c.lender, _ = c.link.(transport.Lender)
+	c.polled = transport.Polled(c.link) != nil
 	if c.socket, _ = c.link.(transport.Socket); c.socket != nil {
 		c.socket.SetPlacer(&c.in)
 	}

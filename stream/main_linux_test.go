@@ -5,15 +5,28 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"net"
 	"os"
 	"testing"
+	"time"
 
 	"github.com/weft/weft/internal/connect"
 	. "github.com/weft/weft/internal/testenv"
+	"github.com/weft/weft/rdma"
 	"github.com/weft/weft/stream"
 )
 
-func TestMain(m *testing.M) { Main(m, roles) }
+func TestMain(m *testing.M) {
+	if host := RDMAHost(); host != "" {
+		driver := Must(rdma.New(nil))
+		ways = []way{{"rdma", "rdma", fixed("rdma://" + net.JoinHostPort(host, "0")), func(c *stream.Config) {
+			c.RDMA, c.Insecure = driver, true
+		}}}
+	}
+	Main(m, roles)
+}
+
+func TestOverRDMA(t *testing.T) { OverRDMA(t, 5*time.Minute) }
 
 // A way is one way to connect.
 type way struct {

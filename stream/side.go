@@ -139,7 +139,7 @@ func (c *Conn) arm(want transport.Events) bool {
 	if !c.link.Arm(want) {
 		return false
 	}
-	if c.armed |= want; c.socket != nil {
+	if c.armed |= want; c.polled {
 		c.reactor.set.Await(c.link.Descriptor(), c.armed)
 	}
 	return true
@@ -160,7 +160,7 @@ func (c *Conn) notice(events transport.Events) (roused bool) {
 			roused = s.rouse() || roused
 		}
 	}
-	if c.socket != nil && c.armed != 0 {
+	if c.polled && c.armed != 0 {
 		c.reactor.set.Await(c.link.Descriptor(), c.armed)
 	}
 	c.tend()

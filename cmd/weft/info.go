@@ -15,15 +15,20 @@ import (
 
 func newInfo() *cobra.Command {
 	var asJSON bool
+	var options rdmaOptions
 	cmd := &cobra.Command{
 		Use:   "info",
-		Short: "Show which transports work here, and the limits that matter",
+		Short: "Show which transports and RDMA ports work here, and the limits that matter",
 		Example: `  weft info
   weft info --json`,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: work(func(cmd *cobra.Command) error {
-			d, err := weft.Open(nil)
+			driver, err := options.driver()
+			if err != nil {
+				return err
+			}
+			d, err := weft.Open(&weft.Config{RDMA: driver})
 			if err != nil {
 				return err
 			}
@@ -38,6 +43,7 @@ func newInfo() *cobra.Command {
 		}),
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	options.register(cmd)
 	return cmd
 }
 
@@ -46,6 +52,7 @@ type infoReport struct {
 	Protocol   int               `json:"protocol"`
 	Platform   string            `json:"platform"`
 	Transports []transportReport `json:"transports"`
+	RDMAPorts  []portReport      `json:"rdma_ports"`
 	Limits     []limitReport     `json:"limits"`
 }
 
@@ -65,7 +72,7 @@ type limitReport struct {
 func newInfoReport(info weft.DomainInfo) infoReport {
 	l := info.Limits
 	r := infoReport{
-		Version: version(), Protocol: info.Protocol, Platform: runtime.GOOS + "/" + runtime.GOARCH,
+		Version: version(), Protocol: info.Protocol, Platform: runtime.GOOS + "/" + runtime.GOARCH, RDMAPorts: reportPorts(),
 		Limits: []limitReport{
 			{"descriptors", l.Descriptors, false, "one for each peer (ulimit -n)"},
 			{"mappings", l.Mappings, false, "one for each peer (sysctl vm.max_map_count)"},
@@ -97,6 +104,12 @@ func (r infoReport) print(w io.Writer) error {
 			state = "no: " + t.Reason
 		}
 		fmt.Fprintf(&text, "  %s\t%s\n", t.Name, state)
+	}
+	if len(r.RDMAPorts) > 0 {
+		text.WriteString("\nRDMA ports\n")
+	}
+	for _, p := range r.RDMAPorts {
+		p.print(&text)
 	}
 	text.WriteString("\nLimits\n")
 	for _, l := range r.Limits {

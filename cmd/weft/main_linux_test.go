@@ -46,7 +46,7 @@ func TestStatusAndWhereTheTextGoes(t *testing.T) {
 		{"perf latency --size 1K --duration 1ms", 0, "p99"},
 		{"perf put get fadd --registered --check --size 0,100K --duration 1ms", 0, "operations"},
 		{"perf --transport tcp --check --size 8,2M --duration 1ms", 0, "net.Conn"},
-		{"perf --transport udp", 2, `"shm" "tcp"`},
+		{"perf --transport udp", 2, `"rdma" "shm" "tcp"`},
 		{"perf --insecure", 2, "go with --listen"},
 		{"perf stream-latency stream-bandwidth --transport tcp --check --size 0,100K --duration 1ms", 0, "stream-bandwidth"},
 		{"cat", 2, "1 arg"},

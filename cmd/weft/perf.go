@@ -49,6 +49,7 @@ Put, get and fadd are shown beside the same copy or addition within one process.
   weft perf latency --size 64
   weft perf bandwidth --size 4K,1MiB --check --json
   weft perf --transport tcp
+  weft perf --transport rdma
   weft perf put get --registered
 
   weft perf --listen shm:///run/app/perf.sock     # in one container
@@ -70,7 +71,7 @@ Put, get and fadd are shown beside the same copy or addition within one process.
 	flags.BoolVar(&o.json, "json", false, "print JSON")
 	flags.StringVar(&o.listen, "listen", "", "be the far end, at this `address`, until interrupted")
 	flags.StringVar(&o.connect, "connect", "", "measure against the far end at this `address`")
-	flags.StringVar(&o.transport, "transport", "", "use only this `transport`: shm or tcp (default: the fastest)")
+	flags.StringVar(&o.transport, "transport", "", "use only this `transport`: shm, rdma or tcp (default: the fastest)")
 	o.security.register(cmd)
 	flags.BoolVar(&o.child, "child", false, "with --listen, stop when standard input ends")
 	flags.Lookup("child").Hidden = true
@@ -82,7 +83,7 @@ Put, get and fadd are shown beside the same copy or addition within one process.
 }
 
 // ownAddresses has where the command's own second process listens.
-var ownAddresses = map[string]string{"shm": "shm://", "tcp": "tcp://127.0.0.1:0"}
+var ownAddresses = map[string]string{"shm": "shm://", "rdma": "rdma://127.0.0.1:0", "tcp": "tcp://127.0.0.1:0"}
 
 func (o *perfOptions) parse(cmd *cobra.Command, args []string) error {
 	flags := cmd.Flags()
@@ -136,6 +137,7 @@ func (o *perfOptions) run(cmd *cobra.Command) error {
 		return err
 	}
 	second := exec.Command(self, "perf", "--listen", cmp.Or(ownAddresses[o.transport], "127.0.0.1:0"), "--child")
+	second.Args = append(second.Args, o.security.rdma.args()...)
 	second.Stderr = cmd.ErrOrStderr()
 	child, err := perf.StartServer(second)
 	if err != nil {

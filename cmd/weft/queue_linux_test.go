@@ -86,14 +86,15 @@ func TestFilesKeepTheirNamesAndReplaceNone(t *testing.T) {
 
 func TestAnItemThatCannotBeWrittenStays(t *testing.T) {
 	serveQueues(t)
-	succeeds(t, "", "create q")
-	succeeds(t, "a\n", "put q")
+	succeeds(t, "", "create q --max-deliveries 2")
+	succeeds(t, "a\nb\n", "put q")
 	cmd := Command(t, "weft", "queue", "get", "q")
 	full := Must(os.OpenFile("/dev/full", os.O_WRONLY, 0))
 	defer func() { _ = full.Close() }()
 	cmd.Stdout, cmd.Stderr = full, io.Discard
 	ErrorSays(t, cmd.Run(), "status 1")
 	Equal(t, "the item is delivered again", strings.Contains(succeeds(t, "", "get q -n 1 --json"), `"deliveries":2`), true)
+	Equal(t, "the next has lost no delivery", strings.Contains(succeeds(t, "", "get q -n 1 --json"), `"deliveries":1`), true)
 }
 
 func TestAnInterruptEndsAPutThatWaitsForInput(t *testing.T) {

@@ -25,6 +25,7 @@ type securityOptions struct {
 	secretFile                string
 	cert, key, ca, serverName string
 	tls, insecure             bool
+	rdma                      rdmaOptions
 }
 
 var securityFlags = []string{"secret-file", "tls", "tls-cert", "tls-key", "tls-ca", "tls-server-name", "insecure"}
@@ -38,6 +39,7 @@ func (o *securityOptions) register(cmd *cobra.Command) {
 	flags.StringVar(&o.ca, "tls-ca", "", "PEM `file` with the authorities to trust; a listener then requires client certificates")
 	flags.StringVar(&o.serverName, "tls-server-name", "", "the `name` that the listener's certificate must have (default: its host)")
 	flags.BoolVar(&o.insecure, "insecure", false, "allow listening beyond loopback with neither a secret nor TLS")
+	o.rdma.register(cmd)
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 }
 
@@ -45,6 +47,9 @@ func (o *securityOptions) config() (cfg weft.Config, err error) {
 	cfg.Insecure = o.insecure
 	if cfg.Secret, err = o.secret(); err == nil && (o.tls || o.cert+o.ca+o.serverName != "") {
 		cfg.TLS, err = o.tlsConfig()
+	}
+	if err == nil {
+		cfg.RDMA, err = o.rdma.driver()
 	}
 	return cfg, err
 }

@@ -5,16 +5,28 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"net"
 	"os"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/internal/sys"
 	. "github.com/weft/weft/internal/testenv"
+	"github.com/weft/weft/rdma"
 )
 
-func TestMain(m *testing.M) { Main(m, roles) }
+func TestMain(m *testing.M) {
+	if host := RDMAHost(); host != "" {
+		transports = []way{{name: "rdma", transport: "rdma", address: fixed("rdma://" + net.JoinHostPort(host, "0")), secret: true}}
+	}
+	Main(m, roles)
+}
+
+func TestOverRDMA(t *testing.T) { OverRDMA(t, 9*time.Minute) }
+
+var driver = Must(rdma.New(nil))
 
 // A way is one way to connect.
 type way struct {
@@ -49,6 +61,9 @@ var mutualTLS = sync.OnceValue(func() *tls.Config {
 // secured returns cfg with the credentials of that way.
 func secured(cfg *weft.Config) *weft.Config {
 	c := *cmp.Or(cfg, &weft.Config{})
+	if RDMAHost() != "" {
+		c.RDMA, c.Insecure = cmp.Or[weft.Driver](c.RDMA, driver), true
+	}
 	for _, way := range transports {
 		if way.name == os.Getenv(wayVariable) && way.secret {
 			c.Secret = []byte("the secret of the conformance suite")
@@ -71,7 +86,7 @@ func newWorld(t *testing.T, way way) *world { return &world{t, Context(t), way} 
 func (w *world) address() string { return w.way.address(w.T) }
 
 // slow reports whether this is one of the builds that repeat the suite, with less of what takes long.
-func slow() bool { return sys.Race || portable }
+func slow() bool { return sys.Race || portable || InGuest() }
 
 func skipIfSlow(t *testing.T) {
 	if slow() {

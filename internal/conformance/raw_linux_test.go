@@ -18,7 +18,7 @@ type raw struct {
 // raw connects a raw peer, and makes it the peer of e.
 func (e *end) raw() *raw {
 	cfg := secured(nil)
-	conn := Must(connect.Dial(e.w.ctx, &connect.Config{Secret: cfg.Secret, TLS: cfg.TLS, PeerTimeout: Patience}, e.addr, wire.Hello{}))
+	conn := Must(connect.Dial(e.w.ctx, &connect.Config{Secret: cfg.Secret, TLS: cfg.TLS, RDMA: cfg.RDMA, PeerTimeout: Patience}, e.addr, wire.Hello{}))
 	r := &raw{w: e.w, link: conn.Link}
 	e.w.Cleanup(r.die)
 	r.await(wire.Credit)

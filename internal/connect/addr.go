@@ -122,5 +122,5 @@ func (a Addr) shmProblem() string {
 }
 
 func badAddress(problem string) error {
-	return fmt.Errorf("%w: %s; write host:port, tcp://host:port, shm://name or shm:///run/app/name.sock", ErrAddress, problem)
+	return fmt.Errorf("%w: %s; write host:port, tcp://host:port, rdma://host:port, shm://name or shm:///run/app/name.sock", ErrAddress, problem)
 }

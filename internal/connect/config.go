@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/weft/weft/internal/errs"
+	"github.com/weft/weft/internal/transport"
 )
 
 const (
@@ -29,6 +30,7 @@ type Config struct {
 	AllowUIDs, AllowGIDs []int
 	SocketMode           fs.FileMode
 	Transports           []string
+	RDMA                 transport.Provider
 	PeerTimeout, Linger  time.Duration
 	Logger               *slog.Logger
 
@@ -47,7 +49,7 @@ func NewConfig[Public any](public *Public) (*Config, error) {
 	c := &Config{fromEnvironment: strings.Fields(strings.ReplaceAll(os.Getenv(transportsVariable), ",", " "))}
 	if public != nil {
 		for field, value := range reflect.ValueOf(public).Elem().Fields() {
-			if field.IsExported() {
+			if field.IsExported() && !value.IsZero() {
 				reflect.ValueOf(c).Elem().FieldByName(field.Name).Set(value)
 			}
 		}
@@ -86,16 +88,16 @@ func checkTransports(setting string, names []string) error {
 	return nil
 }
 
-// permits reports why this version, or cfg, rules out a transport.
+// permits reports why cfg rules out a transport.
 func (cfg *Config) permits(name string) error {
 	leftOut := func(names []string) bool { return len(names) > 0 && !slices.Contains(names, name) }
 	switch {
-	case name == "rdma":
-		return fmt.Errorf("%w: this version has no RDMA; write host:port or shm://name", errors.ErrUnsupported)
 	case leftOut(cfg.Transports):
 		return fmt.Errorf("%w: Config.Transports leaves out %s", errors.ErrUnsupported, name)
 	case leftOut(cfg.fromEnvironment):
 		return fmt.Errorf("%w: %s leaves out %s", errors.ErrUnsupported, transportsVariable, name)
+	case name == "rdma" && cfg.RDMA == nil:
+		return fmt.Errorf("%w: this program has no RDMA driver; Config.RDMA takes one from package rdma", errors.ErrUnsupported)
 	}
 	return nil
 }

@@ -84,7 +84,7 @@ func (cfg *Config) parse(address string) (Addr, error) {
 		return Addr{}, err
 	case addr.Transport != "":
 		return addr, cfg.permits(addr.Transport)
-	case cfg.permits("shm") == nil:
+	case cfg.permits("shm") == nil || cfg.permits("rdma") == nil:
 		return addr, nil
 	}
 	return addr, cfg.permits("tcp")
@@ -95,8 +95,11 @@ func (cfg *Config) Probe(name string) error {
 	if err := cfg.permits(name); err != nil {
 		return err
 	}
-	if name == "shm" {
+	switch name {
+	case "shm":
 		return probeLocal()
+	case "rdma":
+		return transport.DriverOf(cfg.RDMA).Probe()
 	}
 	l, err := new(net.ListenConfig).Listen(context.Background(), "tcp", "localhost:0")
 	if err != nil {

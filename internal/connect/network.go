@@ -12,6 +12,7 @@ import (
 
 	"github.com/weft/weft/internal/errs"
 	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/transport"
 	"github.com/weft/weft/internal/transport/tcp"
 	"github.com/weft/weft/internal/wire"
 )
@@ -25,7 +26,7 @@ import (
 //	listener   who it is, and whether it has gone to that place; then its proof
 //	dialler    only if it has: whether the memory that it left there is good
 //
-// So a stranger learns nothing of a listener, and gets no proof to test guesses against.
+// rdma.go has what may follow. So a stranger learns nothing of a listener, and gets no proof to test guesses against.
 
 func dialNetwork(ctx context.Context, cfg *Config, addr Addr, hello wire.Hello) (*Conn, error) {
 	dialer := net.Dialer{KeepAlive: -1}
@@ -57,6 +58,7 @@ type greeting struct {
 	cfg    *Config
 	socket *tcp.Conn
 	talk   transcript
+	half   transport.Half // during the try for RDMA
 }
 
 func newGreeting(cfg *Config, addr Addr, socket net.Conn, dialler bool) *greeting {
@@ -90,7 +92,10 @@ func (g *greeting) dial(ctx context.Context, hello wire.Hello) (err error) {
 	if err := g.hearIntroduction(); err != nil {
 		return err
 	}
-	return g.concludeMeeting(ctx, place)
+	if err := g.concludeMeeting(ctx, place); err != nil {
+		return err
+	}
+	return g.tryRDMA(ctx)
 }
 
 func (g *greeting) answer(ctx context.Context, hello wire.Hello, vet func(wire.Hello) error) error {
@@ -115,11 +120,20 @@ func (g *greeting) answer(ctx context.Context, hello wire.Hello, vet func(wire.H
 	if err := g.introduce(hello); err != nil {
 		return err
 	}
-	return g.hearConclusion()
+	if err := g.hearConclusion(); err != nil {
+		return err
+	}
+	return g.tryRDMA(ctx)
 }
 
 func (g *greeting) introduce(hello wire.Hello) error {
 	hello.Layout, hello.SeenAs = tcp.Layout, certificateName(g.TLS)
+	if g.whyNotTCP() != nil {
+		hello.Flags |= wire.NoTCP
+	}
+	if g.whyNotRDMA() == nil {
+		hello.Flags |= wire.HasRDMA
+	}
 	return g.talk.sayProven(hello)
 }
 
@@ -141,6 +155,9 @@ func (g *greeting) finish(err error) (*Conn, error) {
 	case err != nil && g.Link != nil:
 		_ = g.Link.Close()
 	case err != nil:
+		g.dropHalf()
+	case g.half != nil:
+		err = g.linkByRDMA()
 	case g.Link != nil:
 		_ = g.socket.Close()
 	default:
@@ -165,6 +182,11 @@ func listenNetwork(cfg *Config, addr Addr, hello wire.Hello) (*door, error) {
 		return nil, errExposed
 	case cfg.TLS != nil && len(cfg.TLS.Certificates) == 0 && cfg.TLS.GetCertificate == nil && cfg.TLS.GetConfigForClient == nil:
 		return nil, errors.New("Config.TLS has no certificate, which a listener needs")
+	}
+	if addr.Transport == "rdma" {
+		if err := cfg.Probe("rdma"); err != nil {
+			return nil, err
+		}
 	}
 	config := net.ListenConfig{KeepAlive: -1}
 	config.SetMultipathTCP(false) // the links' probes and options are those of plain TCP

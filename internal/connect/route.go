@@ -1,9 +1,11 @@
 package connect
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/weft/weft/internal/wire"
 )
@@ -14,10 +16,22 @@ import (
 
 // whyNotShared returns why this end will not try that, or nil.
 func (g *greeting) whyNotShared() error {
-	if g.Addr.Transport == "tcp" {
-		return errors.New("its address asks for TCP")
+	return cmp.Or(g.otherThan("shm"), g.cfg.permits("shm"))
+}
+
+func (g *greeting) whyNotTCP() error {
+	if err := g.otherThan("tcp"); err != nil {
+		return fmt.Errorf("%w: %w", errors.ErrUnsupported, err)
 	}
-	return g.cfg.permits("shm")
+	return g.cfg.permits("tcp")
+}
+
+// otherThan returns an error if the address asks for another transport.
+func (g *greeting) otherThan(name string) error {
+	if asked := g.Addr.Transport; asked != "" && asked != name {
+		return errors.New("its address asks for " + strings.ToUpper(asked))
+	}
+	return nil
 }
 
 // offerMeeting is the dialler's first step. The place may be nil.
@@ -30,16 +44,13 @@ func (g *greeting) offerMeeting(hello *wire.Hello) (place *meetingPlace) {
 		hello.Reason = err.Error()
 		g.Route = "not shared memory, at this end: " + err.Error()
 	}
-	if g.cfg.permits("tcp") != nil {
-		hello.Flags |= wire.NoTCP
-	}
 	return place
 }
 
 // attendMeeting is the listener's step.
 func (g *greeting) attendMeeting(ctx context.Context, hello *wire.Hello) error {
 	if g.Hello.Flags&wire.Meets == 0 {
-		return g.stayOnTCP(g.peersReason())
+		return g.notShared(g.peersReason())
 	}
 	err := g.whyNotShared()
 	if err == nil {
@@ -47,22 +58,19 @@ func (g *greeting) attendMeeting(ctx context.Context, hello *wire.Hello) error {
 	}
 	if err != nil {
 		hello.Reason = err.Error()
-		return g.stayOnTCP("at this end: " + err.Error())
+		return g.notShared("at this end: " + err.Error())
 	}
 	hello.Flags |= wire.Meets
-	if g.cfg.permits("tcp") != nil {
-		hello.Flags |= wire.NoTCP
-	}
 	return nil
 }
 
 // concludeMeeting is the dialler's second step.
 func (g *greeting) concludeMeeting(ctx context.Context, place *meetingPlace) error {
 	if place == nil {
-		return g.cfg.permits("tcp")
+		return nil
 	}
 	if g.Hello.Flags&wire.Meets == 0 {
-		return g.stayOnTCP(g.peersReason())
+		return g.notShared(g.peersReason())
 	}
 	err := g.fetchMemory(ctx, g.cfg, place)
 	if err == nil {
@@ -72,7 +80,7 @@ func (g *greeting) concludeMeeting(ctx context.Context, place *meetingPlace) err
 	if err := g.talk.say(wire.Hello{Reason: err.Error()}); err != nil {
 		return err
 	}
-	return g.stayOnTCP("at this end: " + err.Error())
+	return g.notShared("at this end: " + err.Error())
 }
 
 // hearConclusion is the listener's last.
@@ -87,17 +95,25 @@ func (g *greeting) hearConclusion() error {
 	}
 	_ = g.Link.Close()
 	g.Link, g.Hello.Reason = nil, conclusion.Reason
-	return g.stayOnTCP(g.peersReason())
+	return g.notShared(g.peersReason())
 }
 
 const sameKernel = "the two ends share a kernel"
 
 func (g *greeting) peersReason() string { return fmt.Sprintf("at the other end: %q", g.Hello.Reason) }
 
-// stayOnTCP notes why, and returns an error if either end rules TCP out.
-func (g *greeting) stayOnTCP(why string) error {
+// notShared notes why, and returns an error if no other route is left to try.
+func (g *greeting) notShared(why string) error {
 	g.Route, g.PID, g.UID, g.GID = "not shared memory, "+why, 0, -1, -1
-	err := g.cfg.permits("tcp")
+	if g.triesRDMA() || g.checkTCP() == nil {
+		return nil
+	}
+	return g.tryRDMA(context.Background()) // it only adds its reason
+}
+
+// checkTCP returns an error if either end rules that out.
+func (g *greeting) checkTCP() error {
+	err := g.whyNotTCP()
 	if err == nil && g.Hello.Flags&wire.NoTCP != 0 {
 		err = fmt.Errorf("%w: the other end rules out tcp", errors.ErrUnsupported)
 	}

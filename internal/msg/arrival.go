@@ -5,6 +5,7 @@ import (
 	"github.com/weft/weft/internal/list"
 	"github.com/weft/weft/internal/msg/match"
 	"github.com/weft/weft/internal/notify"
+	"github.com/weft/weft/internal/transport"
 	"github.com/weft/weft/internal/wire"
 )
 
@@ -14,7 +15,10 @@ type inbound[P any] struct {
 	directed  list.List[receive[P]]  // the waiting receives that name this peer
 	announced list.Table[arrival[P]] // its large messages, by id
 	announces uint64                 // how many it ever offered
-	stalled   bool                   // some of its messages are hidden from wildcard receives
+	fetchers  list.List[receive[P]]  // those that have reads to start
+	fetches   uint64                 // the serial number of the latest Pull
+	move      transport.Move
+	stalled   bool // some of its messages are hidden from wildcard receives
 }
 
 // An arrival is a message that has come and is not yet delivered: a copy of an eager one, or the offer of a
@@ -99,7 +103,7 @@ func (a *arrival[P]) consume() {
 	c := a.conn
 	if a.byID.Linked() {
 		c.stats.countReceived(a.length)
-		a.tell(wire.Done)
+		a.tell(wire.Done, 0)
 	}
 	a.free()
 }

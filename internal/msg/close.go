@@ -95,6 +95,9 @@ func (c *Conn[P]) writable() bool { return c.err == nil && !c.saidGoodbye }
 
 func (c *Conn[P]) sayGoodbye() {
 	if !c.saidGoodbye {
+		if c.nic != nil {
+			c.nic.Quiesce() // the peer takes its keys back when it hears this
+		}
 		c.saidGoodbye, c.backlog = true, true
 		c.link.CloseWrite()
 	}
@@ -147,7 +150,7 @@ func (c *Conn[P]) end(cause error) {
 	if e.closed && c.loss != nil {
 		e.losses = append(e.losses, c.loss)
 	}
-	c.link, c.socket = nil, nil
+	c.link, c.socket, c.nic = nil, nil, nil
 
 	close(c.done)
 	c.engine.Broadcast(&c.changed)

@@ -30,6 +30,7 @@ type Conn[P any] struct {
 	engine *progress.Engine
 	link   transport.Link
 	socket transport.Socket // the same link, if it is one
+	nic    transport.NIC    // likewise
 	hub    *notify.Hub[P]
 	handle progress.Handle
 	peer   P
@@ -83,6 +84,7 @@ func (e *Endpoint[P]) Connect(c *Conn[P], peer P, link Link) error {
 	if c.cannotSend != nil {
 		c.maxMessage = -1
 	}
+	c.nic, _ = link.Link.(transport.NIC)
 	if c.socket, _ = link.Link.(transport.Socket); c.socket != nil {
 		c.socket.SetPlacer(c)
 	}
@@ -203,6 +205,9 @@ func (c *Conn[P]) Place(h wire.Header, n int) []byte {
 }
 
 func (c *Conn[P]) take(h wire.Header, payload []byte) error {
+	if h.Own {
+		return c.onMoved(h, payload)
+	}
 	switch h.Kind {
 	case wire.Eager:
 		return c.onEager(h.A, payload)
@@ -211,9 +216,11 @@ func (c *Conn[P]) take(h wire.Header, payload []byte) error {
 	case wire.Data:
 		return c.onData(h.A, h.B, payload)
 	case wire.Withdraw:
-		return c.onWithdraw(h.A)
+		return c.onWithdraw(h.A, h.B != 0)
+	case wire.Source:
+		return c.onSource(h.A, h.B, payload)
 	case wire.Pull, wire.Pause, wire.Done:
-		return c.onAnswer(h.Kind, h.A)
+		return c.onAnswer(h)
 	case wire.Credit:
 		return c.onCredit(h.A)
 	case wire.Starved:
@@ -228,7 +235,7 @@ func (c *Conn[P]) take(h wire.Header, payload []byte) error {
 			return fmt.Errorf("%w by the listener: %q", errs.ErrDenied, string(payload[:min(len(payload), wire.MaxReason)]))
 		}
 	}
-	if h.Kind.IsRequest() || h.Kind.IsAnswer() {
+	if h.Kind.IsForMemory() {
 		return c.onRiderFrame(h, payload)
 	}
 	return errs.Protocolf("a frame of kind %d has no place here", h.Kind)

@@ -12,6 +12,9 @@ const quantum = 1 << 20
 // writePieces writes pieces of the large messages that are being pulled, up to about limit bytes, unless
 // something more urgent has found no room.
 func (c *Conn[P]) writePieces(limit int, room bool) (status progress.Status) {
+	if !c.fetchers.Empty() {
+		status = c.fetch()
+	}
 	for s := c.streaming.Front(); s != nil && room; s = c.streaming.Front() {
 		if limit <= 0 {
 			return status | progress.More
@@ -34,6 +37,9 @@ func (c *Conn[P]) writePieces(limit int, room bool) (status progress.Status) {
 const gatherBelow = 16 << 10
 
 func (c *Conn[P]) writePiece(s *send[P]) bool {
+	if s.token != 0 {
+		return c.writeSource(s)
+	}
 	h := wire.Header{Kind: wire.Data, A: s.id, B: uint64(s.data.offset)}
 	n := min(c.link.PieceSize(s.data.length), s.data.left())
 	if next := s.data.next(); len(next) >= min(n, gatherBelow) {
@@ -53,20 +59,20 @@ func (c *Conn[P]) writePiece(s *send[P]) bool {
 }
 
 // onAnswer handles what the receiver says about a large message.
-func (c *Conn[P]) onAnswer(kind wire.Kind, id uint64) error {
-	if id >= c.offers {
-		return errs.Protocolf("an answer to message %d, which was never offered", id)
+func (c *Conn[P]) onAnswer(h wire.Header) error {
+	if h.A >= c.offers {
+		return errs.Protocolf("an answer to message %d, which was never offered", h.A)
 	}
-	s := c.offered.Get(id)
+	s := c.offered.Get(h.A)
 	switch {
 	case s == nil: // withdrawn meanwhile
-	case kind == wire.Done:
-		s.finish(nil)
-	case kind == wire.Pull:
-		s.data.rewind()
-		s.place.MoveTo(&c.streaming)
-		c.backlog = true
+	case h.Kind == wire.Done || s.cancelled != nil:
+		s.finish(s.cancelled)
+	case h.Kind == wire.Pull:
+		s.conceal()
+		return s.resume(h.B)
 	default:
+		s.conceal()
 		s.place.MoveTo(nil)
 	}
 	return nil

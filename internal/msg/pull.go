@@ -45,34 +45,36 @@ func (c *Conn[P]) offer(id uint64) (*arrival[P], error) {
 	return c.announced.Get(id), nil
 }
 
-func (a *arrival[P]) tell(kind wire.Kind) {
+func (a *arrival[P]) tell(kind wire.Kind, b uint64) {
 	if c := a.conn; c.writable() {
-		a.told = c.control.supersede(a.told, wire.Header{Kind: kind, A: a.id})
+		a.told = c.control.supersede(a.told, wire.Header{Kind: kind, A: a.id, B: b})
 		c.postControl()
 	}
 }
 
 func (a *arrival[P]) pull(r *receive[P]) {
 	a.receive, r.pulling, a.got = r, a, 0
-	a.tell(wire.Pull)
+	a.ask()
 	a.conn.used()
 }
 
 // detach parts a from the receive that pulls it, and returns that.
 func (a *arrival[P]) detach() *receive[P] {
 	r := a.receive
+	r.stopFetching(a)
 	a.receive, r.pulling = nil, nil
 	return r
 }
 
 func (a *arrival[P]) pause() *receive[P] {
-	a.tell(wire.Pause)
-	return a.detach()
+	r := a.detach()
+	a.tell(wire.Pause, 0)
+	return r
 }
 
 // place returns where n bytes from offset belong, if they continue a pull.
 func (a *arrival[P]) place(offset uint64, n int) []byte {
-	if a == nil || a.receive == nil || offset != uint64(a.got) || n > a.length-a.got {
+	if a == nil || a.receive == nil || a.receive.fetch.end != 0 || offset != uint64(a.got) || n > a.length-a.got {
 		return nil
 	}
 	return a.receive.buf[offset:][:n]
@@ -88,27 +90,39 @@ func (c *Conn[P]) onData(id, offset uint64, piece []byte) error {
 	}
 	end := int(offset) + len(piece)
 	// After goodbye the sender could not be told, and would report a message as lost that was delivered.
-	if a.receive == nil || int(offset) > a.got || end <= a.got || !c.writable() {
-		return nil
-	}
-	copy(a.receive.buf[offset:], piece)
-	a.got, a.quiet = end, 0
-	if a.got == a.length {
-		r, message := a.detach(), a.describe()
-		a.consume()
-		r.finish(message, nil)
+	if a.receive != nil && a.receive.fetch.end == 0 && int(offset) <= a.got && end > a.got && c.writable() {
+		a.gain(int(offset), piece)
 	}
 	return nil
 }
 
-func (c *Conn[P]) onWithdraw(id uint64) error {
-	a, err := c.offer(id)
-	if a != nil {
-		if r := a.vanish(errs.ErrWithdrawn); r != nil && !r.settle() {
-			r.enlist()
-		}
+// gain takes a piece that continues what has come, and reports whether that has ended the message.
+func (a *arrival[P]) gain(offset int, piece []byte) (whole bool) {
+	copy(a.receive.buf[offset:], piece)
+	if a.got, a.quiet = offset+len(piece), 0; a.got < a.length {
+		return false
 	}
-	return err
+	r, message := a.detach(), a.describe()
+	a.consume()
+	r.finish(message, nil)
+	return true
+}
+
+func (c *Conn[P]) onWithdraw(id uint64, answer bool) error {
+	a, err := c.offer(id)
+	if a == nil {
+		return err
+	}
+	told := a.told
+	r := a.vanish(errs.ErrWithdrawn)
+	if answer && c.writable() {
+		c.control.supersede(told, wire.Header{Kind: wire.Done, A: id})
+		c.backlog = true
+	}
+	if r != nil && !r.settle() {
+		r.enlist()
+	}
+	return nil
 }
 
 // vanish ends a large message that will never be sent. It returns the receive that has to go back to its

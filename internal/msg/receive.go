@@ -50,6 +50,7 @@ type receive[P any] struct {
 	place   list.Link[receive[P]] // in from.directed
 	buf     []byte
 	pulling *arrival[P]
+	fetch   fetching[P]
 
 	claiming bool // it wants the message itself, which it then has in claim
 	claim    Claim[P]
@@ -101,7 +102,7 @@ func (e *Endpoint[P]) newReceive(m Match[P], buf []byte) *receive[P] {
 	if r == nil {
 		r = &receive[P]{ep: e}
 		r.Init(r, &e.scope)
-		r.entry.Value, r.place.Value = r, r
+		r.entry.Value, r.place.Value, r.fetch.turn.Value = r, r, r
 	}
 	r.entry.Pattern, r.from, r.buf = m.pattern(), m.From, buf
 	e.matcher.NumberReceive(&r.entry)

@@ -15,6 +15,8 @@ type Rider interface {
 	// Mute has later requests take effect without an answer.
 	Mute()
 	transport.Placer
+	// WindowOf returns the window of a NIC that has buf, or nil.
+	WindowOf(buf []byte) transport.Window
 	// Transmit writes what is waiting, and copies about limit bytes. It does not flush.
 	Transmit(limit int) progress.Status
 
@@ -55,6 +57,15 @@ func (c *Conn[P]) onRiderFrame(h wire.Header, payload []byte) error {
 	}
 	c.riding, c.backlog = true, true
 	return c.rider.Take(h, payload)
+}
+
+// onMoved is for the end of a move of either protocol, which makes room for both.
+func (c *Conn[P]) onMoved(h wire.Header, bytes []byte) error {
+	if c.riding, c.backlog = true, true; h.Kind != wire.Data {
+		return c.rider.Take(h, bytes)
+	}
+	c.onFetched(h.A, h.B, bytes)
+	return nil
 }
 
 // onlyOwes reports whether the connection is closing, and has nothing of its own left to wait for.

@@ -27,6 +27,7 @@ type send[P any] struct {
 	place list.Place[send[P]]
 	id    uint64
 	byID  list.Node[send[P]]
+	exposure
 }
 
 // SendBuffers is Send for a message made of several buffers.
@@ -114,6 +115,10 @@ func (s *send[P]) Abort(err error) {
 		s.finish(nil)
 		return
 	}
+	if s.window != nil && c.writable() {
+		s.recall(err)
+		return
+	}
 	if s.byID.Linked() {
 		c.control.push(wire.Header{Kind: wire.Withdraw, A: s.id})
 	}
@@ -129,6 +134,10 @@ func (s *send[P]) irrevocable() bool {
 
 func (s *send[P]) finish(err error) {
 	c := s.conn
+	if s.conceal(); s.deadline != nil {
+		s.deadline.Stop()
+	}
+	s.exposure = exposure{}
 	s.place.MoveTo(nil)
 	c.offered.Remove(&s.byID)
 	c.pending--

@@ -94,7 +94,7 @@ func (c *Counter[P]) Drain(ctx context.Context) error {
 func (c *Counter[P]) Close() {
 	c.open = nil
 	if c.pending > 0 {
-		abort(slices.Collect(c.hub.posted.All()), func(o *Op[P]) bool { return o.target.Counter == c }, net.ErrClosed)
+		c.hub.abort(slices.Collect(c.hub.posted.All()), func(o *Op[P]) bool { return o.target.Counter == c }, net.ErrClosed)
 	}
 	c.hub.Engine.Broadcast(&c.reached)
 }

@@ -99,6 +99,6 @@ func (q *CQ[P]) Pop(n int) (first, rest []Completion[P]) {
 // Close ends the operations posted to q. Their entries can still be taken.
 func (q *CQ[P]) Close() {
 	q.open = nil
-	abort(slices.Collect(q.hub.posted.All()), func(o *Op[P]) bool { return o.target.CQ == q }, net.ErrClosed)
+	q.hub.abort(slices.Collect(q.hub.posted.All()), func(o *Op[P]) bool { return o.target.CQ == q }, net.ErrClosed)
 	q.hub.Engine.Broadcast(&q.arrival)
 }

@@ -30,14 +30,15 @@ type Target[P any] struct {
 
 // An Aborter is an operation in progress.
 type Aborter interface {
-	// Abort ends the operation with err, by calling Finish.
+	// Abort ends the operation with err, by calling Finish, or Postpone and later Finish.
 	Abort(err error)
 }
 
 // An Op is the part that all operations share. Each kind embeds it.
 type Op[P any] struct {
-	self  Aborter
-	scope *Scope[P]
+	self      Aborter
+	scope     *Scope[P]
+	postponed bool
 
 	// Of a posted operation.
 	target Target[P]
@@ -59,10 +60,11 @@ func (o *Op[P]) Posted() bool { return o.byID.Linked() }
 type Hub[P any] struct {
 	Engine *progress.Engine
 	posted list.Table[Op[P]]
+	ended  progress.Cond // an operation that was postponed
 }
 
 // abort ends the posted operations among ops that chosen picks, and returns how many there were.
-func abort[P any](ops []*Op[P], chosen func(*Op[P]) bool, err error) (n int) {
+func (h *Hub[P]) abort(ops []*Op[P], chosen func(*Op[P]) bool, err error) (n int) {
 	ops = slices.DeleteFunc(ops, func(o *Op[P]) bool { return !chosen(o) })
 	for _, o := range ops {
 		if o.Posted() { // ending one operation can end another
@@ -70,7 +72,20 @@ func abort[P any](ops []*Op[P], chosen func(*Op[P]) bool, err error) (n int) {
 			n++
 		}
 	}
+	ops = slices.DeleteFunc(ops, func(o *Op[P]) bool { return !o.postponed })
+	for _, o := range ops {
+		h.awaitPostponed(o)
+	}
 	return n
+}
+
+// Postpone says that an Abort has to wait for something, for a bounded time.
+func (o *Op[P]) Postpone() { o.postponed = true }
+
+func (h *Hub[P]) awaitPostponed(o *Op[P]) {
+	for o.postponed {
+		_ = h.Engine.Await(context.Background(), &h.ended) // the engine outlives its connections, whose end would end o
+	}
 }
 
 // A Scope is the operations of one endpoint.
@@ -151,6 +166,10 @@ func (o *Op[P]) Finish(m Message[P], err error) (free bool) {
 	if err != nil {
 		o.scope.Failures++
 	}
+	if o.postponed {
+		o.postponed = false
+		hub.Engine.Broadcast(&hub.ended)
+	}
 	if !o.Posted() {
 		o.message, o.err = m, err
 		hub.Engine.Wake(&o.waiter)
@@ -175,6 +194,7 @@ func (o *Op[P]) Wait(ctx context.Context) (Message[P], error) {
 	if !o.waiter.Done() {
 		if err := o.scope.Hub.Engine.Wait(ctx, &o.waiter); err != nil {
 			o.self.Abort(err)
+			o.scope.Hub.awaitPostponed(o)
 		}
 	}
 	m, err := o.message, o.err
@@ -185,7 +205,7 @@ func (o *Op[P]) Wait(ctx context.Context) (Message[P], error) {
 
 // Cancel ends the operations that were posted to t, and returns how many there were.
 func (s *Scope[P]) Cancel(t Target[P]) int {
-	return abort(slices.Collect(s.Hub.posted.Queue(t.ID)),
+	return s.Hub.abort(slices.Collect(s.Hub.posted.Queue(t.ID)),
 		func(o *Op[P]) bool { return o.scope == s && o.target == t }, context.Canceled)
 }
 

@@ -129,7 +129,7 @@ func (r Report) String() string {
 	}
 	fmt.Fprintf(&b, "Route: %s.\n", r.Route)
 	socket := "Unix socket"
-	if r.Transport == "tcp" {
+	if r.Transport != "shm" {
 		socket = "net.Conn"
 	}
 	for i, row := range r.Rows {

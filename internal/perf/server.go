@@ -116,7 +116,7 @@ func (s *session) serve(ctx context.Context) error {
 // listen opens the socket for the baseline.
 func (s *session) listen(ctx context.Context) (hello welcome) {
 	network, addr := "unix", socketPrefix+rand.Text()
-	if info := s.weft.peer.Info(); info.Transport == "tcp" {
+	if info := s.weft.peer.Info(); info.Transport != "shm" {
 		if !info.RemoteAddr.Addr().IsLoopback() {
 			return hello
 		}

@@ -31,7 +31,7 @@ func (e *Engine) cool() {
 func (e *Engine) arm(h *Handle) bool {
 	if !h.armed && !h.due {
 		h.armed = true
-		if h.due = !h.link.Arm(h.want | transport.Answered); !h.due && h.socket != nil {
+		if h.due = !h.link.Arm(h.want | transport.Answered); !h.due && h.socket != nil && h.nic == nil {
 			e.await(h)
 		}
 	}

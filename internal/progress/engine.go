@@ -38,6 +38,7 @@ type Source interface {
 type Handle struct {
 	link   transport.Link
 	socket transport.Socket // the same link, if it is one
+	nic    transport.NIC    // likewise
 	source Source
 
 	awaited  transport.Events // of a socket: what the set would report
@@ -123,6 +124,7 @@ func (e *Engine) Add(h *Handle, link transport.Link, source Source) error {
 	}
 	h.link, h.source, h.want = link, source, transport.Readable
 	h.socket, _ = link.(transport.Socket)
+	h.nic, _ = link.(transport.NIC)
 	e.handles[link.Descriptor()] = h
 	if !e.arm(h) {
 		e.schedule(h)

@@ -4,7 +4,7 @@ import "github.com/weft/weft/internal/transport"
 
 // It takes a system call to learn whether a socket is ready. So each pass begins with one call for all hot sockets,
 // and arming one is a call too. While it is polled it is muted, or each arrival would wake Go's poller, at the
-// sender's expense.
+// sender's expense. A NIC is looked at in the same places, by a call into its library.
 
 // socketEffort is what one such call counts as.
 const socketEffort = 128
@@ -13,13 +13,19 @@ func (e *Engine) lookAtSockets() {
 	if h := e.hot[0]; len(e.hot) == 1 && h.want == transport.Readable && h.link.Ready(h.want) {
 		return
 	}
+	asked := false
 	for _, h := range e.hot {
-		if h.socket != nil {
+		if h.nic == nil && h.socket != nil {
 			e.set.Ask(h.link.Descriptor(), h.want)
+			asked = true
+		} else if h.nic != nil && h.nic.Look(h.want) {
+			e.unarm(h)
+			e.Touch(h)
 		}
 	}
-	e.untilChores -= socketEffort
-	e.set.Look(e.observe)
+	if e.untilChores -= socketEffort; asked {
+		e.set.Look(e.observe)
+	}
 }
 
 func (e *Engine) observe(fd int, events transport.Events) {

@@ -33,6 +33,11 @@ type Getter struct {
 // Run gets items until the queue is over, and returns their number.
 func (g *Getter) Run(ctx context.Context, q *queue.Queue, output io.Writer) (got int, err error) {
 	out, items := bufio.NewWriter(output), make([]queue.Item, 64)
+	if status, err := q.Status(ctx); err != nil {
+		return 0, err
+	} else if g.Dir != "" || status.MaxDeliveries > 0 { // a failure would leave a whole batch of files, or use up its deliveries
+		items = items[:1]
+	}
 	for g.Count == 0 || got < g.Count {
 		n, err := g.next(ctx, q, items, got)
 		if errors.Is(err, io.EOF) || errors.Is(err, queue.ErrEmpty) {
@@ -62,8 +67,6 @@ func (g *Getter) next(ctx context.Context, q *queue.Queue, items []queue.Item, g
 			return 0, err
 		}
 		return 1, nil
-	case g.Dir != "": // a failure would leave the files of a whole batch unacknowledged
-		items = items[:1]
 	case g.Count > 0:
 		items = items[:min(len(items), g.Count-got)]
 	}

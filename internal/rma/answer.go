@@ -15,6 +15,7 @@ type answer[P any] struct {
 
 	region *Region[P]
 	last   bool
+	pin    *pin[P] // that an Attached waits for
 }
 
 func (l *Link[P]) owe(kind wire.Kind) *answer[P] {
@@ -39,6 +40,8 @@ func (l *Link[P]) acknowledge() {
 func (l *Link[P]) answer() bool {
 	a := l.answers.At(0)
 	switch {
+	case a.pin != nil:
+		return l.answerWithGrant(a)
 	case a.kind == wire.Get && a.region.open:
 		return l.answerGet(a)
 	case a.kind == wire.Get:
@@ -55,6 +58,19 @@ func (l *Link[P]) answer() bool {
 		l.paid(a)
 	}
 	return ok
+}
+
+// answerWithGrant takes the key only when its frame can be written, so that no Revoke gets ahead of it.
+func (l *Link[P]) answerWithGrant(a *answer[P]) bool {
+	if a.pin.exposing {
+		return false
+	}
+	a.old = a.pin.grant(a.old[:0])
+	if a.pin.granted = l.write(wire.Header{Kind: a.kind, A: a.value, B: uint64(a.n)}, a.old); !a.pin.granted {
+		return false
+	}
+	l.paid(a)
+	return true
 }
 
 func (l *Link[P]) answerGet(a *answer[P]) bool {
@@ -86,6 +102,6 @@ func (l *Link[P]) paid(a *answer[P]) {
 	if l.owed--; a.kind == wire.Ack {
 		l.owed -= int(a.value) - 1
 	}
-	a.region = nil
+	a.region, a.pin = nil, nil
 	l.answers.Pop()
 }

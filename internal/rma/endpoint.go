@@ -13,15 +13,17 @@ import (
 const MaxNotices = 1 << 16
 
 // Config is what an endpoint needs to know.
-type Config struct {
+type Config[P any] struct {
 	Mapping    bool
 	MaxPending int   // posted operations per peer
 	NoNotices  error // why no notice can come, or nil
+	// OnUnpinned is called with the lock held, when a region could not be exposed to the NIC of a peer's link.
+	OnUnpinned func(P, error)
 }
 
 // An Endpoint is what the links of one endpoint share, which is mostly the notices that they receive.
 type Endpoint[P any] struct {
-	cfg     Config
+	cfg     Config[P]
 	regions *Table[P]
 	scope   *notify.Scope[P]
 	closed  bool
@@ -36,7 +38,7 @@ type Endpoint[P any] struct {
 }
 
 // NewEndpoint returns an endpoint that serves these regions, and whose operations belong to scope.
-func NewEndpoint[P any](regions *Table[P], scope *notify.Scope[P], cfg Config) *Endpoint[P] {
+func NewEndpoint[P any](regions *Table[P], scope *notify.Scope[P], cfg Config[P]) *Endpoint[P] {
 	return &Endpoint[P]{cfg: cfg, regions: regions, scope: scope}
 }
 

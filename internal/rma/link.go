@@ -40,6 +40,7 @@ type Link[P any] struct {
 
 	initiator[P]
 	target[P]
+	native[P]
 	turn
 
 	err error // why no operation can start, once the connection is closing or has ended
@@ -72,7 +73,7 @@ func (e *Endpoint[P]) Connect(l *Link[P], peer P, carrier Carrier, link transpor
 	l.ep, l.engine, l.carrier, l.peer, l.link, l.caps = e, e.scope.Hub.Engine, carrier, peer, link, declared
 	l.outbound, l.inbound = caps.Reduce(declared.Local, declared.Peer), caps.Reduce(declared.Peer, declared.Local)
 	l.stalled.Value, l.maxPiece = l, link.PieceSize(math.MaxInt)
-	if e.cfg.Mapping {
+	if l.connectNIC(link); e.cfg.Mapping {
 		l.courier, _ = link.(transport.Courier)
 	}
 }
@@ -85,10 +86,16 @@ func (l *Link[P]) Allows(m caps.Mask) bool { return m&^l.outbound == 0 }
 
 // Take handles a frame that is about remote memory.
 func (l *Link[P]) Take(h wire.Header, payload []byte) error {
-	if h.Kind.IsRequest() {
+	switch {
+	case h.Own:
+		l.onMoved(payload)
+		return nil
+	case h.Kind == wire.Revoke || h.Kind == wire.Release:
+		l.onRemark(h)
+		return nil
+	case h.Kind.IsRequest():
 		return l.serve(h, payload)
-	}
-	if h.Kind != wire.Ack {
+	case h.Kind != wire.Ack:
 		return l.onAnswer(h, payload)
 	}
 	if h.A > uint64(l.requests.Len()) {
@@ -132,7 +139,7 @@ func (l *Link[P]) Transmit(limit int) progress.Status {
 func (l *Link[P]) runLane(lane int) (worked bool) {
 	switch lane {
 	case 0:
-		return l.answers.Len() > 0 && l.answer()
+		return l.remarks.Len() > 0 && l.writeRemark() || l.answers.Len() > 0 && l.answer()
 	case 1:
 		o := l.posted.Front()
 		return o != nil && o.due() && o.issue()
@@ -204,7 +211,7 @@ func (l *Link[P]) Mute() { l.muted = true }
 func (l *Link[P]) Asking() bool { return !l.ops.Empty() }
 
 // Owing reports whether it has a request to answer.
-func (l *Link[P]) Owing() bool { return l.answers.Len() > 0 }
+func (l *Link[P]) Owing() bool { return l.answers.Len() > 0 || l.remarks.Len() > 0 }
 
 // Trim frees what is kept for later operations.
 func (l *Link[P]) Trim() {
@@ -239,6 +246,8 @@ func (l *Link[P]) End(err error) (dropped int, failedInClosing error) {
 		dropped++
 	}
 	l.ep.stalled.Remove(&l.stalled)
+	l.dropPins()
+	l.native = native[P]{}
 	l.requests, l.target, l.link, l.courier = list.Queue[request[P]]{}, target[P]{}, nil, nil
 	l.engine.Broadcast(&l.changed)
 	return dropped, failedInClosing

@@ -21,6 +21,7 @@ type op[P any] struct {
 	done       int  // bytes that are issued
 	onlyNotice bool // is left to issue
 	unanswered int
+	native     bool
 
 	member  list.Link[op[P]]  // in link.ops
 	queued  list.Place[op[P]] // in link.posted or link.blocking
@@ -38,6 +39,7 @@ func (l *Link[P]) newOp(r *Remote[P], w *Work) *op[P] {
 		o.member.Value, o.queued.Value, o.pending.Value = o, o, o
 	}
 	o.Work, o.remote, o.after, o.done, o.onlyNotice = *w, r, l.posts, 0, false
+	o.native = r.isNative(w)
 	return o
 }
 
@@ -122,6 +124,7 @@ func (o *op[P]) finish(err error) {
 
 // abandon has the answers to o's requests dropped when they come.
 func (l *Link[P]) abandon(o *op[P]) {
+	l.abandonMoves(o)
 	for i := range l.requests.Len() {
 		if r := l.requests.At(i); r.op == o {
 			r.op = nil

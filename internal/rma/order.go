@@ -12,24 +12,25 @@ import (
 //
 // The target applies Put and Atomic frames as it takes them, so being behind them in the link is enough. It copies
 // the bytes for a Get only when there is room for the answer, so what could change them waits for that answer. A
-// mapping is reached without the link, and waits for every answer.
+// mapping is reached without the link, and waits for every answer. So does a NIC's read or write, except that the NIC keeps
+// its writes before all that follows.
 
 // A class says what a posted operation holds up until it has ended.
 type class uint8
 
 const (
-	framedGet class = iota
+	anyGet class = iota // but through a mapping
 	framedWrite
-	viaMapping
+	direct // through a mapping, or a NIC's write
 	classes
 )
 
 func (o *op[P]) class() class {
 	switch {
-	case o.mapped():
-		return viaMapping
+	case o.mapped() || o.native && o.Kind == wire.Put:
+		return direct
 	case o.Kind == wire.Get:
-		return framedGet
+		return anyGet
 	}
 	return framedWrite
 }
@@ -46,8 +47,8 @@ func (o *op[P]) due() bool {
 	switch {
 	case o.Kind == wire.Attach:
 		return !l.attaching // the link holds one file at a time
-	case o.class() == framedGet:
-		return gone(&l.posted, o.after)
+	case o.class() == anyGet:
+		return gone(&l.posted, o.after) && (!o.native || gone(&l.inFlight[framedWrite], o.after))
 	case o.class() == framedWrite:
 		return l.Passed(o.after)
 	}
@@ -59,7 +60,7 @@ func (l *Link[P]) Mark() uint64 { return l.posts }
 
 // Passed reports whether a frame that is written now takes effect after the operations before a mark.
 func (l *Link[P]) Passed(mark uint64) bool {
-	return gone(&l.posted, mark) && gone(&l.inFlight[framedGet], mark)
+	return gone(&l.posted, mark) && gone(&l.inFlight[anyGet], mark)
 }
 
 // Flush waits until the operations posted so far have ended, and those that were given up can change nothing any

@@ -12,6 +12,7 @@ import (
 	"maps"
 	"net"
 	"slices"
+	"time"
 
 	"github.com/weft/weft/internal/caps"
 	"github.com/weft/weft/internal/errs"
@@ -45,11 +46,15 @@ func (a Access) allows() (m caps.Mask) {
 type Table[P any] struct {
 	hub     *notify.Hub[P]
 	regions map[wire.Secret]*Region[P] // nil once closed
+	linger  time.Duration              // how long a peer has to give back the key of a region
+
+	indexed   bool
+	byAddress []*Region[P]
 }
 
-// NewTable returns an empty table.
-func NewTable[P any](hub *notify.Hub[P]) *Table[P] {
-	return &Table[P]{hub, map[wire.Secret]*Region[P]{}}
+// NewTable returns an empty table, for a domain that can have NICs or cannot.
+func NewTable[P any](hub *notify.Hub[P], linger time.Duration, withNICs bool) *Table[P] {
+	return &Table[P]{hub: hub, regions: map[wire.Secret]*Region[P]{}, linger: linger, indexed: withNICs}
 }
 
 // A Region is memory that peers with its key can reach.
@@ -64,8 +69,10 @@ type Region[P any] struct {
 
 	// Of an allocated region.
 	mapping mapping
-	file    int  // the descriptor for peers, or -1
-	shared  bool // a peer has had it
+	file    int // the descriptor for peers, or -1
+
+	shared bool                 // a peer has had the file, or a key for its NIC
+	pins   map[*pin[P]]struct{} // its windows' too
 
 	parent  *Region[P]
 	windows list.List[Region[P]]
@@ -136,6 +143,7 @@ func (t *Table[P]) enter(r *Region[P], a Access) error {
 	_, _ = rand.Read(r.secret[:]) // it never fails
 	r.table, r.access, r.size, r.open = t, a, r.memory.size(), true
 	t.regions[r.secret] = r
+	t.index(r)
 	return nil
 }
 
@@ -155,7 +163,7 @@ func (r *Region[P]) Bytes() []byte {
 	return r.bufs[0]
 }
 
-var errUncountable = errors.New("weft: a peer maps the region already; set its counters before handing out its key")
+var errUncountable = errors.New("weft: a peer reaches the region by itself already; set its counters before handing out its key")
 
 // SetCounters has the operations that peers do on r counted, by those of the counters that are not nil.
 func (r *Region[P]) SetCounters(reads, writes *notify.Counter[P]) error {
@@ -195,12 +203,14 @@ func (r *Region[P]) mappable(allowed caps.Mask) bool {
 }
 
 // Close revokes the keys of r and of its windows. Frames are served under the lock, so none touches them afterwards.
+// For a NIC it has to wait.
 func (r *Region[P]) Close() {
 	r.table.hub.Engine.Lock()
 	open := r.open
 	r.revoke()
+	pins := r.recallPins()
 	r.table.hub.Engine.Unlock()
-	if open {
+	if r.table.awaitPins(pins); open {
 		r.release()
 	}
 }
@@ -219,6 +229,7 @@ func (r *Region[P]) revoke() {
 		r.mapping.closed.Store(1)
 	}
 	delete(r.table.regions, r.secret)
+	r.table.unindex(r)
 	r.open, r.memory, r.parent, r.reads, r.writes = false, memory{}, nil, nil, nil
 }
 

@@ -29,6 +29,7 @@ type Remote[P any] struct {
 
 	usable atomic.Bool // it is mapped, and neither it nor its link is closing or has ended
 	closed bool
+	grant  wire.Grant // for the NIC, until it is let go of
 
 	attached, kept list.Link[Remote[P]] // in its link's list, and in its endpoint's
 }
@@ -227,6 +228,7 @@ func (r *Remote[P]) Close() {
 			o.Abort(errRemoteClosed)
 		}
 	}
+	r.letGo()
 	l.slots.give(r.slot)
 	l.engine.Unlock()
 	r.mapping.retire()

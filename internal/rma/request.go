@@ -28,6 +28,8 @@ func (o *op[P]) issue() bool {
 	switch {
 	case o.mapped() && !o.onlyNotice:
 		return o.applyPart()
+	case o.native && !o.onlyNotice:
+		return o.movePart()
 	case !l.mayRequest():
 		return false
 	case o.onlyNotice:
@@ -47,7 +49,13 @@ func (o *op[P]) issue() bool {
 
 func (o *op[P]) requestAttach() bool {
 	l := o.remote.link
-	if !o.request(wire.Attach, sys.ToBits(l.courier != nil), o.size(), wire.Attached) {
+	var wants uint64
+	if l.courier != nil {
+		wants = wire.WantsFile
+	} else if l.nic != nil && l.ep.cfg.Mapping {
+		wants = wire.WantsGrant
+	}
+	if !o.request(wire.Attach, wants, o.size(), wire.Attached) {
 		return false
 	}
 	if l.attaching = true; l.courier != nil {
@@ -109,7 +117,9 @@ func (l *Link[P]) onAnswer(h wire.Header, payload []byte) error {
 		l.engine.Broadcast(&l.changed)
 	}
 	if r.expect == wire.Attached {
-		l.onAttached(r.op, h)
+		if err := l.onAttached(r.op, h, payload); err != nil {
+			return err
+		}
 	}
 	if o := r.op; o != nil {
 		if o.unanswered--; h.Kind == wire.Fail {
@@ -137,8 +147,8 @@ func (r *request[P]) continuedBy(result wire.Header, n int) bool {
 	return r.expect == wire.Result && result.B == uint64(r.got) && n <= r.n-r.got
 }
 
-// onAttached takes the file that may have come, for o unless that is nil.
-func (l *Link[P]) onAttached(o *op[P], h wire.Header) {
+// onAttached takes the file or the key that may have come, for o unless that is nil.
+func (l *Link[P]) onAttached(o *op[P], h wire.Header, payload []byte) error {
 	file := -1
 	if l.attaching = false; l.courier != nil {
 		file = l.courier.TakeFile()
@@ -147,7 +157,12 @@ func (l *Link[P]) onAttached(o *op[P], h wire.Header) {
 		go sys.CloseFD(file) // it may be any file, whose closing may block
 		file = -1
 	}
-	if o != nil {
+	if o == nil || h.Kind != wire.Attached {
+		return l.borrow(nil, payload)
+	}
+	err := l.borrow(o.remote, payload)
+	if err == nil {
 		o.grant = grant{size: int(h.B), access: Access(h.A) & (Read | Write), file: file}
 	}
+	return err
 }

@@ -40,7 +40,7 @@ func (l *Link[P]) serve(h wire.Header, payload []byte) error {
 	var fault wire.Fault
 	switch h.Kind {
 	case wire.Attach:
-		fault = l.serveAttach(req.Slot, wire.Secret(payload), h.B != 0)
+		fault = l.serveAttach(req.Slot, wire.Secret(payload), h.B)
 	case wire.Get:
 		fault = l.serveGet(req, h.B)
 	case wire.Put:
@@ -100,7 +100,7 @@ func (l *Link[P]) admit(slot uint16, needs caps.Mask, off, n uint64) (*Region[P]
 	return r, 0
 }
 
-func (l *Link[P]) serveAttach(slot uint16, secret wire.Secret, wantsFile bool) wire.Fault {
+func (l *Link[P]) serveAttach(slot uint16, secret wire.Secret, wants uint64) wire.Fault {
 	r := l.ep.regions.regions[secret]
 	switch {
 	case l.inbound&^caps.Message == 0:
@@ -114,9 +114,11 @@ func (l *Link[P]) serveAttach(slot uint16, secret wire.Secret, wantsFile bool) w
 	l.attached[slot] = r
 	a := l.owe(wire.Attached)
 	a.value, a.n = uint64(r.access), r.size
-	if wantsFile && !l.muted && l.courier != nil && r.mappable(l.inbound) && l.courier.SendFile(r.file) {
+	if wants == wire.WantsFile && !l.muted && l.courier != nil && r.mappable(l.inbound) && l.courier.SendFile(r.file) {
 		r.shared = true
 		a.value |= wire.WithFile
+	} else if wants == wire.WantsGrant && !l.muted {
+		a.pin = l.lend(r)
 	}
 	return 0
 }

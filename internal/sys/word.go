@@ -11,6 +11,9 @@ func View[T any](mem []byte) *T {
 	return (*T)(unsafe.Pointer(unsafe.SliceData(mem[:unsafe.Sizeof(*t)])))
 }
 
+// Address returns where mem starts, for comparing. It must not be on a stack.
+func Address(mem []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(mem))) }
+
 // CopyShort is copy, inlined, for a src of a few words and a dst that is no shorter. It writes the first
 // bytes last.
 func CopyShort(dst, src []byte) {

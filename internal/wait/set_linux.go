@@ -75,7 +75,7 @@ func NewSet() (*Set, error) {
 // socket, which is only reported after Await.
 func (s *Set) Add(link transport.Doorbell) error {
 	events := uint32(unix.EPOLLIN | unix.EPOLLRDHUP | unix.EPOLLET)
-	if _, ok := link.(transport.Socket); ok {
+	if transport.Polled(link) != nil {
 		events = unix.EPOLLONESHOT
 	}
 	return s.add(link.Descriptor(), events)

@@ -12,18 +12,18 @@ const (
 	_        Kind = iota
 	Eager         // a whole message: A is its tag, the payload its bytes
 	Offer         // a large message is ready: A is its tag, B its length
-	Pull          // send large message A, from its start
+	Pull          // send large message A, from its start; on a NIC, B says from where
 	Pause         // stop sending large message A until the next Pull
 	Data          // the payload is the bytes of large message A from offset B
 	Done          // large message A was received or discarded
-	Withdraw      // large message A will never be sent
+	Withdraw      // large message A will never be sent; with a B of 1, answer with Done
 	Credit        // the other end may send messages that cost A more; the first Credit admits it
 	Starved       // a message that costs A waits for credit; with 0, none does any more
 	Ping          // answer with a Credit, if only of 0
 	Refuse        // instead of the first Credit: the other end is turned away: for the reason in the payload, or with an A of 1 as a duplicate
 
 	// Requests for remote memory. Their A is a Request.
-	Attach // put the region whose secret is the payload in the slot; with a B of 1, pass its file too
+	Attach // put the region whose secret is the payload in the slot; B has WantsFile or WantsGrant
 	Get    // read from offset B
 	Put    // write the payload at offset B
 	Atomic // update from offset B; see AtomicPrefix
@@ -32,8 +32,13 @@ const (
 	// Their answers, which come in the same order.
 	Ack      // A requests were served, and have nothing to return
 	Result   // one was, and the payload is what it read, from offset B
-	Attached // the region has B bytes and the rights in A; see WithFile
+	Attached // the region has B bytes and the rights in A; see WithFile. The payload may be a Grant
 	Fail     // one was refused, for the Fault A
+
+	// Only on a NIC.
+	Source  // the payload is the MemoryKey by which the Pull B of large message A can be read
+	Revoke  // stop using the Grant A, and answer with Release
+	Release // the Grant A is no longer used
 )
 
 // IsPiece reports whether k carries bytes from the offset B. A link may hand such a frame on in parts, each with its
@@ -43,13 +48,14 @@ func (k Kind) IsPiece() bool { return k == Data || k == Put || k == Result }
 // IsRequest reports whether k asks for something of remote memory.
 func (k Kind) IsRequest() bool { return k >= Attach && k <= Notice }
 
-// IsAnswer reports whether k answers a request.
-func (k Kind) IsAnswer() bool { return k >= Ack && k <= Fail }
+// IsForMemory reports whether k is about remote memory at all.
+func (k Kind) IsForMemory() bool { return k >= Attach && k <= Fail || k == Revoke || k == Release }
 
 // A Header is the fixed part of a frame.
 type Header struct {
 	Kind Kind
 	More bool // this is only a part of a piece, and the rest follows
+	Own  bool // it has not come from the other end, but is the end of a move of this end's NIC
 	A, B uint64
 }
 

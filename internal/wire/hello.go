@@ -42,6 +42,7 @@ const (
 	fieldNonce
 	fieldMeeting
 	fieldSeenAs
+	fieldCard
 )
 
 // A Verdict is the listener's answer to a hello.
@@ -63,6 +64,7 @@ const (
 	NoTCP                 // it may not stay on TCP
 	Shared                // the connection is for an address vector
 	Stream                // it is a stream, not an endpoint's
+	HasRDMA               // it would use RDMA, or has done its part of that
 )
 
 // A Hello is a message of the handshake, in which the dialler speaks first.
@@ -80,6 +82,7 @@ type Hello struct {
 	Nonce   [32]byte // random: a challenge, or the token for a meeting
 	Meeting [16]byte // random: names the meeting place
 	SeenAs  [32]byte // a hash of who the other end's certificate says that it is
+	Card    string   // what the other end needs to connect its queue pair
 }
 
 // Encode returns h as it is sent. A reason that is too long is cut.
@@ -101,6 +104,7 @@ func (h *Hello) Encode() []byte {
 	field(fieldNonce, h.Nonce[:])
 	field(fieldMeeting, h.Meeting[:])
 	field(fieldSeenAs, h.SeenAs[:])
+	field(fieldCard, []byte(h.Card))
 	le.PutUint16(b[6:], uint16(len(b)-prefixSize))
 	return b
 }
@@ -177,6 +181,8 @@ func (h *Hello) set(id byte, value []byte) bool {
 			return false
 		}
 		h.Verdict = Verdict(value[0])
+	case fieldCard:
+		h.Card = string(value)
 	case fieldReason:
 		h.Reason = string(value)
 		return len(value) <= MaxReason

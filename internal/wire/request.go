@@ -65,6 +65,55 @@ func ReadAtomicPrefix(payload []byte) (off, length uint64) {
 	return binary.LittleEndian.Uint64(payload), binary.LittleEndian.Uint64(payload[8:])
 }
 
+// The B of an Attach frame.
+const (
+	WantsFile  = 1
+	WantsGrant = 2
+)
+
+// A MemoryKey is what an RDMA device needs to reach the other end's memory:
+//
+//	| address u64 | key u32 |
+type MemoryKey struct {
+	Address uint64
+	Key     uint32
+}
+
+// MemoryKeySize is the length of one.
+const MemoryKeySize = 12
+
+// Append appends k as it is sent.
+func (k MemoryKey) Append(b []byte) []byte {
+	return binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint64(b, k.Address), k.Key)
+}
+
+// ReadMemoryKey undoes Append, and reports whether b is one.
+func ReadMemoryKey(b []byte) (k MemoryKey, ok bool) {
+	if len(b) != MemoryKeySize {
+		return k, false
+	}
+	return MemoryKey{binary.LittleEndian.Uint64(b), binary.LittleEndian.Uint32(b[8:])}, true
+}
+
+// A Grant is the MemoryKey of a region, and before it a u64 by which the owner can ask for it back.
+type Grant struct {
+	ID uint64
+	MemoryKey
+}
+
+// Append appends g as it is sent.
+func (g Grant) Append(b []byte) []byte {
+	return g.MemoryKey.Append(binary.LittleEndian.AppendUint64(b, g.ID))
+}
+
+// ReadGrant undoes Append, and reports whether b is one.
+func ReadGrant(b []byte) (g Grant, ok bool) {
+	if g.MemoryKey, ok = ReadMemoryKey(b[min(8, len(b)):]); ok {
+		g.ID = binary.LittleEndian.Uint64(b)
+	}
+	return g, ok
+}
+
 // WithFile is the bit in the A of an Attached frame which says that the region's file was passed before it.
 const WithFile = 1 << 8
 

@@ -46,19 +46,24 @@ func (c *Conn) Secure(start func(net.Conn, *tls.Config) *tls.Conn, cfg *tls.Conf
 // Link ends the handshake. Unless there is an error, the link owns the connection, and finds within about timeout
 // that the peer's host is gone.
 func (c *Conn) Link(timeout time.Duration) (*Link, error) {
-	timeout = max(timeout, MinTimeout)
-	if err := c.wire.socket.SetKeepAliveConfig(keepAlive(timeout)); err != nil {
+	socket, err := c.Tether(timeout)
+	if err != nil {
 		return nil, err
 	}
-	p, err := takeOver(c.wire.socket, timeout)
+	p, err := takeOver(socket, max(timeout, MinTimeout))
 	if err != nil {
 		return nil, err
 	}
 	if c.tls != nil {
 		c.wire.pipe = p
-		p = &tlsPipe{pipe: p, tls: c.tls, wire: &c.wire}
+		p = &tlsPipe{Pipe: p, tls: c.tls, wire: &c.wire}
 	}
-	return newLink(p), nil
+	return NewLink(p), nil
+}
+
+// Tether returns the bare socket, which while it is idle fails within about timeout if the peer's host is gone.
+func (c *Conn) Tether(timeout time.Duration) (*net.TCPConn, error) {
+	return c.wire.socket, c.wire.socket.SetKeepAliveConfig(keepAlive(max(timeout, MinTimeout)))
 }
 
 // keepAlive spends most of the timeout on probes, so that a few can be lost, and leaves a tenth to the kernel's

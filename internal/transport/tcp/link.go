@@ -47,31 +47,31 @@ func readHeader(b []byte) (h wire.Header, n int, taken uint32) {
 	return h, int(word & (1<<24 - 1)), uint32(word >> 32)
 }
 
-// A pipe is a stream of bytes on which no call blocks.
-type pipe interface {
-	// read fills first and then second with what has come. More says that there may be more already. The error at
+// A Pipe is a stream of bytes on which no call blocks.
+type Pipe interface {
+	// Read fills first and then second with what has come. More says that there may be more already. The error at
 	// the end of the stream is io.EOF.
-	read(first, second []byte) (n int, more bool, err error)
-	// write takes what it can of first and then second. Full says that it has taken less, or has not yet handed all
+	Read(first, second []byte) (n int, more bool, err error)
+	// Write takes what it can of first and then second. Full says that it has taken less, or has not yet handed all
 	// to the kernel; it then wants another write, if only of nothing, once it is writable.
-	write(first, second []byte) (n int, full bool, err error)
-	// writable reports false if a write would take little now.
-	writable() bool
-	// settle follows the last write, and ends the stream. It reports whether closing would now lose nothing, given whether
+	Write(first, second []byte) (n int, full bool, err error)
+	// Writable reports false if a write would take little now.
+	Writable() bool
+	// Settle follows the last write, and ends the stream. It reports whether closing would now lose nothing, given whether
 	// the peer has confirmed every frame.
-	settle(confirmed bool) (done bool)
-	limit(bytes int)
-	pieceSize() int
-	// rest gives back the buffers that are empty.
-	rest()
-	descriptor() int
-	onReady(ring func())
-	close() error
+	Settle(confirmed bool) (done bool)
+	Limit(bytes int)
+	PieceSize() int
+	// Rest gives back the buffers that are empty.
+	Rest()
+	Descriptor() int
+	OnReady(ring func())
+	Close() error
 }
 
 // A Link is one end of a TCP connection.
 type Link struct {
-	pipe pipe
+	pipe Pipe
 	in   reader
 	out  writer
 
@@ -82,7 +82,8 @@ type Link struct {
 
 var _ transport.Socket = (*Link)(nil)
 
-func newLink(p pipe) *Link {
+// NewLink returns the frames on a pipe, which need not be a socket.
+func NewLink(p Pipe) *Link {
 	l := &Link{pipe: p}
 	l.readable.Store(true) // TLS may have read ahead during the handshake
 	return l
@@ -111,17 +112,17 @@ func (l *Link) rest() {
 	if len(l.out.buf) == 0 {
 		release(&l.out.buf)
 	}
-	l.pipe.rest()
+	l.pipe.Rest()
 }
 
 // Disarm implements transport.Doorbell.
 func (l *Link) Disarm() {}
 
 // Descriptor implements transport.Doorbell.
-func (l *Link) Descriptor() int { return l.pipe.descriptor() }
+func (l *Link) Descriptor() int { return l.pipe.Descriptor() }
 
 // OnReady implements transport.Socket.
-func (l *Link) OnReady(ring func()) { l.pipe.onReady(ring) }
+func (l *Link) OnReady(ring func()) { l.pipe.OnReady(ring) }
 
 // Notice implements transport.Doorbell.
 func (l *Link) Notice(events transport.Events) {
@@ -146,7 +147,7 @@ func (l *Link) Rings() (sent, received uint64) { return 0, l.wasRung }
 func (l *Link) Close() error {
 	l.full.Store(false)
 	l.Flush()
-	err := l.pipe.close()
+	err := l.pipe.Close()
 	l.in.start, l.out.buf = l.in.end, l.out.buf[:0]
 	l.rest()
 	return err

@@ -27,7 +27,7 @@ type hose struct {
 	shut         bool
 }
 
-func (h *hose) read(first, second []byte) (n int, more bool, err error) {
+func (h *hose) Read(first, second []byte) (n int, more bool, err error) {
 	if h.Len() == 0 && h.shut {
 		return 0, false, io.EOF
 	}
@@ -36,21 +36,21 @@ func (h *hose) read(first, second []byte) (n int, more bool, err error) {
 	return n, h.Len() > 0, nil
 }
 
-func (h *hose) write(first, second []byte) (n int, full bool, err error) {
+func (h *hose) Write(first, second []byte) (n int, full bool, err error) {
 	h.writes++
-	n = Must(h.Write(first[:min(len(first), h.most)]))
-	n += Must(h.Write(second[:min(len(second), h.most-n)]))
+	n = Must(h.Buffer.Write(first[:min(len(first), h.most)]))
+	n += Must(h.Buffer.Write(second[:min(len(second), h.most-n)]))
 	return n, n < len(first)+len(second), nil
 }
 
-func (*hose) writable() bool   { return true }
-func (*hose) settle(bool) bool { return true }
-func (*hose) limit(int)        {}
-func (*hose) pieceSize() int   { return maxPiece }
-func (*hose) rest()            {}
-func (*hose) descriptor() int  { return -1 }
-func (*hose) onReady(func())   {}
-func (*hose) close() error     { return nil }
+func (*hose) Writable() bool   { return true }
+func (*hose) Settle(bool) bool { return true }
+func (*hose) Limit(int)        {}
+func (*hose) PieceSize() int   { return maxPiece }
+func (*hose) Rest()            {}
+func (*hose) Descriptor() int  { return -1 }
+func (*hose) OnReady(func())   {}
+func (*hose) Close() error     { return nil }
 
 // A bucket is where the pieces of one test go. It offers at most so many bytes at a time.
 type bucket struct {
@@ -97,7 +97,7 @@ func TestFramesSurviveAnyCutting(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		h := &hose{most: rapid.SampledFrom([]int{23, 1000, 70_000, 1 << 30}).Draw(t, "most")}
 		b := &bucket{buf: make([]byte, maxPiece), most: rapid.SampledFrom([]int{0, 5000, maxPiece}).Draw(t, "place")}
-		from, to := newLink(h), newLink(h)
+		from, to := NewLink(h), NewLink(h)
 		to.SetPlacer(b)
 		for i := range rapid.IntRange(1, 8).Draw(t, "frames") {
 			kind, n := wire.Data, rapid.SampledFrom([]int{0, 1, minPlaced - 1, minPlaced, wire.MaxPayload, 200_000, maxPiece}).Draw(t, "length")
@@ -120,7 +120,7 @@ func TestFramesSurviveAnyCutting(t *testing.T) {
 
 func TestOnlyASenderThatIsAheadIsHeldBack(t *testing.T) {
 	h := &hose{most: 1 << 30}
-	l := newLink(h)
+	l := NewLink(h)
 	post := func() (held bool) {
 		l.WritePiece(wire.Header{Kind: wire.Eager}, make([]byte, 8))
 		if held = l.Hold(1); !held {
@@ -142,7 +142,7 @@ func TestOnlyASenderThatIsAheadIsHeldBack(t *testing.T) {
 func TestMarksThatTellNothingEndTheLink(t *testing.T) {
 	for _, kinds := range [][]wire.Kind{{tookMark}, {endMark, tookMark}} {
 		h := &hose{most: 1000}
-		from, to := newLink(h), newLink(h)
+		from, to := NewLink(h), NewLink(h)
 		var err error
 		for _, kind := range kinds {
 			from.mark(wire.Header{Kind: kind})
@@ -165,7 +165,7 @@ func FuzzStream(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, stream []byte, most uint8) {
 		h := &hose{Buffer: *bytes.NewBuffer(stream), most: int(most) + 1, shut: true}
-		l := newLink(h)
+		l := NewLink(h)
 		l.SetPlacer(&bucket{buf: make([]byte, 100), most: 100})
 		for total := 0; ; {
 			l.Observe(everything)

@@ -153,7 +153,7 @@ func (l *Link) fill(place []byte) (placed int, came bool) {
 	} else if len(place) > 0 {
 		behind = nil // the piece goes on somewhere else
 	}
-	n, more, err := l.pipe.read(place, behind)
+	n, more, err := l.pipe.Read(place, behind)
 	if n == 0 && err != nil {
 		r.err = lost(cmp.Or(l.out.err, err)) // the kernel tells the cause only once
 	}

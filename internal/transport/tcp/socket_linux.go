@@ -17,7 +17,7 @@ type socket struct {
 }
 
 // takeOver returns a pipe in the place of conn, which it closes.
-func takeOver(conn *net.TCPConn, timeout time.Duration) (pipe, error) {
+func takeOver(conn *net.TCPConn, timeout time.Duration) (Pipe, error) {
 	fd, err := sys.Dup(conn)
 	if err != nil {
 		return nil, err
@@ -28,12 +28,12 @@ func takeOver(conn *net.TCPConn, timeout time.Duration) (pipe, error) {
 	return s, nil
 }
 
-func (s *socket) read(first, second []byte) (n int, more bool, err error) {
+func (s *socket) Read(first, second []byte) (n int, more bool, err error) {
 	n, err = sys.Receive(s.fd, first, second)
 	return n, n == len(first)+len(second), s.explain(err)
 }
 
-func (s *socket) write(first, second []byte) (n int, full bool, err error) {
+func (s *socket) Write(first, second []byte) (n int, full bool, err error) {
 	if n, err = sys.Send(s.fd, first, second); err != nil {
 		sys.Hangup(s.fd) // so that reading ends too, after what has come
 	}
@@ -48,19 +48,19 @@ func (s *socket) explain(err error) error {
 	return err
 }
 
-func (s *socket) writable() bool  { return sys.Writable(s.fd) }
-func (s *socket) limit(bytes int) { sys.SetBuffers(s.fd, bytes) }
-func (s *socket) pieceSize() int  { return maxPiece }
-func (s *socket) rest()           {}
-func (s *socket) descriptor() int { return s.fd }
-func (s *socket) onReady(func())  {}
+func (s *socket) Writable() bool  { return sys.Writable(s.fd) }
+func (s *socket) Limit(bytes int) { sys.SetBuffers(s.fd, bytes) }
+func (s *socket) PieceSize() int  { return maxPiece }
+func (s *socket) Rest()           {}
+func (s *socket) Descriptor() int { return s.fd }
+func (s *socket) OnReady(func())  {}
 
-func (s *socket) settle(bool) bool {
+func (s *socket) Settle(bool) bool {
 	sys.ShutWrite(s.fd)
 	return !sys.TCPStateOf(s.fd).Outstanding
 }
 
-func (s *socket) close() error {
+func (s *socket) Close() error {
 	s.watchdog.stop()
 	sys.CloseGently(s.fd)
 	return nil

@@ -32,7 +32,7 @@ const lastWrite = time.Second
 var pumps atomic.Int64
 
 // takeOver returns a pipe in the place of conn.
-func takeOver(conn *net.TCPConn, _ time.Duration) (pipe, error) {
+func takeOver(conn *net.TCPConn, _ time.Duration) (Pipe, error) {
 	if err := conn.SetDeadline(time.Time{}); err != nil {
 		return nil, err
 	}
@@ -76,7 +76,7 @@ func (p *pump) pumpOut() {
 	}
 }
 
-func (p *pump) read(first, second []byte) (n int, more bool, err error) {
+func (p *pump) Read(first, second []byte) (n int, more bool, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(p.in) == 0 {
@@ -90,7 +90,7 @@ func (p *pump) read(first, second []byte) (n int, more bool, err error) {
 	return n, len(p.in) > 0 || p.readErr != nil, nil
 }
 
-func (p *pump) write(first, second []byte) (n int, full bool, err error) {
+func (p *pump) Write(first, second []byte) (n int, full bool, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.writeErr != nil || len(p.out) > 0 || len(first)+len(second) == 0 {
@@ -102,7 +102,7 @@ func (p *pump) write(first, second []byte) (n int, full bool, err error) {
 	return len(p.out), true, nil
 }
 
-func (p *pump) rest() {
+func (p *pump) Rest() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(p.out) == 0 {
@@ -110,25 +110,25 @@ func (p *pump) rest() {
 	}
 }
 
-func (p *pump) limit(bytes int) { _, _ = p.conn.SetReadBuffer(bytes), p.conn.SetWriteBuffer(bytes) }
+func (p *pump) Limit(bytes int) { _, _ = p.conn.SetReadBuffer(bytes), p.conn.SetWriteBuffer(bytes) }
 
 // The kernel does not tell here what it has delivered.
-func (p *pump) settle(confirmed bool) bool {
+func (p *pump) Settle(confirmed bool) bool {
 	_ = p.conn.CloseWrite()
 	return confirmed
 }
 
-func (p *pump) writable() bool  { return true }
-func (p *pump) pieceSize() int  { return maxPiece }
-func (p *pump) descriptor() int { return p.id }
+func (p *pump) Writable() bool  { return true }
+func (p *pump) PieceSize() int  { return maxPiece }
+func (p *pump) Descriptor() int { return p.id }
 
-func (p *pump) onReady(ring func()) {
+func (p *pump) OnReady(ring func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.ring = ring
 }
 
-func (p *pump) close() error {
+func (p *pump) Close() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.closed, p.ring = true, func() {}

@@ -15,7 +15,7 @@ type wireConn struct {
 	socket *net.TCPConn
 	peeked []byte
 
-	pipe    pipe
+	pipe    Pipe
 	drained bool   // the pipe had no more at the last read
 	out     []byte // records, of which the first sent bytes are written
 	sent    int
@@ -39,7 +39,7 @@ func (c *wireConn) Read(p []byte) (int, error) {
 	case c.drained:
 		return 0, wouldBlock{}
 	}
-	n, more, err := c.pipe.read(p, nil)
+	n, more, err := c.pipe.Read(p, nil)
 	if c.drained = !more; n == 0 && err == nil {
 		return 0, wouldBlock{}
 	}
@@ -63,7 +63,7 @@ func (c *wireConn) Write(p []byte) (int, error) {
 
 // flush hands the collected records to the pipe.
 func (c *wireConn) flush() (full bool, err error) {
-	n, full, err := c.pipe.write(c.out[c.sent:], nil)
+	n, full, err := c.pipe.Write(c.out[c.sent:], nil)
 	if c.sent += n; c.sent == len(c.out) {
 		c.out, c.sent = c.out[:0], 0
 	}
@@ -72,13 +72,13 @@ func (c *wireConn) flush() (full bool, err error) {
 
 // A tlsPipe encrypts a pipe. It sends no close_notify: the link's own end mark tells a close from a cut.
 type tlsPipe struct {
-	pipe
+	Pipe
 	tls  *tls.Conn
 	wire *wireConn
 	err  error // of encrypting, which ends reading too
 }
 
-func (p *tlsPipe) read(first, second []byte) (n int, more bool, err error) {
+func (p *tlsPipe) Read(first, second []byte) (n int, more bool, err error) {
 	if p.wire.drained = false; p.err != nil {
 		return 0, false, p.err
 	}
@@ -99,7 +99,7 @@ func (p *tlsPipe) read(first, second []byte) (n int, more bool, err error) {
 	return n, true, nil
 }
 
-func (p *tlsPipe) write(first, second []byte) (n int, full bool, err error) {
+func (p *tlsPipe) Write(first, second []byte) (n int, full bool, err error) {
 	if len(p.wire.out) > 0 {
 		if full, err = p.wire.flush(); full || err != nil {
 			return 0, full, err
@@ -115,11 +115,11 @@ func (p *tlsPipe) write(first, second []byte) (n int, full bool, err error) {
 }
 
 // A piece is encrypted before any of it leaves, so shorter ones let the two ends work at the same time.
-func (p *tlsPipe) pieceSize() int { return maxPiece / 4 }
+func (p *tlsPipe) PieceSize() int { return maxPiece / 4 }
 
-func (p *tlsPipe) rest() {
+func (p *tlsPipe) Rest() {
 	if len(p.wire.out) == 0 {
 		release(&p.wire.out)
 	}
-	p.pipe.rest()
+	p.Pipe.Rest()
 }

@@ -84,7 +84,7 @@ func (l *Link) Flush() bool {
 func (l *Link) write(payload []byte) {
 	w := &l.out
 	pending := w.buf[w.sent:]
-	n, full, err := l.pipe.write(pending, payload)
+	n, full, err := l.pipe.Write(pending, payload)
 	if n < len(pending) {
 		w.sent += n
 	} else {
@@ -109,7 +109,7 @@ func (l *Link) Write(kind wire.Kind, a uint64, payload []byte) (position uint64,
 }
 
 // PieceSize implements transport.Sender.
-func (l *Link) PieceSize(int) int { return l.pipe.pieceSize() }
+func (l *Link) PieceSize(int) int { return l.pipe.PieceSize() }
 
 // WritePiece implements transport.Sender. A long payload goes to the socket from where it is.
 func (l *Link) WritePiece(h wire.Header, payload []byte) bool {
@@ -117,7 +117,7 @@ func (l *Link) WritePiece(h wire.Header, payload []byte) bool {
 	if inline >= minPlaced {
 		inline = 0
 	}
-	if len(payload) > wire.MaxPayload && !l.pipe.writable() { // most of it would have to be copied
+	if len(payload) > wire.MaxPayload && !l.pipe.Writable() { // most of it would have to be copied
 		l.full.Store(true)
 		return false
 	}
@@ -161,12 +161,12 @@ func (l *Link) Err() error {
 }
 
 // Limit implements transport.Sender.
-func (l *Link) Limit(bytes int) { l.pipe.limit(bytes) }
+func (l *Link) Limit(bytes int) { l.pipe.Limit(bytes) }
 
 // Settle implements transport.Socket.
 func (l *Link) Settle() (done bool) {
 	l.full.Store(false)
-	return l.Flush() && l.pipe.settle(l.out.taken == l.out.committed) || l.Err() != nil
+	return l.Flush() && l.pipe.Settle(l.out.taken == l.out.committed) || l.Err() != nil
 }
 
 // Position implements transport.Sender.

@@ -1,0 +1,143 @@
+package rma
+
+import (
+	"slices"
+
+	"github.com/weft/weft/internal/errs"
+	"github.com/weft/weft/internal/list"
+	"github.com/weft/weft/internal/transport"
+	"github.com/weft/weft/internal/wire"
+)
+
+// On a NIC, Get and Put are reads and writes by the device, with the key that came with the Attach. A key that is wrong
+// breaks the link, so each operation is checked here first, and the owner asks for the key back before it ends it.
+// Atomics go by frames, since a device's own are not atomic with the processor's.
+
+// native is what a Link has for that.
+type native[P any] struct {
+	nic      transport.NIC
+	borrowed map[uint64]*Remote[P] // by the ID of their grant
+	moves    list.Queue[moving[P]]
+	move     transport.Move
+	remarks  list.Queue[wire.Header] // Revoke and Release frames, which need no answer and wait for none
+
+	pins[P]
+}
+
+// A moving is a part of an operation that the NIC has.
+type moving[P any] struct {
+	op *op[P] // nil if that has ended
+	at int
+}
+
+func (l *Link[P]) connectNIC(link transport.Link) {
+	if l.nic, _ = link.(transport.NIC); l.nic != nil {
+		l.borrowed, l.lent, l.own = map[uint64]*Remote[P]{}, map[uint64]*pin[P]{}, map[*Region[P]]*pin[P]{}
+	}
+}
+
+// isNative reports whether w is done by the NIC.
+func (r *Remote[P]) isNative(w *Work) bool {
+	return r.grant.ID != 0 && (w.Kind == wire.Get || w.Kind == wire.Put) && w.size() > 0
+}
+
+// movePart has the NIC start on the next part of o. If that has no room, the end of a move brings the next try.
+func (o *op[P]) movePart() bool {
+	l, m := o.remote.link, &o.remote.link.move
+	if !l.spend(0) {
+		return false
+	}
+	*m = transport.Move{Write: o.Kind == wire.Put, Remote: o.remote.grant.MemoryKey, Echo: wire.Header{Kind: wire.Result}}
+	if m.Remote.Address += uint64(o.Off) + uint64(o.done); m.Write {
+		m.Local = o.Operand[o.done:]
+	} else {
+		m.Local = o.Old[o.done:]
+	}
+	m.Within = l.WindowOf(m.Local)
+	n := l.nic.Move(m)
+	if *m = (transport.Move{}); n == 0 {
+		return false
+	}
+	*l.moves.Push() = moving[P]{o, o.done}
+	o.unanswered++
+	o.advance(n)
+	return true
+}
+
+func (l *Link[P]) onMoved(bytes []byte) {
+	m := *l.moves.At(0)
+	l.moves.Pop()
+	if o := m.op; o != nil {
+		if o.Kind == wire.Get {
+			copy(o.Old[m.at:], bytes)
+		}
+		o.unanswered--
+		o.settle()
+	}
+}
+
+// abandonMoves waits for those of o, after which its buffer is free and it changes nothing more.
+func (l *Link[P]) abandonMoves(o *op[P]) {
+	for i := range l.moves.Len() {
+		if m := l.moves.At(i); m.op == o {
+			m.op = nil
+			l.nic.Quiesce()
+		}
+	}
+}
+
+// borrow takes the grant that may have come with the answer to an Attach, for r unless that is nil.
+func (l *Link[P]) borrow(r *Remote[P], payload []byte) error {
+	if len(payload) == 0 {
+		return nil
+	}
+	grant, ok := wire.ReadGrant(payload)
+	if !ok || l.nic == nil || !l.ep.cfg.Mapping || grant.ID == 0 || l.borrowed[grant.ID] != nil {
+		return errs.Protocolf("the answer to an attach has %d bytes that are no new key", len(payload))
+	}
+	if r == nil {
+		l.remark(wire.Release, grant.ID)
+	} else {
+		r.grant, l.borrowed[grant.ID] = grant, r
+	}
+	return nil
+}
+
+// letGo ends r's use of its key, if it has one. Later operations go by frames.
+func (r *Remote[P]) letGo() {
+	l, id := r.link, r.grant.ID
+	if id == 0 {
+		return
+	}
+	for _, o := range slices.Collect(l.ops.All()) {
+		if o.remote == r && o.native {
+			o.finish(errNoRegion)
+		}
+	}
+	r.grant = wire.Grant{}
+	if delete(l.borrowed, id); l.link != nil {
+		l.remark(wire.Release, id)
+	}
+}
+
+// onRemark passes over an ID that it does not know: the two frames can cross.
+func (l *Link[P]) onRemark(h wire.Header) {
+	if r := l.borrowed[h.A]; h.Kind == wire.Revoke && r != nil {
+		r.letGo()
+	} else if p := l.lent[h.A]; h.Kind == wire.Release && p != nil {
+		p.drop()
+	}
+}
+
+func (l *Link[P]) remark(kind wire.Kind, id uint64) {
+	*l.remarks.Push() = wire.Header{Kind: kind, A: id}
+	l.carrier.PostLater()
+}
+
+func (l *Link[P]) writeRemark() bool {
+	ok := l.write(*l.remarks.At(0), nil)
+	if ok {
+		l.remarks.Pop()
+	}
+	return ok
+}

@@ -1,0 +1,5 @@
+//go:build race || portable
+
+package testenv
+
+func init() { repeatedBuild = true }

@@ -1,0 +1,129 @@
+package verbs
+
+import (
+	"sync/atomic"
+
+	"github.com/weft/weft/internal/transport"
+	"github.com/weft/weft/internal/transport/tcp"
+	"github.com/weft/weft/internal/wire"
+)
+
+// A Link is the frames on a pair, and its moves.
+type Link struct {
+	*tcp.Link
+	pair *pair
+
+	moved    atomic.Bool // a move has ended
+	polled   bool        // what Poll has returned is a move
+	deferred error       // of the frames, until the moves that have ended are told
+}
+
+var _ transport.NIC = (*Link)(nil)
+
+func newLink(p *pair) *Link { return &Link{Link: tcp.NewLink(p), pair: p} }
+
+// sync tells the frames what the pair has. It needs the pair's lock.
+func (l *Link) sync() {
+	p := l.pair
+	var events transport.Events
+	if p.in.packets.Len() > 0 {
+		events |= transport.Readable
+	}
+	if p.out.room() > 0 {
+		events |= transport.Writable
+	}
+	if p.err != nil {
+		events |= transport.Hangup
+	}
+	l.Observe(events)
+	l.moved.Store(p.moves.ended > 0)
+}
+
+// Look implements transport.NIC.
+func (l *Link) Look(want transport.Events) bool {
+	l.pair.mu.Lock()
+	defer l.pair.mu.Unlock()
+	if l.sync(); !l.Ready(want) && l.pair.harvest() || l.pair.err != nil {
+		l.sync()
+	}
+	return l.Ready(want)
+}
+
+// Ready implements transport.Doorbell.
+func (l *Link) Ready(want transport.Events) bool {
+	return want&transport.Readable != 0 && (l.moved.Load() || l.deferred != nil) || l.Link.Ready(want)
+}
+
+// Arm implements transport.Doorbell.
+func (l *Link) Arm(want transport.Events) bool {
+	if l.Ready(want) {
+		return false
+	}
+	l.pair.mu.Lock()
+	l.pair.post()
+	l.pair.arm()
+	l.pair.harvest()
+	l.sync()
+	l.pair.mu.Unlock()
+	return !l.Ready(want) && l.Link.Arm(want)
+}
+
+// Notice implements transport.Doorbell.
+func (l *Link) Notice(transport.Events) {
+	l.Link.Notice(0)
+	l.pair.mu.Lock()
+	defer l.pair.mu.Unlock()
+	l.pair.hear()
+	l.pair.harvest()
+	l.sync()
+}
+
+// Poll implements transport.Receiver. Moves and frames take turns.
+func (l *Link) Poll() (h wire.Header, payload []byte, err error) {
+	if (l.polled || !l.moved.Load()) && l.deferred == nil {
+		if h, payload, l.deferred = l.Link.Poll(); h.Kind != 0 {
+			l.polled = false
+			return h, payload, nil
+		}
+	}
+	if h, payload = l.pair.endedMove(); h.Kind == 0 {
+		err, l.deferred = l.deferred, nil
+	}
+	l.polled = h.Kind != 0
+	return h, payload, err
+}
+
+// Release implements transport.Receiver.
+func (l *Link) Release() {
+	if l.polled {
+		l.moved.Store(l.pair.releaseMove())
+	} else {
+		l.Link.Release()
+	}
+}
+
+// Flush implements transport.Sender.
+func (l *Link) Flush() bool {
+	sent := l.Link.Flush()
+	l.pair.mu.Lock()
+	defer l.pair.mu.Unlock()
+	l.pair.post()
+	return sent
+}
+
+// chainMoves is how many moves are worth a call of their own.
+const chainMoves = 16
+
+// Hold implements transport.Socket. The moves of a sender that is ahead wait for more, as its frames do.
+func (l *Link) Hold(unfinished int) bool {
+	if l.Link.Hold(unfinished) {
+		return true
+	}
+	l.pair.mu.Lock()
+	defer l.pair.mu.Unlock()
+	chained := len(l.pair.work.chain)
+	return chained > 0 && chained < chainMoves && unfinished > 2*chained
+}
+
+// Fail implements transport.NIC.
+func (l *Link) Fail(cause error) { l.pair.Fail(cause) }

@@ -1,0 +1,103 @@
+package verbs
+
+import (
+	"fmt"
+	"net"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/weft/weft/internal/ibv"
+	"github.com/weft/weft/internal/list"
+	"github.com/weft/weft/internal/transport"
+	"github.com/weft/weft/internal/wire"
+)
+
+// windows is the memory that is registered with a pair, beside its buffers.
+type windows struct {
+	mu     sync.Mutex
+	spares list.Spares[window]
+	open   sync.WaitGroup
+	closed bool
+}
+
+type window struct {
+	ibv.Memory
+	pair    *pair
+	address uint64
+}
+
+// maxPinned keeps a sparse region, all of whose pages would be touched, from running the machine out of memory.
+var maxPinned = sync.OnceValue(func() uint64 {
+	var info unix.Sysinfo_t
+	_ = unix.Sysinfo(&info) // it fails only for a bad pointer
+	return info.Totalram * uint64(info.Unit) / 8 * 7
+})
+
+// Expose implements transport.NIC.
+func (l *Link) Expose(mem []byte, a transport.Exposure) (transport.Window, error) {
+	p := l.pair
+	if limit := min(p.device.MaxRegion, maxPinned()); uint64(len(mem)) > limit {
+		return nil, fmt.Errorf("%d bytes are more than the %d that can be registered", len(mem), limit)
+	}
+	w := p.windows.take(p)
+	if w == nil {
+		return nil, net.ErrClosed
+	}
+	if err := p.qp.Register(&w.Memory, mem, accessFor(a)); err != nil {
+		p.windows.give(w)
+		return nil, err
+	}
+	w.address = ibv.Address(mem)
+	return w, nil
+}
+
+func accessFor(e transport.Exposure) (a ibv.Access) {
+	if e&transport.PeerReads != 0 {
+		a |= ibv.RemoteRead
+	}
+	if e&transport.PeerWrites != 0 {
+		a |= ibv.RemoteWrite | ibv.LocalWrite
+	}
+	if e&transport.OwnMoves != 0 {
+		a |= ibv.LocalWrite
+	}
+	return a
+}
+
+// Key implements transport.Window.
+func (w *window) Key() wire.MemoryKey { return wire.MemoryKey{Address: w.address, Key: w.RemoteKey} }
+
+// Close implements transport.Window.
+func (w *window) Close() {
+	w.pair.qp.Deregister(&w.Memory)
+	w.pair.windows.give(w)
+}
+
+// take returns nil once the pair is being freed.
+func (s *windows) take(p *pair) *window {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return nil
+	}
+	s.open.Add(1)
+	if w := s.spares.Get(); w != nil {
+		return w
+	}
+	return &window{pair: p}
+}
+
+func (s *windows) give(w *window) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.spares.Put(w)
+	s.open.Done()
+}
+
+func (s *windows) awaitClosed() {
+	s.mu.Lock()
+	s.closed = true
+	s.mu.Unlock()
+	s.open.Wait()
+}

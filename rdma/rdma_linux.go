@@ -1,0 +1,42 @@
+//go:build !portable && !nordma
+
+package rdma
+
+import (
+	"github.com/weft/weft/internal/ibv"
+	"github.com/weft/weft/internal/transport/verbs"
+)
+
+func newDriver(c *Config) driver {
+	return verbs.NewDriver(verbs.Settings{
+		Device: c.Device, Port: c.Port, GID: c.GID, MTU: c.MTU, ServiceLevel: c.ServiceLevel, TrafficClass: c.TrafficClass,
+	})
+}
+
+func listPorts() (ports []Port, err error) {
+	found, err := ibv.Ports()
+	for _, p := range found {
+		port := Port{
+			Device: p.Device, Number: p.Number, State: p.State, LinkLayer: "InfiniBand", RateMbps: p.RateMbps, MTU: p.MTU, LID: p.LID,
+			Err: verbs.Problem(p),
+		}
+		if p.Ethernet {
+			port.LinkLayer = "Ethernet"
+		}
+		for _, g := range p.GIDs {
+			port.GIDs = append(port.GIDs, GID{Index: g.Index, Addr: g.Addr, Type: gidType(p, g), Interface: g.Interface})
+		}
+		ports = append(ports, port)
+	}
+	return ports, err
+}
+
+func gidType(p ibv.Port, g ibv.GID) string {
+	switch {
+	case !p.Ethernet:
+		return "InfiniBand"
+	case g.V2:
+		return "RoCE v2"
+	}
+	return "RoCE v1"
+}

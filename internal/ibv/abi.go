@@ -57,8 +57,8 @@ type cPortAttr struct {
 	mtu        uint32 `c:"active_mtu"`
 	gids       int32  `c:"gid_tbl_len"`
 	_          uint32
-	maxMessage uint32 `c:"max_msg_sz"`
-	_          [28]byte
+	maxMessage uint32    `c:"max_msg_sz"`
+	_          [104]byte // with room to spare: later versions of the header have added fields
 }
 
 type cGIDEntry struct {

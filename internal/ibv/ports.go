@@ -85,15 +85,11 @@ func portsOf(name string, d *Device, unusable error) (ports []Port) {
 // queryPort adds to p what sysfs lacks. If the library can tell, it returns which GIDs are in use: that saves
 // reading up to a thousand files.
 func (d *Device) queryPort(p *Port) (gidIndexes []int, err error) {
-	// Later versions of the structure are longer.
-	var attr struct {
-		cPortAttr
-		_ [64]byte
-	}
+	var attr cPortAttr
 	if err := failure(call(lib.queryPort, d.context, uintptr(p.Number), uintptr(unsafe.Pointer(&attr)))); err != nil {
 		return nil, fmt.Errorf("query port %d of %s: %w", p.Number, d.Name, err)
 	}
-	p.MTU, p.MaxMessage = 256<<attr.mtu>>mtu256, int(attr.maxMessage)
+	p.MTU, p.MaxMessage = 256<<(attr.mtu-mtu256), int(attr.maxMessage)
 	entries := make([]cGIDEntry, int(attr.gids)*d.ports)
 	if lib.queryGIDTable == 0 || len(entries) == 0 {
 		return nil, nil

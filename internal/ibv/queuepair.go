@@ -14,7 +14,7 @@ import (
 
 const (
 	wantedInline = 256
-	retries      = 7 // the most; for a receiver that is not ready it means for ever
+	retries      = 7 // the most; for a receiver that is not ready, and to Soft-RoCE always, it means for ever
 	hopLimit     = 64
 	rnrTimer     = 12 // 0.64 ms
 )

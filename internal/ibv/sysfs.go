@@ -112,7 +112,7 @@ func findDeviceFile(name string) (string, error) {
 	entries := verbs.names()
 	i := slices.IndexFunc(entries, func(entry string) bool { return verbs.sub(entry).read("ibdev") == name })
 	if i < 0 {
-		return "", unsupported("the kernel offers no device file for " + name + ": load its module with modprobe ib_uverbs")
+		return "", unsupported("the kernel offers no device file for " + name + ": unless it is being deleted, run modprobe ib_uverbs")
 	}
 	file := filepath.Join(deviceFiles, entries[i])
 	fd, err := unix.Open(file, unix.O_RDWR|unix.O_CLOEXEC, 0)

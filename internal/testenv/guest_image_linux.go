@@ -100,7 +100,7 @@ func (a *archive) add(name string, mode int, data []byte) {
 	a.WriteString("070701")
 	// Inode, mode, owner, group, links, time, size, four device numbers, the name's size, checksum.
 	for _, field := range []int{a.Len(), mode, 0, 0, 1, 0, len(data), 0, 0, 0, 0, len(name) + 1, 0} {
-		fmt.Fprintf(a, "%08x", field)
+		Must(fmt.Fprintf(a, "%08x", field))
 	}
 	for _, part := range [][]byte{[]byte(name + "\x00"), data} {
 		a.Write(part)

@@ -109,7 +109,8 @@ func (p guestParts) command(ctx context.Context, dir string) *exec.Cmd {
 		"-accel", "tcg,thread=multi", "-cpu", "Westmere", "-smp", "2", "-m", "2048",
 		"-nodefaults", "-no-user-config", "-nic", "none", "-display", "none", "-no-reboot",
 		"-kernel", filepath.Join(p.kernel, "boot", "vmlinuz-"+p.version), "-initrd", "initrd",
-		"-append", "console=ttyS0 loglevel=5 panic=-1 mitigations=off cryptomgr.notests init_on_alloc=0 tsc=reliable no_timer_check",
+		"-append", "console=ttyS0 loglevel=4 oops=panic panic=-1 "+
+			"mitigations=off cryptomgr.notests init_on_alloc=0 tsc=reliable no_timer_check",
 		"-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap",
 		"-serial", "file:console", "-serial", "stdio", "-serial", "file:status")
 	cmd.Dir = dir

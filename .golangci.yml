@@ -33,7 +33,7 @@ linters:
       rules:
         library:
           list-mode: strict
-          files: ["$all", "!$test", "!**/cmd/**", "!**/bench/**", "!**/examples/**", "!**/internal/perf/**", "!**/internal/{proxy,queuetool,metrics}/**", "!**/internal/testenv/**"]
+          files: ["$all", "!$test", "!**/cmd/**", "!**/internal/ibv/**", "!**/bench/**", "!**/examples/**", "!**/internal/perf/**", "!**/internal/{proxy,queuetool,metrics}/**", "!**/internal/testenv/**"]
           allow: [$gostd, golang.org/x/, github.com/weft/weft/internal/, github.com/weft/weft$]
           deny:
             - { pkg: github.com/weft/weft/internal/perf, desc: it is above the library }
@@ -42,6 +42,11 @@ linters:
           list-mode: strict
           files: ["**/queue/*.go", "!$test"]
           allow: [$gostd, github.com/weft/weft$]
+        optIn:
+          files: ["$all", "!$test", "!**/rdma/*.go", "!**/internal/transport/verbs/**", "!**/cmd/**"]
+          deny:
+            - { pkg: github.com/weft/weft/internal/ibv, desc: it makes a binary dynamic }
+            - { pkg: github.com/weft/weft/internal/transport/verbs, desc: it makes a binary dynamic }
         foundation:
           list-mode: strict
           files: ["**/internal/{caps,errs,list,sys,wire}/*.go", "!$test"]
@@ -53,6 +58,8 @@ linters:
             - $gostd
             - golang.org/x/
             - github.com/weft/weft/internal/errs
+            - github.com/weft/weft/internal/ibv
+            - github.com/weft/weft/internal/list
             - github.com/weft/weft/internal/sys
             - github.com/weft/weft/internal/transport
             - github.com/weft/weft/internal/wire
@@ -62,9 +69,9 @@ linters:
             - { pkg: github.com/weft/weft/internal/transport/, desc: they are written once for every Link }
             - { pkg: github.com/weft/weft/internal/connect, desc: package weft joins the two }
         unsafe:
-          files: ["$all", "!$test", "!**/internal/sys/**", "!**/internal/testenv/**"]
+          files: ["$all", "!$test", "!**/internal/{sys,ibv}/**", "!**/internal/testenv/**"]
           deny:
-            - { pkg: unsafe, desc: it stays in internal/sys }
+            - { pkg: unsafe, desc: it stays in internal/sys and internal/ibv }
 
 formatters:
   enable: [gofmt, goimports]

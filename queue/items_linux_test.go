@@ -542,3 +542,13 @@ func TestWaitsForRoomOfManySizesLeaveTheClientItsCalls(t *testing.T) {
 		Await(t, event)
 	}
 }
+
+func TestBuffersCrossTheRDMADevice(t *testing.T) {
+	CrossesDevice(t, 2*4<<20, func() {
+		onEveryWay(t, func(w *world) {
+			q := w.create("q", nil)
+			NoError(w, q.Put(w.ctx, queue.Entry{Buffer: w.filled(q, 1, 4<<20)}))
+			w.getPattern(w.attach("q"), 1, 4<<20)
+		})
+	})
+}

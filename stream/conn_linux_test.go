@@ -362,7 +362,7 @@ func TestBufferSizeBoundsWhatIsUnread(t *testing.T) {
 		cfg := &stream.Config{BufferSize: 128 << 10}
 		l := w.listen(cfg)
 		c, _ := w.dial(l, cfg), w.own(l.AcceptConn())
-		limit := map[string]int{"shm": 128 << 10, "tcp": 2 << 20}[w.transport] // the kernel doubles it, and the link holds a frame
+		limit := map[string]int{"shm": 128 << 10, "rdma": 320 << 10, "tcp": 2 << 20}[w.transport] // the kernel doubles it, and the link holds a frame
 		Equal(w, "the stream is full early", len(w.fill(c)) <= limit, true)
 	})
 }
@@ -405,6 +405,17 @@ func TestConnectionsLeaveNothing(t *testing.T) {
 		Eventually(w, "descriptors, goroutines and mappings are back", func() bool {
 			runtime.GC()
 			return files() <= before && runtime.NumGoroutine() <= goroutines && mappedLinks() == 0
+		})
+	})
+}
+
+func TestTheBytesCrossTheRDMADevice(t *testing.T) {
+	CrossesDevice(t, 4<<20, func() {
+		onEveryTransport(t, func(w *world) {
+			client, server := w.pair()
+			written := Go(func() error { return errorOf(client.Write(Pattern(1, 4<<20))) })
+			w.expect(server, Pattern(1, 4<<20))
+			NoError(w, Await(w, written))
 		})
 	})
 }

@@ -214,10 +214,9 @@ func TestAnAtomicThatIsMisalignedInTheOwnersMemory(t *testing.T) {
 }
 
 // The table to which the adders add: a uint64, a float64, a uint16 and two uint8 in one word, and a uint32.
-const (
-	additions = 301
-	tableSize = 24
-)
+const tableSize = 24
+
+var additions = when(InGuest(), 31, 301)
 
 func add(_ *weft.Domain, e *weft.Endpoint, p *weft.Peer, _ []string) {
 	r := receiveKey(e, p)

@@ -181,7 +181,7 @@ func TestAStoppedReceiverBlocksNothingForGood(t *testing.T) {
 		}
 		ErrorIs(w, err, context.DeadlineExceeded)
 		stats := c.peer.Stats() // a socket holds more than the first credit
-		Equal(w, "the stall shows", when(c.sharesMemory(), stats.LinkStalls, stats.BudgetStalls) > 0, true)
+		Equal(w, "the stall shows", when(w.transport == "tcp", stats.BudgetStalls, stats.LinkStalls) > 0, true)
 		c.expectNothing(weft.AnyFrom(c.peer))
 		_, err = c.Dial(Briefly(w), addr)
 		ErrorIs(w, err, context.DeadlineExceeded)

@@ -37,6 +37,9 @@ type network struct {
 }
 
 func betweenHosts(t *testing.T, test func(*network)) {
+	if RDMAHost() != "" {
+		t.Skip("this test is about TCP; rdma_linux_test.go has its like")
+	}
 	for _, way := range transports {
 		if way.name == "tcp IPv6" || way.tls && !slow() { // for their credentials
 			t.Run(when(way.tls, "TLS", "secret"), func(t *testing.T) {
@@ -184,25 +187,28 @@ func TestPacketLossLosesNothing(t *testing.T) {
 	betweenHosts(t, func(n *network) {
 		n.filter("numgen random mod 100 < 2 counter drop")
 		c, s := n.pairApart(&weft.Config{Linger: Patience})
-		region := Must(s.domain.Alloc(large, readWrite))
-		r, done := c.attach(region), weft.Notify{Counter: c.domain.NewCounter()}
-		const count = 70
-		for i := range uint64(count) {
-			NoError(n, weft.PostAtomic(r, 0, weft.OpSum, []uint8{1}, nil, nil, done))
-			c.post(i, streamSize(i))
-			s.post(i, streamSize(i))
-		}
-		NoError(n, r.PostPut(1, Pattern(1, large-1), done))
-		for i := range uint64(count) {
-			s.expect(weft.Any(), i, streamSize(i))
-			c.expect(weft.Any(), i, streamSize(i))
-		}
-		got := make([]byte, large)
-		NoError(n, errors.Join(r.Get(n.ctx, 0, got), c.peer.Close()))
-		n.same("the region", got, append([]byte{count}, Pattern(1, large-1)...))
-		ErrorIs(n, errorOf(s.Recv(n.ctx, weft.AnyFrom(s.peer), got)), io.EOF)
+		n.exchangeAndClose(c, s, 70, large)
 		Equal(n, "packets were dropped", strings.Contains(n.here.Rules(), "packets 0 "), false)
 	})
+}
+
+// exchangeAndClose has so many messages of up to size go each way, beside atomics, a Put and a Get, and checks all.
+func (w *world) exchangeAndClose(c, s *end, count uint64, size int) {
+	r, done := c.attach(Must(s.domain.Alloc(size, readWrite))), weft.Notify{Counter: c.domain.NewCounter()}
+	for i := range count {
+		NoError(w, weft.PostAtomic(r, 0, weft.OpSum, []uint8{1}, nil, nil, done))
+		c.post(i, min(streamSize(i), size))
+		s.post(i, min(streamSize(i), size))
+	}
+	NoError(w, r.PostPut(1, Pattern(1, size-1), done))
+	for i := range count {
+		s.expect(weft.Any(), i, min(streamSize(i), size))
+		c.expect(weft.Any(), i, min(streamSize(i), size))
+	}
+	got := make([]byte, size)
+	NoError(w, errors.Join(r.Get(w.ctx, 0, got), c.peer.Close()))
+	w.same("the region", got, append([]byte{byte(count)}, Pattern(1, size-1)...))
+	ErrorIs(w, errorOf(s.Recv(w.ctx, weft.AnyFrom(s.peer), got)), io.EOF)
 }
 
 // leave sends one message, closes and exits.

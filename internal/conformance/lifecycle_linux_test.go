@@ -34,7 +34,7 @@ func TestPeersAndTheirInfo(t *testing.T) {
 		Equal(w, "credentials", [3]int{in.PID, in.UID, in.GID},
 			when(w.transport == "shm", [3]int{os.Getpid(), os.Geteuid(), os.Getegid()}, [3]int{0, -1, -1}))
 		Equal(w, "the transports", [2]string{out.Transport, in.Transport}, [2]string{w.transport, w.transport})
-		Equal(w, "there is a remote address", in.RemoteAddr.Addr().IsLoopback(), !strings.HasPrefix(s.addr, "shm:"))
+		Equal(w, "there is a remote address", in.RemoteAddr.Addr().IsLoopback() || in.RemoteAddr.Addr().String() == RDMAHost(), !strings.HasPrefix(s.addr, "shm:"))
 		Equal(w, "there is a TLS state", in.TLS != nil && out.TLS != nil, w.tls)
 		Equal(w, "an ID for each endpoint", out.ID == second.Info().ID && out.ID != in.ID, true)
 
@@ -255,14 +255,15 @@ func TestTenThousandConnectionsLeaveNothing(t *testing.T) {
 				NoError(w, []*weft.Peer{c.peer, from}[i%2].Close()) // the other end never calls Close
 			}
 		}
-		before := currentUsage()
-		cycle(100)
+		before, resources := currentUsage(), rdmaResources()
+		cycle(when(InGuest(), 10, 100))
 		heap := liveHeap()
-		cycle(when(slow() || w.tls, 1000, 10_000))
+		cycle(when(InGuest(), 200, when(slow() || w.tls, 1000, 10_000)))
 		Eventually(w, "goroutines, descriptors and mappings are back", func() bool {
 			now := currentUsage()
 			return now.goroutines <= before.goroutines && now.descriptors <= before.descriptors && now.mappings <= before.mappings
 		})
+		Eventually(w, "the RDMA device has all back", func() bool { return rdmaResources() == resources })
 		if grown := liveHeap() - heap; grown > 10_000*16 {
 			w.Fatalf("the heap grew by %d bytes", grown)
 		}

@@ -167,6 +167,9 @@ func TestARemoteIsAReaderAtAndAWriterAt(t *testing.T) {
 }
 
 func TestOffsetsBeyondFourGiB(t *testing.T) {
+	if InGuest() {
+		t.Skip("the guest has too little memory")
+	}
 	onEveryTransport(t, func(w *world) {
 		const off = 4<<30 + 8
 		c, s := w.pair(nil)

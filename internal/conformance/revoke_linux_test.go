@@ -138,7 +138,7 @@ func TestKillingTheOwnerInTheMiddleOfOperations(t *testing.T) {
 
 func TestAStoppedOwner(t *testing.T) {
 	onEveryTransport(t, func(w *world) {
-		s := w.server(nil, &weft.EndpointConfig{MaxPending: 3})
+		s := w.server(nil, &weft.EndpointConfig{MaxPending: 3, NoMapping: w.transport == "rdma"}) // or its device would serve
 		p, allocated, registered := s.spawnOwner("2")
 		p.Stop()
 		buf := Pattern(1, large)

@@ -14,7 +14,8 @@ import (
 
 const (
 	wantedInline = 256
-	retries      = 7 // the most; for a receiver that is not ready, and to Soft-RoCE always, it means for ever
+	retries      = 6 // the most would be 7, which Soft-RoCE takes to mean for ever
+	rnrRetries   = 7 // for ever
 	hopLimit     = 64
 	rnrTimer     = 12 // 0.64 ms
 )
@@ -134,7 +135,7 @@ func (q *QueuePair) Connect(p Path) error {
 		remoteQP: p.RemoteQP, remotePSN: p.RemotePSN & psnMask, localPSN: p.LocalPSN & psnMask,
 		remoteLID: p.RemoteLID, serviceLevel: p.ServiceLevel, pathPort: q.port,
 		reads: uint8(min(p.Reads, math.MaxUint8)), servedReads: uint8(min(p.ServedReads, math.MaxUint8)),
-		rnrTimer: rnrTimer, timeout: p.Timeout, retries: retries, rnrRetries: retries,
+		rnrTimer: rnrTimer, timeout: p.Timeout, retries: retries, rnrRetries: rnrRetries,
 	}
 	if p.Global {
 		attr.global, attr.remoteGID, attr.gidIndex = true, p.RemoteGID, uint8(p.GIDIndex)

@@ -251,5 +251,8 @@ func (e *Engine) remove(h *Handle) {
 	}
 	e.set.Remove(fd)
 	_ = h.link.Close() // nothing is left in it to lose
+	if nic := h.nic; nic != nil {
+		e.running.Go(func() { <-nic.Freed() })
+	}
 	*h = Handle{ended: true}
 }

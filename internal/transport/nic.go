@@ -27,6 +27,8 @@ type NIC interface {
 	Quiesce()
 	// Fail ends the link. Once it has returned, neither device touches this end's memory.
 	Fail(cause error)
+	// Freed is closed some time after Close, when the last packets have arrived and the device has all its memory back.
+	Freed() <-chan struct{}
 }
 
 // Exposure is what may be done to a Window.

@@ -7,11 +7,12 @@ import (
 )
 
 // A sender is ahead once it has posted more than lonePosts in a row, each within postGap of the last, without
-// reading, or has more than that unfinished. Its frames then wait until there are flushAt bytes of them, or for maxHold.
+// reading, or has more than that unfinished. Its frames then wait until there are flushAt bytes of them, or for
+// holdGaps such gaps.
 const (
 	lonePosts = 2
 	postGap   = 10 * time.Microsecond
-	maxHold   = 30 * time.Microsecond
+	holdGaps  = 3
 	flushAt   = 48 << 10
 )
 
@@ -136,12 +137,17 @@ func (l *Link) WritePiece(h wire.Header, payload []byte) bool {
 
 // Hold implements transport.Socket.
 func (l *Link) Hold(unfinished int) bool {
+	return l.HoldWithGap(unfinished, postGap)
+}
+
+// HoldWithGap is Hold for a pipe whose writes may cost more than a socket's, and are worth a longer wait.
+func (l *Link) HoldWithGap(unfinished int, gap time.Duration) bool {
 	w, t := &l.out, now()
-	if t-max(w.postedAt, w.wroteAt) > postGap {
+	if gap = max(gap, postGap); t-max(w.postedAt, w.wroteAt) > gap {
 		w.streak = 0
 	}
 	w.streak, w.postedAt = w.streak+1, t
-	return max(w.streak, unfinished) > lonePosts && t-w.wroteAt < maxHold && len(w.buf) > 0 && !w.owed && w.err == nil
+	return max(w.streak, unfinished) > lonePosts && t-w.wroteAt < holdGaps*gap && len(w.buf) > 0 && !w.owed && w.err == nil
 }
 
 var epoch = time.Now()

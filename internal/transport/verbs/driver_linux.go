@@ -19,8 +19,10 @@ type Driver struct {
 
 	mu      sync.Mutex
 	devices map[string]*device
-	closing map[*pair]chan struct{} // those that their users have closed
 	closed  bool
+
+	ports    []ibv.Port
+	listedAt time.Time
 }
 
 type device struct {
@@ -32,7 +34,7 @@ type device struct {
 
 // NewDriver returns a driver that has not yet looked at the machine.
 func NewDriver(s Settings) *Driver {
-	return &Driver{settings: s, devices: map[string]*device{}, closing: map[*pair]chan struct{}{}}
+	return &Driver{settings: s, devices: map[string]*device{}}
 }
 
 var errDriverClosed = fmt.Errorf("the RDMA driver is closed: %w", net.ErrClosed)
@@ -48,15 +50,37 @@ func (d *Driver) Probe() error {
 
 // Open implements transport.Driver.
 func (d *Driver) Open(local netip.Addr, peerTimeout time.Duration) (transport.Half, error) {
+	if ports := d.recentPorts(); ports != nil {
+		if half, err := d.openAmong(ports, local, peerTimeout); err == nil {
+			return half, nil
+		}
+	}
 	ports, err := ibv.Ports()
 	if err != nil {
 		return nil, err
 	}
+	d.mu.Lock()
+	d.ports, d.listedAt = ports, time.Now()
+	d.mu.Unlock()
+	return d.openAmong(ports, local, peerTimeout)
+}
+
+// recentPorts spares a burst of connections the listing, which opens every device.
+func (d *Driver) recentPorts() []ibv.Port {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if time.Since(d.listedAt) > time.Second {
+		return nil
+	}
+	return d.ports
+}
+
+func (d *Driver) openAmong(ports []ibv.Port, local netip.Addr, peerTimeout time.Duration) (transport.Half, error) {
 	at, err := d.settings.choose(ports, local)
 	if err != nil {
 		return nil, err
 	}
-	p := &pair{driver: d, timeout: peerTimeout, tether: -1, doorbell: -1}
+	p := &pair{driver: d, timeout: peerTimeout, tether: -1, doorbell: -1, freed: make(chan struct{})}
 	if p.device, err = d.acquire(at.Device); err != nil {
 		return nil, err
 	}
@@ -125,25 +149,11 @@ func (d *Driver) forget(dev *device) {
 	}
 }
 
-// retire frees a pair on a goroutine of its own, since that waits for the device.
-func (d *Driver) retire(p *pair) {
-	freed := make(chan struct{})
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.closing[p] = freed
-	go func() {
-		defer close(freed)
-		p.linger()
-		p.free()
-	}()
-}
-
 func (d *Driver) release(p *pair) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	dev := p.device
 	delete(dev.pairs, p)
-	delete(d.closing, p)
 	if dev.users--; dev.users == 0 {
 		d.forget(dev)
 		close(dev.unused)
@@ -155,15 +165,14 @@ func (d *Driver) release(p *pair) {
 func (d *Driver) Close() {
 	d.mu.Lock()
 	d.closed = true
-	closing := maps.Clone(d.closing)
 	var pairs []*pair
 	for _, dev := range d.devices {
 		pairs = slices.AppendSeq(pairs, maps.Keys(dev.pairs))
 	}
 	d.mu.Unlock()
 	for _, p := range pairs {
-		if freed, ok := closing[p]; ok {
-			<-freed
+		if p.closed.Load() {
+			<-p.freed
 		} else {
 			p.Fail(errDriverClosed)
 		}

@@ -84,9 +84,9 @@ func (h *half) Connect(text string) error {
 	})
 }
 
-// ackTimeout returns the exponent with which a device's eight tries take at most so long, but at least two seconds.
+// ackTimeout returns the exponent with which a device's seven tries take at most so long, but about two seconds at least.
 func ackTimeout(total time.Duration) uint8 {
-	const unit, tries = 4096 * time.Nanosecond, 8
+	const unit, tries = 4096 * time.Nanosecond, 7
 	return uint8(min(max(bits.Len64(uint64(total/(unit*tries)))-1, 16), 24))
 }
 

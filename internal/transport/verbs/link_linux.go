@@ -116,14 +116,14 @@ const chainMoves = 16
 
 // Hold implements transport.Socket. The moves of a sender that is ahead wait for more, as its frames do.
 func (l *Link) Hold(unfinished int) bool {
-	if l.Link.Hold(unfinished) {
-		return true
-	}
 	l.pair.mu.Lock()
 	defer l.pair.mu.Unlock()
 	chained := len(l.pair.work.chain)
-	return chained > 0 && chained < chainMoves && unfinished > 2*chained
+	return l.HoldWithGap(unfinished, 2*l.pair.out.cost) || chained > 0 && chained < chainMoves && unfinished > 2*chained
 }
 
 // Fail implements transport.NIC.
 func (l *Link) Fail(cause error) { l.pair.Fail(cause) }
+
+// Freed implements transport.NIC.
+func (l *Link) Freed() <-chan struct{} { return l.pair.freed }

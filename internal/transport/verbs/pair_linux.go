@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -33,6 +34,8 @@ type pair struct {
 	driver  *Driver
 	device  *device
 	timeout time.Duration
+	closed  atomic.Bool
+	freed   chan struct{}
 
 	mu     sync.Mutex
 	qp     *ibv.QueuePair
@@ -178,6 +181,7 @@ func (p *pair) awaitArrival(ctx context.Context) error {
 	if p.work.posted == 0 && p.tether < 0 {
 		p.sendEmpty()
 	}
+	p.hear()
 	for p.arm(); !p.arrived() && p.err == nil && ctx.Err() == nil; p.arm() {
 		fds := []unix.PollFd{{Fd: int32(p.qp.Descriptor()), Events: unix.POLLIN}, {Fd: int32(p.tether), Events: unix.POLLRDHUP}}
 		p.mu.Unlock()
@@ -191,11 +195,11 @@ func (p *pair) awaitArrival(ctx context.Context) error {
 	return cmp.Or(p.err, ctx.Err())
 }
 
-// linger lets the last packets of a closed link arrive, which a kernel would do for a socket.
-func (p *pair) linger() {
-	ctx, cancel := context.WithTimeout(context.Background(), p.timeout)
+// linger lets the last packets of a link that is being closed arrive, which a kernel would do for a socket.
+func (p *pair) linger(patience time.Duration) (arrived bool) {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	_ = p.awaitArrival(ctx) // the other end tells a goodbye that is missing
+	return p.awaitArrival(ctx) == nil || ctx.Err() == nil // or the link has failed, and nothing more will
 }
 
 func (p *pair) free() {
@@ -214,4 +218,5 @@ func (p *pair) free() {
 		}
 	}
 	p.driver.release(p)
+	close(p.freed)
 }

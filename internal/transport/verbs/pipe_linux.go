@@ -1,6 +1,8 @@
 package verbs
 
 import (
+	"time"
+
 	"github.com/weft/weft/internal/errs"
 	"github.com/weft/weft/internal/ibv"
 	"github.com/weft/weft/internal/list"
@@ -15,6 +17,8 @@ const (
 	repostEvery = 4
 	// creditEvery is how much credit is worth a packet of its own. So at most two of those are ever on their way.
 	creditEvery = dataSlots / 2
+	// costEvery is how seldom a post is timed, and maxCost keeps one that was interrupted from counting for much.
+	costEvery, maxCost = 8, 200 * time.Microsecond
 )
 
 // outgoing counts packets with data.
@@ -23,6 +27,10 @@ type outgoing struct {
 	sent     uint32
 	freed    uint32 // whose buffer this end's device is done with
 	credited uint32 // whose buffer at the other end is posted again
+
+	// cost is how long posting one packet takes, lately: well under a microsecond for hardware, and far more for a device in
+	// software, which sends it there and then.
+	cost time.Duration
 }
 
 func (o *outgoing) room() int { return dataSlots - int(max(o.sent-o.freed, o.sent-o.credited)) }
@@ -104,6 +112,11 @@ func (p *pair) Write(first, second []byte) (n int, full bool, err error) {
 		first, second, n = first[a:], second[b:], n+a+b
 		p.send(buf[:a+b], forPacket)
 	}
+	if len(p.work.chain) == 1 && p.out.sent%costEvery == 1 {
+		start := time.Now()
+		p.post()
+		p.out.cost = min((p.out.cost+time.Since(start))/2, maxCost)
+	}
 	p.post()
 	return n, n < total && p.err == nil, p.err
 }
@@ -136,13 +149,8 @@ func (p *pair) Read(first, second []byte) (n int, more bool, err error) {
 	return n, in.packets.Len() > 0 || p.err != nil, nil
 }
 
-// Settle implements tcp.Pipe.
-func (p *pair) Settle(bool) (done bool) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.hear() // nobody else does for a link that is being closed
-	return p.arrived() || p.err != nil
-}
+// Settle implements tcp.Pipe. It waits for a moment, since a program that closes and exits would take its packets with it.
+func (p *pair) Settle(bool) (done bool) { return p.linger(time.Second / 4) }
 
 // Writable implements tcp.Pipe.
 func (p *pair) Writable() bool { return true }
@@ -162,8 +170,12 @@ func (p *pair) Descriptor() int { return p.doorbell }
 // OnReady implements tcp.Pipe.
 func (p *pair) OnReady(func()) {}
 
-// Close implements tcp.Pipe.
+// Close implements tcp.Pipe. The rest waits for the device.
 func (p *pair) Close() error {
-	p.driver.retire(p)
+	p.closed.Store(true)
+	go func() {
+		p.linger(maxQuiesce)
+		p.free()
+	}()
 	return nil
 }

@@ -1,0 +1,3 @@
+package ib
+
+type found struct{}

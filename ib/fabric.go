@@ -1,0 +1,142 @@
+package ib
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// A Fabric is a subnet as it was found. Its methods only read it.
+type Fabric struct {
+	_ struct{}
+
+	Time     time.Time // when the walk began
+	Local    *Port     // from which it began
+	Nodes    []*Node   // by GUID
+	Managers []Manager
+	// Problems has what could not be read, and what is missing from the rest because of that.
+	Problems []Problem
+}
+
+// A Node is a switch, a channel adapter or a router.
+type Node struct {
+	_ struct{}
+
+	GUID, SystemGUID GUID
+	Type             NodeType
+	// Description is up to 64 bytes that the node's owner has chosen. They need not be UTF-8, or fit for a terminal.
+	Description string
+	VendorID    uint32
+	DeviceID    uint16
+	NumPorts    int
+	// Ports are by number. A switch has all from 0, which is its own and has no cable. Any other node has those through which it
+	// was reached.
+	Ports []*Port
+}
+
+// A Port is one port of a node. What is unknown of it is zero.
+type Port struct {
+	_ struct{}
+
+	Node   *Node
+	Number int
+	Peer   *Port // at the other end of its cable
+
+	// Every port of a switch has these of its port 0.
+	GUID GUID
+	LID  uint16
+	LMC  uint8 // it has 1<<LMC LIDs
+
+	State    PortState
+	Physical PhysicalState
+	// Width and Speed are those at which its link runs. The others are sets.
+	Width, SupportedWidths, EnabledWidths Width
+	Speed, SupportedSpeeds, EnabledSpeeds Speed
+
+	Counters []Reading // after [ReadCounters], those that the port has, in the order of their constants
+
+	found
+}
+
+// A Manager is a subnet manager that has answered.
+type Manager struct {
+	_ struct{}
+
+	Port     *Port
+	Master   bool
+	Priority uint8
+}
+
+// A Problem is something that could not be read at a port, or behind it.
+type Problem struct {
+	_ struct{}
+
+	Port *Port
+	Err  error
+}
+
+// ErrDuplicateGUID is wrapped by the Problem of a port behind which is a second node with some GUID. That node is left out.
+var ErrDuplicateGUID = errors.New("duplicate GUID")
+
+// Ports yields the ports of all nodes.
+func (f *Fabric) Ports() iter.Seq[*Port] {
+	return func(yield func(*Port) bool) {
+		for _, n := range f.Nodes {
+			for _, p := range n.Ports {
+				if !yield(p) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Links yields the two ends of each cable, once: first the one with the lower node GUID and port number.
+func (f *Fabric) Links() iter.Seq2[*Port, *Port] {
+	return func(yield func(a, b *Port) bool) {
+		for p := range f.Ports() {
+			if q := p.Peer; q != nil && (p.Node.GUID < q.Node.GUID || p.Node == q.Node && p.Number < q.Number) && !yield(p, q) {
+				return
+			}
+		}
+	}
+}
+
+// Port returns the port that has this number, or nil.
+func (n *Node) Port(number int) *Port {
+	if number >= 0 && number < len(n.Ports) && n.Ports[number].Number == number {
+		return n.Ports[number]
+	}
+	for _, p := range n.Ports {
+		if p.Number == number {
+			return p
+		}
+	}
+	return nil
+}
+
+// String returns the node's GUID and the port's number, as in 0x0002c90300a1b2c0/1.
+func (p *Port) String() string { return fmt.Sprintf("%v/%d", p.Node.GUID, p.Number) }
+
+// A GUID is the name that its maker has given to a node or a port.
+type GUID uint64
+
+// String returns "0x" and 16 hexadecimal digits.
+func (g GUID) String() string { return fmt.Sprintf("0x%016x", uint64(g)) }
+
+// MarshalText is String.
+func (g GUID) MarshalText() ([]byte, error) { return []byte(g.String()), nil }
+
+// UnmarshalText takes up to 16 hexadecimal digits of either case, with or without "0x", and with colons as sysfs has them.
+func (g *GUID) UnmarshalText(text []byte) error {
+	digits := strings.ReplaceAll(strings.TrimPrefix(strings.ToLower(string(text)), "0x"), ":", "")
+	n, err := strconv.ParseUint(digits, 16, 64)
+	if err != nil {
+		return fmt.Errorf("%.40q is no GUID, which has up to 16 hexadecimal digits", text)
+	}
+	*g = GUID(n)
+	return nil
+}

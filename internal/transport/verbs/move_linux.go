@@ -119,7 +119,7 @@ func (l *Link) Quiesce() {
 		case waited > maxQuiesce:
 			p.fail(errors.New("the RDMA device has not finished an operation that was cancelled"))
 		case waited > time.Millisecond:
-			p.hear()
+			p.checkTether() // an event is left for whoever has armed the link
 			time.Sleep(time.Millisecond)
 		default:
 			sys.YieldCPU()

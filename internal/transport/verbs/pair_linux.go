@@ -148,6 +148,10 @@ func (p *pair) hear() {
 	if p.err == nil && p.armed && p.qp.TakeEvents() > 0 {
 		p.armed = false
 	}
+	p.checkTether()
+}
+
+func (p *pair) checkTether() {
 	if p.err == nil && p.tether >= 0 && sys.PollNow([]unix.PollFd{{Fd: int32(p.tether), Events: unix.POLLRDHUP}}) {
 		p.fail(io.EOF)
 	}

@@ -1,0 +1,61 @@
+package verbs
+
+import (
+	"net/netip"
+	"os"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/weft/weft/internal/sys"
+	. "github.com/weft/weft/internal/testenv"
+	"github.com/weft/weft/internal/transport"
+	"github.com/weft/weft/internal/wire"
+)
+
+// linked returns the two ends of a link.
+func linked(t *testing.T) (a, b *Link) {
+	d := NewDriver(Settings{})
+	t.Cleanup(d.Close)
+	open := func() transport.Half { return Must(d.Open(netip.MustParseAddr(RDMAHost()), Patience)) }
+	halves, tethers := [2]transport.Half{open(), open()}, Must(unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0))
+	link := func(i int) *Link {
+		NoError(t, halves[i].Connect(halves[1-i].Card()))
+		tether := os.NewFile(uintptr(tethers[i]), "tether")
+		l := Must(halves[i].Link(tether))
+		NoError(t, tether.Close())
+		t.Cleanup(func() { NoError(t, l.Close()) })
+		return l.(*Link)
+	}
+	return link(0), link(1)
+}
+
+func TestAnArmedLinkStillRingsAfterQuiesce(t *testing.T) {
+	if sys.Race {
+		t.Skip("the race detector is too slow in the guest")
+	}
+	if !Guest(t, time.Minute) {
+		return
+	}
+	a, b := linked(t)
+	rings := func() bool { return sys.PollNow([]unix.PollFd{{Fd: int32(a.Descriptor()), Events: unix.POLLIN}}) }
+	far := Must(b.Expose(make([]byte, 8), transport.PeerReads))
+	defer far.Close()
+
+	_, _, err := a.Poll()
+	NoError(t, err)
+	Equal(t, "the link is armed", a.Arm(transport.Readable), true)
+	b.Write(wire.Ping, 0, nil)
+	Eventually(t, "it rings", rings)
+
+	// The read waits behind a packet for which the other end has no buffer until it looks.
+	for range recvSlots + 1 {
+		a.pair.send(nil, forNothing)
+	}
+	Equal(t, "the bytes moved", a.Move(&transport.Move{Remote: far.Key(), Local: make([]byte, 8)}), 8)
+	time.AfterFunc(time.Second/4, func() { b.Notice(0) })
+	a.Quiesce()
+	NoError(t, a.pair.err)
+	Equal(t, "it rings until that is noticed", rings(), true)
+}

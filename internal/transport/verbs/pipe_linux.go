@@ -49,6 +49,9 @@ type packet struct {
 }
 
 func (p *pair) onPacket(slot, length int, credited uint32) error {
+	if length > packetSize { // a write with an immediate value completes a receive too, with its own length
+		return errs.Protocolf("a packet of %d bytes is longer than its buffer", length)
+	}
 	if credited-p.out.credited > p.out.sent-p.out.credited {
 		return errs.Protocolf("the peer gives credit for packets that were never sent")
 	}

@@ -73,6 +73,11 @@ func (h *half) Connect(text string) error {
 	if err != nil {
 		return err
 	}
+	h.mu.Lock() // the driver may be failing the pair, which destroys it
+	defer h.mu.Unlock()
+	if h.err != nil {
+		return h.err
+	}
 	own, s := h.own, h.driver.settings
 	h.moves.longest = int(min(own.MaxMessage, peer.MaxMessage))
 	otherSubnet := [8]byte(own.GID[:]) != [8]byte(peer.GID[:])

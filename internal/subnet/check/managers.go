@@ -1,0 +1,48 @@
+package check
+
+import (
+	"github.com/weft/weft/ib"
+	"github.com/weft/weft/internal/subnet/render"
+)
+
+func (c *checker) managers() {
+	var masters, others []string
+	var last *ib.Port
+	for _, m := range c.fabric.Managers {
+		name := "an unknown port"
+		if m.Port != nil {
+			name = render.PortName(m.Port)
+		}
+		if m.Master {
+			masters, last = append(masters, name), m.Port
+		} else {
+			others = append(others, name)
+		}
+	}
+	switch {
+	case len(masters) == 0:
+		c.noMaster(others)
+	case len(masters) > 1:
+		c.find(SeveralMasters, last, "%d subnet managers are master: %s", len(masters), list(masters))
+	}
+}
+
+func (c *checker) noMaster(others []string) {
+	text := "no subnet manager answers"
+	if others != nil {
+		text = "no subnet manager is master, of those at " + list(others)
+	}
+	if c.unmanaged = !anyActive(c.fabric); c.unmanaged {
+		text += ", and no link is active; start one, such as opensm"
+	}
+	c.find(NoMaster, nil, "%s", text)
+}
+
+func anyActive(f *ib.Fabric) bool {
+	for p := range f.Ports() {
+		if cabled(p) && p.State == ib.Active {
+			return true
+		}
+	}
+	return false
+}

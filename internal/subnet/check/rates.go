@@ -1,0 +1,111 @@
+package check
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/weft/weft/ib"
+	"github.com/weft/weft/internal/subnet/render"
+)
+
+// Degraded reports whether the link at p runs below the best width or speed that both its ends support, and whether that can
+// be told.
+func Degraded(p *ib.Port) (degraded, known bool) {
+	if !trained(p) {
+		return false, false
+	}
+	width, speed := widthOf(p), speedOf(p)
+	degraded = width.low() || speed.low()
+	return degraded, degraded || width.known() && speed.known()
+}
+
+// trained reports whether p has a link with a rate. What a port that is down says of its rate means nothing.
+func trained(p *ib.Port) bool { return p.Peer != nil && p.State != ib.Down && p.Peer.State != ib.Down }
+
+func (c *checker) rates() {
+	var unknown []string
+	for p := range c.fabric.Links() {
+		if !trained(p) {
+			continue
+		}
+		width, speed := widthOf(p), speedOf(p)
+		if low := join(width.shortfall(p), speed.shortfall(p)); low != "" {
+			c.find(DegradedLink, p, "%s runs %s", ends(p), low)
+		}
+		if doubts := join(width.doubt("width"), speed.doubt("speed")); doubts != "" {
+			unknown = append(unknown, ends(p)+": "+doubts)
+		}
+	}
+	c.unchecked(unknown, "cables have an unknown width or speed")
+}
+
+func join(a, b string) string {
+	if a == "" || b == "" {
+		return a + b
+	}
+	return a + ", and " + b
+}
+
+// A trait is the width or the speed of a link. What is unknown is 0.
+type trait[T ib.Width | ib.Speed] struct {
+	now, best   T
+	bestEnabled T    // at both ends
+	enabled     [2]T // at the port and at its peer
+}
+
+func widthOf(p *ib.Port) trait[ib.Width] {
+	q := p.Peer
+	return trait[ib.Width]{
+		agreed(p.Width, q.Width), (p.SupportedWidths & q.SupportedWidths).Widest(),
+		(p.EnabledWidths & q.EnabledWidths).Widest(), [2]ib.Width{p.EnabledWidths, q.EnabledWidths},
+	}
+}
+
+func speedOf(p *ib.Port) trait[ib.Speed] {
+	q := p.Peer
+	return trait[ib.Speed]{
+		agreed(p.Speed, q.Speed), (p.SupportedSpeeds & q.SupportedSpeeds).Fastest(),
+		(p.EnabledSpeeds & q.EnabledSpeeds).Fastest(), [2]ib.Speed{p.EnabledSpeeds, q.EnabledSpeeds},
+	}
+}
+
+// agreed takes the greater of what two ends say, since FDR10 passes for QDR at an end that does not tell them apart.
+func agreed[T ib.Width | ib.Speed](a, b T) T {
+	if a == 0 || b == 0 {
+		return 0
+	}
+	return max(a, b)
+}
+
+func (t trait[T]) known() bool { return t.now != 0 && t.best != 0 }
+func (t trait[T]) low() bool   { return t.known() && t.now < t.best }
+
+func (t trait[T]) shortfall(p *ib.Port) string {
+	if !t.low() {
+		return ""
+	}
+	text := fmt.Sprintf("at %v where both ends support %v", t.now, t.best)
+	var off []string
+	for i, end := range [2]*ib.Port{p, p.Peer} {
+		if t.enabled[i] != 0 && t.enabled[i]&t.best == 0 {
+			off = append(off, render.PortName(end))
+		}
+	}
+	switch {
+	case off == nil:
+		return text
+	case t.now < t.bestEnabled: // enabling the best would not mend it
+		return fmt.Sprintf("%s (%v is enabled at both)", text, t.bestEnabled)
+	}
+	return fmt.Sprintf("%s (not enabled at %s)", text, strings.Join(off, " or "))
+}
+
+func (t trait[T]) doubt(noun string) string {
+	switch {
+	case t.now == 0:
+		return "the " + noun + " is unknown"
+	case t.best == 0:
+		return "the best " + noun + " of both ends is unknown"
+	}
+	return ""
+}

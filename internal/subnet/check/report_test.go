@@ -1,0 +1,62 @@
+package check
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"strings"
+	"testing"
+	"unicode/utf8"
+
+	"github.com/weft/weft/ib"
+	. "github.com/weft/weft/internal/testenv"
+)
+
+func TestWrite(t *testing.T) {
+	l := newLab()
+	clean := Run(l.Fabric, Options{})
+	l.reads("h1/1", ib.RcvErrors, 3, false)
+	l.fail("s1/4")
+	bad := Run(l.Fabric, Options{Expect: l.Fabric})
+	const text = "h1[1] to s1[1]: PortRcvErrors is 3"
+	Equal(t, "by port", strings.Join(bad.ByPort()[l.at("h1/1")], "|"), text)
+	for _, c := range []struct {
+		report     Report
+		text, json string
+	}{
+		{clean, "No findings in 5 nodes, 5 cables and the counters of 10 ports.\n",
+			`{"findings":[],"unchecked":[],"checked":{"nodes":5,"cables":5,"counted_ports":10,"expected_cables":0}}`},
+		{bad, "port_errors: " + text + " (at 0x0000000000000003/1)\nnot checked: s1[4]: no reply\n" +
+			"1 finding in 5 nodes, 5 cables (5 expected) and the counters of 10 ports; not everything could be checked.\n",
+			`{"findings":[{"kind":"port_errors","at":{"guid":"0x0000000000000003","port":1},` +
+				`"peer":{"guid":"0x0000000000000001","port":1},"text":"` + text + `"}],"unchecked":["s1[4]: no reply"],` +
+				`"checked":{"nodes":5,"cables":5,"counted_ports":10,"expected_cables":5}}`},
+	} {
+		var plain, indented, compact bytes.Buffer
+		NoError(t, errors.Join(c.report.WriteText(&plain), c.report.WriteJSON(&indented)))
+		NoError(t, json.Compact(&compact, indented.Bytes()))
+		Equal(t, "text", plain.String(), c.text)
+		Equal(t, "JSON", compact.String(), c.json)
+	}
+	r, w := io.Pipe()
+	NoError(t, r.Close())
+	ErrorIs(t, bad.WriteText(w), io.ErrClosedPipe)
+}
+
+func TestTextStaysPlain(t *testing.T) {
+	const hostile = "\x1b[2J\r\n\xff%s"
+	l, expected := newLab(), newLab()
+	l.remove("h2")
+	l.reads("h1/1", ib.RcvErrors, 3, false)
+	l.Problems = []ib.Problem{{Err: errors.New(hostile)}}
+	for _, n := range append(l.Nodes, expected.Nodes...) {
+		n.Description = hostile
+	}
+	var b strings.Builder
+	NoError(t, Run(l.Fabric, Options{Expect: expected.Fabric}).WriteText(&b))
+	text := b.String()
+	if strings.Count(text, "\n") != 4 || strings.ContainsAny(text, "\x1b\r") || strings.Contains(text, "%!") || !utf8.ValidString(text) {
+		t.Fatalf("got %q", text)
+	}
+}

@@ -1,0 +1,130 @@
+// Package render shows a fabric to people: in a terminal, to Graphviz, or as a web page.
+//
+// Whoever owns a node chooses its description, so every string from a fabric passes through [Text] on its way out.
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/weft/weft/ib"
+)
+
+// Text returns s as one harmless line. Printable UTF-8 is unchanged, so applying Text twice does no harm. Anything else has
+// Go's escapes for its backslashes and for what is not printable. Two strings give the same result only if one of them is
+// that result.
+func Text(s string) string {
+	if utf8.ValidString(s) && !strings.ContainsFunc(s, func(r rune) bool { return !strconv.IsPrint(r) }) {
+		return s
+	}
+	quoted := strconv.Quote(s)
+	return strings.ReplaceAll(quoted[1:len(quoted)-1], `\"`, `"`)
+}
+
+// PortName returns the name of the port's node and its number, as in leaf-3[12].
+func PortName(p *ib.Port) string { return fmt.Sprintf("%s[%d]", nodeName(p.Node), p.Number) }
+
+func nodeName(n *ib.Node) string {
+	if n.Description == "" {
+		return n.GUID.String()
+	}
+	return Text(n.Description)
+}
+
+// rate returns the width and speed of a port's link, as in "4x HDR".
+func rate(p *ib.Port) string {
+	switch {
+	case p.Width == 0 && p.Speed == 0:
+		return "unknown rate"
+	case p.Width == 0:
+		return p.Speed.String() + ", unknown width"
+	case p.Speed == 0:
+		return p.Width.String() + ", unknown speed"
+	}
+	return p.Width.String() + " " + p.Speed.String()
+}
+
+// betterKnown returns the end of a cable that says more about its rate, since one end may not have answered.
+func betterKnown(a, b *ib.Port) *ib.Port {
+	if a.Gbps() == 0 && b.Gbps() != 0 {
+		return b
+	}
+	return a
+}
+
+func problemText(p ib.Problem) string { return Text(fmt.Sprint(p.Err)) }
+
+func managerRole(m ib.Manager) string {
+	if m.Master {
+		return "master"
+	}
+	return "not master"
+}
+
+// census says how many nodes of each type and how many links there are.
+func census(f *ib.Fabric) string {
+	types, links := map[ib.NodeType]int{}, 0
+	for _, n := range f.Nodes {
+		types[n.Type]++
+	}
+	for range f.Links() {
+		links++
+	}
+	parts := []string{count(types[ib.Adapter], "adapter", "adapters"), count(types[ib.Switch], "switch", "switches")}
+	if n := types[ib.Router]; n > 0 {
+		parts = append(parts, count(n, "router", "routers"))
+	}
+	if n := len(f.Nodes) - types[ib.Adapter] - types[ib.Switch] - types[ib.Router]; n > 0 {
+		parts = append(parts, count(n, "node of unknown type", "nodes of unknown type"))
+	}
+	return strings.Join(append(parts, count(links, "link", "links")), ", ")
+}
+
+// origin says from where and when the fabric was seen, as far as that is known.
+func origin(f *ib.Fabric) string {
+	var s string
+	if f.Local != nil {
+		s += " from " + PortName(f.Local)
+	}
+	if !f.Time.IsZero() {
+		s += " at " + f.Time.Format("2006-01-02 15:04:05 MST")
+	}
+	if s == "" {
+		return ""
+	}
+	return "Seen" + s
+}
+
+func count(n int, one, many string) string {
+	if n == 1 {
+		return "1 " + one
+	}
+	return strconv.Itoa(n) + " " + many
+}
+
+// byName orders nodes as people count them: leaf-2 before leaf-10.
+func byName(a, b *ib.Node) int {
+	s, t := a.Description, b.Description
+	for s != "" && t != "" {
+		i, j := leadingDigits(s), leadingDigits(t)
+		if i == 0 || j == 0 {
+			i, j = 1, 1
+		}
+		if c := cmp.Or(cmp.Compare(i, j), cmp.Compare(s[:i], t[:j])); c != 0 {
+			return c
+		}
+		s, t = s[i:], t[j:]
+	}
+	return cmp.Or(cmp.Compare(s, t), cmp.Compare(a.GUID, b.GUID))
+}
+
+func leadingDigits(s string) int {
+	n := 0
+	for n < len(s) && '0' <= s[n] && s[n] <= '9' {
+		n++
+	}
+	return n
+}

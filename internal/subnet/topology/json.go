@@ -1,0 +1,118 @@
+package topology
+
+import (
+	"encoding/hex"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/weft/weft/ib"
+	"github.com/weft/weft/internal/subnet/render"
+)
+
+// version changes only when an older reader would misread a file. New members need no new version, as readers skip them.
+const version = 1
+
+// The objects of the JSON format. The lists of nodes, ports, managers and problems are streamed, and so are not among the fields.
+type (
+	jsonFabric struct {
+		Version int       `json:"version"`
+		Time    time.Time `json:"time,omitzero"`
+		Local   *jsonRef  `json:"local,omitempty"`
+	}
+	jsonNode struct {
+		GUID           *ib.GUID    `json:"guid"`
+		SystemGUID     ib.GUID     `json:"system_guid"`
+		Type           ib.NodeType `json:"type"`
+		Description    string      `json:"description"`
+		DescriptionHex hexBytes    `json:"description_hex,omitempty"`
+		VendorID       uint32      `json:"vendor_id"`
+		DeviceID       uint16      `json:"device_id"`
+		NumPorts       int         `json:"num_ports"`
+	}
+	jsonPort struct {
+		Number          int              `json:"number"`
+		GUID            ib.GUID          `json:"guid"`
+		LID             uint16           `json:"lid"`
+		LMC             uint8            `json:"lmc"`
+		State           ib.PortState     `json:"state"`
+		Physical        ib.PhysicalState `json:"physical_state"`
+		Width           ib.Width         `json:"width"`
+		Speed           ib.Speed         `json:"speed"`
+		SupportedWidths ib.Width         `json:"supported_widths"`
+		EnabledWidths   ib.Width         `json:"enabled_widths"`
+		SupportedSpeeds ib.Speed         `json:"supported_speeds"`
+		EnabledSpeeds   ib.Speed         `json:"enabled_speeds"`
+		Peer            *jsonRef         `json:"peer,omitempty"`
+		Counters        jsonCounters     `json:"counters,omitempty"`
+		Saturated       []ib.Counter     `json:"saturated,omitempty"`
+	}
+	jsonRef struct {
+		Node ib.GUID `json:"node"`
+		Port int     `json:"port"`
+	}
+	jsonManager struct {
+		At       *jsonRef `json:"at"`
+		Master   bool     `json:"master"`
+		Priority uint8    `json:"priority"`
+	}
+	jsonProblem struct {
+		At            *jsonRef `json:"at,omitempty"`
+		Error         string   `json:"error"`
+		ErrorHex      hexBytes `json:"error_hex,omitempty"`
+		DuplicateGUID bool     `json:"duplicate_guid"`
+	}
+)
+
+// hexBytes is the exact form of a string that is not printable.
+type hexBytes string
+
+func (h hexBytes) MarshalText() ([]byte, error) { return hex.AppendEncode(nil, []byte(h)), nil }
+
+func (h *hexBytes) UnmarshalText(text []byte) error {
+	b, err := hex.AppendDecode(nil, text)
+	if err != nil {
+		return fmt.Errorf("%.40q is not pairs of hexadecimal digits", text)
+	}
+	*h = hexBytes(b)
+	return nil
+}
+
+// bothForms returns s so that even "jq -r" prints it harmlessly, and exactly if that is different.
+func bothForms(s string) (string, hexBytes) {
+	if text := render.Text(s); text != s {
+		return text, hexBytes(s)
+	}
+	return s, ""
+}
+
+// jsonCounters is an object with a member for each counter. It has no room for Saturated.
+type jsonCounters []ib.Reading
+
+func (c jsonCounters) MarshalJSON() ([]byte, error) {
+	b := append(make([]byte, 0, 32*len(c)), '{')
+	for i, r := range c {
+		if i > 0 {
+			b = append(b, ',')
+		}
+		b = append(append(append(b, '"'), r.Counter.String()...), `":`...)
+		b = strconv.AppendUint(b, r.Value, 10)
+	}
+	return append(b, '}'), nil
+}
+
+// readings puts the two members that a port has for its counters together again.
+func readings(values map[ib.Counter]uint64, saturated []ib.Counter) ([]ib.Reading, error) {
+	for _, c := range saturated {
+		if _, ok := values[c]; !ok {
+			return nil, fmt.Errorf(`%v is "saturated" but not among the "counters"`, c)
+		}
+	}
+	list := slices.Grow([]ib.Reading(nil), len(values))
+	for _, c := range slices.Sorted(maps.Keys(values)) {
+		list = append(list, ib.Reading{Counter: c, Value: values[c], Saturated: slices.Contains(saturated, c)})
+	}
+	return list, nil
+}

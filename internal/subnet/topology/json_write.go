@@ -1,0 +1,94 @@
+package topology
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/weft/weft/ib"
+)
+
+// WriteJSON writes all of f, with a line for each node and each port.
+func WriteJSON(w io.Writer, f *ib.Fabric) error {
+	j := &jsonWriter{out: bufio.NewWriter(w)}
+	j.encoder = json.NewEncoder(&j.scratch)
+	j.begin(jsonFabric{Version: version, Time: f.Time, Local: refTo(f.Local)})
+	writeList(j, "nodes", "  ", f.Nodes, func(n *ib.Node) {
+		j.begin(nodeToJSON(n))
+		writeList(j, "ports", "    ", n.Ports, func(p *ib.Port) { j.begin(portToJSON(p)) })
+	})
+	writeList(j, "managers", "  ", f.Managers, func(m ib.Manager) { j.begin(jsonManager{refTo(m.Port), m.Master, m.Priority}) })
+	writeList(j, "problems", "  ", f.Problems, func(p ib.Problem) {
+		text, exact := bothForms(fmt.Sprint(p.Err))
+		j.begin(jsonProblem{refTo(p.Port), text, exact, errors.Is(p.Err, ib.ErrDuplicateGUID)})
+	})
+	fmt.Fprint(j.out, "}\n")
+	return cmp.Or(j.err, j.out.Flush())
+}
+
+type jsonWriter struct {
+	out     *bufio.Writer
+	encoder *json.Encoder // into scratch
+	scratch bytes.Buffer
+	err     error
+}
+
+// begin writes an object without its closing brace, so that lists can follow.
+func (j *jsonWriter) begin(object any) {
+	if j.err != nil {
+		return
+	}
+	j.scratch.Reset()
+	if j.err = j.encoder.Encode(object); j.err == nil {
+		_, j.err = j.out.Write(bytes.TrimSuffix(j.scratch.Bytes(), []byte("}\n")))
+	}
+}
+
+// writeList adds a member to the open object. It closes each object that begin opens.
+func writeList[T any](j *jsonWriter, key, indent string, items []T, begin func(T)) {
+	fmt.Fprintf(j.out, `,%q:[`, key)
+	for i, item := range items {
+		if i > 0 {
+			fmt.Fprint(j.out, ",")
+		}
+		fmt.Fprint(j.out, "\n", indent)
+		begin(item)
+		fmt.Fprint(j.out, "}")
+	}
+	if len(items) > 0 {
+		fmt.Fprint(j.out, "\n", indent[2:])
+	}
+	fmt.Fprint(j.out, "]")
+}
+
+func refTo(p *ib.Port) *jsonRef {
+	if p == nil {
+		return nil
+	}
+	return &jsonRef{p.Node.GUID, p.Number}
+}
+
+func nodeToJSON(n *ib.Node) jsonNode {
+	j := jsonNode{GUID: &n.GUID, SystemGUID: n.SystemGUID, Type: n.Type, VendorID: n.VendorID, DeviceID: n.DeviceID, NumPorts: n.NumPorts}
+	j.Description, j.DescriptionHex = bothForms(n.Description)
+	return j
+}
+
+func portToJSON(p *ib.Port) *jsonPort {
+	j := &jsonPort{
+		Number: p.Number, GUID: p.GUID, LID: p.LID, LMC: p.LMC, State: p.State, Physical: p.Physical,
+		Width: p.Width, SupportedWidths: p.SupportedWidths, EnabledWidths: p.EnabledWidths,
+		Speed: p.Speed, SupportedSpeeds: p.SupportedSpeeds, EnabledSpeeds: p.EnabledSpeeds,
+		Peer: refTo(p.Peer), Counters: p.Counters,
+	}
+	for _, r := range p.Counters {
+		if r.Saturated {
+			j.Saturated = append(j.Saturated, r.Counter)
+		}
+	}
+	return j
+}

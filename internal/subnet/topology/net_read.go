@@ -1,0 +1,256 @@
+package topology
+
+import (
+	"cmp"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/weft/weft/ib"
+)
+
+// pattern compiles an expression that ignores case, in which a space stands for any amount of white space.
+func pattern(s string) *regexp.Regexp {
+	return regexp.MustCompile("(?i)" + strings.ReplaceAll(s, " ", `\s*`))
+}
+
+const (
+	portPattern = `\[ (\d+) \] (?:\[ ext \d+ \])? (?:\( ([^()\s]*) \))?` // number, GUID
+	lidPattern  = `lid\s+(\d\w*)(?:\s+lmc (\w+))?`
+)
+
+var (
+	nodeLine    = pattern(`^(switch|ca|hca|rt) (\d+) "([^"]*)" (?:#(.*))?$`)
+	cableLine   = pattern(`^` + portPattern + ` "([^"]*)" (?:` + portPattern + `)?(?: [ws] = \w+)* (?:#(.*))?$`)
+	settingLine = pattern(`^(\w+) = ([^\s(#]+) (?:\( ([^()\s]*) \))? (?:#.*)?$`)
+	// The headings of "ibnetdiscover -g", and commands for ibsim's console.
+	ignoredLine = pattern(`^(?:non-chassis nodes|chassis \d+|hostname:|do\s)`)
+	ibsimOnly   = pattern(`^(?:include\b|module\b|@|\w+ \+)`)
+
+	guidID    = pattern(`^[SHR]-([0-9a-f]{16})$`)
+	ownLID    = pattern(`^ (?:(?:base|enhanced) port 0)? ` + lidPattern)
+	linkRate  = pattern(`^ lid \w+\s+(\d+x|\?+) (\w*)`)
+	generated = pattern(`^# Topology file: generated on (.*)`)
+	initiated = pattern(`^# Initiated from node ([0-9a-f]+) port ([0-9a-f]+)`)
+	exactLine = pattern(`^` + exactPrefix + `((?:[0-9a-f]{2})+)$`)
+)
+
+var (
+	recordTypes = map[string]ib.NodeType{"switch": ib.Switch, "ca": ib.Adapter, "hca": ib.Adapter, "rt": ib.Router}
+	guidKeys    = map[string]ib.NodeType{"switchguid": ib.Switch, "caguid": ib.Adapter, "hcaguids": ib.Adapter, "rtguid": ib.Router}
+)
+
+type netReader struct {
+	*builder[string]
+	node     *ib.Node // to which cables belong
+	next     preamble
+	nextGUID map[ib.NodeType]ib.GUID // as ibsim counts them
+
+	localNode, localPort ib.GUID
+}
+
+// A preamble is what the lines above a node's own say of it.
+type preamble struct {
+	line                 int // of its GUID, if it has one
+	systemGUID, portGUID ib.GUID
+	vendor               uint32
+	device               uint16
+	exact                []byte
+}
+
+func readNet(in io.Reader, line int) (*ib.Fabric, error) {
+	r := &netReader{builder: newBuilder[string](), nextGUID: map[ib.NodeType]ib.GUID{ib.Adapter: 0x100000, ib.Switch: 0x200000}}
+	if err := eachLine(in, line, r.readLine); err != nil {
+		return nil, err
+	}
+	f, err := r.finish(line)
+	if err != nil {
+		return nil, err
+	}
+	if r.next.line != 0 {
+		return nil, atLine(r.next.line, errors.New("the file ends before the node that has this GUID"))
+	}
+	for p := range f.Ports() {
+		if r.localNode != 0 && p.Node.GUID == r.localNode && p.GUID == r.localPort {
+			f.Local = p
+			break
+		}
+	}
+	return f, nil
+}
+
+func (r *netReader) readLine(line int, text string) error {
+	switch text[0] {
+	case '#':
+		r.readComment(text)
+		return nil
+	case '[':
+		return r.readCable(line, text)
+	case '{':
+		return errors.New("JSON cannot have anything before its opening brace, not even a comment")
+	}
+	if ibsimOnly.MatchString(text) {
+		return fmt.Errorf("%.60q is for ibsim alone: load the file there, and save what is discovered", text)
+	}
+	if m := settingLine.FindStringSubmatch(text); m != nil {
+		return r.readSetting(line, strings.ToLower(m[1]), m[2], m[3])
+	}
+	if m := nodeLine.FindStringSubmatch(text); m != nil {
+		return r.readNode(line, recordTypes[strings.ToLower(m[1])], m[2], m[3], m[4])
+	}
+	if ignoredLine.MatchString(text) {
+		return nil
+	}
+	return fmt.Errorf(`%.60q is not a node (Switch 36 "ID"), a cable ([1] "ID"[2]) or a setting (caguid=0x1)`, text)
+}
+
+// readComment takes what it can. A comment is never an error.
+func (r *netReader) readComment(text string) {
+	if m := exactLine.FindStringSubmatch(text); m != nil {
+		r.next.exact, _ = hex.AppendDecode(r.next.exact, []byte(m[1]))
+	} else if m := generated.FindStringSubmatch(text); m != nil {
+		r.fabric.Time, _ = time.ParseInLocation(time.ANSIC, strings.Join(strings.Fields(m[1]), " "), time.Local)
+	} else if m := initiated.FindStringSubmatch(text); m != nil {
+		_, _ = r.localNode.UnmarshalText([]byte(m[1])), r.localPort.UnmarshalText([]byte(m[2]))
+	}
+}
+
+func (r *netReader) readSetting(line int, key, value, portGUID string) error {
+	if t, ok := guidKeys[key]; ok {
+		var guid ib.GUID
+		err := cmp.Or(parseGUID(value, &guid), parseGUID(portGUID, &r.next.portGUID))
+		r.nextGUID[t], r.next.line, r.node = guid, line, nil
+		return err
+	}
+	switch key {
+	case "sysimgguid":
+		return parseGUID(value, &r.next.systemGUID)
+	case "vendid":
+		return parseNumber("vendor ID", value, &r.next.vendor)
+	case "devid":
+		return parseNumber("device ID", value, &r.next.device)
+	case "width", "speed", "pdebug": // ibsim's defaults
+		return nil
+	}
+	return fmt.Errorf("there is no setting %.40q", key)
+}
+
+func (r *netReader) readNode(line int, t ib.NodeType, ports, id, comment string) error {
+	pre := r.next
+	n := &ib.Node{Type: t, GUID: r.nextGUID[t], SystemGUID: pre.systemGUID, VendorID: pre.vendor, DeviceID: pre.device}
+	r.node, r.next = n, preamble{}
+	var err error
+	if n.NumPorts, err = strconv.Atoi(ports); err != nil {
+		return fmt.Errorf("a node has up to %d ports, not %.40s", maxPort, ports)
+	}
+	if guid, ok := guidOf(id); ok {
+		if pre.line != 0 && guid != n.GUID {
+			return fmt.Errorf("node %q does not have the GUID that line %d gives it", id, pre.line)
+		}
+		n.GUID = guid
+	}
+	before, description, after := splitComment(comment)
+	switch {
+	case len(pre.exact) > 0 && shown(string(pre.exact)) == description: // unless someone has renamed the node since
+		n.Description = string(pre.exact)
+	case before == comment:
+		n.Description = id
+	default:
+		n.Description = description
+	}
+	if err := r.addNode(line, nodeKey(id), n); err != nil {
+		return err
+	}
+	if r.nextGUID[t] = n.GUID + 1; t != ib.Switch {
+		r.nextGUID[t] += ib.GUID(n.NumPorts)
+		return nil
+	}
+	own := &ib.Port{Node: n, GUID: cmp.Or(pre.portGUID, n.GUID)}
+	return cmp.Or(parseLID(cmp.Or(after, before), own), r.addPort(own))
+}
+
+func (r *netReader) readCable(line int, text string) error {
+	m := cableLine.FindStringSubmatch(text)
+	if m == nil {
+		return fmt.Errorf(`%.60q is not a cable, which begins like [1] "ID"[2]`, text)
+	}
+	if r.node == nil {
+		return errors.New("this cable comes before the line of its node")
+	}
+	var number, peerPort uint8
+	if err := cmp.Or(parseNumber("port", m[1], &number), parseNumber("port", cmp.Or(m[4], "1"), &peerPort)); err != nil {
+		return err
+	}
+	p := &ib.Port{Node: r.node, Number: int(number), GUID: r.node.GUID + ib.GUID(number)}
+	before, _, after := splitComment(m[6])
+	if r.node.Type == ib.Switch {
+		own := r.node.Ports[0]
+		p.GUID, p.LID, p.LMC = own.GUID, own.LID, own.LMC
+	} else if err := cmp.Or(parseGUID(m[2], &p.GUID), parseLID(before, p)); err != nil {
+		return err
+	}
+	if rate := linkRate.FindStringSubmatch(cmp.Or(after, before)); rate != nil {
+		_, _ = p.Width.UnmarshalText([]byte(rate[1])), p.Speed.UnmarshalText([]byte(rate[2])) // one without a name here stays unknown
+	}
+	r.cables = append(r.cables, cable[string]{line, p, nodeKey(m[3]), int(peerPort)})
+	return r.addPort(p)
+}
+
+// splitComment cuts at the outermost quotes, since ibnetdiscover does not escape those in a description.
+func splitComment(comment string) (before, quoted, after string) {
+	i, j := strings.IndexByte(comment, '"'), strings.LastIndexByte(comment, '"')
+	if i == j {
+		return comment, "", ""
+	}
+	return comment[:i], comment[i+1 : j], comment[j+1:]
+}
+
+func guidOf(id string) (guid ib.GUID, ok bool) {
+	m := guidID.FindStringSubmatch(id)
+	ok = m != nil && guid.UnmarshalText([]byte(m[1])) == nil
+	return guid, ok
+}
+
+// nodeKey makes the case of a GUID in an ID irrelevant. It does not keep the line alive.
+func nodeKey(id string) string {
+	if guidID.MatchString(id) {
+		id = strings.ToUpper(id[:1]) + strings.ToLower(id[1:])
+	}
+	return strings.Clone(id)
+}
+
+// parseGUID leaves guid alone if there is no text.
+func parseGUID(text string, guid *ib.GUID) error {
+	if text == "" {
+		return nil
+	}
+	return guid.UnmarshalText([]byte(text))
+}
+
+func parseLID(text string, p *ib.Port) error {
+	m := ownLID.FindStringSubmatch(text)
+	if m == nil {
+		return nil
+	}
+	return cmp.Or(parseNumber("LID", m[1], &p.LID), parseNumber("LMC", cmp.Or(m[2], "0"), &p.LMC))
+}
+
+// parseNumber takes decimal, in which leading zeros mean nothing, or hexadecimal after "0x".
+func parseNumber[T uint8 | uint16 | uint32](what, text string, v *T) error {
+	digits, isHex := strings.CutPrefix(strings.ToLower(text), "0x")
+	base := 10
+	if isHex {
+		base = 16
+	}
+	n, err := strconv.ParseUint(digits, base, 64)
+	if err != nil || n > uint64(^T(0)) {
+		return fmt.Errorf("%s %.40q is not a number up to %d", what, text, ^T(0))
+	}
+	*v = T(n)
+	return nil
+}

@@ -1,0 +1,138 @@
+package topology
+
+import (
+	"bufio"
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/weft/weft/ib"
+)
+
+const (
+	// maxShown keeps a line within 254 bytes. ibsim takes the rest of a longer one for a line of its own.
+	maxShown = 128
+	// exactPrefix begins the comments that hold a description which its node's line cannot, in hexadecimal.
+	exactPrefix = "# description_hex="
+)
+
+// netNames are what the format calls a type of node: in its record, in its ID, and in the line with its GUID.
+type netNames struct{ record, letter, guidKey string }
+
+func netNamesOf(t ib.NodeType) netNames {
+	switch t {
+	case ib.Switch:
+		return netNames{"Switch", "S", "switchguid"}
+	case ib.Router:
+		return netNames{"Rt", "R", "rtguid"}
+	}
+	return netNames{"Ca", "H", "caguid"}
+}
+
+// WriteNet writes f as ibnetdiscover would, which leaves out states, counters, managers, problems and ports without a cable.
+// The local node is first, since that is where ibsim attaches a client by default.
+func WriteNet(w io.Writer, f *ib.Fabric) error {
+	out := bufio.NewWriter(w)
+	fmt.Fprint(out, "#\n# Topology file")
+	if !f.Time.IsZero() {
+		fmt.Fprint(out, ": generated on ", f.Time.Local().Format(time.ANSIC))
+	}
+	fmt.Fprint(out, "\n#\n")
+	var first *ib.Node
+	if f.Local != nil {
+		first = f.Local.Node
+		fmt.Fprintf(out, "# Initiated from node %016x port %016x\n", uint64(first.GUID), uint64(f.Local.GUID))
+		writeNode(out, first)
+	}
+	for _, switches := range []bool{true, false} {
+		for _, n := range f.Nodes {
+			if n != first && (n.Type == ib.Switch) == switches {
+				writeNode(out, n)
+			}
+		}
+	}
+	return out.Flush()
+}
+
+func writeNode(w io.Writer, n *ib.Node) {
+	names, description := netNamesOf(n.Type), shown(n.Description)
+	fmt.Fprintln(w)
+	if description != n.Description {
+		for part := range slices.Chunk([]byte(n.Description), 64) {
+			fmt.Fprintf(w, "%s%x\n", exactPrefix, part)
+		}
+	}
+	fmt.Fprintf(w, "vendid=%#x\ndevid=%#x\n", n.VendorID, n.DeviceID)
+	if n.SystemGUID != 0 {
+		fmt.Fprintf(w, "sysimgguid=%#x\n", uint64(n.SystemGUID))
+	}
+	var ownGUID, ownLID string
+	if n.Type == ib.Switch {
+		own := cmp.Or(n.Port(0), &ib.Port{})
+		ownGUID, ownLID = fmt.Sprintf("(%x)", uint64(own.GUID)), fmt.Sprintf(" base port 0 lid %d lmc %d", own.LID, own.LMC)
+	}
+	fmt.Fprintf(w, "%s=%#x%s\n", names.guidKey, uint64(n.GUID), ownGUID)
+	fmt.Fprintf(w, "%s\t%d \"%s\"\t\t# \"%s\"%s\n", names.record, n.NumPorts, netID(n), description, ownLID)
+	for _, p := range n.Ports {
+		if p.Peer != nil {
+			writeCable(w, p)
+		}
+	}
+}
+
+func writeCable(w io.Writer, p *ib.Port) {
+	q := p.Peer
+	fmt.Fprintf(w, "[%d]%s\t\"%s\"[%d]%s\t\t# ", p.Number, netPortGUID(p), netID(q.Node), q.Number, netPortGUID(q))
+	if p.Node.Type != ib.Switch {
+		fmt.Fprintf(w, "lid %d lmc %d ", p.LID, p.LMC)
+	}
+	// ibsim takes any "=" on this line for an option, even in the comment.
+	description := strings.ReplaceAll(shown(q.Node.Description), "=", " ")
+	fmt.Fprintf(w, "\"%s\" lid %d %s%s\n", description, q.LID, netRate(p.Width, q.Width, "??"), netRate(p.Speed, q.Speed, "???"))
+}
+
+func netID(n *ib.Node) string {
+	return fmt.Sprintf("%s-%016x", netNamesOf(n.Type).letter, uint64(n.GUID))
+}
+
+func netPortGUID(p *ib.Port) string {
+	if p.Node.Type == ib.Switch {
+		return ""
+	}
+	return fmt.Sprintf("(%x) ", uint64(p.GUID))
+}
+
+// netRate returns one width or speed for both ends of a cable, because ibsim aborts if they have none in common.
+func netRate[T interface {
+	ib.Width | ib.Speed
+	fmt.Stringer
+}](a, b T, unknown string) string {
+	v := cmp.Or(min(a, b), a, b)
+	if v == 0 || v&(v-1) != 0 {
+		return unknown
+	}
+	return v.String()
+}
+
+// shown returns a description as it can stand between quotes. The format has no escapes; ibnetdiscover too puts a space for what
+// is not printable.
+func shown(description string) string {
+	var b strings.Builder
+	for _, r := range strings.ToValidUTF8(description, " ") {
+		if r == '"' {
+			r = '\''
+		} else if !strconv.IsPrint(r) {
+			r = ' '
+		}
+		if b.Len()+utf8.RuneLen(r) > maxShown {
+			break
+		}
+		b.WriteRune(r)
+	}
+	return b.String()
+}

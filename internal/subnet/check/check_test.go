@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/weft/weft/ib"
-	. "github.com/weft/weft/internal/testenv"
+	"github.com/weft/weft/internal/testenv"
 )
 
 // says compares the lines of a report with want, in which "?" is the kind of what is unchecked.
@@ -19,7 +19,7 @@ func says(t *testing.T, r Report, want ...string) {
 	for _, line := range r.Unchecked {
 		got.WriteString("\n? " + line)
 	}
-	Equal(t, "report", strings.TrimPrefix(got.String(), "\n"), strings.Join(want, "\n"))
+	testenv.Equal(t, "report", strings.TrimPrefix(got.String(), "\n"), strings.Join(want, "\n"))
 }
 
 type scenario struct {
@@ -36,7 +36,7 @@ func play(t *testing.T, o Options, scenarios []scenario) {
 			r := Run(l.Fabric, o)
 			says(t, r, s.want)
 			for p := range r.ByPort() {
-				Equal(t, "port of the live fabric", indexOf(l.Fabric).port(p), p)
+				testenv.Equal(t, "port of the live fabric", indexOf(l.Fabric).port(p), p)
 			}
 		})
 	}
@@ -211,6 +211,6 @@ func TestUncheckedIsBounded(t *testing.T) {
 		p.Speed = 0
 	}
 	r := Run(l.Fabric, Options{})
-	Equal(t, "lines", len(r.Unchecked), maxAlike+1)
-	Equal(t, "last", r.Unchecked[maxAlike], "34980 more cables have an unknown width or speed")
+	testenv.Equal(t, "lines", len(r.Unchecked), maxAlike+1)
+	testenv.Equal(t, "last", r.Unchecked[maxAlike], "34980 more cables have an unknown width or speed")
 }

@@ -10,7 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/weft/weft/ib"
-	. "github.com/weft/weft/internal/testenv"
+	"github.com/weft/weft/internal/testenv"
 )
 
 func TestWrite(t *testing.T) {
@@ -20,7 +20,7 @@ func TestWrite(t *testing.T) {
 	l.fail("s1/4")
 	bad := Run(l.Fabric, Options{Expect: l.Fabric})
 	const text = "h1[1] to s1[1]: PortRcvErrors is 3"
-	Equal(t, "by port", strings.Join(bad.ByPort()[l.at("h1/1")], "|"), text)
+	testenv.Equal(t, "by port", strings.Join(bad.ByPort()[l.at("h1/1")], "|"), text)
 	for _, c := range []struct {
 		report     Report
 		text, json string
@@ -34,14 +34,14 @@ func TestWrite(t *testing.T) {
 				`"checked":{"nodes":5,"cables":5,"counted_ports":10,"expected_cables":5}}`},
 	} {
 		var plain, indented, compact bytes.Buffer
-		NoError(t, errors.Join(c.report.WriteText(&plain), c.report.WriteJSON(&indented)))
-		NoError(t, json.Compact(&compact, indented.Bytes()))
-		Equal(t, "text", plain.String(), c.text)
-		Equal(t, "JSON", compact.String(), c.json)
+		testenv.NoError(t, errors.Join(c.report.WriteText(&plain), c.report.WriteJSON(&indented)))
+		testenv.NoError(t, json.Compact(&compact, indented.Bytes()))
+		testenv.Equal(t, "text", plain.String(), c.text)
+		testenv.Equal(t, "JSON", compact.String(), c.json)
 	}
 	r, w := io.Pipe()
-	NoError(t, r.Close())
-	ErrorIs(t, bad.WriteText(w), io.ErrClosedPipe)
+	testenv.NoError(t, r.Close())
+	testenv.ErrorIs(t, bad.WriteText(w), io.ErrClosedPipe)
 }
 
 func TestTextStaysPlain(t *testing.T) {
@@ -54,7 +54,7 @@ func TestTextStaysPlain(t *testing.T) {
 		n.Description = hostile
 	}
 	var b strings.Builder
-	NoError(t, Run(l.Fabric, Options{Expect: expected.Fabric}).WriteText(&b))
+	testenv.NoError(t, Run(l.Fabric, Options{Expect: expected.Fabric}).WriteText(&b))
 	text := b.String()
 	if strings.Count(text, "\n") != 4 || strings.ContainsAny(text, "\x1b\r") || strings.Contains(text, "%!") || !utf8.ValidString(text) {
 		t.Fatalf("got %q", text)

@@ -9,7 +9,7 @@ import (
 	"testing/iotest"
 
 	"github.com/weft/weft/ib"
-	. "github.com/weft/weft/internal/testenv"
+	"github.com/weft/weft/internal/testenv"
 )
 
 var sameThresholds = map[string]string{
@@ -25,8 +25,8 @@ var sameThresholds = map[string]string{
 func TestReadThresholds(t *testing.T) {
 	for name, text := range sameThresholds {
 		got, err := ReadThresholds(name, strings.NewReader(text))
-		NoError(t, err)
-		Equal(t, name, fmt.Sprint(got), fmt.Sprint(Thresholds{ib.SymbolErrors: 10, ib.XmitWait: 1000}))
+		testenv.NoError(t, err)
+		testenv.Equal(t, name, fmt.Sprint(got), fmt.Sprint(Thresholds{ib.SymbolErrors: 10, ib.XmitWait: 1000}))
 	}
 }
 
@@ -42,10 +42,10 @@ func TestBrokenThresholds(t *testing.T) {
 		strings.Repeat("#", 1<<20+1):       "limits: over 1 MiB",
 	} {
 		_, err := ReadThresholds("limits", strings.NewReader(text))
-		ErrorSays(t, err, want)
+		testenv.ErrorSays(t, err, want)
 	}
 	_, err := ReadThresholds("limits", iotest.ErrReader(io.ErrClosedPipe))
-	ErrorIs(t, err, io.ErrClosedPipe)
+	testenv.ErrorIs(t, err, io.ErrClosedPipe)
 }
 
 func FuzzReadThresholds(f *testing.F) {
@@ -65,7 +65,7 @@ func FuzzReadThresholds(f *testing.F) {
 			fmt.Fprintf(&clean, "%v=%d\n", c, limit)
 		}
 		again, err := ReadThresholds("limits", strings.NewReader(clean.String()))
-		NoError(t, err)
-		Equal(t, "the same when written again", maps.Equal(got, again), true)
+		testenv.NoError(t, err)
+		testenv.Equal(t, "the same when written again", maps.Equal(got, again), true)
 	})
 }

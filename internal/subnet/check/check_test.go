@@ -98,7 +98,8 @@ func TestRates(t *testing.T) {
 			"? s1[1] to h1[1]: the speed is unknown"},
 		{"narrow at an unknown speed", func(l lab) { runs(l, ib.Width1x, 0) },
 			link + "at 1x where both ends support 4x\n? s1[1] to h1[1]: the speed is unknown"},
-		{"unknown support", func(l lab) { l.at("h1/1").SupportedWidths = 0 }, "? s1[1] to h1[1]: the best width of both ends is unknown"},
+		{"unknown support", func(l lab) { l.at("h1/1").SupportedWidths = 0 },
+			"? s1[1] to h1[1]: the best width of both ends is unknown"},
 		{"down", func(l lab) { runs(l, ib.Width1x, ib.SDR); l.both("h1/1", func(p *ib.Port) { p.State = ib.Down }) },
 			"inactive_link s1[1] to h1[1] is not active: both ends are down (physically up)"},
 	})
@@ -115,7 +116,8 @@ func TestCounters(t *testing.T) {
 	})
 	play(t, Options{Thresholds: Thresholds{ib.LinkDowns: 1000, ib.XmitWait: 10}}, []scenario{
 		{"at the threshold", func(l lab) { l.reads("h1/1", ib.XmitWait, 10, false) }, ""},
-		{"above it", func(l lab) { l.reads("h1/1", ib.XmitWait, 11, false) }, found + "PortXmitWait is 11, above the threshold of 10"},
+		{"above it", func(l lab) { l.reads("h1/1", ib.XmitWait, 11, false) },
+			found + "PortXmitWait is 11, above the threshold of 10"},
 		{"saturated below it", func(l lab) { l.reads("h1/1", ib.LinkDowns, 255, true) },
 			"? h1[1] to s1[1]: LinkDownedCounter is saturated at 255, and counts no more until it is reset"},
 	})
@@ -173,9 +175,11 @@ func TestExpect(t *testing.T) {
 		{"cable unread", func(l lab) { l.pull("s1/8"); l.fail("s2/8") },
 			"? s2[8]: no reply\n? 1 expected cable" + unseen + "s1[8] to s2[8]"},
 		{"switch silent", func(l lab) { l.remove("s2", "h3", "h2"); l.fail("s1/7", "s1/8") },
-			h2 + "\n? s1[7]: no reply\n? s1[8]: no reply\n? 3 expected cables" + unseen + "s1[7] to s2[7], s1[8] to s2[8], s2[1] to h3[1]"},
+			h2 + "\n? s1[7]: no reply\n? s1[8]: no reply\n? 3 expected cables" + unseen +
+				"s1[7] to s2[7], s1[8] to s2[8], s2[1] to h3[1]"},
 		{"silent, and a cable pulled", func(l lab) { l.remove("s2", "h3"); l.fail("s1/7") },
-			"missing_cable s1[8] to s2[8] is missing\n? s1[7]: no reply\n? 2 expected cables" + unseen + "s1[7] to s2[7], s2[1] to h3[1]"},
+			"missing_cable s1[8] to s2[8] is missing\n? s1[7]: no reply\n? 2 expected cables" + unseen +
+				"s1[7] to s2[7], s2[1] to h3[1]"},
 	})
 }
 

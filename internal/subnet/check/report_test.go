@@ -56,7 +56,8 @@ func TestTextStaysPlain(t *testing.T) {
 	var b strings.Builder
 	testenv.NoError(t, Run(l.Fabric, Options{Expect: expected.Fabric}).WriteText(&b))
 	text := b.String()
-	if strings.Count(text, "\n") != 4 || strings.ContainsAny(text, "\x1b\r") || strings.Contains(text, "%!") || !utf8.ValidString(text) {
+	if strings.Count(text, "\n") != 4 || strings.ContainsAny(text, "\x1b\r") || strings.Contains(text, "%!") ||
+		!utf8.ValidString(text) {
 		t.Fatalf("got %q", text)
 	}
 }

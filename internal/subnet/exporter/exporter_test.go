@@ -83,7 +83,8 @@ func TestSeries(t *testing.T) {
 			"port_rate_bytes_per_second" + key + "2.5e+10", "port_degraded" + key + "0", "port_saturated" + key + "0",
 			"!port_saturation_info", "!port_saturated{" + leaf, "!port_rate_bytes_per_second{" + leaf + `,port="0"`,
 			"master_managers 1", "manager_info{" + host + `,master="true",port="1",priority="3"} 1`,
-			`node_info{device_id="0x101b",` + host + `,name="host",system_guid="0x0000000000000009",type="adapter",vendor_id="0x0002c9"} 1`,
+			`node_info{device_id="0x101b",` + host + `,name="host",` +
+				`system_guid="0x0000000000000009",type="adapter",vendor_id="0x0002c9"} 1`,
 			"port_info{" + host + `,lid="2",name="host",peer_` + leaf + `,peer_name="leaf",peer_port="1",port="1",port_` + host +
 				`,speed="HDR",width="4x"} 1`,
 		}},
@@ -155,7 +156,8 @@ func TestRun(t *testing.T) {
 			want   []string
 		}{
 			{1, []string{"sweeps_total 0", "sweep_failures_total 0", "sweep_success 0", "!sweep_age", "!master", "!port"}},
-			{3, []string{"sweeps_total 1", "sweep_success 1", "sweep_duration_seconds 2", "sweep_timestamp_seconds 9.466848e+08", host}},
+			{3, []string{"sweeps_total 1", "sweep_success 1", "sweep_duration_seconds 2",
+				"sweep_timestamp_seconds 9.466848e+08", host}},
 			{34, []string{"sweeps_total 1", "sweep_success 1", "sweep_age_seconds 34", host}},
 			{35, []string{"sweeps_total 2", "sweep_failures_total 1", "sweep_success 0", "sweep_age_seconds 35", host}},
 			{44, []string{"sweeps_total 3", "sweep_failures_total 2", "sweep_age_seconds 9", "sweep_problems 2", "!" + host}},

@@ -55,7 +55,8 @@ func (b *builder) managers(managers []ib.Manager) {
 			if !b.first(identity{managerInfo, p.Node.GUID, p.Number}) {
 				continue
 			}
-			b.info(managerInfo, p.Node.GUID.String(), strconv.Itoa(p.Number), strconv.FormatBool(m.Master), strconv.Itoa(int(m.Priority)))
+			b.info(managerInfo, p.Node.GUID.String(), strconv.Itoa(p.Number),
+				strconv.FormatBool(m.Master), strconv.Itoa(int(m.Priority)))
 		}
 		n += oneIf(m.Master)
 	}

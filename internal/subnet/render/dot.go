@@ -1,8 +1,6 @@
 package render
 
 import (
-	"bufio"
-	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -15,29 +13,29 @@ var dotEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`, `&`, `&amp;`)
 
 // DOT writes f for Graphviz. Nodes are identified by GUID, and each cable is an edge with its port numbers.
 func DOT(w io.Writer, f *ib.Fabric) error {
-	out, t := bufio.NewWriter(w), tiersOf(f)
-	fmt.Fprint(out, `graph fabric {
+	out, t := NewPrinter(w), tiersOf(f)
+	out.Print(`graph fabric {
 	graph [ranksep=1.2, overlap=false];
 	node [shape=box, fontname="sans-serif", fontsize=11];
 	edge [color="#7a8699", fontname="sans-serif", fontsize=8];
 `)
 	flat := t.flat()
 	for tier, nodes := range slices.Backward(t.nodes) {
-		fmt.Fprintf(out, "\tsubgraph tier%d {\n", tier)
+		out.Printf("\tsubgraph tier%d {\n", tier)
 		if !flat {
-			fmt.Fprint(out, "\t\trank=same;\n")
+			out.Print("\t\trank=same;\n")
 		}
 		for _, n := range nodes {
-			fmt.Fprintf(out, "\t\t\"%v\" [label=\"%s\", %s];\n", n.GUID, dotEscaper.Replace(nodeName(n)), dotStyle(n))
+			out.Printf("\t\t\"%v\" [label=\"%s\", %s];\n", n.GUID, dotEscaper.Replace(nodeName(n)), dotStyle(n))
 		}
-		fmt.Fprint(out, "\t}\n")
+		out.Print("\t}\n")
 	}
 	for a, b := range f.Links() {
 		a, b = t.downward(a, b)
-		fmt.Fprintf(out, "\t\"%v\" -- \"%v\" [taillabel=%d, headlabel=%d, tooltip=\"%s\"];\n",
+		out.Printf("\t\"%v\" -- \"%v\" [taillabel=%d, headlabel=%d, tooltip=\"%s\"];\n",
 			a.Node.GUID, b.Node.GUID, a.Number, b.Number, rate(betterKnown(a, b)))
 	}
-	fmt.Fprint(out, "}\n")
+	out.Print("}\n")
 	return out.Flush()
 }
 

@@ -1,7 +1,6 @@
 package render
 
 import (
-	"bufio"
 	"cmp"
 	"crypto/sha256"
 	_ "embed" // for the parts of the page
@@ -83,23 +82,23 @@ func HTML(w io.Writer, f *ib.Fabric, bad map[*ib.Port][]string) error {
 	}
 	// A browser hashes them with plain newlines, whatever a checkout has made of those.
 	style, script := strings.ReplaceAll(pageStyle, "\r", ""), strings.ReplaceAll(pageScript, "\r", "")
-	out := bufio.NewWriter(w)
-	fmt.Fprintf(out, pageHead, policyHash(script), policyHash(style), style)
-	fmt.Fprint(out, pageBody, `<script type="application/json" id="data">{"overview":`)
+	out := NewPrinter(w)
+	out.Printf(pageHead, policyHash(script), policyHash(style), style)
+	out.Print(pageBody, `<script type="application/json" id="data">{"overview":`)
 	data := json.NewEncoder(out) // it escapes "<", so no string can end the element
 	if err := data.Encode(pg.overview(f)); err != nil {
 		return err
 	}
-	fmt.Fprint(out, `,"nodes":[`)
+	out.Print(`,"nodes":[`)
 	for i, n := range f.Nodes {
 		if i > 0 {
-			fmt.Fprint(out, ",")
+			out.Print(",")
 		}
 		if err := data.Encode(pg.node(n)); err != nil {
 			return err
 		}
 	}
-	fmt.Fprintf(out, "]}</script>\n<script>%s</script>\n</html>\n", script)
+	out.Printf("]}</script>\n<script>%s</script>\n</html>\n", script)
 	return out.Flush()
 }
 
@@ -127,7 +126,8 @@ func (pg page) overview(f *ib.Fabric) pageOverview {
 		o.Problems = append(o.Problems, pg.finding(p.Port, problemText(p)))
 	}
 	for _, m := range f.Managers {
-		o.Managers = append(o.Managers, pg.finding(m.Port, fmt.Sprintf("%s, priority %d, %s", managerRole(m), m.Priority, lidText(m.Port))))
+		text := fmt.Sprintf("%s, priority %d, %s", managerRole(m), m.Priority, lidText(m.Port))
+		o.Managers = append(o.Managers, pg.finding(m.Port, text))
 	}
 	return o
 }

@@ -11,6 +11,7 @@ import (
 // Sizes in pixels, at the zoom at which all names can be read. The page's script has those of the boxes.
 const (
 	columnWidth = 170
+	gridWidth   = 212 // leaves room for the cables between rows
 	tierHeight  = 170
 	hostHeight  = 22
 	hostsOffset = 44 // from a switch to its first host
@@ -160,7 +161,7 @@ func (l *layout) placeGrid() {
 			column, y = 0, y+2*hostsOffset+tallest*hostHeight
 		}
 		for _, n := range chain {
-			l.at[n] = point{column * columnWidth * 5 / 4, y}
+			l.at[n] = point{column * gridWidth, y}
 			column++
 		}
 	}

@@ -1,7 +1,6 @@
 package render
 
 import (
-	"bufio"
 	"cmp"
 	"fmt"
 	"io"
@@ -24,11 +23,12 @@ const (
 
 // Summary writes an overview of f. It is short for a fabric of any size, and has every cable of a small one.
 func Summary(w io.Writer, f *ib.Fabric) error {
-	out := bufio.NewWriter(w)
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, census(f))
+	out := NewPrinter(w)
+	columns := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	table := NewPrinter(columns)
+	table.Print(census(f), "\n")
 	if s := origin(f); s != "" {
-		fmt.Fprintln(table, s)
+		table.Print(s, "\n")
 	}
 	t := tiersOf(f)
 	writeRates(table, f)
@@ -41,24 +41,24 @@ func Summary(w io.Writer, f *ib.Fabric) error {
 		}
 		return PortName(p.Port) + ": " + problemText(p)
 	})
-	return cmp.Or(table.Flush(), out.Flush())
+	return cmp.Or(table.Flush(), columns.Flush(), out.Flush())
 }
 
 // section writes a title and up to limit rows, or nothing if there are none.
-func section[T any](w io.Writer, title string, items []T, limit int, row func(T) string) {
+func section[T any](w Printer, title string, items []T, limit int, row func(T) string) {
 	if len(items) == 0 {
 		return
 	}
-	fmt.Fprintf(w, "\n%s\n", title)
+	w.Printf("\n%s\n", title)
 	for _, item := range items[:min(limit, len(items))] {
-		fmt.Fprintf(w, "  %s\n", row(item))
+		w.Printf("  %s\n", row(item))
 	}
 	if len(items) > limit {
-		fmt.Fprintf(w, "  ... and %d more\n", len(items)-limit)
+		w.Printf("  ... and %d more\n", len(items)-limit)
 	}
 }
 
-func writeRates(w io.Writer, f *ib.Fabric) {
+func writeRates(w Printer, f *ib.Fabric) {
 	links, gbps := map[string]int{}, map[string]float64{}
 	for a, b := range f.Links() {
 		p := betterKnown(a, b)
@@ -77,19 +77,19 @@ func writeRates(w io.Writer, f *ib.Fabric) {
 	})
 }
 
-func writeManagers(w io.Writer, f *ib.Fabric) {
+func writeManagers(w Printer, f *ib.Fabric) {
 	if len(f.Managers) == 0 {
-		fmt.Fprint(w, "\nNo subnet manager answered.\n")
+		w.Print("\nNo subnet manager answered.\n")
 	}
 	section(w, "Subnet managers", f.Managers, maxManagers, func(m ib.Manager) string {
 		return fmt.Sprintf("%s\t%s\t%s\tpriority %d", PortName(m.Port), lidText(m.Port), managerRole(m), m.Priority)
 	})
 }
 
-func writeSwitches(w io.Writer, t tiers) {
+func writeSwitches(w Printer, t tiers) {
 	all, top := len(t.switches()), min(len(t.nodes)-1, maxTiers)
 	if above := len(slices.Concat(t.nodes[top+1:]...)); above > 0 {
-		fmt.Fprintf(w, "\nTiers above %d: %s\n", top, count(above, "switch", "switches"))
+		w.Printf("\nTiers above %d: %s\n", top, count(above, "switch", "switches"))
 	}
 	for tier := top; tier > 0; tier-- {
 		limit := all
@@ -109,7 +109,7 @@ func writeSwitches(w io.Writer, t tiers) {
 	}
 }
 
-func writeCables(w io.Writer, f *ib.Fabric, t tiers) {
+func writeCables(w Printer, f *ib.Fabric, t tiers) {
 	var uppers []*ib.Port
 	for a, b := range f.Links() {
 		if len(uppers) == maxCables {

@@ -55,7 +55,8 @@ func (r *jsonReader) readFabric() error {
 			if err := r.value("version", &j.Version); err != nil || j.Version == version {
 				return err
 			}
-			return atLine(r.line(), fmt.Errorf("the file has version %d of the format, and this weft reads version %d", j.Version, version))
+			err := fmt.Errorf("the file has version %d of the format, and this weft reads version %d", j.Version, version)
+			return atLine(r.line(), err)
 		},
 		"time": &r.fabric.Time,
 		"local": func() error {

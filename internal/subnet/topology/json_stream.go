@@ -2,12 +2,14 @@ package topology
 
 import (
 	"bytes"
+	"encoding"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"reflect"
 	"strings"
+	"time"
 )
 
 // A stream decodes JSON member by member, which keeps little in memory and gives each error its line.
@@ -130,11 +132,35 @@ func (s *stream) explain(prefix string, err error) error {
 		return atLine(line+bytes.Count(bytes.TrimRight(s.ahead, " \t\r\n"), []byte("\n")), errors.New("the file ends too early"))
 	}
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		err = fmt.Errorf("this %.40s does not fit here", wrong.Value)
+		err = fmt.Errorf("expected %s, not this %.40s", expectation(wrong.Type), wrong.Value)
+	}
+	if wrong, ok := errors.AsType[*time.ParseError](err); ok {
+		err = fmt.Errorf("%.40q is not a time like 2006-01-02T15:04:05Z", wrong.Value)
 	}
 	// The offset that the decoder gives is not from the start of anything, so the broken value is scanned again.
-	if again, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(s.ahead, new(json.RawMessage))); ok && again.Error() == err.Error() {
+	again, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(s.ahead, new(json.RawMessage)))
+	if ok && again.Error() == err.Error() {
 		line += bytes.Count(s.ahead[:max(again.Offset-1, 0)], []byte("\n"))
 	}
 	return atLine(line, fmt.Errorf("%s%w", prefix, err))
+}
+
+// expectation says what JSON a Go type takes.
+func expectation(t reflect.Type) string {
+	for t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	switch zero := reflect.Zero(t); {
+	case t.Kind() == reflect.String || reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextUnmarshaler]()):
+		return "a string"
+	case zero.CanUint():
+		return fmt.Sprintf("a whole number of %d bits", t.Bits())
+	case zero.CanInt():
+		return "a whole number"
+	case t.Kind() == reflect.Bool:
+		return "true or false"
+	case t.Kind() == reflect.Slice:
+		return "an array"
+	}
+	return "an object"
 }

@@ -1,7 +1,6 @@
 package topology
 
 import (
-	"bufio"
 	"bytes"
 	"cmp"
 	"encoding/json"
@@ -10,11 +9,12 @@ import (
 	"io"
 
 	"github.com/weft/weft/ib"
+	"github.com/weft/weft/internal/subnet/render"
 )
 
 // WriteJSON writes all of f, with a line for each node and each port.
 func WriteJSON(w io.Writer, f *ib.Fabric) error {
-	j := &jsonWriter{out: bufio.NewWriter(w)}
+	j := &jsonWriter{out: render.NewPrinter(w)}
 	j.encoder = json.NewEncoder(&j.scratch)
 	j.begin(jsonFabric{Version: version, Time: f.Time, Local: refTo(f.Local)})
 	writeList(j, "nodes", "  ", f.Nodes, func(n *ib.Node) {
@@ -26,12 +26,12 @@ func WriteJSON(w io.Writer, f *ib.Fabric) error {
 		text, exact := bothForms(fmt.Sprint(p.Err))
 		j.begin(jsonProblem{refTo(p.Port), text, exact, errors.Is(p.Err, ib.ErrDuplicateGUID)})
 	})
-	fmt.Fprint(j.out, "}\n")
+	j.out.Print("}\n")
 	return cmp.Or(j.err, j.out.Flush())
 }
 
 type jsonWriter struct {
-	out     *bufio.Writer
+	out     render.Printer
 	encoder *json.Encoder // into scratch
 	scratch bytes.Buffer
 	err     error
@@ -50,19 +50,19 @@ func (j *jsonWriter) begin(object any) {
 
 // writeList adds a member to the open object. It closes each object that begin opens.
 func writeList[T any](j *jsonWriter, key, indent string, items []T, begin func(T)) {
-	fmt.Fprintf(j.out, `,%q:[`, key)
+	j.out.Printf(`,%q:[`, key)
 	for i, item := range items {
 		if i > 0 {
-			fmt.Fprint(j.out, ",")
+			j.out.Print(",")
 		}
-		fmt.Fprint(j.out, "\n", indent)
+		j.out.Print("\n", indent)
 		begin(item)
-		fmt.Fprint(j.out, "}")
+		j.out.Print("}")
 	}
 	if len(items) > 0 {
-		fmt.Fprint(j.out, "\n", indent[2:])
+		j.out.Print("\n", indent[2:])
 	}
-	fmt.Fprint(j.out, "]")
+	j.out.Print("]")
 }
 
 func refTo(p *ib.Port) *jsonRef {
@@ -73,7 +73,9 @@ func refTo(p *ib.Port) *jsonRef {
 }
 
 func nodeToJSON(n *ib.Node) jsonNode {
-	j := jsonNode{GUID: &n.GUID, SystemGUID: n.SystemGUID, Type: n.Type, VendorID: n.VendorID, DeviceID: n.DeviceID, NumPorts: n.NumPorts}
+	j := jsonNode{
+		GUID: &n.GUID, SystemGUID: n.SystemGUID, Type: n.Type, VendorID: n.VendorID, DeviceID: n.DeviceID, NumPorts: n.NumPorts,
+	}
 	j.Description, j.DescriptionHex = bothForms(n.Description)
 	return j
 }

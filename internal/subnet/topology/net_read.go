@@ -14,27 +14,27 @@ import (
 	"github.com/weft/weft/ib"
 )
 
-// pattern compiles an expression that ignores case, in which a space stands for any amount of white space.
+// pattern compiles an expression that ignores case, in which a space stands for any amount of white space, and "~" for some.
 func pattern(s string) *regexp.Regexp {
-	return regexp.MustCompile("(?i)" + strings.ReplaceAll(s, " ", `\s*`))
+	return regexp.MustCompile("(?i)" + strings.NewReplacer(" ", `[\s\pZ]*`, "~", `[\s\pZ]+`).Replace(s))
 }
 
 const (
 	portPattern = `\[ (\d+) \] (?:\[ ext \d+ \])? (?:\( ([^()\s]*) \))?` // number, GUID
-	lidPattern  = `lid\s+(\d\w*)(?:\s+lmc (\w+))?`
+	lidPattern  = `lid~(\d\w*)(?:~lmc (\w+))?`
 )
 
 var (
 	nodeLine    = pattern(`^(switch|ca|hca|rt) (\d+) "([^"]*)" (?:#(.*))?$`)
 	cableLine   = pattern(`^` + portPattern + ` "([^"]*)" (?:` + portPattern + `)?(?: [ws] = \w+)* (?:#(.*))?$`)
-	settingLine = pattern(`^(\w+) = ([^\s(#]+) (?:\( ([^()\s]*) \))? (?:#.*)?$`)
+	settingLine = pattern(`^(\w+) = ([^\s\pZ(#]+) (?:\( ([^()\s]*) \))? (?:#.*)?$`)
 	// The headings of "ibnetdiscover -g", and commands for ibsim's console.
-	ignoredLine = pattern(`^(?:non-chassis nodes|chassis \d+|hostname:|do\s)`)
+	ignoredLine = pattern(`^(?:non-chassis nodes|chassis \d+|hostname:|do~)`)
 	ibsimOnly   = pattern(`^(?:include\b|module\b|@|\w+ \+)`)
 
 	guidID    = pattern(`^[SHR]-([0-9a-f]{16})$`)
 	ownLID    = pattern(`^ (?:(?:base|enhanced) port 0)? ` + lidPattern)
-	linkRate  = pattern(`^ lid \w+\s+(\d+x|\?+) (\w*)`)
+	linkRate  = pattern(`^ lid \w+~(\d+x|\?+) (\w*)`)
 	generated = pattern(`^# Topology file: generated on (.*)`)
 	initiated = pattern(`^# Initiated from node ([0-9a-f]+) port ([0-9a-f]+)`)
 	exactLine = pattern(`^` + exactPrefix + `((?:[0-9a-f]{2})+)$`)
@@ -91,8 +91,8 @@ func (r *netReader) readLine(line int, text string) error {
 		return nil
 	case '[':
 		return r.readCable(line, text)
-	case '{':
-		return errors.New("JSON cannot have anything before its opening brace, not even a comment")
+	case '{', '/':
+		return errors.New(`JSON can have no comments, and those in ibnetdiscover's format begin with "#"`)
 	}
 	if ibsimOnly.MatchString(text) {
 		return fmt.Errorf("%.60q is for ibsim alone: load the file there, and save what is discovered", text)

@@ -1,7 +1,6 @@
 package topology
 
 import (
-	"bufio"
 	"cmp"
 	"fmt"
 	"io"
@@ -12,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/weft/weft/ib"
+	"github.com/weft/weft/internal/subnet/render"
 )
 
 const (
@@ -20,6 +20,9 @@ const (
 	// exactPrefix begins the comments that hold a description which its node's line cannot, in hexadecimal.
 	exactPrefix = "# description_hex="
 )
+
+// ibsim ignores the rate on a router's line, and would abort on a link that cannot be 4x without these options.
+var routerWidths = map[string]string{"1x": " w=1", "2x": " w=16", "8x": " w=4", "12x": " w=8"}
 
 // netNames are what the format calls a type of node: in its record, in its ID, and in the line with its GUID.
 type netNames struct{ record, letter, guidKey string }
@@ -37,16 +40,16 @@ func netNamesOf(t ib.NodeType) netNames {
 // WriteNet writes f as ibnetdiscover would, which leaves out states, counters, managers, problems and ports without a cable.
 // The local node is first, since that is where ibsim attaches a client by default.
 func WriteNet(w io.Writer, f *ib.Fabric) error {
-	out := bufio.NewWriter(w)
-	fmt.Fprint(out, "#\n# Topology file")
+	out := render.NewPrinter(w)
+	out.Print("#\n# Topology file")
 	if !f.Time.IsZero() {
-		fmt.Fprint(out, ": generated on ", f.Time.Local().Format(time.ANSIC))
+		out.Print(": generated on ", f.Time.Local().Format(time.ANSIC))
 	}
-	fmt.Fprint(out, "\n#\n")
+	out.Print("\n#\n")
 	var first *ib.Node
 	if f.Local != nil {
 		first = f.Local.Node
-		fmt.Fprintf(out, "# Initiated from node %016x port %016x\n", uint64(first.GUID), uint64(f.Local.GUID))
+		out.Printf("# Initiated from node %016x port %016x\n", uint64(first.GUID), uint64(f.Local.GUID))
 		writeNode(out, first)
 	}
 	for _, switches := range []bool{true, false} {
@@ -59,25 +62,25 @@ func WriteNet(w io.Writer, f *ib.Fabric) error {
 	return out.Flush()
 }
 
-func writeNode(w io.Writer, n *ib.Node) {
+func writeNode(w render.Printer, n *ib.Node) {
 	names, description := netNamesOf(n.Type), shown(n.Description)
-	fmt.Fprintln(w)
+	w.Print("\n")
 	if description != n.Description {
 		for part := range slices.Chunk([]byte(n.Description), 64) {
-			fmt.Fprintf(w, "%s%x\n", exactPrefix, part)
+			w.Printf("%s%x\n", exactPrefix, part)
 		}
 	}
-	fmt.Fprintf(w, "vendid=%#x\ndevid=%#x\n", n.VendorID, n.DeviceID)
+	w.Printf("vendid=%#x\ndevid=%#x\n", n.VendorID, n.DeviceID)
 	if n.SystemGUID != 0 {
-		fmt.Fprintf(w, "sysimgguid=%#x\n", uint64(n.SystemGUID))
+		w.Printf("sysimgguid=%#x\n", uint64(n.SystemGUID))
 	}
 	var ownGUID, ownLID string
 	if n.Type == ib.Switch {
 		own := cmp.Or(n.Port(0), &ib.Port{})
 		ownGUID, ownLID = fmt.Sprintf("(%x)", uint64(own.GUID)), fmt.Sprintf(" base port 0 lid %d lmc %d", own.LID, own.LMC)
 	}
-	fmt.Fprintf(w, "%s=%#x%s\n", names.guidKey, uint64(n.GUID), ownGUID)
-	fmt.Fprintf(w, "%s\t%d \"%s\"\t\t# \"%s\"%s\n", names.record, n.NumPorts, netID(n), description, ownLID)
+	w.Printf("%s=%#x%s\n", names.guidKey, uint64(n.GUID), ownGUID)
+	w.Printf("%s\t%d \"%s\"\t\t# \"%s\"%s\n", names.record, n.NumPorts, netID(n), description, ownLID)
 	for _, p := range n.Ports {
 		if p.Peer != nil {
 			writeCable(w, p)
@@ -85,15 +88,20 @@ func writeNode(w io.Writer, n *ib.Node) {
 	}
 }
 
-func writeCable(w io.Writer, p *ib.Port) {
+func writeCable(w render.Printer, p *ib.Port) {
 	q := p.Peer
-	fmt.Fprintf(w, "[%d]%s\t\"%s\"[%d]%s\t\t# ", p.Number, netPortGUID(p), netID(q.Node), q.Number, netPortGUID(q))
+	w.Printf("[%d]%s\t\"%s\"[%d]%s\t\t# ", p.Number, netPortGUID(p), netID(q.Node), q.Number, netPortGUID(q))
 	if p.Node.Type != ib.Switch {
-		fmt.Fprintf(w, "lid %d lmc %d ", p.LID, p.LMC)
+		w.Printf("lid %d lmc %d ", p.LID, p.LMC)
 	}
 	// ibsim takes any "=" on this line for an option, even in the comment.
 	description := strings.ReplaceAll(shown(q.Node.Description), "=", " ")
-	fmt.Fprintf(w, "\"%s\" lid %d %s%s\n", description, q.LID, netRate(p.Width, q.Width, "??"), netRate(p.Speed, q.Speed, "???"))
+	width := netRate(p.Width, q.Width, "??")
+	w.Printf("\"%s\" lid %d %s%s", description, q.LID, width, netRate(p.Speed, q.Speed, "???"))
+	if p.Node.Type == ib.Router {
+		w.Print(routerWidths[width])
+	}
+	w.Print("\n")
 }
 
 func netID(n *ib.Node) string {

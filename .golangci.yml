@@ -33,8 +33,8 @@ linters:
       rules:
         library:
           list-mode: strict
-          files: ["$all", "!$test", "!**/cmd/**", "!**/internal/ibv/**", "!**/bench/**", "!**/examples/**", "!**/internal/perf/**", "!**/internal/{proxy,queuetool,metrics}/**", "!**/internal/testenv/**"]
-          allow: [$gostd, golang.org/x/, github.com/weft/weft/internal/, github.com/weft/weft$]
+          files: ["$all", "!$test", "!**/cmd/**", "!**/internal/ibv/**", "!**/bench/**", "!**/examples/**", "!**/internal/perf/**", "!**/internal/{proxy,queuetool,metrics,subnet}/**", "!**/internal/testenv/**"]
+          allow: [$gostd, golang.org/x/, github.com/weft/weft/internal/, github.com/weft/weft$, github.com/weft/weft/ib/mad]
           deny:
             - { pkg: github.com/weft/weft/internal/perf, desc: it is above the library }
             - { pkg: github.com/weft/weft/internal/testenv, desc: it is for tests }
@@ -42,6 +42,21 @@ linters:
           list-mode: strict
           files: ["**/queue/*.go", "!$test"]
           allow: [$gostd, github.com/weft/weft$]
+        fabric:
+          list-mode: strict
+          files: ["**/ib/**", "**/internal/subnet/**", "!$test"]
+          allow:
+            - $gostd
+            - golang.org/x/
+            - github.com/prometheus/client_golang
+            - github.com/weft/weft/ib
+            - github.com/weft/weft/internal/subnet
+            - github.com/weft/weft/internal/sys
+        messaging:
+          files: ["$all", "!$test", "!**/ib/**", "!**/internal/subnet/**", "!**/cmd/**", "!**/bench/**"]
+          deny:
+            - { pkg: github.com/weft/weft/ib, desc: the two wings stay apart }
+            - { pkg: github.com/weft/weft/internal/subnet, desc: the two wings stay apart }
         optIn:
           files: ["$all", "!$test", "!**/rdma/*.go", "!**/internal/transport/verbs/**", "!**/cmd/**"]
           deny:

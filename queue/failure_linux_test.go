@@ -113,7 +113,7 @@ func readJournal(t *testing.T, path string) map[mark][]int {
 
 func TestKilledWorkersLoseNothing(t *testing.T) {
 	on(t, remoteWays, func(w *world) {
-		q, dir := w.create("q", &queue.Config{MaxItems: 16}), w.TempDir()
+		q, dir := w.create("q", &queue.Config{MaxItems: 16, MaxBytes: 1 << 20}), w.TempDir()
 		puts, gets := filepath.Join(dir, "puts"), filepath.Join(dir, "gets")
 		started, workers := 0, make([]*Process, 8)
 		start := func(i int) {

@@ -229,7 +229,7 @@ func TestAHandleNeverReachesALaterQueue(t *testing.T) {
 		lasting := Must(c.Create(w.ctx, "lasting", nil))
 		before, generations := descriptors(), map[string]bool{}
 		for seed := range uint64(20) {
-			q, old := w.create("q", nil), Must(c.Attach(w.ctx, "q"))
+			q, old := w.create("q", &queue.Config{MaxBytes: long}), Must(c.Attach(w.ctx, "q"))
 			generations[w.status(q).Generation] = true
 			NoError(w, q.PutBytes(w.ctx, Pattern(seed, long)))
 			item := w.getPattern(old, seed, long)

@@ -17,11 +17,12 @@ import (
 // Reading gives all that the other end wrote, and then io.EOF if that closed, or [weft.ErrPeerLost] if it crashed,
 // aborted or exited without Close. Writing to an end that is gone gives ErrPeerLost too.
 type Conn struct {
-	mu     wait.Mutex // guards the link and all that changes, and is held during copies
-	link   transport.Link
-	socket transport.Socket // the same link, if it is one
-	lender transport.Lender // likewise
-	polled bool             // its descriptor tells whether it is ready, and is no mere doorbell
+	mu      wait.Mutex // guards the link and all that changes, and is held during copies
+	link    transport.Link
+	socket  transport.Socket // the same link, if it is one
+	lender  transport.Lender // likewise
+	gathers bool             // it may keep what is written until a Flush that no call waits for
+	polled  bool             // its descriptor tells whether it is ready, and is no mere doorbell
 
 	in     reading
 	out    writing
@@ -54,6 +55,10 @@ func newConn(met *connect.Conn, s settings, dialled bool) (*Conn, error) {
 	c.polled = transport.Polled(c.link) != nil
 	if c.socket, _ = c.link.(transport.Socket); c.socket != nil {
 		c.socket.SetPlacer(&c.in)
+	}
+	if nic, ok := c.link.(transport.NIC); ok {
+		nic.Gather()
+		c.gathers = true
 	}
 	if s.bufferSize != 0 {
 		c.link.Limit(s.bufferSize)

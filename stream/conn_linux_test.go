@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -417,5 +418,19 @@ func TestTheBytesCrossTheRDMADevice(t *testing.T) {
 			w.expect(server, Pattern(1, 4<<20))
 			NoError(w, Await(w, written))
 		})
+	})
+}
+
+func TestBothEndsMakeManyShortWritesBeforeEitherReads(t *testing.T) {
+	onEveryTransport(t, func(w *world) {
+		client, server := w.pair()
+		data := Pattern(1, 3*400)
+		for _, c := range []*stream.Conn{client, server} {
+			for short := range slices.Chunk(data, 3) {
+				w.write(c, short)
+			}
+		}
+		w.expect(client, data)
+		w.expect(server, data)
 	})
 }

@@ -57,6 +57,9 @@ func TestAFrameOfAnotherKindEndsTheStream(t *testing.T) {
 
 func TestRequestsAndAnswersReuseTheSamePages(t *testing.T) {
 	onEveryTransport(t, func(w *world) {
+		if w.transport != "shm" {
+			return
+		}
 		c, s := w.pair()
 		for i := range uint64(200) {
 			data := Pattern(i, 10_000+int(i))

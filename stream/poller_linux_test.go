@@ -108,6 +108,8 @@ func TestOneGoroutineServesThousands(t *testing.T) {
 		conns := 2000
 		if sys.Race || w.config(nil).TLS != nil {
 			conns = 200
+		} else if w.transport == "rdma" {
+			conns = 50 // each end locks a megabyte
 		}
 		l, p := w.listen(nil), stream.NewPoller[int]()
 		var clients []*stream.Conn

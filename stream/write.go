@@ -29,7 +29,8 @@ type writing struct {
 const maxDirect = 16 << 10
 
 // Write writes all of p, and waits while the stream is full. Writes of several goroutines do not mix. When it returns,
-// the bytes need nothing more from this process on shared memory, and are with the kernel over TCP.
+// the bytes need nothing more from this process on shared memory, and are with the kernel over TCP. Over
+// RDMA they can be lost if it exits before [Conn.Shutdown].
 func (c *Conn) Write(p []byte) (int, error) {
 	c.mu.Lock()
 	if len(p) > transport.MaxAside {
@@ -80,7 +81,7 @@ func (c *Conn) write(p []byte) (n int, err error) {
 
 // flush ends a call that has written, and whose error so far is err.
 func (c *Conn) flush(err error) error {
-	if err == nil {
+	if err == nil && (!c.gathers || !c.link.Flush() && c.link.Err() != nil) {
 		// The link has the bytes, so a deadline no longer stops them.
 		if err = c.awaitRoom(c.link.Flush); errors.Is(err, os.ErrDeadlineExceeded) {
 			err = nil

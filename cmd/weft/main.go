@@ -1,4 +1,4 @@
-// Command weft carries bytes across Weft streams and queues, measures Weft, and shows what works on this machine.
+// Command weft carries bytes across Weft streams and queues, measures Weft, reads InfiniBand fabrics, and shows what works on this machine.
 package main
 
 import (
@@ -19,8 +19,9 @@ import (
 )
 
 const (
-	exitFailure = 1
-	exitMisuse  = 2
+	exitFailure   = 1
+	exitMisuse    = 2
+	exitUnchecked = 3
 )
 
 func main() {
@@ -38,12 +39,16 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	if err == nil {
 		return 0
 	}
+	ending, failed := errors.AsType[exit](err)
 	if ctx.Err() != nil {
-		err = failure{errors.New("interrupted")}
+		ending, failed = exit{max(ending.status, exitFailure), errors.New("interrupted")}, true
+		err = ending
 	}
-	_, _ = fmt.Fprintln(stderr, "weft:", strings.TrimPrefix(err.Error(), "weft: "))
-	if _, failed := errors.AsType[failure](err); failed && !errors.Is(err, connect.ErrAddress) {
-		return exitFailure
+	if text := err.Error(); text != "" {
+		_, _ = fmt.Fprintln(stderr, "weft:", strings.TrimPrefix(text, "weft: "))
+	}
+	if failed && !errors.Is(err, connect.ErrAddress) {
+		return ending.status
 	}
 	_, _ = fmt.Fprintf(stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
 	return exitMisuse
@@ -60,7 +65,7 @@ func newRoot(stdout io.Writer) *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(newCat(), newProxy(), newQueue(), newPerf(), newInfo())
+	root.AddCommand(newCat(), newProxy(), newQueue(), newIB(), newPerf(), newInfo())
 	root.SetOut(stdout)
 	checkBuiltins(root)
 	return root
@@ -86,16 +91,26 @@ func checkBuiltins(root *cobra.Command) {
 	}
 }
 
-// A failure is an error of a command that was used rightly. Any other error is misuse.
-type failure struct{ error }
+// An exit is the end of a command that was used rightly and has not succeeded. Any other error is misuse.
+type exit struct {
+	status int
+	cause  error // nil if the output says it all
+}
 
-func (f failure) Unwrap() error { return f.error }
+func (e exit) Unwrap() error { return e.cause }
+
+func (e exit) Error() string {
+	if e.cause == nil {
+		return ""
+	}
+	return e.cause.Error()
+}
 
 // work makes the errors of a command's body failures.
 func work(body func(*cobra.Command) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, _ []string) error {
 		if err := body(cmd); err != nil {
-			return failure{err}
+			return exit{exitFailure, err}
 		}
 		return nil
 	}

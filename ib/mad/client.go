@@ -21,6 +21,7 @@ type ClientConfig struct {
 	// Window is how many requests are in flight at a time. The default is 8: a switch drops those that overrun it.
 	Window int
 	// Timeout is how long a reply may take, and Tries how often a request is sent, up to 255. The defaults are 200 ms and 11.
+	// A loss that the port tells of at once, as the simulator does, counts only toward the 255.
 	Timeout time.Duration
 	Tries   int
 	// MKey is the key that ports may ask of subnet management.

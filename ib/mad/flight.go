@@ -19,6 +19,7 @@ type flight struct {
 
 	serial   uint32
 	tries    int
+	free     int // those of them that do not count
 	deadline time.Time
 	setback  error // of the latest try
 }
@@ -68,7 +69,7 @@ func (c *Client) start(f *flight, b *batch, call *Call) {
 
 // try sends f's request once more, if it may.
 func (c *Client) try(f *flight) {
-	if f.tries == c.cfg.Tries {
+	if f.tries-f.free == c.cfg.Tries || f.tries == maxTries {
 		f.land(fmt.Errorf("%w after %d tries", f.setback, f.tries))
 		return
 	}
@@ -145,6 +146,9 @@ func (c *Client) take(d Datagram, lost bool) {
 	_ = c.cfg.Pool.Put(d) // the port has just got it there
 	switch {
 	case lost && latest:
+		if time.Until(f.deadline) > c.cfg.Timeout/2 {
+			f.free++
+		}
 		c.try(f)
 	case !answered:
 	case h.Status&(busy|redirect) == 0 && h.Status != 0:

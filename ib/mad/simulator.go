@@ -99,7 +99,7 @@ func (p *SimulatorPort) connect(name, host string) (err error) {
 
 var errRefused = errors.New("it refuses")
 
-func (p *SimulatorPort) ask(operation uint32, payload []byte, length uint32) ([]byte, error) {
+func (p *SimulatorPort) tell(operation uint32, payload []byte, length uint32) error {
 	message := make([]byte, simControl)
 	for i, word := range []uint32{simMagic, p.slot, operation, length} {
 		native.PutUint32(message[4*i:], word)
@@ -107,6 +107,11 @@ func (p *SimulatorPort) ask(operation uint32, payload []byte, length uint32) ([]
 	copy(message[16:], payload)
 	_ = p.control.SetDeadline(time.Now().Add(simPatience)) // it fails only for a closed socket, as the next does
 	_, err := p.control.Write(message)
+	return err
+}
+
+func (p *SimulatorPort) ask(operation uint32, payload []byte, length uint32) ([]byte, error) {
+	message, err := make([]byte, simControl), p.tell(operation, payload, length)
 	if err == nil {
 		_, err = p.control.Read(message)
 	}
@@ -161,7 +166,7 @@ func (p *SimulatorPort) Receive(pool *Pool) (Datagram, error) {
 func (p *SimulatorPort) Close() error {
 	p.closing.Do(func() {
 		if p.attached {
-			_, _ = p.ask(simDisconnect, nil, 0) // one that has ended needs no telling
+			_ = p.tell(simDisconnect, nil, 0) // one that has ended needs no telling
 		}
 		for _, socket := range []*net.UnixConn{p.data, p.control} {
 			if socket != nil {

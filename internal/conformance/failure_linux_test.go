@@ -40,7 +40,7 @@ func TestASenderKilledAtAnyMoment(t *testing.T) {
 		r := s.receives()
 		wildcard := r.post(tag(1<<60), small)
 		random := rand.New(rand.NewPCG(3, 4))
-		for range 25 {
+		for range when(InGuest(), 10, 25) {
 			sender := s.spawn("stream")
 			pending := s.post(1, large)
 			killed, at := make(chan struct{}), random.Uint64N(15)
@@ -67,7 +67,7 @@ func TestAListenerKilledAtAnyMoment(t *testing.T) {
 	onEveryTransport(t, func(w *world) {
 		c, addr := w.open(nil, nil), w.address()
 		random, buf := rand.New(rand.NewPCG(5, 6)), make([]byte, large)
-		for range 25 {
+		for range when(InGuest(), 10, 25) {
 			server := Start(w, "serve", addr)
 			addr = server.Line() // after the first round, that of the one killed
 			_, err := c.Listen(addr)

@@ -285,7 +285,7 @@ func TestADomainLeavesNothing(t *testing.T) {
 func TestBothEndsCloseAtOnceWithoutLoss(t *testing.T) {
 	onEveryTransport(t, func(w *world) {
 		s, c := w.server(nil, nil), w.open(nil, nil)
-		for range 300 {
+		for range when(InGuest(), 60, 300) {
 			c.peer = Must(c.Dial(w.ctx, s.addr))
 			s.meetNewest()
 			leave := func(e *end) error {

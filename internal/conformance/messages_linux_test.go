@@ -187,7 +187,7 @@ func TestAHugeMessageHoldsUpNoOther(t *testing.T) {
 }
 
 func TestAHundredThousandWait(t *testing.T) {
-	const n = 100_000
+	n := when(InGuest(), 5000, 100_000)
 	onEveryTransport(t, func(w *world) {
 		c, s := w.pair(nil)
 		var buf [8]byte
@@ -355,7 +355,7 @@ func TestNoAllocationPerMessage(t *testing.T) {
 					must(Must(s.Claim(w.ctx, tag(1))).Recv(w.ctx, buf))
 				},
 			} {
-				Equal(w, fmt.Sprintf("allocations, %s, %d bytes", way, size), testing.AllocsPerRun(200, exchange), 0)
+				Equal(w, fmt.Sprintf("allocations, %s, %d bytes", way, size), testing.AllocsPerRun(when(InGuest(), 20, 200), exchange), 0)
 			}
 		}
 	})

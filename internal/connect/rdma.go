@@ -84,11 +84,15 @@ func (g *greeting) proposeRDMA(ctx context.Context) (why string, err error) {
 	return g.sayStep(problem)
 }
 
+// maxProbe leaves time for TCP within the default PeerTimeout of a listener, whatever the dialler's is.
+const maxProbe = 2500 * time.Millisecond
+
 func probeTime(ctx context.Context, peerTimeout time.Duration) time.Duration {
+	patience := min(peerTimeout/4, maxProbe)
 	if deadline, ok := ctx.Deadline(); ok {
-		return min(time.Until(deadline)/2, peerTimeout/4)
+		return min(time.Until(deadline)/2, patience)
 	}
-	return peerTimeout / 4
+	return patience
 }
 
 func (g *greeting) considerRDMA() (why string, err error) {

@@ -16,6 +16,10 @@ type NIC interface {
 	// Look polls the device, and reports whether the link is what is wanted.
 	Look(want Events) bool
 
+	// Gather has short frames taken while there is no credit for a packet, to leave together at a later Flush. Without it the
+	// link holds only a few dozen that were flushed one by one.
+	Gather()
+
 	// Expose lets the device use mem, and the other end's device do these things to it. It pins every page, so it can take
 	// long. It needs no lock, and the link is not freed before the window is closed.
 	Expose(mem []byte, a Exposure) (Window, error)

@@ -89,6 +89,7 @@ func TestRates(t *testing.T) {
 		{"narrow and slow", func(l lab) { runs(l, ib.Width1x, ib.EDR) },
 			link + "at 1x where both ends support 4x, and at EDR where both ends support HDR"},
 		{"an older end", func(l lab) { runs(l, ib.Width4x, ib.EDR); l.at("h1/1").SupportedSpeeds = ib.SDR | ib.EDR }, ""},
+		{"enabled nowhere", func(l lab) { l.both("h1/1", func(p *ib.Port) { p.SupportedWidths |= ib.Width12x }) }, ""},
 		{"not enabled", func(l lab) { runs(l, ib.Width4x, ib.EDR); l.at("h1/1").EnabledSpeeds = ib.EDR },
 			link + "at EDR where both ends support HDR (not enabled at h1[1])"},
 		{"below what is enabled", func(l lab) { runs(l, ib.Width4x, ib.SDR); l.at("h1/1").EnabledSpeeds = ib.SDR | ib.EDR },

@@ -8,13 +8,30 @@ import (
 	"github.com/weft/weft/internal/subnet/render"
 )
 
+// A Norm is the widths and speeds up to the best that any link of a fabric runs at. One beyond that, which ports support
+// and have not enabled, is the fabric's policy and no fault of a link: many switch ports could be joined to 12x.
+type Norm struct {
+	widths ib.Width
+	speeds ib.Speed
+}
+
+// NormOf returns that of f.
+func NormOf(f *ib.Fabric) (n Norm) {
+	for p := range f.Links() {
+		n.widths, n.speeds = n.widths|upTo(p.Width), n.speeds|upTo(p.Speed)
+	}
+	return n
+}
+
+func upTo[T ib.Width | ib.Speed](v T) T { return v | (max(v, 1) - 1) }
+
 // Degraded reports whether the link at p runs below the best width or speed that both its ends support, and whether that can
 // be told.
-func Degraded(p *ib.Port) (degraded, known bool) {
+func (n Norm) Degraded(p *ib.Port) (degraded, known bool) {
 	if !trained(p) {
 		return false, false
 	}
-	width, speed := widthOf(p), speedOf(p)
+	width, speed := n.widthOf(p), n.speedOf(p)
 	degraded = width.low() || speed.low()
 	return degraded, degraded || width.known() && speed.known()
 }
@@ -24,11 +41,12 @@ func trained(p *ib.Port) bool { return p.Peer != nil && p.State != ib.Down && p.
 
 func (c *checker) rates() {
 	var unknown []string
+	norm := NormOf(c.fabric)
 	for p := range c.fabric.Links() {
 		if !trained(p) {
 			continue
 		}
-		width, speed := widthOf(p), speedOf(p)
+		width, speed := norm.widthOf(p), norm.speedOf(p)
 		if low := join(width.shortfall(p), speed.shortfall(p)); low != "" {
 			c.find(DegradedLink, p, "%s runs %s", ends(p), low)
 		}
@@ -53,20 +71,28 @@ type trait[T ib.Width | ib.Speed] struct {
 	enabled     [2]T // at the port and at its peer
 }
 
-func widthOf(p *ib.Port) trait[ib.Width] {
+func (n Norm) widthOf(p *ib.Port) trait[ib.Width] {
 	q := p.Peer
 	return trait[ib.Width]{
-		agreed(p.Width, q.Width), (p.SupportedWidths & q.SupportedWidths).Widest(),
+		agreed(p.Width, q.Width), (p.SupportedWidths & q.SupportedWidths & expected(n.widths, p.EnabledWidths, q.EnabledWidths)).Widest(),
 		(p.EnabledWidths & q.EnabledWidths).Widest(), [2]ib.Width{p.EnabledWidths, q.EnabledWidths},
 	}
 }
 
-func speedOf(p *ib.Port) trait[ib.Speed] {
+func (n Norm) speedOf(p *ib.Port) trait[ib.Speed] {
 	q := p.Peer
 	return trait[ib.Speed]{
-		agreed(p.Speed, q.Speed), (p.SupportedSpeeds & q.SupportedSpeeds).Fastest(),
+		agreed(p.Speed, q.Speed), (p.SupportedSpeeds & q.SupportedSpeeds & expected(n.speeds, p.EnabledSpeeds, q.EnabledSpeeds)).Fastest(),
 		(p.EnabledSpeeds & q.EnabledSpeeds).Fastest(), [2]ib.Speed{p.EnabledSpeeds, q.EnabledSpeeds},
 	}
+}
+
+// expected returns what a link may be held to, given what is enabled at its ends, if that is known.
+func expected[T ib.Width | ib.Speed](norm, a, b T) T {
+	if a == 0 || b == 0 {
+		return ^T(0)
+	}
+	return norm | a&b
 }
 
 // agreed takes the greater of what two ends say, since FDR10 passes for QDR at an end that does not tell them apart.

@@ -12,7 +12,7 @@ import (
 
 // seriesOf turns a sweep into series once, for all scrapes until the next.
 func seriesOf(f *ib.Fabric, began time.Time, took time.Duration) []series {
-	b := builder{seen: map[identity]bool{}}
+	b := builder{norm: check.NormOf(f), seen: map[identity]bool{}}
 	b.add(sweepTime, nil, float64(began.UnixMilli())/1e3)
 	b.add(sweepDuration, nil, took.Seconds())
 	b.add(sweepProblems, nil, float64(len(f.Problems)))
@@ -24,6 +24,7 @@ func seriesOf(f *ib.Fabric, began time.Time, took time.Duration) []series {
 }
 
 type builder struct {
+	norm   check.Norm
 	series []series
 	seen   map[identity]bool
 }
@@ -101,7 +102,7 @@ func (b *builder) link(p *ib.Port, key labels) {
 	if gbps := p.Gbps(); gbps > 0 && p.Number != 0 && p.State != ib.Down { // a switch's port 0 has no link
 		b.add(rate, key, gbps*1e9/8)
 	}
-	if low, known := check.Degraded(p); known {
+	if low, known := b.norm.Degraded(p); known {
 		b.add(degraded, key, oneIf(low))
 	}
 }

@@ -23,6 +23,7 @@ type writer struct {
 	owed     bool // the pipe wants another write
 	reserved int  // the length of the frame behind buf, between Reserve and Commit
 	err      error
+	gathers  bool
 
 	committed, taken uint64 // frames
 	ended            bool
@@ -46,11 +47,14 @@ func (w *writer) confirm(taken uint32) bool {
 // cancelled.
 func (l *Link) Reserve(h wire.Header, n int) ([]byte, bool) {
 	w := &l.out
-	if w.err != nil || (w.owed || len(w.buf) >= flushAt) && !l.Flush() {
+	if w.err != nil || (w.owed && !w.gathers || len(w.buf) >= flushAt) && !l.Flush() {
 		return nil, false
 	}
 	return l.reserve(h, n), true
 }
+
+// Gather has frames taken, up to flushAt bytes, even while the pipe is full.
+func (l *Link) Gather() { l.out.gathers = true }
 
 func (l *Link) reserve(h wire.Header, n int) []byte {
 	w := &l.out

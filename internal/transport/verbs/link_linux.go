@@ -2,6 +2,7 @@ package verbs
 
 import (
 	"sync/atomic"
+	"time"
 
 	"github.com/weft/weft/internal/transport"
 	"github.com/weft/weft/internal/transport/tcp"
@@ -15,6 +16,7 @@ type Link struct {
 
 	moved    atomic.Bool // a move has ended
 	polled   bool        // what Poll has returned is a move
+	settling time.Time   // since when
 	deferred error       // of the frames, until the moves that have ended are told
 }
 
@@ -121,6 +123,22 @@ func (l *Link) Hold(unfinished int) bool {
 	chained := len(l.pair.work.chain)
 	return l.HoldWithGap(unfinished, 2*l.pair.out.cost) || chained > 0 && chained < chainMoves && unfinished > 2*chained
 }
+
+// Settle implements transport.Socket. It waits for a moment, since a program that closes and exits would take with it what
+// has not arrived.
+func (l *Link) Settle() (done bool) {
+	if l.settling.IsZero() {
+		l.settling = time.Now()
+	}
+	for ; ; time.Sleep(100 * time.Microsecond) {
+		l.Notice(0) // nobody else answers the doorbell of a link that is being closed
+		if done = l.Link.Settle(); done || time.Since(l.settling) > maxSettle {
+			return done
+		}
+	}
+}
+
+const maxSettle = time.Second / 4
 
 // Fail implements transport.NIC.
 func (l *Link) Fail(cause error) { l.pair.Fail(cause) }

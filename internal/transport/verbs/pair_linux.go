@@ -199,11 +199,11 @@ func (p *pair) awaitArrival(ctx context.Context) error {
 	return cmp.Or(p.err, ctx.Err())
 }
 
-// linger lets the last packets of a link that is being closed arrive, which a kernel would do for a socket.
-func (p *pair) linger(patience time.Duration) (arrived bool) {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+// linger lets the last packets of a closed link arrive, which a kernel would do for a socket.
+func (p *pair) linger() {
+	ctx, cancel := context.WithTimeout(context.Background(), maxQuiesce)
 	defer cancel()
-	return p.awaitArrival(ctx) == nil || ctx.Err() == nil // or the link has failed, and nothing more will
+	_ = p.awaitArrival(ctx) // the other end tells a goodbye that is missing
 }
 
 func (p *pair) free() {

@@ -152,8 +152,12 @@ func (p *pair) Read(first, second []byte) (n int, more bool, err error) {
 	return n, in.packets.Len() > 0 || p.err != nil, nil
 }
 
-// Settle implements tcp.Pipe. It waits for a moment, since a program that closes and exits would take its packets with it.
-func (p *pair) Settle(bool) (done bool) { return p.linger(time.Second / 4) }
+// Settle implements tcp.Pipe.
+func (p *pair) Settle(bool) (done bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.arrived() || p.err != nil
+}
 
 // Writable implements tcp.Pipe.
 func (p *pair) Writable() bool { return true }
@@ -177,7 +181,7 @@ func (p *pair) OnReady(func()) {}
 func (p *pair) Close() error {
 	p.closed.Store(true)
 	go func() {
-		p.linger(maxQuiesce)
+		p.linger()
 		p.free()
 	}()
 	return nil

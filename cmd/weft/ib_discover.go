@@ -1,0 +1,70 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weft/weft/ib"
+	"github.com/weft/weft/internal/subnet/check"
+	"github.com/weft/weft/internal/subnet/render"
+	"github.com/weft/weft/internal/subnet/topology"
+)
+
+var fabricFormats = map[string]func(io.Writer, *ib.Fabric) error{
+	"text": render.Summary, "json": topology.WriteJSON, "net": topology.WriteNet, "dot": render.DOT,
+	"html": func(w io.Writer, f *ib.Fabric) error {
+		return render.HTML(w, f, check.Run(f, check.Options{}).ByPort())
+	},
+}
+
+func newIBDiscover() *cobra.Command {
+	var o fabricOptions
+	var format string
+	var counters bool
+	formats := slices.Sorted(maps.Keys(fabricFormats))
+	cmd := &cobra.Command{
+		Use:   "discover",
+		Short: "Find the nodes and cables",
+		Long: `Find the nodes and cables, with or without a subnet manager. If some cannot be read, it prints the
+rest, names those, and exits with 1.
+
+  text   a summary
+  json   all that was found, for programs and for check --expect and --since
+  net    the format of ibnetdiscover, which ibsim loads
+  dot    for Graphviz
+  html   one page that needs no network, with the bad links marked`,
+		Example: `  weft ib discover
+  weft ib discover --format json --counters > snapshot.json
+  weft ib discover --format html > fabric.html`,
+		Args: cobra.MatchAll(cobra.NoArgs, func(*cobra.Command, []string) error {
+			if fabricFormats[format] == nil {
+				return fmt.Errorf("--format: there is no %q; choose from %q", format, formats)
+			}
+			return nil
+		}),
+		RunE: work(func(cmd *cobra.Command) error {
+			var more visitor
+			if counters || format == "html" {
+				more = withCounters
+			}
+			f, err := o.once(cmd, more)
+			if f == nil {
+				return err
+			}
+			if counters && f.Local.State != ib.Active {
+				err = errors.Join(err, ib.ErrNotRouted)
+			}
+			return errors.Join(fabricFormats[format](cmd.OutOrStdout(), f), err, incomplete(cmd, f.Problems))
+		}),
+	}
+	cmd.Flags().StringVar(&format, "format", "text", "text, json, net, dot or html")
+	cmd.Flags().BoolVar(&counters, "counters", false, "read the counters too, for json")
+	o.register(cmd)
+	_ = cmd.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(formats, cobra.ShellCompDirectiveNoFileComp))
+	return cmd
+}

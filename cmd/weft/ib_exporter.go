@@ -1,0 +1,71 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weft/weft/ib"
+	"github.com/weft/weft/internal/metrics"
+	"github.com/weft/weft/internal/subnet/exporter"
+)
+
+type exporterOptions struct {
+	fabricOptions
+	listen   string
+	interval time.Duration
+}
+
+func newIBExporter() *cobra.Command {
+	var o exporterOptions
+	cmd := &cobra.Command{
+		Use:   "exporter",
+		Short: "Serve the state and the counters of every port to Prometheus",
+		Long: `Read the fabric at an interval, and serve the last sweep at /metrics until interrupted. A scrape
+never touches the fabric. Anyone who can reach the address can read the metrics.`,
+		Example: `  weft ib exporter --listen :9315 --interval 30s`,
+		Args: cobra.MatchAll(cobra.NoArgs, func(*cobra.Command, []string) error {
+			if o.interval <= 0 {
+				return errors.New("--interval must be above 0")
+			}
+			return nil
+		}),
+		RunE: work(o.run),
+	}
+	cmd.Flags().StringVar(&o.listen, "listen", "localhost:9315", "the `host:port` to serve at")
+	cmd.Flags().DurationVar(&o.interval, "interval", time.Minute, "from one sweep to the next")
+	o.register(cmd)
+	return cmd
+}
+
+// run opens the port anew for each sweep, so that it outlasts a reset of the adapter.
+func (o *exporterOptions) run(cmd *cobra.Command) error {
+	if err := o.readFiles(); err != nil {
+		return err
+	}
+	port, err := o.openPort(cmd.ErrOrStderr())
+	if err != nil {
+		return err
+	}
+	_ = port.Close() // it was only to fail early
+	log := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+	e := exporter.New(func(ctx context.Context) (*ib.Fabric, error) {
+		f, err := o.visit(ctx, io.Discard, withCounters)
+		if err != nil && ctx.Err() == nil {
+			log.Error("the sweep has failed", "err", err)
+		}
+		return f, err
+	})
+	server, err := metrics.Serve(o.listen, e)
+	if err != nil {
+		return err
+	}
+	_, _ = fmt.Fprintln(cmd.OutOrStdout(), "metrics at", server.URL)
+	e.Run(cmd.Context(), o.interval)
+	return server.Close()
+}

@@ -1,0 +1,45 @@
+package ib
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/weft/weft/ib/mad"
+)
+
+// The simulator has none of these.
+func TestTheNewestRatesAndUnknownOnes(t *testing.T) {
+	const extended = hasExtendedSpeeds | hasCapabilities2
+	for _, c := range []struct {
+		capabilities            uint32
+		width, speed, ext, ext2 uint8
+		want                    string
+	}{
+		{extended, 2, 4, 8, 0, "4x NDR 400"},
+		{extended, 16, 4, 8, 0, "2x NDR 200"},
+		{extended, 2, 4, 8, 2, "4x unknown 0"},
+		{extended, 2, 4, 3, 0, "4x unknown 0"},
+		{extended, 32, 8, 0, 0, "unknown unknown 0"},
+		{0, 1, 2, 8, 2, "1x DDR 5"},
+	} {
+		info, p := &mad.PortInfo{Capabilities: c.capabilities, Capabilities2: hasExtendedSpeed2, State: 4, ExtendedSpeed2Active: c.ext2}, new(Port)
+		info.Width.Active, info.Speed.Active, info.ExtendedSpeed.Active = c.width, c.speed, c.ext
+		if p.set(info, info); fmt.Sprint(p.Width, p.Speed, p.Gbps()) != c.want {
+			t.Errorf("%+v: got %v %v %v", c, p.Width, p.Speed, p.Gbps())
+		}
+	}
+}
+
+func TestWhichCountersAPortHas(t *testing.T) {
+	for has, want := range map[mad.PerformanceInfo]string{
+		{}:                                     "16 1 8",
+		{XmitWait: true, Extended: true}:       "17 1 80",
+		{Extended: true, ExtendedErrors: true}: "17 10 80",
+	} {
+		q := query{has: has}
+		q.basic.SymbolErrors.Value, q.basic.XmitData.Value, q.extended.SymbolErrors.Value, q.extended.XmitData.Value = 1, 2, 10, 20
+		if r := q.readings(); fmt.Sprint(len(r), r[SymbolErrors].Value, r[XmitData].Value) != want {
+			t.Errorf("%+v: got %v", has, r)
+		}
+	}
+}

@@ -1,0 +1,120 @@
+package ibsim
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// A Plan is a fabric for the simulator. Hosts are named H0 and on, and clients sit on the first.
+type Plan struct {
+	nodes        []*node
+	byName       map[string]*node
+	Hosts, Links int
+}
+
+type node struct {
+	kind, name string
+	ports      int
+	cables     map[int]string
+}
+
+// Add adds a node of the kind "Switch", "Hca" or "Rt".
+func (p *Plan) Add(kind, name string, ports int) string {
+	if p.byName == nil {
+		p.byName = map[string]*node{}
+	}
+	n := &node{kind, name, ports, map[int]string{}}
+	p.nodes, p.byName[name] = append(p.nodes, n), n
+	return name
+}
+
+// Cable joins two ports, at a rate such as "4xHDR".
+func (p *Plan) Cable(a string, portA int, b string, portB int, rate string) {
+	p.byName[a].cables[portA] = fmt.Sprintf("%q[%d]\t# \"\" lid 0 %s", b, portB, rate)
+	p.byName[b].cables[portB] = fmt.Sprintf("%q[%d]\t# \"\" lid 0 %s", a, portA, rate)
+	p.Links++
+}
+
+const usualRate = "4xEDR"
+
+// AddHosts hangs so many new hosts on a switch, from a port on.
+func (p *Plan) AddHosts(leaf string, firstPort, count int) {
+	for i := range count {
+		p.Cable(p.Add("Hca", fmt.Sprint("H", p.Hosts), 1), 1, leaf, firstPort+i, usualRate)
+		p.Hosts++
+	}
+}
+
+// TwoLevels returns a fat-tree of switches with k ports: k²/2 hosts, on the leaves L0 and on, under the spines C0 and on.
+func TwoLevels(k int) *Plan {
+	p, half := new(Plan), k/2
+	for spine := range half {
+		p.Add("Switch", fmt.Sprint("C", spine), k)
+	}
+	for i := range k {
+		leaf := p.Add("Switch", fmt.Sprint("L", i), k)
+		p.AddHosts(leaf, 1, half)
+		for spine := range half {
+			p.Cable(leaf, half+1+spine, fmt.Sprint("C", spine), i+1, usualRate)
+		}
+	}
+	return p
+}
+
+// ThreeLevels returns one of k³/4 hosts.
+func ThreeLevels(k int) *Plan {
+	p, half := new(Plan), k/2
+	for core := range half * half {
+		p.Add("Switch", fmt.Sprint("C", core), k)
+	}
+	for pod := range k {
+		for i := range half {
+			middle := p.Add("Switch", fmt.Sprintf("A%d_%d", pod, i), k)
+			for j := range half {
+				p.Cable(middle, half+1+j, fmt.Sprint("C", i*half+j), pod+1, usualRate)
+			}
+		}
+		for i := range half {
+			leaf := p.Add("Switch", fmt.Sprintf("L%d_%d", pod, i), k)
+			p.AddHosts(leaf, 1, half)
+			for j := range half {
+				p.Cable(leaf, half+1+j, fmt.Sprintf("A%d_%d", pod, j), i+1, usualRate)
+			}
+		}
+	}
+	return p
+}
+
+// Torus returns side by side switches with a host each.
+func Torus(side int) *Plan {
+	p := new(Plan)
+	name := func(x, y int) string { return fmt.Sprintf("S%d_%d", x%side, y%side) }
+	for i := range side * side {
+		p.AddHosts(p.Add("Switch", name(i/side, i), 8), 5, 1)
+	}
+	for i := range side * side {
+		x, y := i/side, i%side
+		p.Cable(name(x, y), 1, name(x+1, y), 2, usualRate)
+		p.Cable(name(x, y), 3, name(x, y+1), 4, usualRate)
+	}
+	return p
+}
+
+// String returns the plan in the simulator's short form, with the hosts first.
+func (p *Plan) String() string {
+	var hosts, others strings.Builder
+	for _, n := range p.nodes {
+		text := &others
+		if n.kind == "Hca" {
+			text = &hosts
+		}
+		fmt.Fprintf(text, "%s\t%d %q\n", n.kind, n.ports, n.name)
+		for _, port := range slices.Sorted(maps.Keys(n.cables)) {
+			fmt.Fprintf(text, "[%d]\t%s\n", port, n.cables[port])
+		}
+		text.WriteString("\n")
+	}
+	return hosts.String() + others.String()
+}

@@ -1,0 +1,110 @@
+package survey
+
+import (
+	"bufio"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/weft/weft/ib"
+	"github.com/weft/weft/internal/subnet/render"
+)
+
+// A portJSON names a port as the topology's JSON does.
+type portJSON struct {
+	GUID        ib.GUID `json:"guid"`
+	Port        int     `json:"port"`
+	LID         uint16  `json:"lid"`
+	Description string  `json:"description"`
+}
+
+func jsonOf(p *ib.Port) portJSON {
+	return portJSON{p.Node.GUID, p.Number, p.LID, render.Text(p.Node.Description)}
+}
+
+// WriteCounters writes a line for each port that has counters. Of the errors it has only those that are not 0, unless all.
+func WriteCounters(w io.Writer, ports []*ib.Port, all bool) error {
+	out := bufio.NewWriter(w)
+	for _, p := range ports {
+		if p.Counters == nil {
+			continue
+		}
+		_, _ = fmt.Fprintf(out, "%s %v lid %d:", render.PortName(p), p, p.LID) // Flush tells
+		for _, r := range p.Counters {
+			if r.Counter.IsError() && r.Value == 0 && !all {
+				continue
+			}
+			if _, _ = fmt.Fprintf(out, " %v=%d", r.Counter, r.Value); r.Counter == ib.XmitData || r.Counter == ib.RcvData {
+				_ = out.WriteByte('B')
+			}
+			if r.Saturated {
+				_, _ = out.WriteString("(saturated)")
+			}
+		}
+		_ = out.WriteByte('\n')
+	}
+	return out.Flush()
+}
+
+// WriteCountersJSON writes an object for each, on a line of its own.
+func WriteCountersJSON(w io.Writer, ports []*ib.Port) error {
+	out := bufio.NewWriter(w)
+	for _, p := range ports {
+		if p.Counters == nil {
+			continue
+		}
+		line := struct {
+			portJSON
+			Counters  map[ib.Counter]uint64 `json:"counters"`
+			Saturated []ib.Counter          `json:"saturated,omitempty"`
+		}{portJSON: jsonOf(p), Counters: map[ib.Counter]uint64{}}
+		for _, r := range p.Counters {
+			if line.Counters[r.Counter] = r.Value; r.Saturated {
+				line.Saturated = append(line.Saturated, r.Counter)
+			}
+		}
+		if err := json.NewEncoder(out).Encode(line); err != nil {
+			return err
+		}
+	}
+	return out.Flush()
+}
+
+// WritePath writes a line for each cable of a route.
+func WritePath(w io.Writer, path []*ib.Port) error {
+	var text strings.Builder
+	for i, p := range path {
+		fmt.Fprintf(&text, "%2d  %s -> %s  lid %d, %v %v\n", i+1, render.PortName(p), render.PortName(p.Peer), p.Peer.LID, p.Width, p.Speed)
+	}
+	_, err := io.WriteString(w, text.String())
+	return err
+}
+
+// WritePathJSON writes the same as an array.
+func WritePathJSON(w io.Writer, path []*ib.Port) error {
+	type hop struct {
+		From  portJSON `json:"from"`
+		To    portJSON `json:"to"`
+		Width ib.Width `json:"width"`
+		Speed ib.Speed `json:"speed"`
+	}
+	hops := []hop{}
+	for _, p := range path {
+		hops = append(hops, hop{jsonOf(p), jsonOf(p.Peer), p.Width, p.Speed})
+	}
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(hops)
+}
+
+// WriteProblems writes a line for each of the first few.
+func WriteProblems(w io.Writer, problems []ib.Problem) {
+	const shown = 20
+	for _, p := range problems[:min(len(problems), shown)] {
+		_, _ = fmt.Fprintf(w, "weft: %s (%v): %s\n", render.PortName(p.Port), p.Port, render.Text(p.Err.Error()))
+	}
+	if len(problems) > shown {
+		_, _ = fmt.Fprintf(w, "weft: and %d more, which `weft ib discover --format json` lists\n", len(problems)-shown)
+	}
+}

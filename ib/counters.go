@@ -28,6 +28,8 @@ func ResetCounters(ctx context.Context, c *mad.Client, f *Fabric, ports []*Port)
 type agent struct {
 	ports []*Port
 	has   mad.PerformanceInfo
+	sums  mad.PortCounters
+	clean bool // all that only PortCounters has is 0 at every port
 }
 
 func (f *Fabric) eachAgent(ctx context.Context, c *mad.Client, ports []*Port, method mad.Method) error {
@@ -50,6 +52,9 @@ func (f *Fabric) eachAgent(ctx context.Context, c *mad.Client, ports []*Port, me
 	}
 	for some := range slices.Chunk(agents, nodesAtOnce) {
 		answering, err := f.askAgents(ctx, c, some)
+		if err == nil && method == mad.Get {
+			err = findClean(ctx, c, answering)
+		}
 		if err == nil {
 			err = f.askPorts(ctx, c, answering, method)
 		}
@@ -80,10 +85,29 @@ func (f *Fabric) askAgents(ctx context.Context, c *mad.Client, agents []*agent) 
 	return answering, nil
 }
 
+// findClean asks switches for their sums, where that can spare one of two requests for each port.
+func findClean(ctx context.Context, c *mad.Client, agents []*agent) error {
+	var asked []*agent
+	var calls []mad.Call
+	for _, a := range agents {
+		if a.sums.Port = mad.AllPorts; a.has.AllPorts && a.has.Extended && !a.has.ExtendedErrors && len(a.ports) > 2 {
+			asked, calls = append(asked, a), append(calls, mad.Call{To: mad.ByLID(a.ports[0].LID), Attribute: &a.sums})
+		}
+	}
+	err := c.Do(ctx, calls)
+	for i, a := range asked {
+		sums := inOrder(&a.sums.Counts)
+		clear(sums[XmitData : RcvPackets+1])
+		a.clean = calls[i].Err == nil && sums == [len(sums)]mad.Count{}
+	}
+	return err
+}
+
 // A query is for the counters of one port.
 type query struct {
 	port     *Port
 	has      mad.PerformanceInfo
+	clean    bool
 	basic    mad.PortCounters
 	extended mad.ExtendedCounters
 	calls    int
@@ -97,7 +121,7 @@ func (f *Fabric) askPorts(ctx context.Context, c *mad.Client, agents []*agent, m
 	queries, calls := make([]query, 0, total), make([]mad.Call, 0, 2*total)
 	for _, a := range agents {
 		for _, p := range a.ports {
-			queries = append(queries, query{port: p, has: a.has})
+			queries = append(queries, query{port: p, has: a.has, clean: a.clean})
 			calls = queries[len(queries)-1].appendCalls(calls, method)
 		}
 	}
@@ -118,7 +142,7 @@ func (f *Fabric) askPorts(ctx context.Context, c *mad.Client, agents []*agent, m
 
 func (q *query) appendCalls(calls []mad.Call, method mad.Method) []mad.Call {
 	before, to := len(calls), mad.ByLID(q.port.LID)
-	if q.basic.Port = uint8(q.port.Number); !q.has.ExtendedErrors || method == mad.Set {
+	if q.basic.Port = uint8(q.port.Number); !q.has.ExtendedErrors && !q.clean || method == mad.Set {
 		calls = append(calls, mad.Call{To: to, Method: method, Attribute: &q.basic})
 	}
 	if q.extended.Port, q.extended.Errors = q.basic.Port, q.has.ExtendedErrors; q.has.Extended {

@@ -9,7 +9,10 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"runtime/debug"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -41,7 +44,7 @@ type outing struct {
 	megabytes int64
 }
 
-func (o outing) String() string { return fmt.Sprintf("%.2f s, %d MB", o.took.Seconds(), o.megabytes) }
+func (o outing) String() string { return fmt.Sprintf("%.2f s", o.took.Seconds()) }
 
 func (s survey) measure(ctx context.Context) (_ []line, err error) {
 	if missing := ibsim.Missing(); missing != "" {
@@ -79,7 +82,9 @@ func (s survey) measure(ctx context.Context) (_ []line, err error) {
 	return []line{s.summarise(runs)}, nil
 }
 
-// runToEnd checks that the command has printed a line for each end of so many cables, as a tool can fail and exit with 0.
+var portsChecked = regexp.MustCompile(`(\d+) ports checked`)
+
+// runToEnd checks that the command has printed or counted each end of so many cables, as a tool can fail and exit with 0.
 func runToEnd(cmd *exec.Cmd, output string, cables int) (outing, error) {
 	file, err := os.Create(output)
 	if err != nil {
@@ -87,14 +92,22 @@ func runToEnd(cmd *exec.Cmd, output string, cables int) (outing, error) {
 	}
 	defer func() { _ = file.Close() }()
 	cmd.Stdout = file
+	debug.FreeOSMemory() // a child's peak starts at that of this process
+	if err := os.WriteFile("/proc/self/clear_refs", []byte("5"), 0); err != nil {
+		return outing{}, err
+	}
 	start := time.Now()
 	if err := cmd.Run(); err != nil {
 		return outing{}, fmt.Errorf("%v: %w", cmd, err)
 	}
 	o := outing{time.Since(start), cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss * 1024 / 1e6}
 	text, err := os.ReadFile(output)
-	if lines := strings.Count(string(text), "\n"); err == nil && lines < 2*cables {
-		err = fmt.Errorf("%v has printed only %d lines", cmd, lines)
+	ports := strings.Count(string(text), "\n")
+	if m := portsChecked.FindSubmatch(text); m != nil {
+		ports, _ = strconv.Atoi(string(m[1]))
+	}
+	if err == nil && ports < 2*cables {
+		err = fmt.Errorf("%v has seen only %d ports", cmd, ports)
 	}
 	return o, err
 }
@@ -109,6 +122,7 @@ func (s survey) summarise(runs [][2]outing) line {
 		verdict: verdict(speedUp(median) >= s.speedUp && (s.megabytes == 0 || median[0].megabytes < s.megabytes)),
 	}
 	if s.megabytes > 0 {
+		l.weft += fmt.Sprintf(", %d MB", median[0].megabytes)
 		l.target += fmt.Sprintf(", < %d MB", s.megabytes)
 	}
 	return l

@@ -156,7 +156,7 @@ func scrape(t *testing.T) (text string) {
 		response := Must(http.Get(url))
 		defer func() { _ = response.Body.Close() }()
 		text = string(Must(io.ReadAll(response.Body)))
-		return strings.Contains(text, "weft_ib_sweep_success 1")
+		return strings.Contains(text, "\nweft_ib_sweep_success 1")
 	})
 	if problems := Must(promlint.New(strings.NewReader(text)).Lint()); len(problems) > 0 {
 		t.Fatal(problems)

@@ -5,16 +5,18 @@ package mad
 import (
 	"errors"
 	"fmt"
-	"net"
 	"os"
 )
 
 var errNotLinux = fmt.Errorf("%w: management datagrams need Linux", errors.ErrUnsupported)
 
-type lossyWriter struct{}
+type dataSocket struct{}
 
-func connectTo(*net.UnixConn, *net.UnixAddr) (*lossyWriter, error) { return nil, errNotLinux }
+func bindData(string) (*dataSocket, error) { return nil, errNotLinux }
 
-func (*lossyWriter) write([]byte) error { return errNotLinux }
+func (*dataSocket) connect(string) error     { return errNotLinux }
+func (*dataSocket) write([]byte) error       { return errNotLinux }
+func (*dataSocket) read([]byte) (int, error) { return 0, errNotLinux }
+func (*dataSocket) close()                   {}
 
 func registerAgent(*os.File, []byte) error { return errNotLinux }

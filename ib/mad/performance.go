@@ -4,6 +4,7 @@ package mad
 type PerformanceInfo struct {
 	readOnly
 
+	AllPorts       bool // a switch gives the sums of its PortCounters, as those of port AllPorts
 	XmitWait       bool // PortCounters has that one
 	Extended       bool // there is ExtendedCounters, with those of data and packets
 	ExtendedErrors bool // that has all the others too
@@ -16,8 +17,11 @@ func (*PerformanceInfo) Kind() (Class, uint16) { return Performance, 0x01 }
 func (a *PerformanceInfo) Decode(b []byte) {
 	first, second := be.Uint16(b[2:]), be.Uint32(b[4:])>>5
 	extended := first&(3<<9) != 0
-	*a = PerformanceInfo{XmitWait: first&(1<<12) != 0, Extended: extended, ExtendedErrors: extended && second&2 != 0}
+	*a = PerformanceInfo{AllPorts: first&(1<<8) != 0, XmitWait: first&(1<<12) != 0, Extended: extended, ExtendedErrors: extended && second&2 != 0}
 }
+
+// AllPorts is in the place of the number of a port.
+const AllPorts = 255
 
 // A Count is the value of a counter, which stays at its greatest until it is reset.
 type Count struct {

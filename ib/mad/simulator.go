@@ -25,15 +25,15 @@ type SimulatorConfig struct {
 
 // A SimulatorPort is a client of ibsim, which takes ten at a time. It carries single packets, and needs Linux.
 type SimulatorPort struct {
-	control, data *net.UnixConn
-	slot          uint32
-	attached      bool
-	in            [simMessage]byte
-	closing       sync.Once
+	control  *net.UnixConn
+	data     *dataSocket
+	slot     uint32
+	attached bool
+	in       [simMessage]byte
+	closing  sync.Once
 
 	sending sync.Mutex
 	out     [simMessage]byte
-	writer  *lossyWriter
 }
 
 var native = binary.NativeEndian
@@ -83,7 +83,7 @@ func (p *SimulatorPort) connect(name, host string) (err error) {
 	if p.control, err = net.DialUnix("unixgram", simSocket(name, fmt.Sprint("ctl", id)), simSocket(name, "ctl")); err != nil {
 		return errors.New("it is not running; start `ibsim -s FILE` with the same IBSIM_SOCKNAME")
 	}
-	if p.data, err = net.ListenUnixgram("unixgram", simSocket(name, fmt.Sprint("in", id))); err != nil {
+	if p.data, err = bindData(simSocket(name, fmt.Sprint("in", id)).Name); err != nil {
 		return err
 	}
 	reply, err := p.ask(simConnect, append(append(native.AppendUint32(nil, id), make([]byte, 8)...), host...), 12+simHostName)
@@ -93,8 +93,7 @@ func (p *SimulatorPort) connect(name, host string) (err error) {
 		return err
 	}
 	p.slot, p.attached = native.Uint32(reply), true
-	p.writer, err = connectTo(p.data, simSocket(name, fmt.Sprint("out", p.slot)))
-	return err
+	return p.data.connect(simSocket(name, fmt.Sprint("out", p.slot)).Name)
 }
 
 var errRefused = errors.New("it refuses")
@@ -143,7 +142,7 @@ func (p *SimulatorPort) Send(d Datagram, _ time.Duration) error {
 	be.PutUint32(message[12:], min(e.QP, 1))
 	be.PutUint64(message[24:], uint64(len(e.bytes)))
 	copy(message[simHeader:], e.bytes)
-	if err := p.writer.write(message); err != nil {
+	if err := p.data.write(message); err != nil {
 		return fmt.Errorf("mad: the simulator has ended: %w", err)
 	}
 	return nil
@@ -152,7 +151,7 @@ func (p *SimulatorPort) Send(d Datagram, _ time.Duration) error {
 // Receive implements Port.
 func (p *SimulatorPort) Receive(pool *Pool) (Datagram, error) {
 	for {
-		n, err := p.data.Read(p.in[:])
+		n, err := p.data.read(p.in[:])
 		if err != nil {
 			return Datagram{}, err
 		} else if n == simMessage {
@@ -168,10 +167,11 @@ func (p *SimulatorPort) Close() error {
 		if p.attached {
 			_ = p.tell(simDisconnect, nil, 0) // one that has ended needs no telling
 		}
-		for _, socket := range []*net.UnixConn{p.data, p.control} {
-			if socket != nil {
-				_ = socket.Close() // nothing is left to send
-			}
+		if p.data != nil {
+			p.data.close()
+		}
+		if p.control != nil {
+			_ = p.control.Close() // nothing is left to send
 		}
 	})
 	return nil

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"strconv"
 	"strings"
 
 	"github.com/weft/weft/ib"
@@ -25,26 +26,31 @@ func jsonOf(p *ib.Port) portJSON {
 
 // WriteCounters writes a line for each port that has counters. Of the errors it has only those that are not 0, unless all.
 func WriteCounters(w io.Writer, ports []*ib.Port, all bool) error {
-	out := bufio.NewWriter(w)
+	out := bufio.NewWriterSize(w, 64<<10)
 	for _, p := range ports {
 		if p.Counters == nil {
 			continue
 		}
-		_, _ = fmt.Fprintf(out, "%s %v lid %d:", render.PortName(p), p, p.LID) // Flush tells
+		line := fmt.Appendf(out.AvailableBuffer(), "%s 0x%016x/%d lid %d:", render.PortName(p), uint64(p.Node.GUID), p.Number, p.LID)
 		for _, r := range p.Counters {
-			if r.Counter.IsError() && r.Value == 0 && !all {
-				continue
-			}
-			if _, _ = fmt.Fprintf(out, " %v=%d", r.Counter, r.Value); r.Counter == ib.XmitData || r.Counter == ib.RcvData {
-				_ = out.WriteByte('B')
-			}
-			if r.Saturated {
-				_, _ = out.WriteString("(saturated)")
+			if all || r.Value != 0 || !r.Counter.IsError() {
+				line = appendReading(line, r)
 			}
 		}
-		_ = out.WriteByte('\n')
+		_, _ = out.Write(append(line, '\n')) // Flush tells
 	}
 	return out.Flush()
+}
+
+func appendReading(line []byte, r ib.Reading) []byte {
+	line = append(append(append(line, ' '), r.Counter.String()...), '=')
+	if line = strconv.AppendUint(line, r.Value, 10); r.Counter == ib.XmitData || r.Counter == ib.RcvData {
+		line = append(line, 'B')
+	}
+	if r.Saturated {
+		line = append(line, "(saturated)"...)
+	}
+	return line
 }
 
 // WriteCountersJSON writes an object for each, on a line of its own.

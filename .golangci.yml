@@ -49,6 +49,7 @@ linters:
             - $gostd
             - golang.org/x/
             - github.com/prometheus/client_golang
+            - github.com/prometheus/client_model
             - github.com/weft/weft/ib
             - github.com/weft/weft/internal/subnet
             - github.com/weft/weft/internal/sys

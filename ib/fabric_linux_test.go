@@ -198,7 +198,7 @@ func TestSaturatedCountersAndTheirReset(t *testing.T) {
 				all = append(all, r.Counter)
 			}
 		}
-		return fmt.Sprint(all)
+		return fmt.Sprintf("%v", all)
 	}
 	const all = "[SymbolErrorCounter LocalLinkIntegrityErrors PortRcvData PortXmitWait]"
 	Equal(t, "saturated", saturated(p), all)

@@ -123,7 +123,7 @@ func (p *KernelPort) Send(d Datagram, timeout time.Duration) error {
 	if err != nil {
 		return err
 	}
-	b := append(p.out[:0], make([]byte, umadHeader)...)
+	var b [umadHeader]byte
 	native.PutUint32(b[umadAgent:], agent)
 	native.PutUint32(b[umadTimeout:], uint32(min((timeout+time.Millisecond-1).Milliseconds(), 1<<30)))
 	be.PutUint32(b[umadQP:], e.QP)
@@ -133,7 +133,7 @@ func (p *KernelPort) Send(d Datagram, timeout time.Duration) error {
 	if b[umadServiceLevel] = e.ServiceLevel; e.GID.IsValid() {
 		b[umadGlobal], b[umadGIDIndex], b[umadHopLimit], *(*[16]byte)(b[umadGID:]) = 1, e.GIDIndex, 64, e.GID.As16()
 	}
-	p.out = append(b, e.bytes...)
+	p.out = append(append(p.out[:0], b[:]...), e.bytes...)
 	if _, err := p.device.Write(p.out); err != nil {
 		return p.failure(err)
 	}

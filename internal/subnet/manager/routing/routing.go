@@ -1,0 +1,78 @@
+// Package routing computes the forwarding tables of a subnet.
+//
+// Every topology is routed up*/down*: the switches are ranked, a hop to a lower rank is up, and no route goes up after it
+// has gone down, which rules out credit loops. A fat-tree differs only in its ranking, under which all shortest paths
+// between leaves are legal. Of the legal routes with the fewest hops, each LID gets those that carry the least so far.
+package routing
+
+import "bytes"
+
+// A Graph is the switches of a subnet, all connected to each other. It may be empty.
+type Graph []Switch
+
+// A Switch is one of a Graph.
+type Switch struct {
+	GUID  uint64
+	LID   uint16
+	Ports []Port // by number; entry 0 is the switch itself and is zero
+}
+
+// A Port says where a cable leads. It is zero if there is no usable one.
+type Port struct {
+	LID      uint16 // of the host port behind it, or 0
+	Switch   int32  // index in the Graph of the switch behind it, if PeerPort != 0 && LID == 0
+	PeerPort uint8  // port number at the other end, set for switch cables only
+}
+
+func (p Port) toSwitch() bool { return p.PeerPort != 0 && p.LID == 0 }
+
+// NoRoute is the entry of a table for a LID that is not in use.
+const NoRoute = 255
+
+const (
+	fatTree = "fat-tree"
+	upDown  = "up/down"
+	// blockSize is the entries of a table that are set with one datagram.
+	blockSize = 64
+)
+
+// Routes are the routes of one Graph. They are immutable, and do not refer to the Graph.
+type Routes struct {
+	// Method is "fat-tree" or "up/down".
+	Method string
+	// Tables has output ports by Graph index, then by LID: NoRoute for an unused LID, and 0 for the switch's own. All have
+	// one length, the least multiple of 64 that holds the highest LID.
+	Tables [][]uint8
+
+	net *network
+}
+
+// Route computes tables by which every switch reaches every LID, without credit loops.
+//
+// If previous is not nil, its entries are kept where they are still legal and as short as any. Switches are matched by
+// GUID. But once a cable between switches is gained, which no kept entry would use, previous is ignored.
+func Route(g Graph, previous *Routes) *Routes {
+	if previous != nil && previous.net.lacksCableOf(g) {
+		previous = nil
+	}
+	method, order := rank(g, previous)
+	r := &Routes{Method: method, Tables: emptyTables(g), net: newNetwork(g, order)}
+	newRouter(r, previous).run()
+	return r
+}
+
+func emptyTables(g Graph) [][]uint8 {
+	var top uint16
+	for _, s := range g {
+		top = max(top, s.LID)
+		for _, p := range s.Ports {
+			top = max(top, p.LID)
+		}
+	}
+	size := (int(top)/blockSize + 1) * blockSize
+	tables := make([][]uint8, len(g))
+	for i := range tables {
+		tables[i] = bytes.Repeat([]byte{NoRoute}, size)[:size:size]
+	}
+	return tables
+}

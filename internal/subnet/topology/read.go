@@ -44,6 +44,12 @@ func Read(name string, r io.Reader) (*ib.Fabric, error) {
 	return f, inFile(name, err)
 }
 
+// Lines calls do with the trimmed text of each line that is not blank, for a format of another package. Errors, those of do as
+// well, begin with "name:LINE: ".
+func Lines(name string, r io.Reader, do func(text string) error) error {
+	return inFile(name, eachLine(open(r), 1, func(_ int, text string) error { return do(text) }))
+}
+
 // open undoes the encoding that a byte order mark announces, and bounds the size.
 func open(r io.Reader) *bufio.Reader {
 	return bufio.NewReader(transform.NewReader(&bounded{r, maxFile}, unicode.BOMOverride(transform.Nop)))

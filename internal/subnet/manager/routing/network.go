@@ -12,15 +12,15 @@ const none = -1
 type network struct {
 	nodes  []node
 	links  []link // those of each node together, by peer: so those that lead up come first
+	hosts  []cost // how many each node has
 	byGUID map[uint64]*node
 	byLID  map[uint16]endpoint
 }
 
 type node struct {
 	guid  uint64
-	index int // in the Graph
-	lid   uint16
-	hosts []uint16
+	index int      // in the Graph
+	lids  []uint16 // its hosts', then its own
 	// The node's links are from first to end. Those before firstDown lead up.
 	first, firstDown, end int32
 	linkAt                []int32 // by port number, or none
@@ -60,18 +60,20 @@ func newNetwork(g Graph, order []int32) *network {
 func (net *network) addNode(g Graph, index int, rankOf []int32) {
 	s, sw := rankOf[index], g[index]
 	n := &net.nodes[s]
-	*n = node{guid: sw.GUID, index: index, lid: sw.LID, first: int32(len(net.links))}
+	*n = node{guid: sw.GUID, index: index, first: int32(len(net.links))}
 	net.byGUID[n.guid] = n
-	if n.lid != 0 {
-		net.byLID[n.lid] = endpoint{s, 0}
-	}
+	net.hosts = append(net.hosts, cost(sw.hosts()))
 	for number, p := range sw.Ports {
 		if p.LID != 0 {
-			n.hosts = append(n.hosts, p.LID)
+			n.lids = append(n.lids, p.LID)
 			net.byLID[p.LID] = endpoint{s, uint8(number)}
 		} else if g.joins(index, number) {
 			net.links = append(net.links, link{peer: rankOf[p.Switch], port: uint8(number)})
 		}
+	}
+	if sw.LID != 0 {
+		n.lids = append(n.lids, sw.LID)
+		net.byLID[sw.LID] = endpoint{s, 0}
 	}
 	n.firstDown, n.end = n.first, int32(len(net.links))
 	n.linkAt = slices.Repeat([]int32{none}, len(sw.Ports))

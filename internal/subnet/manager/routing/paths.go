@@ -9,31 +9,34 @@ type paths struct {
 	net   *network
 	order []int32 // the nodes, nearest first: so the destination is the first
 	of    []choices
-	steps []step // parallel to the links: a node's steps up begin at its first, those down at its firstDown
+	steps []step // a node has the same part of these as of the links
 }
 
 // choices are what a node may do.
 type choices struct {
-	hops           int32
-	upEnd, downEnd int32 // where its steps end
-	descends       bool  // it has a step down, or is the destination
+	hops               int32
+	first, upEnd       int32 // its steps up
+	firstDown, downEnd int32 // its steps down
+	descends           bool  // it has a step down, or is the destination
 }
 
 // A step is a link that leads one hop closer.
 type step struct{ link, peer int32 }
 
 func newPaths(net *network) *paths {
-	return &paths{net: net, of: make([]choices, len(net.nodes)), steps: make([]step, len(net.links))}
+	return &paths{net: net, order: make([]int32, len(net.nodes)), of: make([]choices, len(net.nodes)), steps: make([]step, len(net.links))}
 }
 
 // find searches backward from the destination.
 func (p *paths) find(destination int32) {
 	nodes, of, steps := p.net.nodes, p.of, p.steps
 	for s := range nodes {
-		of[s] = choices{hops: -1, upEnd: nodes[s].first, downEnd: nodes[s].firstDown}
+		n := &nodes[s]
+		of[s] = choices{hops: -1, first: n.first, upEnd: n.first, firstDown: n.firstDown, downEnd: n.firstDown}
 	}
 	of[destination].hops, of[destination].descends = 0, true
-	order := append(p.order[:0], destination)
+	order := p.order[:1]
+	order[0] = destination
 	for i := 0; i < len(order); i++ {
 		to := order[i]
 		n, hops := &nodes[to], of[to].hops+1
@@ -77,7 +80,7 @@ func (p *paths) allowAll(out []int32) bool {
 		if !p.allow(s, out[s]) {
 			return false
 		}
-		if peer := p.net.links[out[s]].peer; peer > s && peer != p.order[0] && out[peer] < p.net.nodes[peer].firstDown {
+		if peer := p.net.links[out[s]].peer; peer > s && peer != p.order[0] && out[peer] < p.of[peer].firstDown {
 			return false
 		}
 	}

@@ -73,11 +73,7 @@ func (r *Routes) rootIn(g Graph, method string) int32 {
 func leavesOf(g Graph, next neighbors) (leaves []int32) {
 	hosts := make([]int, len(g))
 	for i, s := range g {
-		for _, p := range s.Ports {
-			if p.LID != 0 {
-				hosts[i]++
-			}
-		}
+		hosts[i] = s.hosts()
 	}
 	for i, n := range hosts {
 		if n == 0 {

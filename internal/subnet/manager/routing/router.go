@@ -1,6 +1,9 @@
 package routing
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
 // A cost is the host-to-host routes on the links of a path, in sum. Below them, in the low byte, is which of its node's
 // links the path begins with. So min chooses without a branch, and ties go to the lowest rank at every switch alike, which
@@ -16,13 +19,12 @@ const (
 // A router fills in the tables, one LID after the other.
 type router struct {
 	*network
-	tables, old [][]uint8 // by node; old is nil without previous routes, and has nil for a new switch
-	load        []cost    // by link
+	tables, old [][]uint8 // by node; old has nil for a new switch, and is nil without previous routes
+	load        []cost    // by link, with its low byte
 
 	// The rest is by node, and about the LID at hand.
-	out            []int32 // the link by which it forwards, or none
-	best, bestDown []cost  // without the low byte
-	outDown        []int32 // the link of bestDown
+	out, outDown   []int32 // the link by which it forwards, or none; and by which it would if it had to go down
+	best, bestDown []cost  // of those two, without the low byte
 	mustDescend    []bool
 	flow           []cost
 	feeders        []int32
@@ -32,7 +34,7 @@ func newRouter(routes, previous *Routes) *router {
 	n := len(routes.net.nodes)
 	r := &router{
 		network: routes.net, tables: make([][]uint8, n), load: make([]cost, len(routes.net.links)),
-		out: make([]int32, n), best: make([]cost, n), bestDown: make([]cost, n), outDown: make([]int32, n),
+		out: make([]int32, n), outDown: make([]int32, n), best: make([]cost, n), bestDown: make([]cost, n),
 		mustDescend: make([]bool, n), flow: make([]cost, n), feeders: make([]int32, n),
 	}
 	if previous != nil {
@@ -51,105 +53,74 @@ func newRouter(routes, previous *Routes) *router {
 }
 
 func (r *router) run() {
+	p, pending := newPaths(r.network), make([][]uint16, len(r.nodes))
+	for s, n := range r.nodes {
+		pending[s] = n.lids
+	}
 	if r.old != nil {
-		r.countOldRoutes()
+		pending = r.inherit(p)
 	}
-	p := newPaths(r.network)
-	for s, n := range r.nodes {
-		p.find(int32(s))
-		for _, lid := range n.hosts {
-			r.route(p, lid, oneRoute)
+	for s, lids := range pending {
+		if len(lids) > 0 {
+			p.find(int32(s))
 		}
-		if n.lid != 0 {
-			r.route(p, n.lid, 0) // only management goes there
+		for _, lid := range lids {
+			r.route(p, lid)
 		}
 	}
 }
 
-// countOldRoutes loads the links with all that the previous tables send over them, so that the few entries that change
-// can avoid the many that stay.
-func (r *router) countOldRoutes() {
-	for s, n := range r.nodes {
-		for _, lid := range n.hosts {
-			r.recall(lid, int32(s))
-			r.count(oneRoute)
-		}
+// route sets the entries for a LID.
+func (r *router) route(p *paths, lid uint16) {
+	weight := r.weight(lid)
+	r.recall(r.out, lid)
+	if r.old != nil && weight != 0 {
+		r.count(-weight)
 	}
+	r.choose(p)
+	r.settle(p, weight)
+	r.write(r.out, lid)
 }
 
-// recall sets out from the previous tables.
-func (r *router) recall(lid uint16, destination int32) {
-	for s := range r.out {
-		r.out[s] = none
+// weight is what a route to a LID adds to its links. Only management goes to a switch.
+func (r *router) weight(lid uint16) cost {
+	if r.byLID[lid].port == 0 {
+		return 0
 	}
-	for s, table := range r.old {
-		if int(lid) < len(table) {
-			r.out[s] = r.nodes[s].link(table[lid])
-		}
-	}
-	r.out[destination] = none
+	return oneRoute
 }
 
-// route sets the entries for a LID, each route to which adds weight to its links.
-func (r *router) route(p *paths, lid uint16, weight cost) {
-	destination := p.order[0]
-	r.recall(lid, destination)
-	if !p.allowAll(r.out) {
-		if r.old != nil {
-			r.count(-weight)
-		}
-		r.choose(p)
-		r.settle(p, weight)
-	}
-	for s, l := range r.out {
+func (r *router) write(out []int32, lid uint16) {
+	tables, links, end := r.tables, r.links, r.byLID[lid]
+	for s, l := range out {
 		if l != none {
-			r.tables[s][lid] = r.links[l].port
+			tables[s][lid] = links[l].port
 		}
 	}
-	r.tables[destination][lid] = r.byLID[lid].port
+	tables[end.node][lid] = end.port
 }
 
-// count adds weight to the links for each host's route by out, as far as that leads.
-func (r *router) count(weight cost) {
-	clear(r.feeders)
-	for s, l := range r.out {
-		r.flow[s] = weight * cost(len(r.nodes[s].hosts))
-		if l != none {
-			r.feeders[r.links[l].peer]++
-		}
-	}
-	for s := range int32(len(r.out)) {
-		// A node passes its flow on once all that feed it have.
-		for r.feeders[s] == 0 && r.out[s] != none {
-			l := r.out[s]
-			peer := r.links[l].peer
-			r.load[l] += r.flow[s]
-			r.flow[peer] += r.flow[s]
-			r.feeders[s] = -1
-			r.feeders[peer]--
-			s = peer
-		}
-	}
-}
-
-// choose finds each node's cheapest step, and its cheapest step down. A step that is in out already is the only choice.
+// choose finds each node's cheapest step, and its cheapest step down. A step that is in out already goes before both.
 func (r *router) choose(p *paths) {
-	r.best[p.order[0]], r.bestDown[p.order[0]] = 0, 0
+	load, best, bestDown := r.load, r.best, r.bestDown
+	best[p.order[0]], bestDown[p.order[0]] = 0, 0
 	for _, s := range p.order[1:] {
-		n, c, kept := &r.nodes[s], &p.of[s], r.out[s]
-		ups, downs := p.steps[n.first:c.upEnd], p.steps[n.firstDown:c.downEnd]
-		keep := p.allow(s, kept)
-		if keep && kept < n.firstDown {
-			ups = []step{{kept, r.links[kept].peer}}
-		} else if keep {
-			ups, downs = nil, []step{{kept, r.links[kept].peer}}
+		c := &p.of[s]
+		var way cost
+		down := cheapest(p.steps[c.firstDown:c.downEnd], load, bestDown)
+		switch kept := r.out[s]; {
+		case !p.allow(s, kept):
+			way = min(down, cheapest(p.steps[c.first:c.upEnd], load, best))
+		case kept < c.firstDown:
+			way = load[kept] + best[r.links[kept].peer]
+		default:
+			down = load[kept] + bestDown[r.links[kept].peer]
+			way = down
 		}
-		best, down := cheapest(ups, r.load, r.best), cheapest(downs, r.load, r.bestDown)
-		if !keep || kept >= n.firstDown {
-			best = min(best, down)
+		best[s], r.out[s] = way&^whichLink, c.first+int32(way&whichLink)
+		if c.descends {
+			bestDown[s], r.outDown[s] = down&^whichLink, c.first+int32(down&whichLink)
 		}
-		r.best[s], r.out[s] = best&^whichLink, n.first+int32(best&whichLink)
-		r.bestDown[s], r.outDown[s] = down&^whichLink, n.first+int32(down&whichLink)
 	}
 }
 
@@ -163,19 +134,20 @@ func cheapest(steps []step, load, onward []cost) cost {
 
 // settle makes the nodes that are entered by a hop down go on down, and adds weight to the links for each host's route.
 func (r *router) settle(p *paths, weight cost) {
-	clear(r.mustDescend)
-	clear(r.flow)
-	for i := len(p.order) - 1; i > 0; i-- {
-		s := p.order[i]
-		if r.mustDescend[s] {
-			r.out[s] = r.outDown[s]
+	out, flow, mustDescend := r.out, r.flow, r.mustDescend
+	clear(mustDescend)
+	copy(flow, r.hosts)
+	for _, s := range slices.Backward(p.order[1:]) {
+		if mustDescend[s] {
+			out[s] = r.outDown[s]
 		}
-		l := r.out[s]
-		peer, flow := r.links[l].peer, r.flow[s]+weight*cost(len(r.nodes[s].hosts))
+		peer := r.links[out[s]].peer
 		if peer > s {
-			r.mustDescend[peer] = true
+			mustDescend[peer] = true
 		}
-		r.load[l] += flow
-		r.flow[peer] += flow
+		if flow[s] != 0 {
+			r.load[out[s]] += weight * flow[s]
+			flow[peer] += flow[s]
+		}
 	}
 }

@@ -17,6 +17,15 @@ type Switch struct {
 	Ports []Port // by number; entry 0 is the switch itself and is zero
 }
 
+func (s Switch) hosts() (n int) {
+	for _, p := range s.Ports {
+		if p.LID != 0 {
+			n++
+		}
+	}
+	return n
+}
+
 // A Port says where a cable leads. It is zero if there is no usable one.
 type Port struct {
 	LID      uint16 // of the host port behind it, or 0
@@ -44,19 +53,24 @@ type Routes struct {
 	// one length, the least multiple of 64 that holds the highest LID.
 	Tables [][]uint8
 
-	net *network
+	net       *network
+	spreadFor int // the fewest hosts that there have been since routing afresh
 }
 
 // Route computes tables by which every switch reaches every LID, without credit loops.
 //
 // If previous is not nil, its entries are kept where they are still legal and as short as any. Switches are matched by
-// GUID. But once a cable between switches is gained, which no kept entry would use, previous is ignored.
+// GUID. But to bring balance back, previous is ignored once a cable between switches is gained, or the hosts have more
+// than doubled since it last was.
 func Route(g Graph, previous *Routes) *Routes {
-	if previous != nil && previous.net.lacksCableOf(g) {
+	if previous != nil && previous.outgrownBy(g) {
 		previous = nil
 	}
 	method, order := rank(g, previous)
-	r := &Routes{Method: method, Tables: emptyTables(g), net: newNetwork(g, order)}
+	r := &Routes{Method: method, Tables: emptyTables(g), net: newNetwork(g, order), spreadFor: hostsIn(g)}
+	if previous != nil {
+		r.spreadFor = min(r.spreadFor, previous.spreadFor)
+	}
 	newRouter(r, previous).run()
 	return r
 }

@@ -50,14 +50,16 @@ func sameProblem(a, b Problem) bool {
 	return a.Port.Node.GUID == b.Port.Node.GUID && a.Port.Number == b.Port.Number
 }
 
-// A walk goes out from the local port, one cable further in each round. So each node is reached by a shortest route, and
-// the result does not depend on the order of the replies.
+// A walk goes out from the local port, one cable further in each round, so that the result does not depend on the order of
+// the replies. It follows all active links before any other: of two nodes with one GUID, the newcomer is left out.
 type walk struct {
 	*Fabric
 	client *mad.Client
 	nodes  map[GUID]*Node
 	// reached has the ports at which this round has arrived for the first time, but only one of a switch.
 	reached []*Port
+	// idle has the ports whose links are not active, and have yet to be followed.
+	idle []*Port
 }
 
 func walkFabric(ctx context.Context, c *mad.Client) (*Fabric, error) {
@@ -70,25 +72,50 @@ func walkFabric(ctx context.Context, c *mad.Client) (*Fabric, error) {
 	if err != nil {
 		return nil, fmt.Errorf("ib: the local port: %w", err)
 	}
-	for len(w.reached) > 0 && err == nil {
-		round := w.reached
-		w.reached = nil
-		for some := range slices.Chunk(round, nodesAtOnce) {
-			if err = w.describe(ctx, some); err == nil {
-				err = w.probe(ctx, some)
-			}
-			if err != nil {
-				break
-			}
-		}
+	for len(w.reached)+len(w.idle) > 0 && err == nil {
+		err = w.round(ctx)
 	}
 	w.Nodes = slices.SortedFunc(maps.Values(w.nodes), func(a, b *Node) int { return cmp.Compare(a.GUID, b.GUID) })
 	w.checkCables()
 	return w.Fabric, err
 }
 
-// nodesAtOnce bounds the memory of the calls in progress.
-const nodesAtOnce = 256
+// These bound the memory of the calls in progress.
+const (
+	nodesAtOnce  = 256
+	cablesAtOnce = 4096
+)
+
+// round describes the nodes reached, and looks behind their cables. It does so from both ends of those that are no part of a
+// route, since that is what tells two switches with one GUID apart.
+func (w *walk) round(ctx context.Context) error {
+	for some := range slices.Chunk(w.reached, nodesAtOnce) {
+		if err := w.describe(ctx, some); err != nil {
+			return err
+		}
+	}
+	var next []*Port
+	for _, entry := range w.reached {
+		for _, p := range within(entry) {
+			switch {
+			case p.Number == 0 || p.State <= Down || p == entry && p != w.Local:
+			case p.State == Active:
+				next = append(next, p)
+			default:
+				w.idle = append(w.idle, p)
+			}
+		}
+	}
+	if w.reached = nil; len(next) == 0 {
+		next, w.idle = w.idle, nil
+	}
+	for some := range slices.Chunk(next, cablesAtOnce) {
+		if err := w.probe(ctx, some); err != nil {
+			return err
+		}
+	}
+	return nil
+}
 
 func (f *Fabric) note(p *Port, err error) {
 	f.Problems = append(f.Problems, Problem{Port: p, Err: err})
@@ -146,17 +173,7 @@ func within(p *Port) []*Port {
 	return []*Port{p}
 }
 
-// probe looks behind the cables of the nodes reached. It does so from both ends of those that are no part of a route, since
-// that is what tells two switches with one GUID apart.
-func (w *walk) probe(ctx context.Context, reached []*Port) error {
-	var from []*Port
-	for _, entry := range reached {
-		for _, p := range within(entry) {
-			if p.Number > 0 && p.State > Down && (p != entry || p == w.Local) {
-				from = append(from, p)
-			}
-		}
-	}
+func (w *walk) probe(ctx context.Context, from []*Port) error {
 	calls, infos := make([]mad.Call, len(from)), make([]mad.NodeInfo, len(from))
 	for i, p := range from {
 		calls[i] = mad.Call{To: mad.ByRoute(p.route.Then(uint8(p.Number))), Attribute: &infos[i]}

@@ -28,6 +28,9 @@ type ClientConfig struct {
 	MKey uint64
 	// Pool lends the datagrams, two at a time at most. By default the client has one of its own.
 	Pool *Pool
+	// Serve is given each request that comes to the port, until it returns. No reply is read meanwhile, so it must not
+	// wait, nor call the client. Without it, requests are dropped.
+	Serve func(request Datagram)
 }
 
 // An Attribute is something that an agent has.
@@ -168,6 +171,10 @@ func (c *Client) receive() {
 		lost := errors.Is(err, ErrNoReply)
 		if errors.Is(err, ErrExhausted) {
 			continue // its request will be sent again
+		} else if err == nil && c.cfg.Serve != nil && isRequest(d.Bytes()) {
+			c.cfg.Serve(d)
+			_ = c.cfg.Pool.Put(d) // the port has just got it there
+			continue
 		}
 		c.mu.Lock()
 		if err != nil && !lost {

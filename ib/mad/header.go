@@ -125,9 +125,11 @@ func putRoute(b []byte, r Route) {
 	copy(b[routeAt+1:], r.ports)
 }
 
+func isRequest(b []byte) bool { return len(b) >= HeaderSize && b[3]&0x80 == 0 }
+
 // routeOf returns the route that a datagram has taken, if it has one.
 func routeOf(b []byte) Route {
-	if len(b) < Size || Class(b[1]) != DirectedRoute || Method(b[3])&0x80 != 0 {
+	if len(b) < Size || Class(b[1]) != DirectedRoute || !isRequest(b) {
 		return Route{} // that of a reply is its request's, and not worth an allocation
 	}
 	return Route{string(b[routeAt+1:][:min(b[hopCountAt], MaxHops)])}

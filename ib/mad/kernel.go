@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -25,6 +26,7 @@ type KernelPort struct {
 	mu     sync.Mutex
 	agents map[Service]uint32
 	out    []byte
+	mark   *os.File // which is open for as long as the port has a subnet manager
 }
 
 // A Service is what an agent at a port speaks.
@@ -73,6 +75,25 @@ func (p *KernelPort) Serve(s Service, methods ...Method) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.register(s, methods)
+}
+
+// MarkManager tells the fabric that this port has a subnet manager, until Close. Receive then gives the requests for one,
+// and for its administrator. It fails if the port has one already.
+func (p *KernelPort) MarkManager() (err error) {
+	const trap, getTable, getTrace, getMulti, remove = 0x05, 0x12, 0x13, 0x14, 0x15
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.mark, err = os.OpenFile("/dev/infiniband/issm"+strings.TrimPrefix(p.local.file, "umad"), os.O_RDWR|syscall.O_NONBLOCK, 0)
+	if errors.Is(err, syscall.EAGAIN) {
+		return fmt.Errorf("mad: %v has a subnet manager already", p)
+	} else if err != nil {
+		return fmt.Errorf("mad: %v cannot have a subnet manager: %w", p, err)
+	}
+	return errors.Join(
+		p.register(Service{Class: DirectedRoute, Version: 1}, []Method{Get, Set}),
+		p.register(Service{Class: SubnetManagement, Version: 1}, []Method{Get, Set, trap}),
+		p.register(Service{Class: administration, Version: 2}, []Method{Get, Set, getTable, getTrace, getMulti, remove}),
+	)
 }
 
 // register makes a struct ib_user_mad_reg_req2.
@@ -169,6 +190,9 @@ func (p *KernelPort) failure(err error) error {
 
 // Close implements Port.
 func (p *KernelPort) Close() error {
+	p.mu.Lock()
+	_ = p.mark.Close() // nothing was written to it, if there is one
+	p.mu.Unlock()
 	if err := p.device.Close(); !errors.Is(err, os.ErrClosed) {
 		return err
 	}

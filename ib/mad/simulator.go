@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -29,6 +30,7 @@ type SimulatorPort struct {
 	data     *dataSocket
 	slot     uint32
 	attached bool
+	marked   atomic.Bool
 	in       [simMessage]byte
 	closing  sync.Once
 
@@ -50,6 +52,7 @@ const (
 	simControl    = 80
 	simConnect    = 1
 	simDisconnect = 2
+	simManager    = 9
 	simHostName   = 32
 
 	simHeader  = 32
@@ -123,6 +126,15 @@ func (p *SimulatorPort) ask(operation uint32, payload []byte, length uint32) ([]
 	return message[16:], err
 }
 
+// MarkManager is [KernelPort.MarkManager], but does not fail for a port that has one.
+func (p *SimulatorPort) MarkManager() error {
+	p.marked.Store(true)
+	if _, err := p.ask(simManager, native.AppendUint32(nil, 1), 4); err != nil {
+		return fmt.Errorf("mad: the simulator: %w", err)
+	}
+	return nil
+}
+
 // Send implements Port. The simulator tells of every loss at once, whatever the timeout.
 func (p *SimulatorPort) Send(d Datagram, _ time.Duration) error {
 	e, err := envelopeOf(d, p)
@@ -164,6 +176,9 @@ func (p *SimulatorPort) Receive(pool *Pool) (Datagram, error) {
 // Close implements Port.
 func (p *SimulatorPort) Close() error {
 	p.closing.Do(func() {
+		if p.marked.Load() {
+			_, _ = p.ask(simManager, nil, 4) // or the mark would outlast this client
+		}
 		if p.attached {
 			_ = p.tell(simDisconnect, nil, 0) // one that has ended needs no telling
 		}

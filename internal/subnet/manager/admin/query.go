@@ -12,7 +12,7 @@ var be = binary.BigEndian
 
 const (
 	class   mad.Class = 0x03
-	version           = 2
+	version uint8     = 2
 
 	trapRepress mad.Method = 0x07 // a response without the bit
 	getTable    mad.Method = 0x12

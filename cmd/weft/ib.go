@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -21,49 +19,37 @@ import (
 func newIB() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "ib",
-		Short: "Map an InfiniBand fabric, and find its bad links",
-		Long: `Map an InfiniBand fabric, and find its bad links. Nothing is written to the fabric, except by
-counters --reset. A real port needs root; --sim uses the simulator ibsim instead.`,
+		Short: "Map an InfiniBand fabric, find its bad links, and manage it",
+		Long: `Map an InfiniBand fabric, find its bad links, and manage it. Nothing is written to the fabric, except by
+counters --reset and sm --write. A real port needs root; --sim uses the simulator ibsim instead.`,
 		Example: `  weft ib discover
   weft ib check --expect good.json
   weft ib exporter --listen :9315`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(newIBDiscover(), newIBCheck(), newIBCounters(), newIBTrace(), newIBExporter())
+	cmd.AddCommand(newIBDiscover(), newIBCheck(), newIBCounters(), newIBTrace(), newIBExporter(), newIBManager())
 	return cmd
 }
 
-// fabricOptions are the flags that all ib commands have.
+// fabricOptions are the flags of the ib commands that read a fabric.
 type fabricOptions struct {
-	kernel             mad.KernelConfig
-	client             mad.ClientConfig
-	sim                bool
-	keyFile, namesFile string
-	timeLimit          time.Duration
+	portOptions
+	namesFile string
+	timeLimit time.Duration
 
 	names topology.Names
 }
 
 func (o *fabricOptions) register(cmd *cobra.Command) {
-	flags := cmd.Flags()
-	flags.StringVar(&o.kernel.CA, "ca", "", "the `device` to use (default: the first InfiniBand one with a link)")
-	flags.IntVar(&o.kernel.Port, "port", 0, "the `number` of its port")
-	flags.BoolVar(&o.sim, "sim", false, "use the simulator $IBSIM_SOCKNAME, from the node $SIM_HOST")
-	flags.IntVar(&o.client.Window, "window", 8, "requests in flight; a switch drops those that overrun it")
-	flags.DurationVar(&o.client.Timeout, "timeout", 200*time.Millisecond, "how long a reply may take")
-	flags.IntVar(&o.client.Tries, "tries", 11, "how often a request is sent")
-	flags.DurationVar(&o.timeLimit, "time-limit", 5*time.Minute, "how long reading the fabric may take in all")
-	flags.StringVar(&o.keyFile, "m-key-file", "", "`file` with the M_Key, as a number")
-	flags.StringVar(&o.namesFile, "node-name-map", "", "`file` of GUIDs and names, as for infiniband-diags")
-	cmd.MarkFlagsMutuallyExclusive("sim", "ca")
-	cmd.MarkFlagsMutuallyExclusive("sim", "port")
-	cmd.ValidArgsFunction = cobra.NoFileCompletions
+	o.portOptions.register(cmd)
+	cmd.Flags().DurationVar(&o.timeLimit, "time-limit", 5*time.Minute, "how long reading the fabric may take in all")
+	cmd.Flags().StringVar(&o.namesFile, "node-name-map", "", "`file` of GUIDs and names, as for infiniband-diags")
 	cmd.PreRunE = func(*cobra.Command, []string) error {
-		if c := o.client; c.Window < 1 || c.Window > mad.MaxWindow || c.Tries < 1 || c.Tries > 255 || c.Timeout <= 0 || o.timeLimit <= 0 {
-			return fmt.Errorf("--window is from 1 to %d, --tries from 1 to 255, and each time above 0", mad.MaxWindow)
+		if o.timeLimit <= 0 {
+			return errors.New("--time-limit must be above 0")
 		}
-		return nil
+		return o.validate()
 	}
 }
 
@@ -81,31 +67,10 @@ func readFile[T any](path string, read func(name string, r io.Reader) (T, error)
 }
 
 func (o *fabricOptions) readFiles() (err error) {
-	if o.names, err = readFile(o.namesFile, topology.ReadNames); err != nil || o.keyFile == "" {
+	if o.names, err = readFile(o.namesFile, topology.ReadNames); err != nil {
 		return err
 	}
-	text, err := readCredential("--m-key-file", o.keyFile)
-	if err != nil {
-		return err
-	}
-	if o.client.MKey, err = strconv.ParseUint(strings.TrimSpace(string(text)), 0, 64); err != nil {
-		return fmt.Errorf("--m-key-file: %q has no number of 64 bits, such as 0x1a2b", o.keyFile)
-	}
-	return nil
-}
-
-func (o *fabricOptions) openPort(notes io.Writer) (mad.Port, error) {
-	if o.sim {
-		return mad.OpenSimulator(nil)
-	}
-	port, err := mad.OpenKernel(&o.kernel)
-	if err != nil {
-		return nil, err
-	}
-	if skipped := port.Skipped(); len(skipped) > 0 {
-		_, _ = fmt.Fprintf(notes, "weft: using %v; %s\n", port, strings.Join(skipped, ", "))
-	}
-	return port, nil
+	return o.readMKey()
 }
 
 // visit discovers the fabric, and then does more there. It returns what it has of the fabric, also with an error.

@@ -1,0 +1,139 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weft/weft/ib/mad"
+	"github.com/weft/weft/internal/metrics"
+	"github.com/weft/weft/internal/subnet/manager"
+)
+
+type managerOptions struct {
+	portOptions
+	manager.Config
+	once, dryRun, write, verbose bool
+	smKeyFile, metrics           string
+}
+
+const (
+	highestPriority = 15
+	defaultSMKey    = 1 // as OpenSM has it
+	defaultLIDFile  = "/var/lib/weft/guid2lid"
+)
+
+func newIBManager() *cobra.Command {
+	var o managerOptions
+	cmd := &cobra.Command{
+		Use:   "sm",
+		Short: "Be the subnet manager: bring a fabric up, and keep it up",
+		Long: `Give out LIDs, write routes, activate links and answer the hosts, until interrupted. If the fabric
+has a master, stand by for it. On a real port this is a dry run, unless --write is given.
+It has run only on the simulator.`,
+		Example: `  weft ib sm
+  weft ib sm --write --metrics localhost:9316
+  weft ib sm --sim --once`,
+		Args: cobra.MatchAll(cobra.NoArgs, func(*cobra.Command, []string) error {
+			if o.Priority > highestPriority || o.Interval <= 0 || o.HoldDown < 0 {
+				return fmt.Errorf("--priority is from 0 to %d, --interval above 0, and --hold-down not below", highestPriority)
+			}
+			return nil
+		}),
+		RunE: work(o.run),
+	}
+	flags := cmd.Flags()
+	flags.BoolVar(&o.write, "write", false, "change a real fabric")
+	flags.BoolVar(&o.dryRun, "dry-run", false, "show what would change, and write nothing")
+	flags.BoolVar(&o.once, "once", false, "bring the fabric up and exit, which leaves hosts without an administrator")
+	flags.BoolVar(&o.Force, "force", false, "remove partitions, LMC and M_Keys, and leave out ports that cannot be managed")
+	flags.BoolVar(&o.TakeOver, "take-over", false, "displace a master that this one outranks")
+	flags.Uint8Var(&o.Priority, "priority", 0, "the rank among managers, up to 15 (default 0, or 15 with --take-over)")
+	flags.StringVar(&o.smKeyFile, "sm-key-file", "", "`file` with the SM_Key, as a number (default: the key 1, as in OpenSM)")
+	flags.StringVar(&o.LIDFile, "lid-file", "", "`file` that remembers LIDs, in OpenSM's guid2lid format (default "+defaultLIDFile+")")
+	flags.DurationVar(&o.Interval, "interval", 10*time.Second, "from one look at all switches, or at the master, to the next")
+	flags.DurationVar(&o.HoldDown, "hold-down", time.Minute, "a link that goes down 5 times in this time is unused until quiet for as long")
+	flags.StringVar(&o.metrics, "metrics", "", "serve Prometheus metrics at this `host:port`")
+	flags.BoolVarP(&o.verbose, "verbose", "v", false, "log every trap too")
+	o.register(cmd)
+	cmd.MarkFlagsMutuallyExclusive("write", "dry-run")
+	cmd.MarkFlagsMutuallyExclusive("once", "take-over")
+	return cmd
+}
+
+func (o *managerOptions) run(cmd *cobra.Command) (err error) {
+	m, err := o.open(cmd)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, m.Close()) }()
+	switch {
+	case o.dryRun || !o.write && !o.sim:
+		if err = m.Preview(cmd.Context(), cmd.OutOrStdout()); err == nil && !o.dryRun {
+			_, err = fmt.Fprintln(cmd.OutOrStdout(), "This was a dry run: --write changes the fabric.")
+		}
+		return err
+	case o.once:
+		if err = m.Once(cmd.Context()); err == nil {
+			o.Log.Warn("hosts now have no administrator service: IPoIB and RDMA CM need a manager that stays")
+		}
+		return err
+	case o.metrics != "":
+		server, err := metrics.Serve(o.metrics, m)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = server.Close() }()
+		_, _ = fmt.Fprintln(cmd.OutOrStdout(), "metrics at", server.URL)
+	}
+	return m.Run(cmd.Context())
+}
+
+func (o *managerOptions) open(cmd *cobra.Command) (*manager.Manager, error) {
+	if err := o.complete(cmd); err != nil {
+		return nil, err
+	}
+	port, err := o.openPort(cmd.ErrOrStderr())
+	if err != nil {
+		return nil, err
+	}
+	m, err := manager.New(port, o.Config)
+	if err != nil {
+		return nil, errors.Join(err, port.Close())
+	}
+	return m, nil
+}
+
+// complete fills in what the flags leave to defaults and to files.
+func (o *managerOptions) complete(cmd *cobra.Command) (err error) {
+	if o.TakeOver && !cmd.Flags().Changed("priority") {
+		o.Priority = highestPriority
+	}
+	level := slog.LevelInfo
+	if o.verbose {
+		level = slog.LevelDebug
+	}
+	o.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: level}))
+	if o.LongestReply = mad.MaxSize; o.sim {
+		o.LongestReply = mad.Size
+	}
+	if o.LIDFile == "" && o.sim { // a simulated fabric is not to leave its LIDs to a real one
+		dir, err := os.UserCacheDir()
+		if err != nil {
+			return fmt.Errorf("--lid-file is needed: %w", err)
+		}
+		o.LIDFile = filepath.Join(dir, "weft", "guid2lid.sim")
+	} else if o.LIDFile == "" {
+		o.LIDFile = defaultLIDFile
+	}
+	if o.Key, err = readKey("--sm-key-file", o.smKeyFile, defaultSMKey); err == nil {
+		err = o.readMKey()
+	}
+	o.Client = o.client
+	return err
+}

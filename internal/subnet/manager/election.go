@@ -1,0 +1,202 @@
+package manager
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/weft/weft/ib"
+	"github.com/weft/weft/ib/mad"
+)
+
+// An election decides whether this manager is the master. There are never two, because a manager marks its port and says
+// that it is discovering before it walks the fabric: of two that do so at once, at least one sees the other. The lower
+// then stands by, and the higher waits until it has.
+type election struct {
+	*Manager
+	startUp bool // it has neither been master nor stood by
+	marked  bool
+	spurned map[ib.GUID]bool // the managers that have not taken over when asked to
+}
+
+func newElection(m *Manager) *election {
+	return &election{Manager: m, startUp: true, spurned: map[ib.GUID]bool{}}
+}
+
+const (
+	// missedPolls is how many it takes for a master to be dead.
+	missedPolls = 3
+	// A rival that is discovering is asked again so often, and for so long.
+	rivalPause, rivalPatience = 20 * time.Millisecond, time.Minute
+)
+
+// win returns when this manager is the master, with the subnet and the pass that has read it.
+func (e *election) win(ctx context.Context) (*pass, *subnet, error) {
+	for trustPort := true; ; {
+		p := e.newPass(ctx)
+		standing, err := e.stand(p, trustPort)
+		if err != nil {
+			return nil, nil, err
+		}
+		s, leader, err := e.canvass(p)
+		switch trustPort = true; {
+		case errors.Is(err, errCutOff) && e.resident:
+			e.self.become(notActive)
+			e.complain([]error{err})
+			_, err = e.inbox.await(ctx, time.Now().Add(min(e.cfg.Interval, time.Second)))
+		case err != nil:
+		case leader != nil && !e.resident:
+			err = fmt.Errorf("the fabric is left as it was: %v has a subnet manager already", leader.at)
+		case leader != nil:
+			err = e.follow(ctx, s, leader)
+		case standing:
+			return p, s, e.accede(p)
+		default: // the master has gone during a walk of which the others did not know
+			trustPort = false
+		}
+		if err != nil {
+			return nil, nil, err
+		}
+	}
+}
+
+// stand marks the port, and reports whether it has said that this manager is discovering. It does not if the master that
+// the port knows is alive: OpenSM hands over to any that outranks it, even to one that is only discovering.
+func (e *election) stand(p *pass, trustPort bool) (standing bool, err error) {
+	var node nodeInfo
+	var port portInfo
+	calls := []mad.Call{
+		{Attribute: &request{attribute: nodeInfoID, reply: node[:]}}, {Attribute: &request{attribute: portInfoID, reply: port[:]}},
+	}
+	_ = e.client.Do(p.ctx, calls) // the calls have that error too
+	if err := errors.Join(calls[0].Err, calls[1].Err); err != nil {
+		return false, fmt.Errorf("the local port: %w", err)
+	}
+	e.self.sitAt(node.portGUID())
+	now := discovering
+	if lid := port.managerLID(); trustPort && lid != 0 && lid != port.lid() {
+		if info, ok := p.askManager(mad.ByLID(lid), mad.Get, 0); ok && info.state == master {
+			now = e.stateUnder(info)
+		}
+	}
+	if e.self.become(now); !e.marked {
+		e.marked, err = true, e.port.MarkManager()
+	}
+	return now == discovering, errors.Join(err, p.err)
+}
+
+// stateUnder hides this manager from a master that would hand over to it unasked.
+func (e *election) stateUnder(leader managerInfo) state {
+	if leader.state == master && e.self.get().outranks(leader) && !e.cfg.TakeOver {
+		return notActive
+	}
+	return standby
+}
+
+// canvass reads the fabric, and returns the manager to stand by for, if there is one.
+func (e *election) canvass(p *pass) (*subnet, *rival, error) {
+	s, err := p.survey(nil)
+	if err != nil {
+		return nil, nil, err
+	}
+	if p.admit(s); e.startUp {
+		if err := e.refuse(p.objections, true); err != nil {
+			return nil, nil, err
+		}
+	}
+	for deadline := time.Now().Add(rivalPatience); ; {
+		rivals, self := p.rivals(s), e.self.get()
+		if leader := best(rivals, isMaster); leader != nil {
+			return s, leader, p.err
+		}
+		other := best(rivals, func(r rival) bool { return r.state == discovering })
+		if other != nil && other.outranks(self) {
+			return s, other, p.err
+		} else if other == nil || time.Now().After(deadline) {
+			return s, nil, p.err
+		}
+		select {
+		case <-p.ctx.Done():
+		case <-time.After(rivalPause):
+		}
+	}
+}
+
+func (e *election) accede(p *pass) error {
+	if err := e.refuse(p.objections, false); err != nil {
+		return err
+	}
+	if e.startUp {
+		if err := e.saveLIDs(); err != nil {
+			return fmt.Errorf("the fabric is left as it was: %w", err)
+		}
+	}
+	e.startUp = false
+	e.self.become(master)
+	e.cfg.Log.Info("this is the master", "guid", e.self.get().guid, "priority", e.cfg.Priority)
+	return nil
+}
+
+// follow stands by until the leader has died, has stepped down or has handed over.
+func (e *election) follow(ctx context.Context, s *subnet, leader *rival) error {
+	e.startUp = false
+	e.self.become(e.stateUnder(leader.managerInfo))
+	e.cfg.Log.Info("standing by", "for", leader.guid, "its_priority", leader.priority, "same_key", leader.key == e.cfg.Key)
+	next := time.Now().Add(e.cfg.Interval)
+	for missed := 0; missed < missedPolls; {
+		p := e.newPass(ctx)
+		if self := e.self.get(); self.state == standby && self.outranks(leader.managerInfo) && leader.key == self.key {
+			p.nudge(s, leader)
+		}
+		n, err := e.inbox.await(ctx, next)
+		if err != nil || n.summons {
+			e.acknowledge(p, s, n)
+			return err
+		} else if time.Now().Before(next) {
+			continue
+		}
+		next = time.Now().Add(e.cfg.Interval)
+		answers := p.poll([]*station{leader.at})
+		if missed++; p.err != nil {
+			return p.err
+		} else if len(answers) > 0 {
+			if missed, leader = 0, &answers[0]; leader.state != master && leader.state != discovering {
+				return nil
+			}
+		}
+	}
+	e.cfg.Log.Warn("the master does not answer", "guid", leader.guid)
+	return nil
+}
+
+// acknowledge answers a handover.
+func (e *election) acknowledge(p *pass, s *subnet, n news) {
+	for _, st := range s.found {
+		if n.donor != 0 && st.guid == n.donor {
+			e.cfg.Log.Info("the master has handed over", "guid", n.donor)
+			p.askManagerAs(standby, mad.ByRoute(st.route), mad.Set, acknowledge)
+		}
+	}
+}
+
+// yield steps down for another master, and for a manager that stands by and outranks this one. It returns that manager.
+func (e *election) yield(p *pass, s *subnet) *rival {
+	rivals, self := p.rivals(s), e.self.get()
+	worthy := func(r rival) bool { return r.outranks(self) && r.key == self.key && !e.spurned[r.guid] }
+	heir := best(rivals, isMaster)
+	if heir != nil {
+		e.cfg.Log.Warn("there is another master", "guid", heir.guid)
+	} else if heir = best(rivals, func(r rival) bool { return r.state == standby && worthy(r) }); heir == nil {
+		return nil
+	}
+	if e.self.become(e.stateUnder(heir.managerInfo)); !worthy(*heir) {
+		p.nudge(s, heir) // what this one has written is for it to put right
+		return heir
+	}
+	e.cfg.Log.Info("handing over", "to", heir.guid, "its_priority", heir.priority)
+	if _, ok := p.askManagerAs(master, mad.ByRoute(heir.at.route), mad.Set, handOver); !ok {
+		e.spurned[heir.guid] = true
+	}
+	return heir
+}

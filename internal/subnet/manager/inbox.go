@@ -1,0 +1,59 @@
+package manager
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/weft/weft/ib"
+)
+
+// news is what has come from the fabric, and calls for work. However much comes, it is no larger than the subnet.
+type news struct {
+	switches map[uint16]bool // the LIDs of those at which a link has changed
+	ports    map[uint16]bool // and of those that have changed otherwise
+	groups   bool            // multicast has changed
+	summons  bool            // a master wants an election
+	donor    ib.GUID         // and this one has handed over
+}
+
+func add(set *map[uint16]bool, lid uint16) {
+	if *set == nil {
+		*set = map[uint16]bool{}
+	}
+	(*set)[lid] = true
+}
+
+// An inbox holds news until the working goroutine has time for it.
+type inbox struct {
+	wake chan struct{}
+
+	mu   sync.Mutex
+	news news
+}
+
+func (in *inbox) post(f func(*news)) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	f(&in.news)
+	select {
+	case in.wake <- struct{}{}:
+	default:
+	}
+}
+
+// await returns when there is news, or at the deadline.
+func (in *inbox) await(ctx context.Context, deadline time.Time) (news, error) {
+	timer := time.NewTimer(time.Until(deadline))
+	defer timer.Stop()
+	select {
+	case <-ctx.Done():
+	case <-timer.C:
+	case <-in.wake:
+	}
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	n := in.news
+	in.news = news{}
+	return n, ctx.Err()
+}

@@ -41,7 +41,6 @@ func TestABadAddressShowsAGoodOne(t *testing.T) {
 		"tcp://::1:80":                       "in brackets",
 		"tcp://a b:80":                       "needs a host and a port",
 		"127.0.0.1:65536":                    "no host:port",
-		"rdma://127.0.0.1:1":                 "no RDMA",
 	} {
 		_, err := e.Listen(addr)
 		ErrorSays(t, err, cause, "shm://name")

@@ -10,18 +10,45 @@ import (
 	"github.com/weft/weft/ib/mad"
 )
 
-// ErrNotRouted means that the local port is not active. Counters are reached by LID, so a subnet manager must have run.
+// ErrNotRouted means that the local port has a link that is not active. Counters are reached by LID, so a subnet manager must
+// have run.
 var ErrNotRouted = errors.New("ib: the local port is not active, so that nothing can be reached by its LID; is a subnet manager running?")
 
-// ReadCounters sets the Counters of these ports of f, or of all if ports is nil, except those that no LID reaches and port 0
-// of a switch. It takes those of 64 bits where there are such. A node that does not answer adds to f.Problems.
+var (
+	errNoLID      = errors.New("its counters: no LID is known to reach them")
+	errUnfinished = errors.New("not all counters were reached")
+)
+
+// ReadCounters sets the Counters of these ports of f, or of all if ports is nil. It takes those of 64 bits where there are
+// such. Port 0 of a switch has none, nor has a port that no LID reaches.
+//
+// A port that cannot be read is left with none either. The others are still read, the error wraps [ErrIncomplete], and
+// f.Problems has the reasons, in the place of those from earlier readings of these ports.
 func ReadCounters(ctx context.Context, c *mad.Client, f *Fabric, ports []*Port) error {
-	return f.eachAgent(ctx, c, ports, mad.Get)
+	if ports == nil {
+		ports = slices.Collect(f.Ports())
+	}
+	for _, p := range ports {
+		p.Counters = nil
+	}
+	return (&errand{fabric: f, client: c, method: mad.Get}).run(ctx, ports)
 }
 
-// ResetCounters sets the counters of the same ports to zero, for every reader in the fabric. It leaves their Counters.
+// ResetCounters sets the counters of these ports to zero, for every reader in the fabric. A nil list means none. It leaves
+// their Counters. It fails as [ReadCounters] does, and also for a port that no LID reaches.
 func ResetCounters(ctx context.Context, c *mad.Client, f *Fabric, ports []*Port) error {
-	return f.eachAgent(ctx, c, ports, mad.Set)
+	if len(ports) == 0 {
+		return nil
+	}
+	return (&errand{fabric: f, client: c, method: mad.Set}).run(ctx, ports)
+}
+
+// An errand is one reading or one reset of counters.
+type errand struct {
+	fabric   *Fabric
+	client   *mad.Client
+	method   mad.Method
+	problems []Problem
 }
 
 // An agent answers for the counters of a switch, or of one port of another node.
@@ -32,31 +59,75 @@ type agent struct {
 	clean bool // all that only PortCounters has is 0 at every port
 }
 
-func (f *Fabric) eachAgent(ctx context.Context, c *mad.Client, ports []*Port, method mad.Method) error {
-	if f.Local == nil || f.Local.State != Active {
+func (e *errand) run(ctx context.Context, ports []*Port) error {
+	if err := e.fabric.routed(); err != nil {
+		return err
+	}
+	err := e.ask(ctx, e.agentsOf(ports))
+	if err != nil {
+		e.note(e.fabric.Local, fmt.Errorf("%w: %w", errUnfinished, err))
+	} else if len(e.problems) > 0 {
+		err = fmt.Errorf("ib: %w: %v: %w", ErrIncomplete, e.problems[0].Port, e.problems[0].Err)
+	}
+	e.replaceProblems(ports)
+	return err
+}
+
+// routed returns why no LID can be reached, if none can.
+func (f *Fabric) routed() error {
+	switch {
+	case f.Local == nil || f.Local.State == 0:
+		return errors.New("ib: the state of the local port is unknown")
+	case f.Local.unplugged():
+		return fmt.Errorf("ib: %w", ErrNoLink)
+	case f.Local.State != Active:
 		return ErrNotRouted
 	}
-	if ports == nil {
-		ports = slices.Collect(f.Ports())
+	return nil
+}
+
+func (e *errand) note(p *Port, err error) {
+	e.problems = append(e.problems, Problem{Port: p, Err: err, method: e.method})
+}
+
+// replaceProblems keeps the fabric's from growing with each errand.
+func (e *errand) replaceProblems(ports []*Port) {
+	asked := map[*Port]bool{}
+	for _, p := range ports {
+		asked[p], asked[within(p)[0]] = true, true
 	}
-	var agents []*agent
+	kept := slices.DeleteFunc(slices.Clone(e.fabric.Problems), func(p Problem) bool {
+		return p.method == e.method && (asked[p.Port] || errors.Is(p.Err, errUnfinished))
+	})
+	e.fabric.Problems = slices.Concat(kept, e.problems)
+}
+
+func (e *errand) agentsOf(ports []*Port) (agents []*agent) {
 	byPort := map[*Port]*agent{}
 	for _, p := range ports {
-		if own := within(p)[0]; p.Number > 0 && p.LID != 0 && (own.Node.Type == Switch || own.State == Active) {
+		switch own := within(p)[0]; {
+		case p.Number == 0:
+		case p.LID != 0 && (own.Node.Type == Switch || own.State == Active):
 			if byPort[own] == nil {
 				byPort[own] = new(agent)
 				agents = append(agents, byPort[own])
 			}
 			byPort[own].ports = append(byPort[own].ports, p)
+		case e.method == mad.Set || p.State == 0 || own.State == 0: // a port that was not read may well have a LID
+			e.note(p, errNoLID)
 		}
 	}
+	return agents
+}
+
+func (e *errand) ask(ctx context.Context, agents []*agent) error {
 	for some := range slices.Chunk(agents, nodesAtOnce) {
-		answering, err := f.askAgents(ctx, c, some)
-		if err == nil && method == mad.Get {
-			err = findClean(ctx, c, answering)
+		answering, err := e.askAgents(ctx, some)
+		if err == nil && e.method == mad.Get {
+			err = findClean(ctx, e.client, answering)
 		}
 		if err == nil {
-			err = f.askPorts(ctx, c, answering, method)
+			err = e.askPorts(ctx, answering)
 		}
 		if err != nil {
 			return err
@@ -66,12 +137,12 @@ func (f *Fabric) eachAgent(ctx context.Context, c *mad.Client, ports []*Port, me
 }
 
 // askAgents returns those that answer, so that one that is dead costs one timeout and not two for each port.
-func (f *Fabric) askAgents(ctx context.Context, c *mad.Client, agents []*agent) (answering []*agent, err error) {
+func (e *errand) askAgents(ctx context.Context, agents []*agent) (answering []*agent, err error) {
 	calls := make([]mad.Call, len(agents))
 	for i, a := range agents {
 		calls[i] = mad.Call{To: mad.ByLID(a.ports[0].LID), Attribute: &a.has}
 	}
-	if err := c.Do(ctx, calls); err != nil {
+	if err := e.client.Do(ctx, calls); err != nil {
 		return nil, err
 	}
 	for i, a := range agents {
@@ -79,7 +150,7 @@ func (f *Fabric) askAgents(ctx context.Context, c *mad.Client, agents []*agent) 
 		if _, refused := errors.AsType[mad.Status](calls[i].Err); refused || calls[i].Err == nil {
 			answering = append(answering, a)
 		} else {
-			f.note(within(a.ports[0])[0], fmt.Errorf("the counters at %v: %w", calls[i].To, calls[i].Err))
+			e.note(within(a.ports[0])[0], fmt.Errorf("the counters at %v: %w", calls[i].To, calls[i].Err))
 		}
 	}
 	return answering, nil
@@ -113,7 +184,7 @@ type query struct {
 	calls    int
 }
 
-func (f *Fabric) askPorts(ctx context.Context, c *mad.Client, agents []*agent, method mad.Method) error {
+func (e *errand) askPorts(ctx context.Context, agents []*agent) error {
 	total := 0
 	for _, a := range agents {
 		total += len(a.ports)
@@ -122,18 +193,18 @@ func (f *Fabric) askPorts(ctx context.Context, c *mad.Client, agents []*agent, m
 	for _, a := range agents {
 		for _, p := range a.ports {
 			queries = append(queries, query{port: p, has: a.has, clean: a.clean})
-			calls = queries[len(queries)-1].appendCalls(calls, method)
+			calls = queries[len(queries)-1].appendCalls(calls, e.method)
 		}
 	}
-	if err := c.Do(ctx, calls); err != nil {
+	if err := e.client.Do(ctx, calls); err != nil {
 		return err
 	}
 	for i := range queries {
 		q, own := &queries[i], calls[:queries[i].calls]
 		calls = calls[q.calls:]
 		if failed := slices.IndexFunc(own, func(c mad.Call) bool { return c.Err != nil }); failed >= 0 {
-			f.note(q.port, fmt.Errorf("its counters, at %v: %w", own[failed].To, own[failed].Err))
-		} else if method == mad.Get {
+			e.note(q.port, fmt.Errorf("its counters, at %v: %w", own[failed].To, own[failed].Err))
+		} else if e.method == mad.Get {
 			q.port.Counters = q.readings()
 		}
 	}
@@ -145,7 +216,7 @@ func (q *query) appendCalls(calls []mad.Call, method mad.Method) []mad.Call {
 	if q.basic.Port = uint8(q.port.Number); !q.has.ExtendedErrors && !q.clean || method == mad.Set {
 		calls = append(calls, mad.Call{To: to, Method: method, Attribute: &q.basic})
 	}
-	if q.extended.Port, q.extended.Errors = q.basic.Port, q.has.ExtendedErrors; q.has.Extended {
+	if q.extended.Port, q.extended.ExtendedErrors = q.basic.Port, q.has.ExtendedErrors; q.has.Extended {
 		calls = append(calls, mad.Call{To: to, Method: method, Attribute: &q.extended})
 	}
 	q.calls = len(calls) - before

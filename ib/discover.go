@@ -30,8 +30,19 @@ type found struct {
 // so a walk that meets problems is made again, up to twice, until two meet the same.
 //
 // An error means that the local port has not answered, or has ended, or that ctx has. There is then a partial result too,
-// unless it is the first.
+// unless it is the first, with [ErrCutShort] as the first of its Problems.
 func Discover(ctx context.Context, c *mad.Client) (*Fabric, error) {
+	f, err := walkUntilSettled(ctx, c)
+	if err == nil {
+		err = f.findManagers(ctx, c)
+	}
+	if err != nil && f != nil {
+		f.Problems = slices.Insert(f.Problems, 0, Problem{Port: f.Local, Err: fmt.Errorf("%w: %w", ErrCutShort, err)})
+	}
+	return f, err
+}
+
+func walkUntilSettled(ctx context.Context, c *mad.Client) (*Fabric, error) {
 	var f *Fabric
 	for range maxWalks {
 		next, err := walkFabric(ctx, c)
@@ -43,7 +54,7 @@ func Discover(ctx context.Context, c *mad.Client) (*Fabric, error) {
 			break
 		}
 	}
-	return f, f.findManagers(ctx, c)
+	return f, nil
 }
 
 func sameProblem(a, b Problem) bool {
@@ -77,6 +88,9 @@ func walkFabric(ctx context.Context, c *mad.Client) (*Fabric, error) {
 	}
 	w.Nodes = slices.SortedFunc(maps.Values(w.nodes), func(a, b *Node) int { return cmp.Compare(a.GUID, b.GUID) })
 	w.checkCables()
+	if w.Local.unplugged() {
+		w.note(w.Local, ErrNoLink)
+	}
 	return w.Fabric, err
 }
 

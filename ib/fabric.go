@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/weft/weft/ib/mad"
 )
 
 // A Fabric is a subnet as it was found. Its methods only read it.
@@ -37,13 +39,13 @@ type Node struct {
 	Ports []*Port
 }
 
-// A Port is one port of a node. What is unknown of it is zero.
+// A Port is one port of a node. What is unknown of it is zero. Its JSON leaves out Node and Peer, which lead back to it.
 type Port struct {
 	_ struct{}
 
-	Node   *Node
+	Node   *Node `json:"-"`
 	Number int
-	Peer   *Port // at the other end of its cable
+	Peer   *Port `json:"-"` // at the other end of its cable
 
 	// Every port of a switch has these of its port 0.
 	GUID GUID
@@ -76,10 +78,22 @@ type Problem struct {
 
 	Port *Port
 	Err  error
+
+	method mad.Method // with which counters were asked for, or 0 for a problem of the walk
 }
 
-// ErrDuplicateGUID is wrapped by the Problem of a port behind which is a second node with some GUID. That node is left out.
-var ErrDuplicateGUID = errors.New("duplicate GUID")
+// What a Problem can wrap, besides the errors of package mad.
+var (
+	// ErrDuplicateGUID is at a port behind which is a second node with some GUID. That node is left out.
+	ErrDuplicateGUID = errors.New("duplicate GUID")
+	// ErrNoLink is at the local port, if that is down. Reading or resetting counters then fails with it too.
+	ErrNoLink = errors.New("the local port has no link")
+	// ErrCutShort is at the local port, if [Discover] has failed. Anything may then be missing, with no Problem of its own.
+	ErrCutShort = errors.New("the walk was cut short")
+)
+
+// ErrIncomplete means that something that was needed has not answered. The fabric's Problems say what.
+var ErrIncomplete = errors.New("not all of the fabric could be reached")
 
 // Ports yields the ports of all nodes.
 func (f *Fabric) Ports() iter.Seq[*Port] {
@@ -117,6 +131,9 @@ func (n *Node) Port(number int) *Port {
 	}
 	return nil
 }
+
+// unplugged reports whether p is known to have no link. Port 0 of a switch needs none.
+func (p *Port) unplugged() bool { return p.Number > 0 && p.State == Down }
 
 // String returns the node's GUID and the port's number, as in 0x0002c90300a1b2c0/1.
 func (p *Port) String() string { return fmt.Sprintf("%v/%d", p.Node.GUID, p.Number) }

@@ -2,6 +2,7 @@ package ib_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -119,7 +120,7 @@ func TestANodeThatNeverAnswersGivesAPartialResult(t *testing.T) {
 	l.tell(`Error "L2" 100`, `Error "H2" 100`, `Error "L3" 100 18`)
 	f, c := l.discover()
 	Equal(t, "nodes", len(f.Nodes), 14-4)
-	NoError(t, ib.ReadCounters(l.ctx, c, f, named(f, "L3").Ports[:2]))
+	ErrorIs(t, ib.ReadCounters(l.ctx, c, f, named(f, "L3").Ports[:2]), ib.ErrIncomplete)
 	var at []string
 	for _, p := range f.Problems {
 		ErrorIs(t, p.Err, mad.ErrNoReply)
@@ -143,6 +144,78 @@ func TestDuplicateGUIDs(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestOfTwoNodesWithOneGUIDThatOnAnActiveLinkIsKept(t *testing.T) {
+	l := newLab(t, ibsim.TwoLevels(4).String())
+	l.tell(`Unlink "L0"[2]`) // that of H1, which is nearer than H7
+	l.configure()
+	before, _ := l.discover()
+	guid := named(before, "H7").GUID
+	l.tell(fmt.Sprintf(`Guid "H1" %v`, guid), `ReLink "L0"[2]`)
+	f, _ := l.discover()
+	Equal(t, "the GUID of H7", named(f, "H7").GUID, guid)
+	Equal(t, "problems", len(f.Problems), 1)
+	Equal(t, "where it is", f.Problems[0].Port, named(f, "L0").Port(2))
+	ErrorIs(t, f.Problems[0].Err, ib.ErrDuplicateGUID)
+}
+
+func TestALocalPortWithNoLink(t *testing.T) {
+	l := newLab(t, ibsim.TwoLevels(4).String())
+	l.tell(`Unlink "H0"[1]`)
+	f, c := l.discover()
+	Equal(t, "problems", len(f.Problems), 1)
+	ErrorIs(t, f.Problems[0].Err, ib.ErrNoLink)
+	ErrorIs(t, ib.ReadCounters(l.ctx, c, f, nil), ib.ErrNoLink)
+}
+
+func TestAFabricCanBeMarshalled(t *testing.T) {
+	f, _ := newLab(t, ibsim.TwoLevels(4).String()).discover()
+	for _, v := range []any{f, f.Local, f.Local.Node} {
+		NoError(t, errorOf(json.Marshal(v)))
+	}
+}
+
+func TestAFailedReadingLeavesNothingStale(t *testing.T) {
+	l := newLab(t, ibsim.TwoLevels(4).String())
+	l.configure()
+	f, c := l.discover()
+	p := named(f, "H5").Ports[0]
+	ended, cancel := context.WithCancel(l.ctx)
+	cancel()
+	for _, failure := range []struct {
+		command string
+		ctx     context.Context
+		want    error
+	}{
+		{`Error "H5" 100`, l.ctx, ib.ErrIncomplete},
+		{`Error "H5" 100 18`, l.ctx, ib.ErrIncomplete}, // only PortCounters
+		{`Error "H5" 0`, ended, context.Canceled},
+	} {
+		NoError(t, ib.ReadCounters(l.ctx, c, f, nil))
+		Equal(t, "problems while all is well", fmt.Sprint(f.Problems), "[]")
+		l.tell(failure.command)
+		for range 3 {
+			ErrorIs(t, ib.ReadCounters(failure.ctx, c, f, []*ib.Port{p}), failure.want)
+			Equal(t, "counters and problems", [2]int{len(p.Counters), len(f.Problems)}, [2]int{0, 1})
+		}
+		l.tell(`Error "H5" 0`)
+	}
+}
+
+func TestAResetIsOfTheGivenPortsOrFails(t *testing.T) {
+	l := newLab(t, oddments().String())
+	l.configure()
+	l.tell(`PerformanceSet "second"[2] PortCounters.SymbolErrorCounter=7`)
+	f, c := l.discover()
+	ports := named(f, "second").Ports
+	for _, none := range [][]*ib.Port{nil, {}} {
+		NoError(t, ib.ResetCounters(l.ctx, c, f, none))
+	}
+	Equal(t, "the counter", l.perfquery(ports[0])["SymbolErrorCounter"], 7)
+	ErrorIs(t, ib.ResetCounters(l.ctx, c, f, named(f, "router").Ports), ib.ErrIncomplete) // it has no LID
+	l.tell(`Error "second" 100 18`)
+	ErrorIs(t, ib.ResetCounters(l.ctx, c, f, ports), mad.ErrNoReply)
 }
 
 func TestCountersAgreeWithPerfquery(t *testing.T) {
@@ -245,6 +318,21 @@ func TestATraceEndsWhereTheRouteDoes(t *testing.T) {
 	Equal(t, "cables up to there", len(part), 2)
 }
 
+func TestWhatCouldNotBeReadIsNoMissingRoute(t *testing.T) {
+	l := newLab(t, ibsim.TwoLevels(4).String())
+	l.configure()
+	f, _ := l.discover()
+	goal := named(f, "H7").Ports[0].LID
+	for _, command := range []string{`Error "H7" 100`, `Error "H7" 100 21`} { // all of it, or its PortInfo
+		l.tell(command)
+		f, c := l.discover()
+		part, err := ib.Trace(l.ctx, c, f.Local, goal)
+		ErrorIs(t, err, ib.ErrIncomplete)
+		Equal(t, "there is no route", errors.Is(err, ib.ErrNoRoute), false)
+		Equal(t, "cables up to there", len(part), 3)
+	}
+}
+
 func errorOf[T any](_ T, err error) error { return err }
 
 func TestARunningManagerIsFound(t *testing.T) {
@@ -274,6 +362,8 @@ func TestTheEndOfTheSimulatorOrOfTheContext(t *testing.T) {
 	f, err := ib.Discover(ctx, l.clientOn(&pullingPort{l.port(), 20, cancel}))
 	ErrorIs(t, err, context.Canceled)
 	Equal(t, "there is a part", len(f.Nodes) > 1 && len(f.Nodes) < 14, true)
+	Equal(t, "where the first problem is", f.Problems[0].Port, f.Local)
+	ErrorIs(t, f.Problems[0].Err, ib.ErrCutShort)
 	_, err = ib.Discover(l.ctx, l.clientOn(&pullingPort{l.port(), 20, l.Stop}))
 	Equal(t, "it fails", err != nil && !errors.Is(err, context.DeadlineExceeded), true)
 	ErrorSays(t, errorOf(mad.OpenSimulator(nil)), "not running")

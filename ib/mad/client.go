@@ -33,9 +33,10 @@ type ClientConfig struct {
 	Serve func(request Datagram)
 }
 
-// An Attribute is something that an agent has.
+// An Attribute is something that an agent has, in a class of version 1 whose data starts at byte 64, as in subnet and
+// performance management. Others, such as those of subnet administration, take a [Port] and a [Pool].
 type Attribute interface {
-	// Kind returns its class, which is of version 1, and its number there.
+	// Kind returns its class, and its number there.
 	Kind() (Class, uint16)
 	// Encode writes what a request carries of it, to 192 bytes of zeros. Subnet management has only the first 64.
 	Encode(data []byte)

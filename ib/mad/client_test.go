@@ -156,6 +156,32 @@ func TestBusyRedirectAndRefusal(t *testing.T) {
 	})
 }
 
+func TestWhichStatusesMeanUnsupported(t *testing.T) {
+	for status, want := range map[mad.Status]bool{0x04: true, 0x08: true, 0x0c: true, 0x010c: true, 0x1c: false, 0x0d: false, 0x0100: false} {
+		Equal(t, status.Error(), errors.Is(status, errors.ErrUnsupported), want)
+		Equal(t, "it is another error", errors.Is(status, mad.ErrNoReply), false)
+	}
+}
+
+func TestServeIsGivenRequestsAndNoReplies(t *testing.T) {
+	served := make(chan packet, 10)
+	serve := func(d mad.Datagram) { served <- packet{Header: Must(mad.ReadHeader(d.Bytes())), to: d.Address()} }
+	withClient(t, mad.ClientConfig{Serve: serve}, func(t *testing.T, c *mad.Client, port *fakePort) {
+		got, done := describe(t.Context(), c, mad.ByLID(1))
+		own := <-port.requests
+		port.replies <- packet{to: mad.ByLID(7), bytes: own.bytes} // the fabric's, although it looks the same
+		port.replies <- packet{bytes: own.bytes, err: mad.ErrNoReply}
+		port.answer(own, 0, "the reply")
+		port.answer(own, 0, "a duplicate")
+		NoError(t, <-done)
+		Equal(t, "the reply", got.Text, "the reply")
+		Equal(t, "requests served", len(served), 1)
+		request := <-served
+		Equal(t, "its header", request.Header, own.Header)
+		Equal(t, "its sender", request.to, mad.ByLID(7))
+	})
+}
+
 func TestADirectedRouteAndItsKey(t *testing.T) {
 	withClient(t, mad.ClientConfig{MKey: 0x1122}, func(t *testing.T, c *mad.Client, port *fakePort) {
 		route := mad.Route{}.Then(1).Then(200)

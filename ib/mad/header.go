@@ -2,6 +2,7 @@ package mad
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 )
 
@@ -41,14 +42,21 @@ const (
 	busy     Status = 1 << 0
 	redirect Status = 1 << 1
 
+	// These share one field.
+	invalidField Status = 7 << 2
+	noVersion    Status = 1 << 2
+	noMethod     Status = 2 << 2
+	noAttribute  Status = 3 << 2
+	badValue     Status = 7 << 2
+
 	returning = 1 << 15 // in the place of the status of a directed route
 )
 
 func (s Status) Error() string {
 	reason := map[Status]string{
-		1 << 2: "it does not have that version of the class", 2 << 2: "it does not have that method",
-		3 << 2: "it does not have that attribute", 7 << 2: "a value is invalid",
-	}[s&(7<<2)]
+		noVersion: "it does not have that version of the class", noMethod: "it does not have that method",
+		noAttribute: "it does not have that attribute", badValue: "a value is invalid",
+	}[s&invalidField]
 	switch {
 	case s&busy != 0:
 		reason = "it is busy"
@@ -58,6 +66,12 @@ func (s Status) Error() string {
 		reason = "it refuses"
 	}
 	return fmt.Sprintf("%s (status %#04x)", reason, uint16(s))
+}
+
+// Is matches [errors.ErrUnsupported] if the agent does not have the version of the class, the method or the attribute.
+func (s Status) Is(target error) bool {
+	reason := s & (busy | redirect | invalidField)
+	return target == errors.ErrUnsupported && (reason == noVersion || reason == noMethod || reason == noAttribute)
 }
 
 // HeaderSize is the length of a Header.

@@ -70,8 +70,8 @@ func (a *PortCounters) Decode(b []byte) {
 
 // ExtendedCounters is those of 64 bits, as far as PerformanceInfo says that the port has them. Set resets them.
 type ExtendedCounters struct {
-	Port   uint8
-	Errors bool // a Set is to reset those too
+	Port           uint8
+	ExtendedErrors bool // as PerformanceInfo has it, so that a Set resets those too
 	Counts
 }
 
@@ -80,7 +80,7 @@ func (*ExtendedCounters) Kind() (Class, uint16) { return Performance, 0x1d }
 
 // Encode implements Attribute.
 func (a *ExtendedCounters) Encode(b []byte) {
-	if b[1], b[3] = a.Port, 0xff; a.Errors {
+	if b[1], b[3] = a.Port, 0xff; a.ExtendedErrors {
 		be.PutUint32(b[4:], 1<<14-1)
 	}
 }

@@ -7,6 +7,9 @@ import (
 )
 
 // A Port is a way into a subnet. One goroutine may receive while others send or close.
+//
+// A port sends only its own datagrams. So the Send of a Port that wraps another lends a second one for the inner port, with
+// [Pool.Wrap] around the same address and bytes, and returns that afterwards.
 type Port interface {
 	// Send sends a datagram of this port to its address, and is then done with it. For a request, timeout is how long
 	// the reply may take; for anything else it is 0.

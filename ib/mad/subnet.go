@@ -52,7 +52,7 @@ func (a *NodeInfo) Decode(b []byte) {
 type SwitchInfo struct {
 	readOnly
 
-	LinearCapacity, LinearTop uint16 // how many LIDs it can have, and the highest that it uses
+	LinearTop uint16 // the highest LID that it uses
 }
 
 // Kind implements Attribute.
@@ -60,7 +60,7 @@ func (*SwitchInfo) Kind() (Class, uint16) { return SubnetManagement, 0x12 }
 
 // Decode implements Attribute.
 func (a *SwitchInfo) Decode(b []byte) {
-	*a = SwitchInfo{LinearCapacity: be.Uint16(b), LinearTop: be.Uint16(b[6:])}
+	*a = SwitchInfo{LinearTop: be.Uint16(b[6:])}
 }
 
 // Rates is one property of a link, such as its width: the set that a port supports, the part of that which it may use, and
@@ -75,7 +75,7 @@ type Rates struct {
 type PortInfo struct {
 	readOnly
 
-	LID, ManagerLID      uint16
+	LID                  uint16
 	Capabilities         uint32
 	Capabilities2        uint16
 	LMC                  uint8
@@ -91,7 +91,7 @@ func (*PortInfo) Kind() (Class, uint16) { return SubnetManagement, 0x15 }
 // Decode implements Attribute.
 func (a *PortInfo) Decode(b []byte) {
 	*a = PortInfo{
-		LID: be.Uint16(b[16:]), ManagerLID: be.Uint16(b[18:]), Capabilities: be.Uint32(b[20:]), Capabilities2: be.Uint16(b[60:]),
+		LID: be.Uint16(b[16:]), Capabilities: be.Uint32(b[20:]), Capabilities2: be.Uint16(b[60:]),
 		LMC: b[34] & 7, State: b[32] & 15, PhysicalState: b[33] >> 4,
 		Width:         Rates{Supported: b[30], Enabled: b[29], Active: b[31]},
 		Speed:         Rates{Supported: b[32] >> 4, Enabled: b[35] & 15, Active: b[35] >> 4},
@@ -134,7 +134,6 @@ type SMInfo struct {
 	readOnly
 
 	GUID            uint64
-	Activity        uint32
 	Priority, State uint8
 }
 
@@ -143,5 +142,5 @@ func (*SMInfo) Kind() (Class, uint16) { return SubnetManagement, 0x20 }
 
 // Decode implements Attribute.
 func (a *SMInfo) Decode(b []byte) {
-	*a = SMInfo{GUID: be.Uint64(b), Activity: be.Uint32(b[16:]), Priority: b[20] >> 4, State: b[20] & 15}
+	*a = SMInfo{GUID: be.Uint64(b), Priority: b[20] >> 4, State: b[20] & 15}
 }

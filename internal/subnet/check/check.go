@@ -4,6 +4,7 @@ package check
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/weft/weft/ib"
@@ -24,6 +25,10 @@ func Run(f *ib.Fabric, o Options) Report {
 	for range f.Links() {
 		c.Cables++
 	}
+	if slices.ContainsFunc(f.Problems, hidesAll) {
+		c.problems()
+		return c.Report
+	}
 	c.managers()
 	c.duplicateGUIDs()
 	c.duplicateLIDs()
@@ -35,6 +40,11 @@ func Run(f *ib.Fabric, o Options) Report {
 	c.rates()
 	c.counters()
 	return c.Report
+}
+
+// hidesAll reports whether so much is missing because of p that the gaps would look like findings.
+func hidesAll(p ib.Problem) bool {
+	return errors.Is(p.Err, ib.ErrCutShort) || errors.Is(p.Err, ib.ErrNoLink)
 }
 
 type checker struct {

@@ -64,6 +64,24 @@ func TestManagersAndStates(t *testing.T) {
 	})
 }
 
+func TestWhatIsOutOfSightIsNoFinding(t *testing.T) {
+	const unseen = "? the master subnet manager: none was found, but it may be in what could not be read\n"
+	unmanaged := func(change func(lab)) func(lab) { return func(l lab) { l.Managers = nil; change(l) } }
+	only := func(err error) func(lab) {
+		return unmanaged(func(l lab) { l.remove("s2", "h3"); l.Problems = []ib.Problem{{Port: l.at("h1/1"), Err: err}} })
+	}
+	play(t, Options{}, []scenario{
+		{"a silent node", unmanaged(func(l lab) { l.at("s1/4").State, l.at("s1/4").Physical = ib.Active, ib.LinkUp; l.fail("s1/4") }),
+			unseen + "? s1[4]: no reply\n? s1[4]: no counters"},
+		{"an unread port", unmanaged(func(l lab) { l.at("s2/0").State = 0; l.fail("s2/0") }), unseen + "? s2[0]: no reply"},
+		{"only counters", unmanaged(func(l lab) { l.fail("h2/1") }), "no_master no subnet manager answers\n? h2[1] to s1[2]: no reply"},
+	})
+	play(t, Options{Expect: newLab().Fabric}, []scenario{
+		{"cut short", only(ib.ErrCutShort), "? h1[1] to s1[1]: the walk was cut short"},
+		{"no link", only(ib.ErrNoLink), "? h1[1] to s1[1]: the local port has no link"},
+	})
+}
+
 func TestDuplicates(t *testing.T) {
 	play(t, Options{}, []scenario{
 		{"node GUID", func(l lab) {

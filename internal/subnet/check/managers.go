@@ -34,8 +34,21 @@ func (c *checker) noMaster(others []string) {
 	}
 	if c.unmanaged = !anyActive(c.fabric); c.unmanaged {
 		text += ", and no link is active; start one, such as opensm"
+	} else if partlyUnread(c.fabric) {
+		c.Unchecked = append(c.Unchecked, "the master subnet manager: none was found, but it may be in what could not be read")
+		return
 	}
 	c.find(NoMaster, nil, "%s", text)
+}
+
+// partlyUnread reports whether there is a port that discovery could not read, or look behind.
+func partlyUnread(f *ib.Fabric) bool {
+	for p := range f.Ports() {
+		if p.State == 0 || p.Peer == nil && cabled(p) {
+			return true
+		}
+	}
+	return false
 }
 
 func anyActive(f *ib.Fabric) bool {

@@ -2,6 +2,7 @@ package render
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -78,7 +79,8 @@ func writeRates(w Printer, f *ib.Fabric) {
 }
 
 func writeManagers(w Printer, f *ib.Fabric) {
-	if len(f.Managers) == 0 {
+	noneAsked := func(p ib.Problem) bool { return errors.Is(p.Err, ib.ErrNoLink) || errors.Is(p.Err, ib.ErrCutShort) }
+	if len(f.Managers) == 0 && !slices.ContainsFunc(f.Problems, noneAsked) {
 		w.Print("\nNo subnet manager answered.\n")
 	}
 	section(w, "Subnet managers", f.Managers, maxManagers, func(m ib.Manager) string {

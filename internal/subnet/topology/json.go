@@ -50,7 +50,7 @@ type (
 		Saturated       []ib.Counter     `json:"saturated,omitempty"`
 	}
 	jsonRef struct {
-		Node ib.GUID `json:"node"`
+		Node ib.GUID `json:"guid"`
 		Port int     `json:"port"`
 	}
 	jsonManager struct {

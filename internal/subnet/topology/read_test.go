@@ -129,9 +129,9 @@ func TestBrokenJSONIsReportedByLine(t *testing.T) {
 		{`"time":"2026`, `"time":"May`, `f:2: "time": "May-06`},
 		{`"port":2}`, `"port":3}`, "f:2: this refers to port 3 of the node on line 17"},
 		{`"nodes":[`, `"nodes":{`, `f:2: expected "[" here`},
-		{`"guid":"0x00000000000000b0",`, "", `f:10: this node has no "guid"`},
-		{`"guid":"0x00000000000000b0"`, `"guid":176`, `f:10: "guid": expected a string, not this number`},
-		{`"guid":"0x00000000000000b0"`, `"guid":"a0"`, "f:10: node 0x00000000000000a0 is already on line 3"},
+		{`"guid":"0x00000000000000b0","system_guid"`, `"system_guid"`, `f:10: this node has no "guid"`},
+		{`"guid":"0x00000000000000b0","system_guid"`, `"guid":176,"system_guid"`, `f:10: "guid": expected a string, not this number`},
+		{`"guid":"0x00000000000000b0","system_guid"`, `"guid":"a0","system_guid"`, "f:10: node 0x00000000000000a0 is already on line 3"},
 		{`"number":2,`, "", `f:6: this port has no "number"`},
 		{`"number":2`, `"number":1`, "f:6: port 1 of this node is listed twice"},
 		{`"lid":8`, "\n\"lid\":\n65536", `f:21: "lid": expected a whole number of 16 bits`},
@@ -147,7 +147,7 @@ func TestBrokenJSONIsReportedByLine(t *testing.T) {
 }
 
 func TestJSONMembersInAnyOrder(t *testing.T) {
-	f := read(t, `{"local":{"port":2,"node":"1"},"later":[{}],"nodes":[
+	f := read(t, `{"local":{"port":2,"guid":"1"},"later":[{}],"nodes":[
 		{"ports":[{"number":0,"lid":7}],"num_ports":2,"type":"switch","guid":"1"}],"version":1}`)
 	Equal(t, "the local port", f.Local, f.Nodes[0].Ports[2])
 	Equal(t, "its LID", f.Local.LID, 7)

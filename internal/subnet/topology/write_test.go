@@ -16,14 +16,14 @@ func TestJSONShape(t *testing.T) {
 	Equal(t, "valid", json.Valid([]byte(text)), true)
 	Equal(t, "the version first", strings.HasPrefix(text, `{"version":1,"time":"2026-`), true)
 	for _, want := range []string{
-		`"local":{"node":"0x00000000000000c0","port":2}`,
+		`"local":{"guid":"0x00000000000000c0","port":2}`,
 		`{"guid":"0x00000000000000a0","system_guid":"0x00000000000000af","type":"switch","description":"spine \"one\"",` +
 			`"vendor_id":713,"device_id":54000,"num_ports":4,"ports":[`,
 		`{"number":2,"guid":"0x00000000000000c2","lid":8,"lmc":2,"state":"armed","physical_state":"up","width":"2x","speed":"HDR",` +
 			`"supported_widths":"1x|2x|4x","enabled_widths":"1x|2x","supported_speeds":"EDR|HDR|NDR","enabled_speeds":"EDR|HDR",` +
-			`"peer":{"node":"0x00000000000000a0","port":3},"counters":{"SymbolErrorCounter":65535,"LinkDownedCounter":0,` +
+			`"peer":{"guid":"0x00000000000000a0","port":3},"counters":{"SymbolErrorCounter":65535,"LinkDownedCounter":0,` +
 			`"PortXmitData":18446744073709551615},"saturated":["SymbolErrorCounter"]}`,
-		`{"at":{"node":"0x00000000000000c0","port":2},"master":true,"priority":15}`,
+		`{"at":{"guid":"0x00000000000000c0","port":2},"master":true,"priority":15}`,
 		`{"error":"odd\\x1b\\xff","error_hex":"6f64641bff","duplicate_guid":false}`,
 	} {
 		if !strings.Contains(text, want) {

@@ -44,7 +44,7 @@ type fabricOptions struct {
 func (o *fabricOptions) register(cmd *cobra.Command) {
 	o.portOptions.register(cmd)
 	cmd.Flags().DurationVar(&o.timeLimit, "time-limit", 5*time.Minute, "how long reading the fabric may take in all")
-	cmd.Flags().StringVar(&o.namesFile, "node-name-map", "", "`file` of GUIDs and names, as for infiniband-diags")
+	cmd.Flags().StringVar(&o.namesFile, "node-name-map", "", "`file` of GUIDs and names that replace the descriptions, as for infiniband-diags")
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		if o.timeLimit <= 0 {
 			return errors.New("--time-limit must be above 0")
@@ -100,9 +100,12 @@ func (o *fabricOptions) visit(ctx context.Context, notes io.Writer, more visitor
 
 type visitor func(context.Context, *mad.Client, *ib.Fabric) error
 
-// withCounters leaves a fabric without a subnet manager as it is, which the callers report in their own ways.
+// withCounters reads those that can be read. The fabric shows why any cannot, which the callers report in their own ways.
 func withCounters(ctx context.Context, c *mad.Client, f *ib.Fabric) error {
-	if err := ib.ReadCounters(ctx, c, f, nil); !errors.Is(err, ib.ErrNotRouted) {
+	if f.Local.State != ib.Active {
+		return nil
+	}
+	if err := ib.ReadCounters(ctx, c, f, nil); !errors.Is(err, ib.ErrIncomplete) {
 		return err
 	}
 	return nil

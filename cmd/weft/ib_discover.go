@@ -25,7 +25,7 @@ var fabricFormats = map[string]func(io.Writer, *ib.Fabric) error{
 func newIBDiscover() *cobra.Command {
 	var o fabricOptions
 	var format string
-	var counters bool
+	var counters, asJSON bool
 	formats := slices.Sorted(maps.Keys(fabricFormats))
 	cmd := &cobra.Command{
 		Use:   "discover",
@@ -48,6 +48,9 @@ rest, names those, and exits with 1.
 			return nil
 		}),
 		RunE: work(func(cmd *cobra.Command) error {
+			if asJSON {
+				format = "json"
+			}
 			var more visitor
 			if counters || format == "html" {
 				more = withCounters
@@ -56,13 +59,15 @@ rest, names those, and exits with 1.
 			if f == nil {
 				return err
 			}
-			if counters && f.Local.State != ib.Active {
+			if counters && (f.Local.State == ib.Initializing || f.Local.State == ib.Armed) {
 				err = errors.Join(err, ib.ErrNotRouted)
 			}
 			return errors.Join(fabricFormats[format](cmd.OutOrStdout(), f), err, incomplete(cmd, f.Problems))
 		}),
 	}
 	cmd.Flags().StringVar(&format, "format", "text", "text, json, net, dot or html")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "the same as --format json")
+	cmd.MarkFlagsMutuallyExclusive("format", "json")
 	cmd.Flags().BoolVar(&counters, "counters", false, "read the counters too, for json")
 	o.register(cmd)
 	_ = cmd.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(formats, cobra.ShellCompDirectiveNoFileComp))

@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/weft/weft/ib"
+	"github.com/weft/weft/ib/mad"
 	"github.com/weft/weft/internal/metrics"
 	"github.com/weft/weft/internal/subnet/exporter"
 )
@@ -55,7 +57,7 @@ func (o *exporterOptions) run(cmd *cobra.Command) error {
 	_ = port.Close() // it was only to fail early
 	log := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
 	e := exporter.New(func(ctx context.Context) (*ib.Fabric, error) {
-		f, err := o.visit(ctx, io.Discard, withCounters)
+		f, err := o.visit(ctx, io.Discard, sweepCounters)
 		if err != nil && ctx.Err() == nil {
 			log.Error("the sweep has failed", "err", err)
 		}
@@ -68,4 +70,14 @@ func (o *exporterOptions) run(cmd *cobra.Command) error {
 	_, _ = fmt.Fprintln(cmd.OutOrStdout(), "metrics at", server.URL)
 	e.Run(cmd.Context(), o.interval)
 	return server.Close()
+}
+
+// sweepCounters fails unless it has read some. Those that it has missed are among the sweep's problems.
+func sweepCounters(ctx context.Context, c *mad.Client, f *ib.Fabric) error {
+	ports := slices.Collect(f.Ports())
+	err := ib.ReadCounters(ctx, c, f, ports)
+	if errors.Is(err, ib.ErrIncomplete) && slices.ContainsFunc(ports, hasCounters) {
+		return nil
+	}
+	return err
 }

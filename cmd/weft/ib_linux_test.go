@@ -63,6 +63,10 @@ func TestTheManualsFabric(t *testing.T) {
 	manage(t, sim)
 	onFabric(t, "check", 1, "leaf-3[8] to spine-2[3] runs at 1x", "1 finding")
 	onFabric(t, "trace node1 storage/2", 0, "node1[1] -> leaf-1[1]", "-> storage[2]")
+	onFabric(t, "trace node1[1] storage[2]", 0, "-> storage[2]")
+	onFabric(t, "counters storage[3]", 1, `no port 3 of "storage"`)
+	onFabric(t, "discover --json", 0, `"local":{"guid":`)
+	onFabric(t, "discover --json --format dot", 2)
 	onFabric(t, "trace node1 nobody", 1, `no LID, GUID or description "nobody"`)
 	onFabric(t, "discover --format dot", 0, "leaf-3")
 	onFabric(t, "discover --format html", 0, "runs at 1x")
@@ -103,6 +107,35 @@ func TestCheckFindsWhatHasChanged(t *testing.T) {
 	onFabric(t, "check --expect broken", 3, "broken:3")
 	sim.Stop()
 	onFabric(t, "check", 3, "not running")
+}
+
+func TestWhatIsOutOfSightIsSaidToBe(t *testing.T) {
+	sim := simulate(t, ibsim.TwoLevels(4).String())
+	tell := func(commands ...string) { NoError(t, sim.Tell(Context(t), commands...)) }
+	manage(t, sim)
+	save(t, "good.json", onFabric(t, "discover --json", 0))
+	t.Setenv("SIM_HOST", "H7")
+	tell(`Error "H0" 100`) // the manager's
+	onFabric(t, "counters --reset", 1, "L0[1]", "not all of the fabric")
+	if out := onFabric(t, "check", 3, "not checked: the master"); strings.Contains(out, "no_master") {
+		t.Error(out)
+	}
+	onFabric(t, "trace H7 H1", 0, "-> H1[1]", "weft: L0[1]", "no reply")
+	onFabric(t, "trace H7 H0", 1, "weft: L0[1]", "no reply")
+	onFabric(t, "counters H1", 0, "H1[1]", "weft: L0[1]", "no reply")
+	onFabric(t, "counters H0", 1, "weft: L0[1]", "no reply")
+	tell(`Error "H0" 0`, `Error "H2" 100 18`)
+	onFabric(t, "counters H1 H2", 1, "H1[1]", "weft: H2[1]")
+
+	tell(`Unlink "H7"[1]`)
+	for args, status := range map[string]int{
+		"check": 3, "check --expect good.json": 3, "discover": 1, "discover --counters": 1, "counters": 1, "trace H7 H1": 1,
+	} {
+		stdout, stderr, got := command(t, strings.Fields("ib "+args+" --sim")...)
+		if out := stdout + stderr; got != status || !strings.Contains(out, "the local port has no link") || strings.Contains(out, "manager") {
+			t.Errorf("%s: got status %d, want %d, and\n%s", args, got, status, out)
+		}
+	}
 }
 
 func TestTheSimulatorLoadsWhatWasDiscovered(t *testing.T) {
@@ -149,14 +182,16 @@ func TestOddDescriptionsStayTextEverywhere(t *testing.T) {
 }
 
 // scrape starts an exporter, and returns its first sweep.
-func scrape(t *testing.T) (text string) {
+func scrape(t *testing.T) string { return scrapeUntil(t, "\nweft_ib_sweep_success 1") }
+
+func scrapeUntil(t *testing.T, part string) (text string) {
 	url := strings.TrimPrefix(Start(t, "weft", "ib", "exporter", "--sim", "--listen", "127.0.0.1:0").Line(), "metrics at ")
 	defer http.DefaultClient.CloseIdleConnections()
 	Eventually(t, "there is a sweep", func() bool {
 		response := Must(http.Get(url))
 		defer func() { _ = response.Body.Close() }()
 		text = string(Must(io.ReadAll(response.Body)))
-		return strings.Contains(text, "\nweft_ib_sweep_success 1")
+		return strings.Contains(text, part)
 	})
 	if problems := Must(promlint.New(strings.NewReader(text)).Lint()); len(problems) > 0 {
 		t.Fatal(problems)
@@ -172,4 +207,18 @@ func TestTheExporterServesItsSweep(t *testing.T) {
 	for _, want := range []string{`port="2"} 4242`, "weft_ib_master_managers 1", "weft_ib_sweep_problems 0", "weft_ib_sweep_age_seconds"} {
 		Equal(t, "the metrics have "+want, strings.Contains(text, want), true)
 	}
+}
+
+func TestASweepFailsWithoutRoutesButNotForOnePort(t *testing.T) {
+	sim := simulate(t, ibsim.TwoLevels(4).String())
+	sweepHas := func(lines ...string) {
+		text := scrapeUntil(t, "\nweft_ib_sweeps_total 1\n")
+		for _, line := range lines {
+			Equal(t, "the metrics have "+line, strings.Contains(text, "\nweft_ib_"+line+"\n"), true)
+		}
+	}
+	sweepHas("sweep_success 0", "sweep_failures_total 1")
+	NoError(t, sim.Manager(Context(t), "-o").Run())
+	NoError(t, sim.Tell(Context(t), `Error "H5" 100 18`))
+	sweepHas("sweep_success 1", "sweep_problems 1")
 }

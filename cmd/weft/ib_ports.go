@@ -15,7 +15,7 @@ import (
 )
 
 const naming = `A port is named by a LID, a GUID with 0x, or its node's description or the first word of that; and
-/NUMBER picks one of a node's ports.`
+/NUMBER or [NUMBER] picks one of a node's ports.`
 
 type countersOptions struct {
 	fabricOptions
@@ -41,28 +41,40 @@ func newIBCounters() *cobra.Command {
 }
 
 func (o *countersOptions) run(cmd *cobra.Command) error {
-	var problems []ib.Problem
-	_, err := o.once(cmd, func(ctx context.Context, c *mad.Client, f *ib.Fabric) error {
-		ports, err := chosenPorts(f, cmd.Flags().Args())
-		if err != nil {
-			return err
-		}
-		if cmd.Flags().NArg() > 0 {
-			f.Problems = nil // those of other ports
-		}
-		if err = ib.ReadCounters(ctx, c, f, ports); err == nil {
-			err = o.print(cmd, ports)
-		}
-		// Only what has been shown is reset.
-		if read := slices.DeleteFunc(ports, func(p *ib.Port) bool { return p.Counters == nil }); err == nil && len(read) == 0 {
-			err = errors.New("none of these ports has counters that could be read")
-		} else if err == nil && o.reset {
-			err = ib.ResetCounters(ctx, c, f, read)
-		}
-		problems = f.Problems
+	f, err := o.once(cmd, func(ctx context.Context, c *mad.Client, f *ib.Fabric) error { return o.show(ctx, cmd, c, f) })
+	if f != nil && err == nil && cmd.Flags().NArg() == 0 {
+		return incomplete(cmd, f.Problems)
+	}
+	mentionProblems(cmd, f)
+	return err
+}
+
+func (o *countersOptions) show(ctx context.Context, cmd *cobra.Command, c *mad.Client, f *ib.Fabric) error {
+	ports, err := chosenPorts(f, cmd.Flags().Args())
+	if err != nil {
 		return err
-	})
-	return errors.Join(err, incomplete(cmd, problems))
+	}
+	missed := ib.ReadCounters(ctx, c, f, ports)
+	if missed != nil && !errors.Is(missed, ib.ErrIncomplete) {
+		return missed
+	}
+	read := slices.DeleteFunc(ports, func(p *ib.Port) bool { return !hasCounters(p) })
+	if len(read) == 0 {
+		return errors.New("none of these ports has counters that could be read")
+	}
+	if err = o.print(cmd, read); err == nil && o.reset { // only what has been shown is reset
+		err = ib.ResetCounters(ctx, c, f, read)
+	}
+	return errors.Join(missed, err)
+}
+
+func hasCounters(p *ib.Port) bool { return p.Counters != nil }
+
+// mentionProblems is for a command about some ports, which need not fail for a problem elsewhere, but may be explained by it.
+func mentionProblems(cmd *cobra.Command, f *ib.Fabric) {
+	if f != nil {
+		survey.WriteProblems(cmd.ErrOrStderr(), f.Problems)
+	}
 }
 
 func (o *countersOptions) print(cmd *cobra.Command, ports []*ib.Port) error {
@@ -100,13 +112,14 @@ func newIBTrace() *cobra.Command {
 			if asJSON {
 				write = survey.WritePathJSON
 			}
-			_, err := o.once(cmd, func(ctx context.Context, c *mad.Client, f *ib.Fabric) error {
+			f, err := o.once(cmd, func(ctx context.Context, c *mad.Client, f *ib.Fabric) error {
 				path, err := trace(ctx, c, f, cmd.Flags().Arg(0), cmd.Flags().Arg(1))
 				if err == nil || path != nil {
 					err = errors.Join(err, write(cmd.OutOrStdout(), path))
 				}
 				return err
 			})
+			mentionProblems(cmd, f)
 			return err
 		}),
 	}
@@ -122,8 +135,11 @@ func trace(ctx context.Context, c *mad.Client, f *ib.Fabric, source, goal string
 		return nil, err
 	}
 	lid := survey.LID(to[0], goal)
-	if lid == 0 {
-		return nil, fmt.Errorf("%s has no LID; is a subnet manager running?", render.PortName(to[0]))
+	switch {
+	case lid != 0:
+		return ib.Trace(ctx, c, from[0], lid)
+	case to[0].State <= ib.Down && len(f.Problems) > 0: // those say why
+		return nil, fmt.Errorf("no LID of %s is known", render.PortName(to[0]))
 	}
-	return ib.Trace(ctx, c, from[0], lid)
+	return nil, fmt.Errorf("%s has no LID; is a subnet manager running?", render.PortName(to[0]))
 }

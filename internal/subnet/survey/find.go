@@ -12,24 +12,33 @@ import (
 )
 
 // Find returns the ports that a user means: by a LID, a GUID with "0x", a description or its first word, and any of those
-// with "/" and the number of a port.
+// with the number of a port, as in "leaf/3" or "leaf[3]".
 func Find(f *ib.Fabric, name string) ([]*ib.Port, error) {
 	ports, err := findWhole(f, name)
-	i := strings.LastIndexByte(name, '/')
-	if len(ports) > 0 || i < 0 {
+	node, number, ok := cutNumber(name)
+	if len(ports) > 0 || !ok {
 		return ports, err
 	}
-	number, notNumber := strconv.Atoi(name[i+1:])
-	if notNumber != nil {
-		return nil, err
-	}
-	if ports, err = findWhole(f, name[:i]); err != nil {
+	if ports, err = findWhole(f, node); err != nil {
 		return nil, err
 	}
 	if p := ports[0].Node.Port(number); p != nil {
 		return []*ib.Port{p}, nil
 	}
-	return nil, fmt.Errorf("no port %d of %q was found", number, name[:i])
+	return nil, fmt.Errorf("no port %d of %q was found", number, node)
+}
+
+func cutNumber(name string) (node string, number int, ok bool) {
+	separator := byte('/')
+	if rest, bracketed := strings.CutSuffix(name, "]"); bracketed {
+		name, separator = rest, '['
+	}
+	i := strings.LastIndexByte(name, separator)
+	if i < 0 {
+		return "", 0, false
+	}
+	number, err := strconv.Atoi(name[i+1:])
+	return name[:i], number, err == nil
 }
 
 // findWhole returns those of one node.

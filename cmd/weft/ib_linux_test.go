@@ -16,10 +16,10 @@ import (
 )
 
 // simulate starts a simulator for the commands of this test, which then runs in an empty directory.
-func simulate(t *testing.T, fabric string) *ibsim.Simulator {
+func simulate(t *testing.T, fabric string, options ...string) *ibsim.Simulator {
 	Need(t, ibsim.Missing() == "", ibsim.Missing())
 	t.Chdir(t.TempDir())
-	sim := Must(ibsim.Start(Context(t), ".", fabric))
+	sim := Must(ibsim.Start(Context(t), ".", fabric, options...))
 	t.Cleanup(sim.Stop)
 	t.Setenv("IBSIM_SOCKNAME", sim.Socket)
 	return sim

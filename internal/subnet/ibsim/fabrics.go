@@ -3,6 +3,7 @@ package ibsim
 import (
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"strings"
 )
@@ -17,7 +18,15 @@ type Plan struct {
 type node struct {
 	kind, name string
 	ports      int
-	cables     map[int]string
+	preface    string
+	cables     map[int]cable
+}
+
+// A cable is where one leads.
+type cable struct {
+	to   *node
+	port int
+	rate string
 }
 
 // Add adds a node of the kind "Switch", "Hca" or "Rt".
@@ -25,16 +34,21 @@ func (p *Plan) Add(kind, name string, ports int) string {
 	if p.byName == nil {
 		p.byName = map[string]*node{}
 	}
-	n := &node{kind, name, ports, map[int]string{}}
+	n := &node{kind: kind, name: name, ports: ports, cables: map[int]cable{}}
 	p.nodes, p.byName[name] = append(p.nodes, n), n
 	return name
 }
 
 // Cable joins two ports, at a rate such as "4xHDR".
 func (p *Plan) Cable(a string, portA int, b string, portB int, rate string) {
-	p.byName[a].cables[portA] = fmt.Sprintf("%q[%d]\t# \"\" lid 0 %s", b, portB, rate)
-	p.byName[b].cables[portB] = fmt.Sprintf("%q[%d]\t# \"\" lid 0 %s", a, portA, rate)
+	p.byName[a].cables[portA] = cable{p.byName[b], portB, rate}
+	p.byName[b].cables[portB] = cable{p.byName[a], portA, rate}
 	p.Links++
+}
+
+// SetGUID gives one to a host. Its ports have the next, and later hosts go on from there.
+func (p *Plan) SetGUID(host string, guid uint64) {
+	p.byName[host].preface = fmt.Sprintf("caguid=%#x\n", guid)
 }
 
 const usualRate = "4xEDR"
@@ -102,6 +116,58 @@ func Torus(side int) *Plan {
 	return p
 }
 
+// Ring returns so many switches, S0 and on, with two hosts each. Port 1 of each leads to the next.
+func Ring(switches int) *Plan {
+	p := new(Plan)
+	for i := range switches {
+		p.AddHosts(p.Add("Switch", fmt.Sprint("S", i), 4), 3, 2)
+	}
+	for i := range switches {
+		p.Cable(fmt.Sprint("S", i), 1, fmt.Sprint("S", (i+1)%switches), 2, usualRate)
+	}
+	return p
+}
+
+// Random returns switches with up to two hosts each, joined by a tree and by as many cables again.
+func Random(r *rand.Rand, switches int) *Plan {
+	p := new(Plan)
+	name := func(i int) string { return fmt.Sprint("S", i) }
+	free := func(i int) int { return len(p.byName[name(i)].cables) + 1 }
+	join := func(a, b int) {
+		if a != b {
+			p.Cable(name(a), free(a), name(b), free(b), usualRate)
+		}
+	}
+	for i := range switches {
+		p.AddHosts(p.Add("Switch", name(i), 36), 1, max(r.IntN(3), 1-i))
+		join(i, r.IntN(max(i, 1)))
+	}
+	for range switches {
+		join(r.IntN(switches), r.IntN(switches))
+	}
+	return p
+}
+
+// Without takes away so many in a hundred of the cables between switches.
+func (p *Plan) Without(r *rand.Rand, percent int) *Plan {
+	var between []cable
+	for _, n := range p.nodes {
+		for _, port := range slices.Sorted(maps.Keys(n.cables)) {
+			if c := n.cables[port]; n.kind == "Switch" && c.to.kind == "Switch" && n.name < c.to.name {
+				between = append(between, c)
+			}
+		}
+	}
+	for _, i := range r.Perm(len(between))[:len(between)*percent/100] {
+		c := between[i]
+		back := c.to.cables[c.port]
+		delete(c.to.cables, c.port)
+		delete(back.to.cables, back.port)
+		p.Links--
+	}
+	return p
+}
+
 // String returns the plan in the simulator's short form, with the hosts first.
 func (p *Plan) String() string {
 	var hosts, others strings.Builder
@@ -110,9 +176,10 @@ func (p *Plan) String() string {
 		if n.kind == "Hca" {
 			text = &hosts
 		}
-		fmt.Fprintf(text, "%s\t%d %q\n", n.kind, n.ports, n.name)
+		fmt.Fprintf(text, "%s%s\t%d %q\n", n.preface, n.kind, n.ports, n.name)
 		for _, port := range slices.Sorted(maps.Keys(n.cables)) {
-			fmt.Fprintf(text, "[%d]\t%s\n", port, n.cables[port])
+			c := n.cables[port]
+			fmt.Fprintf(text, "[%d]\t%q[%d]\t# \"\" lid 0 %s\n", port, c.to.name, c.port, c.rate)
 		}
 		text.WriteString("\n")
 	}

@@ -12,15 +12,16 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 )
 
 // Missing names the tools that are not installed, or returns "".
 func Missing() string {
-	for _, tool := range []string{"ibsim", "ibsim-run", "opensm", "ibnetdiscover"} {
+	for _, tool := range []string{"ibsim", "ibsim-run", "opensm", "ibnetdiscover", "ibdmchk"} {
 		if _, err := exec.LookPath(tool); err != nil {
-			return tool + " on PATH, from the packages ibsim-utils, opensm and infiniband-diags"
+			return tool + " on PATH, from the packages ibsim-utils, opensm, infiniband-diags and ibutils"
 		}
 	}
 	return ""
@@ -39,14 +40,15 @@ type Simulator struct {
 // mark is no command, so that the console complains of it.
 const mark = "weftmark"
 
-// Start starts a simulator of a fabric, which keeps its files in dir.
-func Start(ctx context.Context, dir, fabric string) (*Simulator, error) {
+// Start starts a simulator of a fabric, which keeps its files in dir. The options are those of ibsim.
+func Start(ctx context.Context, dir, fabric string, options ...string) (*Simulator, error) {
 	s := &Simulator{Socket: "weft" + rand.Text()[:12], dir: dir, marks: make(chan struct{}, 1)}
 	if err := os.WriteFile(filepath.Join(dir, "fabric.net"), []byte(fabric), 0o600); err != nil {
 		return nil, err
 	}
 	size := func(least, perLine int) string { return fmt.Sprint(least + perLine*strings.Count(fabric, "\n")/4) }
-	s.cmd = s.command(ctx, "ibsim", "-s", "-N", size(100, 1), "-S", size(100, 1), "-P", size(1000, 4), "-L", "49152", "fabric.net")
+	usual := []string{"-s", "-N", size(100, 1), "-S", size(100, 1), "-P", size(5000, 4), "-L", "49152"}
+	s.cmd = s.command(ctx, "ibsim", slices.Concat(usual, options, []string{"fabric.net"})...)
 	console, inErr := s.cmd.StdinPipe()
 	output, outErr := s.cmd.StdoutPipe()
 	if err := errors.Join(inErr, outErr); err != nil {

@@ -99,20 +99,23 @@ func (m *Manager) Close() error {
 }
 
 // Run manages the fabric, or stands by for the manager that does, until ctx ends. It then returns nil.
-func (m *Manager) Run(ctx context.Context) (err error) {
+func (m *Manager) Run(ctx context.Context) error {
 	m.resident = true
-	for e := newElection(m); err == nil; {
-		var p *pass
-		var s *subnet
-		if p, s, err = e.win(ctx); err == nil {
+	for e := newElection(m); ; {
+		p, s, err := e.win(ctx)
+		if err == nil {
 			err = e.reign(ctx, p, s)
 		}
+		select {
+		case <-ctx.Done():
+			m.cfg.Log.Info("stopping; the tables stay in place")
+			return nil
+		default:
+		}
+		if err != nil {
+			return err
+		}
 	}
-	if ctx.Err() != nil {
-		m.cfg.Log.Info("stopping; the tables stay in place")
-		return nil
-	}
-	return err
 }
 
 // sweepsOnce is how many it may take to get everything written.

@@ -63,13 +63,11 @@ func (p *port) String() string {
 	return fmt.Sprintf("%v/%d %q", p.station.nodeGUID, p.number, p.station.description)
 }
 
-// cut takes p's cable out of use, and reports whether it was in use.
-func (p *port) cut() bool {
-	if p.peer == nil {
-		return false
+// cut takes p's cable out of use.
+func (p *port) cut() {
+	if p.peer != nil {
+		p.peer.peer, p.peer = nil, nil
 	}
-	p.peer.peer, p.peer = nil, nil
-	return true
 }
 
 func (st *station) String() string { return st.own().String() }

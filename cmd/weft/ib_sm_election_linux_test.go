@@ -1,0 +1,148 @@
+package main
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/weft/weft/internal/subnet/ibsim"
+	. "github.com/weft/weft/internal/testenv"
+)
+
+const briskly = "--interval 100ms "
+
+func (r *resident) hasWrittenNothing() {
+	r.Helper()
+	Equal(r.T, "it has been the master", strings.Contains(r.said(), "this is the master"), false)
+	Equal(r.T, "ports written", r.metric(`writes_total{attribute="PortInfo"}`), 0)
+}
+
+func TestItStandsByForOpenSMAndTakesOverWhenThatDies(t *testing.T) {
+	for name, c := range map[string]struct{ args, state string }{
+		"lower":        {"", "STANDBY"},
+		"higher":       {"--priority 9", "NOTACT"},
+		"another key":  {"--sm-key-file key", "STANDBY"},
+		"key and rank": {"--sm-key-file key --take-over", "STANDBY"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFabric(t, ibsim.TwoLevels(4))
+			save(t, "key", "0x77\n")
+			theirs := f.openSM("H1", "sm_priority 3", "sweep_interval 1")
+			f.awaitMaster("H1")
+			lids := f.lids()
+			f.sm("--once", 1, "has a subnet manager already")
+			f.sm("--dry-run", 0, "The master is", "priority 3")
+			r := f.start("H6", briskly+c.args)
+			r.await("standing by")
+			f.tell(`Unlink "L2"[3]`, `ReLink "L2"[3]`) // so that OpenSM looks at everything
+			f.awaitMaster("H1")
+			f.awaitState("H6", c.state)
+			r.hasWrittenNothing()
+			theirs.Kill()
+			r.awaitSweep(6, 8)
+			f.awaitState("H6", "MASTER")
+			f.works(0)
+			Equal(t, "the LIDs", f.lids(), lids)
+		})
+	}
+}
+
+func TestItTakesOverFromALiveOpenSM(t *testing.T) {
+	f := newFabric(t, ibsim.TwoLevels(4))
+	theirs := f.openSM("H1")
+	f.awaitMaster("H1")
+	lids := f.lids()
+	r := f.start("H6", briskly+"--take-over")
+	r.await("the master has handed over")
+	f.awaitMaster("H6")
+	f.awaitState("H1", "STANDBY")
+	r.awaitSweep(6, 8)
+	f.works(0)
+	Equal(t, "the LIDs", f.lids(), lids)
+	r.dieBehindTheBackOf(theirs)
+	f.awaitMaster("H1")
+	Equal(t, "the LIDs", f.lids(), lids)
+}
+
+func TestOpenSMStandsByAndTakesOver(t *testing.T) {
+	f := newFabric(t, ibsim.TwoLevels(4))
+	r := f.start("H1", briskly+"--priority 3")
+	r.awaitSweep(6, 8)
+	lids := f.lids()
+	theirs := f.openSM("H6")
+	f.awaitState("H6", "STANDBY")
+	f.awaitMaster("H1")
+	r.dieBehindTheBackOf(theirs)
+	f.awaitMaster("H6")
+	Equal(t, "the LIDs", f.lids(), lids)
+}
+
+// OpenSM gets no further than that here: it waits for its trap to be repressed, and the simulator drops every TrapRepress.
+func TestItHandsOverToAHigherOpenSM(t *testing.T) {
+	f := newFabric(t, ibsim.TwoLevels(4))
+	r := f.start("H1", briskly+"--priority 3")
+	r.awaitSweep(6, 8)
+	f.openSM("H6", "sm_priority 9")
+	r.await("handing over")
+	f.awaitState("H1", "STANDBY")
+	f.awaitState("H6", "MASTER")
+	f.works(0)
+}
+
+func TestOfSeveralThatStartAtOnceOneIsTheMaster(t *testing.T) {
+	f := newFabric(t, ibsim.TwoLevels(4))
+	var left []*resident
+	for _, host := range []string{"H7", "H4", "H1"} {
+		left = append(left, f.start(host, briskly))
+	}
+	lids := ""
+	for len(left) > 0 {
+		var masters, others []*resident
+		Eventually(t, "all have settled", func() bool {
+			masters, others = nil, nil
+			for _, r := range left {
+				if strings.Contains(r.said(), "the subnet is up") {
+					masters = append(masters, r)
+				} else if strings.Contains(r.said(), "standing by") {
+					others = append(others, r)
+				}
+			}
+			return len(masters) > 0 && len(masters)+len(others) == len(left)
+		})
+		Equal(t, "masters", len(masters), 1)
+		for _, r := range others {
+			r.hasWrittenNothing()
+		}
+		if f.works(0); lids == "" {
+			lids = f.lids()
+		}
+		Equal(t, "the LIDs", f.lids(), lids)
+		masters[0].Kill()
+		left = others
+	}
+}
+
+func TestItHandsOverByPriority(t *testing.T) {
+	f := newFabric(t, ibsim.TwoLevels(4))
+	low := f.start("H1", onlyTraps)
+	low.awaitSweep(6, 8)
+	high := f.start("H6", onlyTraps+" --take-over")
+	low.await("handing over")
+	high.await("the master has handed over")
+	f.awaitMaster("H6")
+	Equal(t, "the first stands by", low.metric(`state{state="standby"}`), 1)
+}
+
+func TestTwoFabricsThatAreJoinedHaveOneMaster(t *testing.T) {
+	f := newFabric(t, ibsim.Ring(4))
+	f.tell(`Unlink "S0"[2]`, `Unlink "S1"[1]`)
+	high, low := f.start("H1", briskly+"--priority 2"), f.start("H6", briskly)
+	high.awaitSweep(2, 4)
+	low.awaitSweep(2, 4)
+	f.tell(`ReLink "S0"[2]`, `ReLink "S1"[1]`)
+	Eventually(t, "one manages all", func() bool {
+		masters := high.metric(`state{state="master"}`) + low.metric(`state{state="master"}`)
+		return masters == 1 && f.activeLinks() == f.plan.Links && f.readBack().Judge(Context(t)) == nil
+	})
+	f.awaitMaster("H1")
+	f.awaitState("H6", "STANDBY")
+}

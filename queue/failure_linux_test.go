@@ -139,6 +139,7 @@ func TestKilledWorkersLoseNothing(t *testing.T) {
 		for _, producer := range workers[:4] {
 			producer.Kill()
 		}
+		w.ctx = Context(w) // under emulation, starting the workers can have used up the first
 		NoError(w, q.CloseWrite(w.ctx))
 		for _, consumer := range workers[4:] {
 			consumer.Wait()

@@ -14,11 +14,12 @@ import (
 )
 
 func TestMain(m *testing.M) {
+	driver := Must(rdma.New(nil))
 	if host := RDMAHost(); host != "" {
 		remoteWays = []way{{"rdma", "rdma://" + net.JoinHostPort(host, "0")}}
-		domainConfig = &weft.Config{RDMA: Must(rdma.New(nil)), Insecure: true}
+		domainConfig = &weft.Config{RDMA: driver, Insecure: true}
 	}
-	Main(m, roles)
+	Main(m, roles, driver)
 }
 
 func TestOverRDMA(t *testing.T) { OverRDMA(t, 5*time.Minute) }

@@ -17,13 +17,13 @@ import (
 )
 
 func TestMain(m *testing.M) {
+	driver := Must(rdma.New(nil))
 	if host := RDMAHost(); host != "" {
-		driver := Must(rdma.New(nil))
 		ways = []way{{"rdma", "rdma", fixed("rdma://" + net.JoinHostPort(host, "0")), func(c *stream.Config) {
 			c.RDMA, c.Insecure = driver, true
 		}}}
 	}
-	Main(m, roles)
+	Main(m, roles, driver)
 }
 
 func TestOverRDMA(t *testing.T) { OverRDMA(t, 5*time.Minute) }

@@ -3,19 +3,14 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"runtime/debug"
-	"slices"
 	"strconv"
 	"strings"
-	"syscall"
-	"time"
 
 	"github.com/weft/weft/internal/subnet/ibsim"
 )
@@ -38,48 +33,37 @@ func fabricRows() []row {
 	}
 }
 
-// An outing is one run of a command, from its start to its exit.
-type outing struct {
-	took      time.Duration
-	megabytes int64
-}
-
-func (o outing) String() string { return fmt.Sprintf("%.2f s", o.took.Seconds()) }
-
-func (s survey) measure(ctx context.Context) (_ []line, err error) {
+func (s survey) measure(ctx context.Context) ([]line, error) {
 	if missing := ibsim.Missing(); missing != "" {
 		return []line{{verdict: "skipped: it needs " + missing}}, nil
 	}
-	dir, err := os.MkdirTemp("", "versus")
-	if err != nil {
-		return nil, err
-	}
-	defer func() { err = cmp.Or(err, os.RemoveAll(dir)) }()
-	weft, plan := filepath.Join(dir, "weft"), ibsim.ThreeLevels(s.radix)
-	if out, err := exec.CommandContext(ctx, "go", "build", "-o", weft, "github.com/weft/weft/cmd/weft").CombinedOutput(); err != nil {
-		return nil, fmt.Errorf("building the command: %w: %s", err, out)
-	}
-	sim, err := ibsim.Start(ctx, dir, plan.String())
-	if err != nil {
-		return nil, err
-	}
-	defer sim.Stop()
-	if s.configured {
-		if err := sim.Manager(ctx, "-o").Run(); err != nil {
-			return nil, err
-		}
-	}
-	runs := make([][2]outing, *pairs)
-	for i := range runs {
-		own := exec.CommandContext(ctx, weft, strings.Fields(s.weft)...)
-		own.Env = append(os.Environ(), "IBSIM_SOCKNAME="+sim.Socket)
-		for side, cmd := range []*exec.Cmd{own, sim.Tool(ctx, strings.Fields(s.tool)...)} {
-			if runs[i][side], err = runToEnd(cmd, filepath.Join(dir, "output"), plan.Links); err != nil {
-				return nil, err
+	plan, runs := ibsim.ThreeLevels(s.radix), make([][2]outing, *pairs)
+	if err := withCommand(ctx, func(weft string) error {
+		return withSimulator(ctx, plan, func(sim *ibsim.Simulator, dir string) (err error) {
+			if s.configured {
+				err = sim.Manager(ctx, "-o").Run()
 			}
-		}
+			for i := range runs {
+				for side, cmd := range []*exec.Cmd{ownCommand(ctx, sim, weft, strings.Fields(s.weft)...), sim.Tool(ctx, strings.Fields(s.tool)...)} {
+					if err == nil {
+						runs[i][side], err = runToEnd(cmd, filepath.Join(dir, "output"), plan.Links)
+					}
+				}
+			}
+			return err
+		})
+	}); err != nil {
+		return nil, err
 	}
-	return []line{s.summarise(runs)}, nil
+	l, median := compareOutings(runs, strings.Fields(s.tool)[0], s.speedUp)
+	if s.megabytes > 0 {
+		l.weft += fmt.Sprintf(", %d MB", median[0].megabytes)
+		l.target += fmt.Sprintf(", < %d MB", s.megabytes)
+	}
+	if s.megabytes > 0 && median[0].megabytes >= s.megabytes {
+		l.verdict = verdict(false)
+	}
+	return []line{l}, nil
 }
 
 var portsChecked = regexp.MustCompile(`(\d+) ports checked`)
@@ -92,15 +76,10 @@ func runToEnd(cmd *exec.Cmd, output string, cables int) (outing, error) {
 	}
 	defer func() { _ = file.Close() }()
 	cmd.Stdout = file
-	debug.FreeOSMemory() // a child's peak starts at that of this process
-	if err := os.WriteFile("/proc/self/clear_refs", []byte("5"), 0); err != nil {
-		return outing{}, err
+	o, err := timeCommand(cmd)
+	if err != nil {
+		return o, err
 	}
-	start := time.Now()
-	if err := cmd.Run(); err != nil {
-		return outing{}, fmt.Errorf("%v: %w", cmd, err)
-	}
-	o := outing{time.Since(start), cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss * 1024 / 1e6}
 	text, err := os.ReadFile(output)
 	ports := strings.Count(string(text), "\n")
 	if m := portsChecked.FindSubmatch(text); m != nil {
@@ -110,20 +89,4 @@ func runToEnd(cmd *exec.Cmd, output string, cables int) (outing, error) {
 		err = fmt.Errorf("%v has seen only %d ports", cmd, ports)
 	}
 	return o, err
-}
-
-func (s survey) summarise(runs [][2]outing) line {
-	speedUp := func(pair [2]outing) float64 { return pair[1].took.Seconds() / pair[0].took.Seconds() }
-	slices.SortFunc(runs, func(a, b [2]outing) int { return cmp.Compare(speedUp(a), speedUp(b)) })
-	median := runs[len(runs)/2]
-	l := line{
-		weft: median[0].String(), peer: strings.Fields(s.tool)[0] + " " + median[1].String(),
-		ratio: fmt.Sprintf("%.2f", speedUp(median)), target: fmt.Sprintf("≥ %g", s.speedUp),
-		verdict: verdict(speedUp(median) >= s.speedUp && (s.megabytes == 0 || median[0].megabytes < s.megabytes)),
-	}
-	if s.megabytes > 0 {
-		l.weft += fmt.Sprintf(", %d MB", median[0].megabytes)
-		l.target += fmt.Sprintf(", < %d MB", s.megabytes)
-	}
-	return l
 }

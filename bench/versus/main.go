@@ -1,7 +1,7 @@
 //go:build linux
 
-// Command versus measures Weft beside UCX, libfabric, Redis, Unix sockets and infiniband-diags, and prints how each target stands.
-// It needs Linux, two idle cores, and ucx_perftest, fi_pingpong, redis-server and ibsim on PATH; rows whose peer is
+// Command versus measures Weft beside UCX, libfabric, Redis, Unix sockets, infiniband-diags and OpenSM, and prints how each
+// target stands. It needs Linux, two idle cores, and ucx_perftest, fi_pingpong, redis-server and ibsim on PATH; rows whose peer is
 // missing are skipped. docs/performance.md has the method.
 package main
 

@@ -38,7 +38,7 @@ func rows() []row {
 	all = append(all, tcpRows()...)
 	all = append(all, streamRows(apart)...)
 	all = append(all, queueRows(apart)...)
-	all = append(all, fabricRows()...)
+	all = append(append(all, fabricRows()...), managerRows()...)
 	oneCore := []int{cpus[0], cpus[0]}
 	for _, c := range []struct {
 		name  string

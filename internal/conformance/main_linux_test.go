@@ -21,7 +21,7 @@ func TestMain(m *testing.M) {
 	if host := RDMAHost(); host != "" {
 		transports = []way{{name: "rdma", transport: "rdma", address: fixed("rdma://" + net.JoinHostPort(host, "0")), secret: true}}
 	}
-	Main(m, roles)
+	Main(m, roles, driver)
 }
 
 func TestOverRDMA(t *testing.T) { OverRDMA(t, 9*time.Minute) }

@@ -20,14 +20,28 @@ const roleVariable = "WEFT_TEST_ROLE"
 // A Role is what a process of a test does. It reports by Say, and fails by panicking.
 type Role func(args []string)
 
-// Main is TestMain for a package whose tests start processes. It fails a run that leaves goroutines behind.
-func Main(m *testing.M, roles map[string]Role) {
+// Main is TestMain for a package whose tests start processes. It fails a run that leaves goroutines behind once what
+// the tests share has been closed.
+func Main(m *testing.M, roles map[string]Role, shared ...io.Closer) {
 	if name, ok := os.LookupEnv(roleVariable); ok {
 		roles[name](os.Args[1:])
 		os.Exit(0)
 	}
 	Seed()
-	goleak.VerifyTestMain(m)
+	goleak.VerifyTestMain(closing{m, shared})
+}
+
+type closing struct {
+	tests  *testing.M
+	shared []io.Closer
+}
+
+func (c closing) Run() int {
+	status := c.tests.Run()
+	for _, s := range c.shared {
+		Must(0, s.Close())
+	}
+	return status
 }
 
 // Say sends the test one line.

@@ -1,3 +1,4 @@
+// Package ibsim runs that simulator and the tools that go with it, for tests and benchmarks.
 package ibsim
 
 import (

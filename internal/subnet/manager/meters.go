@@ -49,10 +49,9 @@ func newMeters() *meters {
 	return m
 }
 
-func (m *meters) observe(p *pass, s *subnet, kind string, took time.Duration) {
+func (m *meters) observe(s *subnet, kind string, took time.Duration) {
 	m.switches.Set(float64(len(s.switches)))
 	m.hosts.Set(float64(len(s.stations) - len(s.switches)))
-	m.heldDown.Set(float64(len(p.flaps.held)))
 	if m.passes.WithLabelValues(kind).Observe(took.Seconds()); kind == "sweep" {
 		m.lastSweep.SetToCurrentTime()
 	}

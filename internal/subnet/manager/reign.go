@@ -65,6 +65,7 @@ func (r *reign) attend(p *pass) (rivalsMayHaveChanged bool, err error) {
 	if r.flaps.release(now) || !r.nextSweep.IsZero() && !now.Before(r.nextSweep) {
 		work = needsSweep
 	}
+	r.meters.heldDown.Set(float64(len(r.flaps.held)))
 	return all || len(n.ports) > 0 || work == needsSweep, r.act(p, work, n)
 }
 

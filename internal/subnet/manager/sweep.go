@@ -74,7 +74,7 @@ func (m *Manager) complain(errs []error) {
 
 func (p *pass) report(s *subnet, kind string) {
 	took := time.Since(p.started)
-	p.meters.observe(p, s, kind, took)
+	p.meters.observe(s, kind, took)
 	message := "the subnet is up"
 	if len(p.setbacks) > 0 {
 		message = "the subnet is partly up"

@@ -1,4 +1,3 @@
-// Package ibsim runs that simulator and the tools that go with it, for tests and benchmarks.
 package ibsim
 
 import (
@@ -14,6 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 )
 
@@ -99,6 +99,7 @@ func (s *Simulator) Tell(ctx context.Context, commands ...string) error {
 func (s *Simulator) command(ctx context.Context, name string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, name, args...)
 	cmd.Dir, cmd.WaitDelay = s.dir, time.Second
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} // left alone, the simulator spins and the tools wait for ever
 	cmd.Env = append(os.Environ(), "IBSIM_SOCKNAME="+s.Socket, "OSM_CACHE_DIR="+s.dir, "OSM_TMP_DIR="+s.dir)
 	return cmd
 }

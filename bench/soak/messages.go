@@ -1,0 +1,154 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/weft/weft"
+)
+
+// The tags.
+const (
+	numbered  uint64 = iota // a payload with its number, and that of the last before it whose send succeeded
+	last                    // one more such, which is answered
+	allocated               // a size, answered with the key of a region
+	registered
+	checksum // of that region, answered if it is right
+)
+
+// A call is a visit to an endpoint, from one of its own.
+type call struct {
+	*visit
+	endpoint *weft.Endpoint
+	peer     *weft.Peer
+}
+
+func (v *visit) call(f func(call) error) error {
+	c := call{visit: v, endpoint: must(v.domain.NewEndpoint(nil))}
+	defer func() { _ = c.endpoint.Close() }()
+	for done := false; !done; {
+		var err error
+		if done, err = v.impatiently(v.ctx, func(ctx context.Context) (err error) {
+			c.peer, err = c.endpoint.Dial(ctx, v.host.Endpoint[v.way])
+			return err
+		}); err != nil {
+			return err
+		}
+	}
+	defer v.mayCut(c.peer)()
+	return f(c)
+}
+
+func (c call) ask(tag uint64, question []byte) ([]byte, error) {
+	if err := c.peer.Send(c.ctx, tag, question); err != nil {
+		return nil, err
+	}
+	answer := make([]byte, weft.MaxKeySize)
+	m, err := c.endpoint.Recv(c.ctx, weft.AnyFrom(c.peer), answer)
+	return answer[:m.Len], err
+}
+
+func (v *visit) sendMessages() error {
+	return v.call(func(c call) (err error) {
+		var number, sent uint64
+		for steps := v.IntN(200); steps > 0 && err == nil; steps-- {
+			if v.oneIn(10) {
+				number, sent, err = c.postBurst(number, sent)
+				continue
+			}
+			number++
+			payload, done := v.seal(number, sent, longest), false
+			if done, err = v.impatiently(v.ctx, func(ctx context.Context) error { return c.peer.Send(ctx, numbered, payload) }); done {
+				sent = number
+			}
+			clear(payload) // which shows if Weft still reads it
+		}
+		if err == nil {
+			_, err = c.ask(last, v.seal(number+1, sent, envelope))
+		}
+		return err
+	})
+}
+
+func (c call) postBurst(number, sent uint64) (_, _ uint64, err error) {
+	counter := c.domain.NewCounter()
+	for left := c.IntN(300); left > 0 && err == nil; left-- {
+		number++
+		err = c.peer.PostSend(numbered, c.seal(number, sent, 2*weft.EagerSize), weft.Notify{Counter: counter})
+		sent = number
+	}
+	return number, sent, errors.Join(err, counter.Drain(c.ctx), counter.Err())
+}
+
+// A guest is what the server knows of one peer.
+type guest struct {
+	*worker
+	peer     *weft.Peer
+	region   *weft.Region
+	received []uint64 // since the last that the sender has said succeeded
+}
+
+// serve answers a peer until it has ended. A failure of that peer is for the peer to judge.
+func (w *worker) serve(e *weft.Endpoint, p *weft.Peer) {
+	g, d := &guest{worker: w, peer: p, received: []uint64{0}}, newDice(*seed, *incarnation, callers+uint64(p.Info().ID[0]))
+	defer func() {
+		if _ = p.Close(); g.region != nil {
+			check(g.region.Close())
+		}
+	}()
+	for buf := make([]byte, envelope); ; {
+		var m weft.Message
+		done, err := d.impatiently(context.Background(), func(ctx context.Context) (err error) {
+			m, err = e.Recv(ctx, weft.AnyFrom(p), buf)
+			return err
+		})
+		switch {
+		case done:
+			check(g.answer(m.Tag, buf[:m.Len]))
+		case errors.Is(err, io.ErrShortBuffer):
+			buf = make([]byte, m.Len)
+		case errors.Is(err, io.EOF) || errors.Is(err, weft.ErrPeerLost):
+			return
+		default:
+			check(err)
+		}
+	}
+}
+
+func (g *guest) answer(tag uint64, payload []byte) (err error) {
+	var answer []byte
+	switch tag {
+	case numbered:
+		return g.count(payload)
+	case last:
+		err = g.count(payload)
+	case allocated, registered:
+		answer = g.lend(tag, int(le.Uint32(payload)))
+	case checksum:
+		err = g.compare(le.Uint32(payload))
+	default:
+		err = fmt.Errorf("the tag %d was never sent", tag)
+	}
+	_ = g.peer.Send(context.Background(), tag, answer)
+	return err
+}
+
+// count allows a gap only for sends that were cancelled.
+func (g *guest) count(payload []byte) error {
+	number, sent, err := unseal(payload)
+	if err != nil {
+		return err
+	}
+	for len(g.received) > 1 && g.received[0] < sent {
+		g.received = g.received[1:]
+	}
+	if g.received[0] != sent || number <= g.received[len(g.received)-1] {
+		return corrupt("message %d has come after %v, and %d was sent before it", number, g.received, sent)
+	}
+	g.received = append(g.received, number)
+	return nil
+}

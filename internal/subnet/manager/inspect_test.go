@@ -1,0 +1,41 @@
+package manager
+
+import (
+	"testing"
+
+	"github.com/weft/weft/ib"
+	. "github.com/weft/weft/internal/testenv"
+)
+
+// The simulator has no M_Key, so this is not among the tests of the command.
+func TestFeaturesInUse(t *testing.T) {
+	const mKey, protectionAndLMC = 7, 34
+	for _, c := range []struct {
+		state   ib.PortState
+		at      int
+		value   byte
+		keys    string
+		feature string
+	}{
+		{ib.Active, mKey, 0, "\x00\x00\xff\xff", ""},
+		{ib.Active, mKey, 1, "\xff\xff", "an M_Key"},
+		{ib.Initializing, mKey, 1, "\xff\xff", "an M_Key"},
+		{ib.Active, protectionAndLMC, 0x40, "\xff\xff", "an M_Key"},
+		{ib.Active, protectionAndLMC, 3, "\xff\xff", "LMC 3"},
+		{ib.Initializing, protectionAndLMC, 3, "\x80\x12", ""},
+		{ib.Active, mKey, 0, "\x7f\xff", "limited membership of the default partition"},
+		{ib.Active, mKey, 0, "\xff\xff\x80\x12", "the partition 0x0012"},
+	} {
+		st := &station{keys: []byte(c.keys), ports: []port{{number: 1}}}
+		info := &st.own().info
+		info.setState(c.state)
+		info[c.at] = c.value
+		Equal(t, "the feature", st.featureInUse(), c.feature)
+	}
+}
+
+func TestAnAddressTakesAwayAnMKey(t *testing.T) {
+	info := portInfo{7: 1, 34: 0x82}
+	info.setAddress(linkLocalPrefix, 5, 1)
+	Equal(t, "it has an M_Key or an LMC", info.hasMKey() || info.lmc() > 0, false)
+}

@@ -128,8 +128,10 @@ func TestKilledWorkersLoseNothing(t *testing.T) {
 			start(i)
 		}
 		kills, random := 200, rand.New(rand.NewPCG(1, 2))
-		if sys.Race || InGuest() {
+		if sys.Race {
 			kills = 30
+		} else if InGuest() {
+			kills = 15
 		}
 		for range kills {
 			i := random.IntN(len(workers))

@@ -57,7 +57,7 @@ func (d dice) impatient(ctx context.Context) (context.Context, context.CancelFun
 func (d dice) impatiently(ctx context.Context, f func(context.Context) error) (done bool, err error) {
 	brief, cancel := d.impatient(ctx)
 	defer cancel()
-	if err = f(brief); err != nil && errors.Is(err, brief.Err()) && ctx.Err() == nil {
+	if err = f(brief); brief != ctx && errors.Is(err, context.DeadlineExceeded) {
 		return false, nil
 	}
 	return err == nil, err

@@ -17,7 +17,10 @@ import (
 )
 
 func managerRows() []row {
-	two, three, large := ibsim.TwoLevels(36), ibsim.ThreeLevels(20), ibsim.ThreeLevels(36)
+	// A plan is made when its row runs, since what this process holds is the least that a child seems to take.
+	two := func() *ibsim.Plan { return ibsim.TwoLevels(36) }
+	three := func() *ibsim.Plan { return ibsim.ThreeLevels(20) }
+	large := func() *ibsim.Plan { return ibsim.ThreeLevels(36) }
 	return []row{
 		{"manager: cold bring-up, 648 hosts", duel{two, bringUp, 1, 0}.measure},
 		{"manager: cold bring-up, 2,000 hosts", duel{three, bringUp, 1, 0}.measure},
@@ -51,7 +54,7 @@ func managers(weft string) [2]manager {
 
 // A duel gives each manager a new simulator for every trial.
 type duel struct {
-	plan    *ibsim.Plan
+	plan    func() *ibsim.Plan
 	trial   func(context.Context, arena) (outing, error)
 	speedUp float64
 	leaner  int64 // how many times less memory Weft is to take; 0 for any
@@ -86,7 +89,7 @@ func (c duel) measure(ctx context.Context) ([]line, error) {
 	if missing := ibsim.Missing(); missing != "" {
 		return []line{{verdict: "skipped: it needs " + missing}}, nil
 	}
-	runs, err := rounds(ctx, c.plan, *pairs, c.trial)
+	runs, err := rounds(ctx, c.plan(), *pairs, c.trial)
 	if err != nil {
 		return nil, err
 	}
@@ -108,7 +111,7 @@ func (c duel) spread(ctx context.Context) ([]line, error) {
 	if missing := ibsim.Missing(); missing != "" {
 		return []line{{verdict: "skipped: it needs " + missing}}, nil
 	}
-	runs, err := rounds(ctx, c.plan, 1, func(ctx context.Context, a arena) (int, error) {
+	runs, err := rounds(ctx, c.plan(), 1, func(ctx context.Context, a arena) (int, error) {
 		if _, err := bringUp(ctx, a); err != nil {
 			return 0, err
 		}

@@ -13,8 +13,8 @@ import (
 
 // The tags.
 const (
-	numbered  uint64 = iota // a payload with its number, and that of the last before it whose send succeeded
-	last                    // one more such, which is answered
+	numbered  uint64 = iota // a payload with its number, and that of the last before it that must have arrived
+	last                    // one more such, which is answered with how many have
 	allocated               // a size, answered with the key of a region
 	registered
 	checksum // of that region, answered if it is right
@@ -52,36 +52,59 @@ func (c call) ask(tag uint64, question []byte) ([]byte, error) {
 	return answer[:m.Len], err
 }
 
+// A series is the messages of one call.
+type series struct {
+	call
+	number, sent uint64 // of the latest, and of the latest that must arrive before any later one
+	succeeded    uint64
+}
+
 func (v *visit) sendMessages() error {
 	return v.call(func(c call) (err error) {
-		var number, sent uint64
+		s := &series{call: c}
 		for steps := v.IntN(200); steps > 0 && err == nil; steps-- {
 			if v.oneIn(10) {
-				number, sent, err = c.postBurst(number, sent)
-				continue
+				err = s.postBurst()
+			} else {
+				err = s.send()
 			}
-			number++
-			payload, done := v.seal(number, sent, longest), false
-			if done, err = v.impatiently(v.ctx, func(ctx context.Context) error { return c.peer.Send(ctx, numbered, payload) }); done {
-				sent = number
-			}
-			clear(payload) // which shows if Weft still reads it
 		}
-		if err == nil {
-			_, err = c.ask(last, v.seal(number+1, sent, envelope))
+		if err != nil {
+			return err
+		}
+		count, err := c.ask(last, s.next(envelope))
+		if err == nil && le.Uint64(count) <= s.succeeded {
+			return corrupt("%d sends have succeeded, and %d messages have arrived", s.succeeded+1, le.Uint64(count))
 		}
 		return err
 	})
 }
 
-func (c call) postBurst(number, sent uint64) (_, _ uint64, err error) {
-	counter := c.domain.NewCounter()
-	for left := c.IntN(300); left > 0 && err == nil; left-- {
-		number++
-		err = c.peer.PostSend(numbered, c.seal(number, sent, 2*weft.EagerSize), weft.Notify{Counter: counter})
-		sent = number
+func (s *series) next(limit int) []byte {
+	s.number++
+	return s.seal(s.number, s.sent, limit)
+}
+
+func (s *series) send() error {
+	payload := s.next(longest)
+	done, err := s.impatiently(s.ctx, func(ctx context.Context) error { return s.peer.Send(ctx, numbered, payload) })
+	if clear(payload); done { // which shows if Weft still reads it
+		s.sent = s.number
+		s.succeeded++
 	}
-	return number, sent, errors.Join(err, counter.Drain(c.ctx), counter.Err())
+	return err
+}
+
+func (s *series) postBurst() (err error) {
+	counter := s.domain.NewCounter()
+	for left := s.IntN(300); left > 0 && err == nil; left-- {
+		payload := s.next(2 * weft.EagerSize)
+		if err = s.peer.PostSend(numbered, payload, weft.Notify{Counter: counter}); len(payload) <= weft.EagerSize {
+			s.sent = s.number // a longer one is still here, and would die with this process
+		}
+		s.succeeded++
+	}
+	return errors.Join(err, counter.Drain(s.ctx), counter.Err())
 }
 
 // A guest is what the server knows of one peer.
@@ -89,7 +112,8 @@ type guest struct {
 	*worker
 	peer     *weft.Peer
 	region   *weft.Region
-	received []uint64 // since the last that the sender has said succeeded
+	arrived  uint64
+	received []uint64 // since the last that had to arrive
 }
 
 // serve answers a peer until it has ended. A failure of that peer is for the peer to judge.
@@ -126,6 +150,7 @@ func (g *guest) answer(tag uint64, payload []byte) (err error) {
 		return g.count(payload)
 	case last:
 		err = g.count(payload)
+		answer = le.AppendUint64(nil, g.arrived)
 	case allocated, registered:
 		answer = g.lend(tag, int(le.Uint32(payload)))
 	case checksum:
@@ -150,5 +175,6 @@ func (g *guest) count(payload []byte) error {
 		return corrupt("message %d has come after %v, and %d was sent before it", number, g.received, sent)
 	}
 	g.received = append(g.received, number)
+	g.arrived++
 	return nil
 }

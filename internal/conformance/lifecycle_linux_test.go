@@ -2,6 +2,7 @@ package conformance
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"io"
 	"net"
@@ -299,5 +300,20 @@ func TestBothEndsCloseAtOnceWithoutLoss(t *testing.T) {
 			NoError(w, errors.Join(leave(s), Await(w, other)))
 		}
 		Equal(w, "messages that arrived", s.Stats().Unmatched+c.Stats().Unmatched, int(s.Stats().MessagesSent+c.Stats().MessagesSent))
+	})
+}
+
+func TestADialThatRunsOutOfTimeSaysSo(t *testing.T) {
+	onEveryTransport(t, func(w *world) {
+		s, c := w.server(nil, nil), w.open(nil, nil)
+		for i := range time.Duration(400) {
+			ctx, cancel := context.WithTimeout(w.ctx, i*time.Microsecond/2)
+			if p, err := c.Dial(ctx, s.addr); err != nil {
+				ErrorIs(w, err, context.DeadlineExceeded)
+			} else {
+				NoError(w, p.Close())
+			}
+			cancel()
+		}
 	})
 }

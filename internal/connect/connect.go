@@ -49,9 +49,11 @@ func Dial(ctx context.Context, cfg *Config, address string, hello wire.Hello) (c
 	} else {
 		conn, err = dialNetwork(ctx, cfg, addr, hello)
 	}
-	switch {
+	switch deadline, timed := ctx.Deadline(); {
 	case errors.Is(err, os.ErrDeadlineExceeded) && ctx.Err() != nil:
 		return nil, ctx.Err()
+	case errors.Is(err, os.ErrDeadlineExceeded) && timed && !time.Now().Before(deadline): // the socket's timer was the first
+		return nil, context.DeadlineExceeded
 	case hungUp(err):
 		return nil, fmt.Errorf("%w: the listener hung up during the handshake", errs.ErrPeerLost)
 	case err != nil:

@@ -23,8 +23,6 @@ func guidOf(lid uint16) uint64 { return 0x0002c90300000000 | uint64(lid) }
 
 func gidOf(lid uint16) []byte { return be.AppendUint64(be.AppendUint64(nil, prefix), guidOf(lid)) }
 
-func unhex(text string) []byte { return Must(hex.DecodeString(strings.ReplaceAll(text, " ", ""))) }
-
 func port(number, mtu uint8, gbps float64, peer uint16) Port {
 	p := Port{Number: number, Gbps: gbps, PeerLID: peer}
 	copy(p.Info[:], "m_key!!!")
@@ -108,11 +106,6 @@ func send(t *testing.T, s *Service, from uint16, r request, status mad.Status) [
 	}
 	Equal(t, "bytes after the last record", len(data)%size, 0)
 	return slices.Collect(slices.Chunk(data, size))
-}
-
-func sameBytes(t *testing.T, what string, got []byte, want string) {
-	t.Helper()
-	Equal(t, what, hex.EncodeToString(got), hex.EncodeToString(unhex(want)))
 }
 
 // column returns the same bytes of each record, in hexadecimal.

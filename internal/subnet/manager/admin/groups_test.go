@@ -14,7 +14,7 @@ const (
 	broadcast = "ff12401bffff0000 00000000ffffffff"
 )
 
-func mgid(n byte) []byte { return append(unhex("ff12601bffff0000 00000000000000"), n) }
+func mgid(n byte) []byte { return append(Unhex("ff12601bffff0000 00000000000000"), n) }
 
 func join(lid uint16, group []byte, state byte) request {
 	return ask(set, 0x38).with(1, 0, group...).with(2, 16, gidOf(lid)...).with(1<<16, 48, state)
@@ -25,7 +25,7 @@ func leave(lid uint16, group []byte, state byte) request {
 }
 
 func joinBroadcast(lid uint16) request {
-	return join(lid, unhex(broadcast), full).with(1<<7, 40, 0xff, 0xff)
+	return join(lid, Unhex(broadcast), full).with(1<<7, 40, 0xff, 0xff)
 }
 
 // create gives Q_Key, traffic class, P_Key, SL and flow label.
@@ -53,15 +53,15 @@ func TestIPoIB(t *testing.T) {
 	expect(0, "[{c000 []}]")
 	const port = "fec0000000000007 0002c90300000003"
 	record := send(t, s, 3, joinBroadcast(3), 0)[0]
-	sameBytes(t, "broadcast", record, broadcast+port+"00000b1b c000 84 00 ffff 83 92 00000000 21 000000 00000000")
+	SameBytes(t, "broadcast", record, broadcast+port+"00000b1b c000 84 00 ffff 83 92 00000000 21 000000 00000000")
 
 	// Linux asks for other groups to be like the broadcast group.
 	like := join(3, mgid(1), 0).with(0x73f4, 32, record[32:48]...).with(0, 48, sendOnlyFull)
-	sameBytes(t, "another", send(t, s, 3, like, 0)[0][32:49], "00000b1b c001 84 00 ffff 83 92 00000000 28")
+	SameBytes(t, "another", send(t, s, 3, like, 0)[0][32:49], "00000b1b c001 84 00 ffff 83 92 00000000 28")
 	send(t, s, 1, like.with(0, 16, gidOf(1)...), 0)
 	expect(3, "[{c000 [3]} {c001 [1 3]}]")
 
-	send(t, s, 3, leave(3, unhex(broadcast), full), 0)
+	send(t, s, 3, leave(3, Unhex(broadcast), full), 0)
 	expect(1, "[{c000 []} {c001 [1 3]}]")
 }
 
@@ -87,10 +87,10 @@ func TestJoinStates(t *testing.T) {
 func TestCreate(t *testing.T) {
 	s, expect := watched(t)
 	first := send(t, s, 1, create(1, make([]byte, 16)), 0)[0]
-	sameBytes(t, "MGID", first[:16], "ff12a01b fec0000000000007 00000001")
-	sameBytes(t, "properties", first[32:49], "01020304 c001 85 07 ffff 91 92 01234500 21")
+	SameBytes(t, "MGID", first[:16], "ff12a01b fec0000000000007 00000001")
+	SameBytes(t, "properties", first[32:49], "01020304 c001 85 07 ffff 91 92 01234500 21")
 	second := send(t, s, 1, create(1, make([]byte, 16)).with(3<<4, 38, 0x44).with(1<<15, 48, 0x51), 0)[0]
-	sameBytes(t, "MGID", second[:16], "ff15a01b fec0000000000007 00000002")
+	SameBytes(t, "MGID", second[:16], "ff15a01b fec0000000000007 00000002")
 	Equal(t, "MTU below 2048", second[38], 0x83)
 	send(t, s, 1, create(1, mgid(1)), 0x100)
 	send(t, s, 2, join(2, second[:16], full), 0)
@@ -126,7 +126,7 @@ func TestJoinRefusals(t *testing.T) {
 		"created too fast":      {1, create(1, mgid(1)).with(3<<8, 42, 0x80|21), 0x200},
 		"created in partition":  {1, create(1, mgid(1)).with(0, 40, 0x80, 1), 0x200},
 		"a unicast MGID":        {1, create(1, gidOf(2)), 0x200},
-		"the signature of ours": {1, create(1, unhex("ff12a01b")), 0x200},
+		"the signature of ours": {1, create(1, Unhex("ff12a01b")), 0x200},
 	} {
 		t.Run(name, func(t *testing.T) { send(t, s, tc.from, tc.r, tc.status) })
 	}
@@ -142,7 +142,7 @@ func TestGroupQueries(t *testing.T) {
 		mlids, ports, states string
 	}{
 		"untrusted":           {all, "c000 c001", "00 00", "20 20"},
-		"by MGID":             {ask(get, 0x38).with(1, 0, unhex(broadcast)...), "c000", "00", "20"},
+		"by MGID":             {ask(get, 0x38).with(1, 0, Unhex(broadcast)...), "c000", "00", "20"},
 		"by MLID":             {all.with(1<<3, 36, 0xc0, 1), "c001", "00", "20"},
 		"by rate":             {all.with(3<<8, 42, 3), "c001", "00", "20"},
 		"by port":             {all.with(2, 16, gidOf(1)...), "c001", "00", "20"},
@@ -161,7 +161,7 @@ func TestGroupPath(t *testing.T) {
 	s, r := serve(big, subnet()), ask(get, 0x35).with(1<<2, 8, mgid(1)...)
 	send(t, s, 1, r, 0x300)
 	send(t, s, 1, create(1, mgid(1)), 0)
-	sameBytes(t, "path", send(t, s, 2, r, 0)[0][8:57],
+	SameBytes(t, "path", send(t, s, 2, r, 0)[0][8:57],
 		"ff12601bffff0000 0000000000000001 0000000000000000 0000000000000000 c001 0000 01234500 07 00 ffff 0000 85 91 92")
 	Equal(t, "source", column(send(t, s, 1, r.with(1<<3, 24, gidOf(1)...), 0), 42, 44), "0001")
 	send(t, s, 2, r.with(1<<5, 43, 2), 0x300)

@@ -24,9 +24,9 @@ func TestPathsOfLinux(t *testing.T) {
 	s := serve(big, subnet())
 	const ends = "fec0000000000007 0002c90300000003 fec0000000000007 0002c90300000001 0003 0001"
 	ipoib := pathByGID(1, 3).with(1<<10|1<<12|1<<13, 48, 0, 1, 0xff, 0xff)
-	sameBytes(t, "for IPoIB", send(t, s, 1, ipoib, 0)[0], "0000000000000000"+ends+"00000000 00 80 ffff 0000 84 8c 92 00 000000000000")
-	cm := pathByGID(1, 3).with(3, 0, unhex("0000000001061f90")...).with(1<<10|reversible|1<<12|1<<13, 48, 0x20, 0x81, 0x7f, 0xff)
-	sameBytes(t, "for RDMA CM", send(t, s, 1, cm, 0)[0], "0000000001061f90"+ends+"00000000 20 80 7fff 0000 84 8c 92 00 000000000000")
+	SameBytes(t, "for IPoIB", send(t, s, 1, ipoib, 0)[0], "0000000000000000"+ends+"00000000 00 80 ffff 0000 84 8c 92 00 000000000000")
+	cm := pathByGID(1, 3).with(3, 0, Unhex("0000000001061f90")...).with(1<<10|reversible|1<<12|1<<13, 48, 0x20, 0x81, 0x7f, 0xff)
+	SameBytes(t, "for RDMA CM", send(t, s, 1, cm, 0)[0], "0000000001061f90"+ends+"00000000 20 80 7fff 0000 84 8c 92 00 000000000000")
 }
 
 func TestPathLimits(t *testing.T) {
@@ -62,7 +62,7 @@ func TestPathLimits(t *testing.T) {
 		"another SL":         {far.with(1<<15, 53, 1), ""},
 		"raw traffic":        {far.with(1<<6, 44, 0x80), ""},
 		"no paths":           {far.with(1<<12, 49, 0), ""},
-		"a link-local GID":   {pathByGID(1, 3).with(0, 8, unhex("fe80000000000000")...), "848c92"},
+		"a link-local GID":   {pathByGID(1, 3).with(0, 8, Unhex("fe80000000000000")...), "848c92"},
 	} {
 		Equal(t, name, limitsOf(t, s, tc.r), tc.want)
 	}
@@ -103,7 +103,7 @@ func TestBrokenRoutes(t *testing.T) {
 			s := serve(big, stations)
 			send(t, s, 1, pathByLID(1, 3), 0x300)
 			send(t, s, 1, pathByLID(3, 1).with(reversible, 49, 0x80), 0x300)
-			sameBytes(t, "the way that is left", send(t, s, 1, pathByLID(3, 1), 0)[0][49:56], "00 ffff 0000 85 8c")
+			SameBytes(t, "the way that is left", send(t, s, 1, pathByLID(3, 1), 0)[0][49:56], "00 ffff 0000 85 8c")
 		})
 	}
 }

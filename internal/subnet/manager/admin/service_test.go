@@ -34,7 +34,7 @@ func TestUnsupported(t *testing.T) {
 }
 
 func TestClassPortInfo(t *testing.T) {
-	sameBytes(t, "versions and capabilities", send(t, serve(big, subnet()), 1, ask(get, 1), 0)[0][:8], "0102 2200 00569812")
+	SameBytes(t, "versions and capabilities", send(t, serve(big, subnet()), 1, ask(get, 1), 0)[0][:8], "0102 2200 00569812")
 }
 
 func TestLayoutSizes(t *testing.T) {
@@ -93,12 +93,12 @@ func TestTableSizes(t *testing.T) {
 	nodes := ask(table, 0x11)
 	reply := serve(whole, subnet()).Answer(nodes, 1)
 	Equal(t, "length", len(reply), whole)
-	sameBytes(t, "RMPP header for the kernel", reply[24:36], "01010100 00000000 00000000")
+	SameBytes(t, "RMPP header for the kernel", reply[24:36], "01010100 00000000 00000000")
 	send(t, serve(whole-1, subnet()), 1, nodes, 0x100)
 
 	reply = serve(256, subnet()).Answer(ask(table, 0x35), 1)
 	Equal(t, "length", len(reply), 56+3*64)
-	sameBytes(t, "RMPP header of one packet", reply[24:36], "01017700 00000001 000000d4")
+	SameBytes(t, "RMPP header of one packet", reply[24:36], "01017700 00000001 000000d4")
 }
 
 func TestConcurrentUse(t *testing.T) {

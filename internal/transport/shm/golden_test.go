@@ -1,0 +1,38 @@
+package shm
+
+import (
+	"testing"
+
+	. "github.com/weft/weft/internal/testenv"
+	"github.com/weft/weft/internal/wire"
+)
+
+// Every later build must go on speaking this.
+func TestTheFileOfLayout1(t *testing.T) {
+	a, b, file := pair(cursor{})
+	long := append([]byte("long"), make([]byte, 596)...)
+	for _, l := range []*Link{a, b} {
+		l.Write(wire.Eager, 7, []byte("hi"))
+		l.Write(wire.Eager, 8, long)
+	}
+	take(b, false)
+	take(b, false)
+	b.Arm(frames)
+	a.Leave()
+	a.CloseWrite()
+	const ring, secondLane, bulk, secondBulk = 768, 34048, 128 << 10, 1216 << 10
+	for offset, want := range map[int]string{
+		128:               "80020000 02000000", // taken
+		256:               "00000000 01000000", // freed
+		384:               "0100000000000000",  // wantData
+		640:               "0100000000000000",  // left
+		ring:              "020000 01 00000000 0700000000000000 0000000000000000 6869",
+		ring + 64:         "580200 01 01000000 0800000000000000 0000000000000000",
+		ring + 128:        "000000 ff 02000000",
+		secondLane + ring: "020000 01 00000000 0700000000000000 0000000000000000 6869",
+		bulk:              "6c6f6e67",
+		secondBulk:        "6c6f6e67",
+	} {
+		SameBytes(t, "the file", file[offset:][:len(Unhex(want))], want)
+	}
+}

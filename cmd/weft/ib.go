@@ -24,7 +24,7 @@ func newIB() *cobra.Command {
 counters --reset and sm --write. A real port needs root; --sim uses the simulator ibsim instead.`,
 		Example: `  weft ib discover
   weft ib check --expect good.json
-  weft ib exporter --listen :9315`,
+  weft ib exporter --metrics :9315`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}

@@ -19,7 +19,7 @@ import (
 
 type exporterOptions struct {
 	fabricOptions
-	listen   string
+	metrics  string
 	interval time.Duration
 }
 
@@ -29,8 +29,8 @@ func newIBExporter() *cobra.Command {
 		Use:   "exporter",
 		Short: "Serve the state and the counters of every port to Prometheus",
 		Long: `Read the fabric at an interval, and serve the last sweep at /metrics until interrupted. A scrape
-never touches the fabric. Anyone who can reach the address can read the metrics.`,
-		Example: `  weft ib exporter --listen :9315 --interval 30s`,
+never touches the fabric.`,
+		Example: `  weft ib exporter --metrics :9315 --interval 30s`,
 		Args: cobra.MatchAll(cobra.NoArgs, func(*cobra.Command, []string) error {
 			if o.interval <= 0 {
 				return errors.New("--interval must be above 0")
@@ -39,7 +39,7 @@ never touches the fabric. Anyone who can reach the address can read the metrics.
 		}),
 		RunE: work(o.run),
 	}
-	cmd.Flags().StringVar(&o.listen, "listen", "localhost:9315", "the `host:port` to serve at")
+	cmd.Flags().StringVar(&o.metrics, "metrics", "localhost:9315", "serve Prometheus metrics at this `host:port`, to anyone who can reach it")
 	cmd.Flags().DurationVar(&o.interval, "interval", time.Minute, "from one sweep to the next")
 	o.register(cmd)
 	return cmd
@@ -63,7 +63,7 @@ func (o *exporterOptions) run(cmd *cobra.Command) error {
 		}
 		return f, err
 	})
-	server, err := metrics.Serve(o.listen, e)
+	server, err := metrics.Serve(o.metrics, e)
 	if err != nil {
 		return err
 	}

@@ -185,7 +185,7 @@ func TestOddDescriptionsStayTextEverywhere(t *testing.T) {
 func scrape(t *testing.T) string { return scrapeUntil(t, "\nweft_ib_sweep_success 1") }
 
 func scrapeUntil(t *testing.T, part string) (text string) {
-	url := strings.TrimPrefix(Start(t, "weft", "ib", "exporter", "--sim", "--listen", "127.0.0.1:0").Line(), "metrics at ")
+	url := strings.TrimPrefix(Start(t, "weft", "ib", "exporter", "--sim", "--metrics", "127.0.0.1:0").Line(), "metrics at ")
 	defer http.DefaultClient.CloseIdleConnections()
 	Eventually(t, "there is a sweep", func() bool {
 		response := Must(http.Get(url))

@@ -33,7 +33,7 @@ func newQueueServe() *cobra.Command {
 		Args: cobra.NoArgs,
 		RunE: work(o.run),
 	}
-	cmd.Flags().StringVar(&o.metrics, "metrics", "", "export Prometheus metrics at this `host:port`, to anyone who can reach it")
+	cmd.Flags().StringVar(&o.metrics, "metrics", "", "serve Prometheus metrics at this `host:port`, to anyone who can reach it")
 	cmd.Flags().IntVar(&o.host.MaxQueues, "max-queues", 1024, "how many queues there may be")
 	cmd.Flags().Var(sizeFlag{&o.host.MaxMemory}, "max-memory", "the most that all queues could take if full (default: no limit)")
 	o.register(cmd)

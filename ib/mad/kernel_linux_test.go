@@ -28,7 +28,7 @@ func TestTheKernelsPort(t *testing.T) {
 		return
 	}
 	ErrorSays(t, errorOf(mad.OpenKernel(nil)), "rxe0 is Ethernet")
-	pool, cfg := mad.NewPool(0), &mad.KernelConfig{CA: "rxe0", Port: 1}
+	pool, cfg := mad.NewPool(0), &mad.KernelConfig{Device: "rxe0", Port: 1}
 	client, server := Must(mad.OpenKernel(cfg)), Must(mad.OpenKernel(cfg))
 	NoError(t, server.Serve(vendor, mad.Get))
 	// Replies find their way back only with this GID, which is no IPv4 address.

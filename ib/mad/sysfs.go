@@ -16,8 +16,8 @@ import (
 type KernelConfig struct {
 	_ struct{}
 
-	CA   string // the device, such as mlx5_0
-	Port int
+	Device string // such as mlx5_0
+	Port   int
 }
 
 // A localPort is what /sys/class says of one.
@@ -61,8 +61,8 @@ func (cfg *KernelConfig) choose(ports []localPort) (chosen localPort, skipped []
 	var all []string
 	for _, p := range ports {
 		switch all = append(all, p.String()); {
-		case cfg.CA != "" && p.ca != cfg.CA || cfg.Port != 0 && p.number != cfg.Port:
-		case p.unfit == "" || cfg.CA != "" && cfg.Port != 0:
+		case cfg.Device != "" && p.ca != cfg.Device || cfg.Port != 0 && p.number != cfg.Port:
+		case p.unfit == "" || cfg.Device != "" && cfg.Port != 0:
 			fit = append(fit, p)
 		default:
 			skipped = append(skipped, p.String()+" "+p.unfit)

@@ -20,11 +20,11 @@ func TestWhichPortIsTaken(t *testing.T) {
 		}
 	}
 	for cfg, want := range map[KernelConfig]string{
-		{}:                      "umad3 [port 1 of mlx5_0 is Ethernet port 1 of mlx5_1 is down]",
-		{CA: "mlx5_2"}:          "umad2 []",
-		{CA: "mlx5_0", Port: 1}: "umad0 []",
-		{CA: "mlx5_1"}:          "no InfiniBand port has a link: port 1 of mlx5_1 is down",
-		{Port: 2}:               "no such port, only port 1 of mlx5_0, ",
+		{}:                          "umad3 [port 1 of mlx5_0 is Ethernet port 1 of mlx5_1 is down]",
+		{Device: "mlx5_2"}:          "umad2 []",
+		{Device: "mlx5_0", Port: 1}: "umad0 []",
+		{Device: "mlx5_1"}:          "no InfiniBand port has a link: port 1 of mlx5_1 is down",
+		{Port: 2}:                   "no such port, only port 1 of mlx5_0, ",
 	} {
 		chosen, skipped, err := cfg.choose(listLocalPorts(class))
 		if got := fmt.Sprint(chosen.file, " ", skipped, err); !strings.Contains(got, want) {

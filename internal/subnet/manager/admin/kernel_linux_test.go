@@ -22,7 +22,7 @@ func TestTablesSpanPacketsOnTheKernelsPort(t *testing.T) {
 	if !Guest(t, time.Minute) {
 		return
 	}
-	pool, cfg := mad.NewPool(0), &mad.KernelConfig{CA: "rxe0", Port: 1}
+	pool, cfg := mad.NewPool(0), &mad.KernelConfig{Device: "rxe0", Port: 1}
 	client, server := Must(mad.OpenKernel(cfg)), Must(mad.OpenKernel(cfg))
 	NoError(t, server.Serve(mad.Service{Class: 3, Version: 2}, table))
 	self := mad.Address{GID: netip.MustParseAddr(strings.TrimSpace(string(Must(os.ReadFile("/sys/class/infiniband/rxe0/ports/1/gids/0")))))}

@@ -1,6 +1,10 @@
 package wait
 
-import "time"
+import (
+	"time"
+
+	"github.com/weft/weft/internal/sys"
+)
 
 // Company decides how often a waiter that is kept busy interrupts itself, to hear other peers and to let the
 // rest of the program and the machine run. Each interruption costs some microseconds, so they are rare until
@@ -32,13 +36,13 @@ func (c *Company) Present() bool { return c.present }
 func (c *Company) Knock() { c.sign(sureSign) }
 
 func (c *Company) sign(weight time.Duration) {
-	t := now()
+	t := sys.Now()
 	c.until = min(max(c.until, t)+weight, t+sureSign)
 }
 
 // BreathDue reports whether it is time for a breath, which the caller then takes.
 func (c *Company) BreathDue() bool {
-	t := now()
+	t := sys.Now()
 	if t < c.nextBreath {
 		return false
 	}

@@ -1,6 +1,10 @@
 package wait
 
-import "time"
+import (
+	"time"
+
+	"github.com/weft/weft/internal/sys"
+)
 
 // hurryAfter is how long after the last call of Set.Hurry its Watch wakes, at most.
 const hurryAfter = 100 * time.Microsecond
@@ -10,7 +14,7 @@ type hurry struct{ at time.Duration }
 
 // renew reports whether to set the timer now.
 func (h *hurry) renew() bool {
-	t := now()
+	t := sys.Now()
 	if h.at-t > hurryAfter/3 {
 		return false
 	}

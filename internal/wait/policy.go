@@ -51,17 +51,20 @@ type Policy struct {
 	// Waits that stayed awake in vain are followed by a rest, in which every wait parks at once.
 	rest, restUntil time.Duration
 	// If the first yield brings the answer, the peer needs this processor, and spinning only delays it.
-	skips, skipsLeft int
+	spinning backoff
 	// Beside a program that never sleeps, each yield costs a whole time slice.
 	yieldBan, yieldBanUntil atomic.Int64
 	shared                  atomic.Int32 // yields in a row in which another thread ran
 }
 
 // Spins reports whether a wait would begin by spinning.
-func (p *Policy) Spins() bool { return p.restUntil == 0 && p.skipsLeft == 0 }
+func (p *Policy) Spins() bool { return p.restUntil == 0 && !p.spinning.skipping() }
 
 // Spun says that spinning has paid, outside any spell.
-func (p *Policy) Spun() { p.skips, p.rest = 0, 0 }
+func (p *Policy) Spun() {
+	p.spinning.paid()
+	p.rest = 0
+}
 
 // A Spell is one wait. The zero Spell is one that has just begun.
 type Spell struct {
@@ -75,16 +78,16 @@ type Spell struct {
 // Next returns what to do after a look that found nothing.
 func (p *Policy) Next(s *Spell) Step {
 	if p.restUntil != 0 {
-		if now() < p.restUntil {
+		if sys.Now() < p.restUntil {
 			return Park
 		}
 		p.restUntil = 0
 	}
-	if s.spins < firstSpins && p.skipsLeft == 0 {
+	if s.spins < firstSpins && !p.spinning.skipping() {
 		s.spins++
 		return Spin
 	}
-	t := now()
+	t := sys.Now()
 	if s.start == 0 {
 		s.start, s.seated = t, takeSeat()
 	}
@@ -97,7 +100,7 @@ func (p *Policy) Next(s *Spell) Step {
 		p.restUntil = t + p.rest
 		p.rest = min(max(2*p.rest, patience), maxRest)
 		return Park
-	case s.Sockets && s.spins < socketSpins && p.skipsLeft == 0:
+	case s.Sockets && s.spins < socketSpins && !p.spinning.skipping():
 		s.spins++
 		return Spin
 	case int64(t) < p.yieldBanUntil.Load():
@@ -106,6 +109,9 @@ func (p *Policy) Next(s *Spell) Step {
 	s.yields++
 	return Yield
 }
+
+// Steps returns how many the spell has taken.
+func (s *Spell) Steps() int { return s.spins }
 
 // Yielded counts a yield that was no step of the spell.
 func (s *Spell) Yielded() { s.yields++ }
@@ -121,12 +127,11 @@ func (p *Policy) Found(s *Spell) {
 	case s.spins == 0 && s.start == 0:
 		return // it was there at the first look
 	case s.spins == 0:
-		p.skipsLeft = max(p.skipsLeft-1, 0)
+		p.spinning.skip()
 	case s.yields == 1:
-		p.skipsLeft = p.skips
-		p.skips = min(2*p.skips+1, maxSkips)
+		p.spinning.failed(maxSkips)
 	default:
-		p.skips = 0
+		p.spinning.paid()
 	}
 	p.rest = 0
 	s.End()
@@ -144,12 +149,12 @@ func (p *Policy) Yield() (took time.Duration) {
 	if OneP() {
 		runtime.Gosched()
 	}
-	before := now()
+	before := sys.Now()
 	if int64(before) < p.yieldBanUntil.Load() {
 		return 0
 	}
 	sys.YieldCPU()
-	after := now()
+	after := sys.Now()
 	switch took = after - before; {
 	case took > lateYield:
 		p.banYields(after, took)
@@ -174,8 +179,3 @@ func (p *Policy) banYields(t, late time.Duration) {
 	p.yieldBan.Store(int64(ban))
 	p.yieldBanUntil.Store(int64(t + ban))
 }
-
-var epoch = time.Now().Add(-time.Second)
-
-// now returns a monotonic time that is never 0.
-func now() time.Duration { return time.Since(epoch) }

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weft/weft/internal/sys"
 	. "github.com/weft/weft/internal/testenv"
 )
 
@@ -21,9 +22,9 @@ func TestAWaitInVainParksAndThenRests(t *testing.T) {
 	Equal(t, "the rest", p.rest, maxRest)
 	Equal(t, "spinners left", spinners.Load(), 0)
 
-	p.restUntil = now() + time.Hour
+	p.restUntil = sys.Now() + time.Hour
 	Equal(t, "the first step while resting", p.Next(new(Spell)), Park)
-	p.restUntil = now()
+	p.restUntil = sys.Now()
 	var s Spell
 	Equal(t, "the first step after resting", p.Next(&s), Spin)
 	p.Found(&s)

@@ -4,6 +4,8 @@ import (
 	"runtime"
 	"sync/atomic"
 	"time"
+
+	"github.com/weft/weft/internal/sys"
 )
 
 // spinners counts the goroutines of this process that stay awake beyond their first spins.
@@ -18,6 +20,14 @@ func takeSeat() bool {
 	return true
 }
 
+// leaveSeat gives up the spell's seat, so that it only parks from now on.
+func (s *Spell) leaveSeat() {
+	if s.seated {
+		spinners.Add(-1)
+		s.seated = false
+	}
+}
+
 // OneP reports whether only one goroutine can run at a time.
 func OneP() bool { return procs() == 1 }
 
@@ -28,7 +38,7 @@ var (
 )
 
 func procs() int32 {
-	if t := now(); int64(t) > procsExpire.Load() {
+	if t := sys.Now(); int64(t) > procsExpire.Load() {
 		cachedProcs.Store(int32(runtime.GOMAXPROCS(0)))
 		procsExpire.Store(int64(t + 10*time.Millisecond))
 	}

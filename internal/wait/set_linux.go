@@ -193,12 +193,12 @@ func (s *Set) SetAlarm(t time.Time) { _ = s.file.SetReadDeadline(t) }
 // Breathe parks the caller on Go's poller for the shortest possible time. With one P, nothing else gets
 // the poller run, and so the program's own sockets served, sooner than in 10 ms.
 func (s *Set) Breathe() (took time.Duration) {
-	start := now()
+	start := sys.Now()
 	s.breathing.Lock() // a second caller parks too, or it would keep the poller from waking the first
 	defer s.breathing.Unlock()
 	s.signalled = false
 	_ = s.breath.raw.Read(s.breathe)
-	return now() - start
+	return sys.Now() - start
 }
 
 func (s *Set) signalOnce(fd uintptr) (done bool) {

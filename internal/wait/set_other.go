@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weft/weft/internal/sys"
 	"github.com/weft/weft/internal/transport"
 )
 
@@ -114,9 +115,9 @@ func (s *Set) SetAlarm(t time.Time) { s.alarm.Reset(time.Until(t)) }
 
 // Breathe lets other goroutines run.
 func (s *Set) Breathe() (took time.Duration) {
-	start := now()
+	start := sys.Now()
 	runtime.Gosched()
-	return now() - start
+	return sys.Now() - start
 }
 
 // Close ends Watch.

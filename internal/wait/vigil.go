@@ -2,6 +2,8 @@ package wait
 
 import (
 	"time"
+
+	"github.com/weft/weft/internal/sys"
 )
 
 // A Vigil is the Policy of a stream. Its answers come through several goroutines at each end, so it stays awake for
@@ -15,25 +17,6 @@ type Vigil struct {
 	// sharing is for how many more waits the peer is taken to need this processor.
 	sharing     int
 	emptyYields int // in a row, in which no other thread ran
-}
-
-// A backoff skips something ever more often while it keeps failing.
-type backoff struct{ skips, skipsLeft int }
-
-func (b *backoff) due() bool {
-	if b.skipsLeft == 0 {
-		return true
-	}
-	b.skipsLeft--
-	return false
-}
-
-func (b *backoff) note(paid bool, most int) {
-	if paid {
-		b.skips = 0
-	} else {
-		b.skipsLeft, b.skips = b.skips, min(2*b.skips+1, most)
-	}
 }
 
 const (
@@ -53,14 +36,17 @@ func (v *Vigil) Glances() bool { return v.sharing == 0 && v.glance.due() }
 
 // Glanced notes whether that has brought something.
 func (v *Vigil) Glanced(paid bool) {
-	if v.glance.note(paid, maxSkips); paid {
+	if paid {
+		v.glance.paid()
 		v.awake = backoff{}
+	} else {
+		v.glance.failed(maxSkips)
 	}
 }
 
 // Next returns what to do after a look that found nothing. Both Spin and Yield let other goroutines run too.
 func (v *Vigil) Next(s *Spell) Step {
-	t := now()
+	t := sys.Now()
 	if s.start == 0 {
 		s.start, s.seated = t, v.awake.due() && takeSeat()
 	}
@@ -81,7 +67,7 @@ func (v *Vigil) inVain() {
 	if v.sharing == 0 {
 		v.sharing, v.emptyYields = sharingWaits, 0
 	}
-	v.awake.note(false, maxVigilSkips)
+	v.awake.failed(maxVigilSkips)
 }
 
 // Yield is Policy.Yield.
@@ -99,21 +85,10 @@ func (v *Vigil) Yielded(took time.Duration) {
 // Found ends a spell in which something came.
 func (v *Vigil) Found(s *Spell) {
 	if s.seated {
-		v.awake.note(true, 0)
+		v.awake.paid()
 	}
 	if s.start != 0 {
 		v.sharing = max(v.sharing-1, 0)
 	}
 	s.End()
 }
-
-// leaveSeat gives up the spell's seat, so that it only parks from now on.
-func (s *Spell) leaveSeat() {
-	if s.seated {
-		spinners.Add(-1)
-		s.seated = false
-	}
-}
-
-// Steps returns how many the spell has taken.
-func (s *Spell) Steps() int { return s.spins }

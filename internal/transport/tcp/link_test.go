@@ -10,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/weft/weft/internal/errs"
+	"github.com/weft/weft/internal/sys"
 	. "github.com/weft/weft/internal/testenv"
 	"github.com/weft/weft/internal/transport"
 	"github.com/weft/weft/internal/wire"
@@ -135,7 +136,7 @@ func TestOnlyASenderThatIsAheadIsHeldBack(t *testing.T) {
 		}
 		return h.writes <= 50
 	})
-	l.out.postedAt, l.out.wroteAt = now()-time.Second, now()-time.Second
+	l.out.postedAt, l.out.wroteAt = sys.Now()-time.Second, sys.Now()-time.Second
 	Equal(t, "the first posts after a pause are held", [2]bool{post(), post()}, [2]bool{})
 }
 

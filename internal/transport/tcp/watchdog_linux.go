@@ -60,7 +60,7 @@ func (w *watchdog) check() {
 	state, period := sys.TCPStateOf(w.fd), w.timeout/checksPerTimeout
 	switch {
 	case !state.Outstanding:
-	case w.silence.observe(state, now()) >= w.timeout-2*period:
+	case w.silence.observe(state, sys.Now()) >= w.timeout-2*period:
 		w.bit.Store(true)
 		sys.Abort(w.fd)
 	default:

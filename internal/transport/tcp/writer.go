@@ -3,6 +3,7 @@ package tcp
 import (
 	"time"
 
+	"github.com/weft/weft/internal/sys"
 	"github.com/weft/weft/internal/wire"
 )
 
@@ -97,7 +98,7 @@ func (l *Link) write(payload []byte) {
 	}
 	grow(&w.buf, len(payload))
 	w.buf = append(w.buf, payload...)
-	if w.owed, w.err, w.wroteAt = full, err, now(); full {
+	if w.owed, w.err, w.wroteAt = full, err, sys.Now(); full {
 		l.full.Store(true)
 	}
 	if err != nil {
@@ -146,17 +147,13 @@ func (l *Link) Hold(unfinished int) bool {
 
 // HoldWithGap is Hold for a pipe whose writes may cost more than a socket's, and are worth a longer wait.
 func (l *Link) HoldWithGap(unfinished int, gap time.Duration) bool {
-	w, t := &l.out, now()
+	w, t := &l.out, sys.Now()
 	if gap = max(gap, postGap); t-max(w.postedAt, w.wroteAt) > gap {
 		w.streak = 0
 	}
 	w.streak, w.postedAt = w.streak+1, t
 	return max(w.streak, unfinished) > lonePosts && t-w.wroteAt < holdGaps*gap && len(w.buf) > 0 && !w.owed && w.err == nil
 }
-
-var epoch = time.Now()
-
-func now() time.Duration { return time.Since(epoch) }
 
 // Expect implements transport.Sender.
 func (l *Link) Expect() {}

@@ -34,8 +34,8 @@ type Limits struct {
 	ShmName, ShmPath int
 	// CQDepth is the greatest depth of a [CQ].
 	CQDepth int
-	// Budget, PeerBudget and PendingSends are the defaults of [EndpointConfig].
-	Budget, PeerBudget, Pending int
+	// Budget, PeerBudget and MaxPending are the defaults of [EndpointConfig].
+	Budget, PeerBudget, MaxPending int
 }
 
 // Info tries each transport and reads the limits.
@@ -43,7 +43,7 @@ func (d *Domain) Info() DomainInfo {
 	info := DomainInfo{Protocol: wire.Version, Limits: Limits{
 		Descriptors: sys.MaxDescriptors(), Mappings: sys.MaxMappings(),
 		ShmName: connect.MaxName, ShmPath: connect.MaxPath, CQDepth: maxCQDepth,
-		Budget: defaultBudget, PeerBudget: defaultPeerBudget, Pending: defaultMaxPending,
+		Budget: defaultBudget, PeerBudget: defaultPeerBudget, MaxPending: defaultMaxPending,
 	}}
 	for _, name := range connect.Transports {
 		info.Transports = append(info.Transports, TransportInfo{Name: name, Err: d.cfg.Probe(name)})

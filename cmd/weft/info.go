@@ -79,7 +79,7 @@ func newInfoReport(info weft.DomainInfo) infoReport {
 			{"eager_size", weft.EagerSize, true, "a longer message waits for its receive"},
 			{"peer_budget", uint64(l.PeerBudget), true, "unreceived messages of one peer, by default"},
 			{"budget", uint64(l.Budget), true, "unreceived messages of one endpoint, by default"},
-			{"pending", uint64(l.Pending), false, "unfinished sends to one peer, and operations on its memory, by default"},
+			{"pending", uint64(l.MaxPending), false, "unfinished sends to one peer, and operations on its memory, by default"},
 			{"cq_depth", uint64(l.CQDepth), false, "entries in a completion queue"},
 			{"shm_name", uint64(l.ShmName), true, "the name in shm://name"},
 			{"shm_path", uint64(l.ShmPath), true, "the path in shm:///dir/x.sock"},

@@ -7,7 +7,8 @@ import (
 
 // NotEmpty returns a channel that is closed as soon as [Queue.TryGet] would not give [ErrEmpty], which may be at once: the
 // queue has an item, or is over, or the handle has ended. So no event can be missed, but another consumer may be faster.
-// Call it again for each wait.
+// It also comes early for a handle that holds items of a closed queue, whose next get lets the other consumers end. Call
+// it again for each wait.
 func (q *Queue) NotEmpty() <-chan struct{} { return q.events.watch(q, event{op: opAwaitItem}) }
 
 // NotFull is as [Queue.NotEmpty], for [Queue.TryPut] of e and [ErrFull]. It keeps nothing of e but its size.

@@ -9,7 +9,7 @@ import (
 // first, the item is delivered again. If ctx ends, an item that was on its way goes back, and that delivery does not count.
 //
 // A queue that is closed for writing gives io.EOF once it is empty and no item can come back from a consumer that is
-// still at work: one that holds an item and has not asked for another since the queue ran empty.
+// still at work: a handle that holds an item and has not tried to get another since the queue was closed and ran empty.
 func (q *Queue) Get(ctx context.Context) (Item, error) {
 	var items [1]Item
 	_, err := q.get(ctx, items[:], true)

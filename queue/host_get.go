@@ -22,28 +22,34 @@ func (h *handle) nothing() error {
 	return ErrEmpty
 }
 
+func (h *handle) atWork() bool { return h.held > 0 && !h.done }
+
 // atEnd reports whether a closed and empty queue is over for h. It is not while another consumer works on an item, which
-// would come back if that died. But consumers that have all come this far must not wait for each other.
+// would come back if that died.
 func (h *handle) atEnd() bool {
-	q := h.queue
-	if !h.done {
-		h.done = true
-		q.host.touch(q)
-	}
-	for other := range q.handles {
-		if other.held > 0 && !other.done {
+	for other := range h.queue.handles {
+		if other != h && other.atWork() {
 			return false
 		}
 	}
 	return true
 }
 
+// askedInVain follows a get that has found nothing. Consumers that have all come to the end must not wait for each other.
+func (h *handle) askedInVain() {
+	if q := h.queue; q.writeClosed && q.backlog.len == 0 && !h.done {
+		h.done = true
+		q.host.touch(q)
+	}
+}
+
 func (r *request) get() error {
 	wait, asked, _ := r.args.flagged()
 	q, most := r.queue, asSize(asked)
-	if err := r.handle.nothing(); err == ErrEmpty && wait { //nolint:errorlint // it is not wrapped
-		return q.getters.park(r)
-	} else if err != nil {
+	if err := r.handle.nothing(); err != nil {
+		if r.handle.askedInVain(); err == ErrEmpty && wait { //nolint:errorlint // it is not wrapped
+			return q.getters.park(r)
+		}
 		return err
 	}
 	holds := &r.session.holds
@@ -104,11 +110,13 @@ func (r *request) deliver(hold uint64, it *item) {
 	r.count++
 }
 
+// awaitItem does not park a consumer for which others may be waiting: only its next get says that it is done.
 func (r *request) awaitItem() error {
-	if err := r.handle.nothing(); errors.Is(err, ErrEmpty) {
-		return r.queue.watchers.park(r)
-	} else if err == nil {
-		r.queue.counts.NotEmptyEvents++
+	q, h := r.queue, r.handle
+	if err := h.nothing(); err == nil {
+		q.counts.NotEmptyEvents++
+	} else if errors.Is(err, ErrEmpty) && (!q.writeClosed || !h.atWork()) {
+		return q.watchers.park(r)
 	}
 	return nil
 }

@@ -28,7 +28,7 @@ type handle struct {
 	queue   *store
 	rights  Rights
 	held    int  // items
-	done    bool // it has come to the end of a closed queue, and got nothing since
+	done    bool // a get of its has come to the end of a closed queue, and it has got nothing since
 }
 
 func (h *Host) newSession() *session {

@@ -253,6 +253,25 @@ func TestAClosedQueueDrainsAndWaitsForConsumersAtWork(t *testing.T) {
 	})
 }
 
+func TestAConsumerThatOnlyLooksIsStillAtWork(t *testing.T) {
+	onEveryWay(t, func(w *world) {
+		q, second, idle := w.create("q", nil), w.attach("q"), w.attach("q")
+		w.put(q, "a", "b")
+		w.get(q, "a", 1)
+		w.get(second, "b", 1)
+		events := []<-chan struct{}{q.NotEmpty(), second.NotEmpty()}
+		NoError(w, q.CloseWrite(w.ctx))
+		for _, event := range events { // or two that hold items would wait for each other
+			Await(w, event)
+		}
+		w.expectEmpty(second)
+		ErrorIs(w, failure(q.Peek(w.ctx)), io.EOF)
+		w.expectEmpty(idle)
+		ErrorIs(w, failure(q.TryGet(w.ctx)), io.EOF)
+		ErrorIs(w, failure(idle.TryGet(w.ctx)), io.EOF)
+	})
+}
+
 func TestClosingEndsTheGetOfAConsumerThatWaitsBehindAnother(t *testing.T) {
 	onEveryWay(t, func(w *world) {
 		q, idle := w.create("q", nil), w.attach("q")
@@ -444,7 +463,6 @@ func TestEvents(t *testing.T) {
 	})
 }
 
-// A missed event would leave both ends waiting for ever.
 func TestNotFullFollowsAPoolThatIsShared(t *testing.T) {
 	onEveryWay(t, func(w *world) {
 		q := w.create("q", &queue.Config{PoolBytes: 3 * long})
@@ -464,6 +482,7 @@ func TestNotFullFollowsAPoolThatIsShared(t *testing.T) {
 	})
 }
 
+// A missed event would leave both ends waiting for ever.
 func TestAFlowDrivenOnlyByEvents(t *testing.T) {
 	onEveryWay(t, func(w *world) {
 		q, consumer := w.create("q", &queue.Config{MaxItems: 2, PoolBytes: long + 64}), w.attach("q")

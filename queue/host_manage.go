@@ -149,7 +149,7 @@ func (q *store) status() []byte {
 		WhenFull: q.whenFull, MaxAge: q.maxAge, MaxDeliveries: q.maxDeliveries, WriteClosed: q.writeClosed,
 		Depth: q.backlog.len, Unacknowledged: q.items - q.backlog.len, Bytes: q.bytes,
 		PoolBytes: q.pool.size, PoolFree: q.pool.arena.free,
-		Clients: len(clients), WaitingPuts: q.putters.len, WaitingGets: q.getters.len, Counts: q.counts,
+		Clients: len(clients), WaitingPuts: q.putters.len, WaitingGets: q.getters.len, Counts: q.showCounts(),
 	}
 	for r := q.pool.takers.first; r != nil; r = r.next {
 		if r.queue == q {
@@ -164,4 +164,13 @@ func (q *store) status() []byte {
 	}
 	text, _ := json.Marshal(s) // it has nothing that could fail
 	return text
+}
+
+// showCounts never lets a count fall, which a monitor would take for a restart. If a delivery is taken back after it was
+// shown, the next one makes up for it.
+func (q *store) showCounts() Counts {
+	gets, redeliveries := max(q.counts.Gets, q.shown.Gets), max(q.counts.Redeliveries, q.shown.Redeliveries)
+	q.shown = q.counts
+	q.shown.Gets, q.shown.Redeliveries = gets, redeliveries
+	return q.shown
 }

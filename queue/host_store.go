@@ -16,6 +16,7 @@ type store struct {
 	backlog      backlog
 	items, bytes int // all that count toward the bound
 	counts       Counts
+	shown        Counts // by the last status
 
 	getters, putters, watchers waitLine
 
@@ -94,7 +95,10 @@ func (q *store) retire(it *item, fate *uint64) {
 // takeBack deals with an item that a consumer has held.
 func (q *store) takeBack(it *item, v verdict) {
 	if v == unseen {
-		it.deliveries--
+		q.counts.Gets--
+		if it.deliveries--; it.deliveries > 0 {
+			q.counts.Redeliveries--
+		}
 	}
 	switch {
 	case v == acknowledged || q.ended != nil:

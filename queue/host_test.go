@@ -87,3 +87,32 @@ func FuzzRequests(f *testing.F) {
 		testenv.Equal(t, "what is left", [3]int{s.Unacknowledged, s.Bytes, s.PoolFree}, [3]int{0, 0, 4096})
 	})
 }
+
+func TestADeliveryThatNobodySawIsNotCountedAndNoCountFalls(t *testing.T) {
+	ctx := testenv.Context(t)
+	h := testenv.Must(NewHost(openDomain(t), nil))
+	c := h.NewClient()
+	q := testenv.Must(c.Create(ctx, "q", nil))
+	expect := func(gets, redeliveries uint64) {
+		t.Helper()
+		s := testenv.Must(q.Status(ctx))
+		testenv.Equal(t, "gets and redeliveries", [2]uint64{s.Gets, s.Redeliveries}, [2]uint64{gets, redeliveries})
+	}
+	get := func() []uint64 { return []uint64{testenv.Must(q.Get(ctx)).hold} }
+	testenv.NoError(t, q.PutBytes(ctx, nil))
+	c.releaseAll(unseen, get())
+	expect(0, 0)
+	c.releaseAll(returned, get())
+	held := get()
+	expect(2, 1)
+	c.releaseAll(unseen, held)
+	expect(2, 1)
+	get()
+	expect(2, 1)
+}
+
+func openDomain(t *testing.T) *weft.Domain {
+	d := testenv.Must(weft.Open(nil))
+	t.Cleanup(func() { _ = d.Close() })
+	return d
+}

@@ -42,6 +42,7 @@ type Status struct {
 }
 
 // Counts is what has happened to a queue. Puts is the sum of Depth, Unacknowledged, Acks, Routed, DeadLettered and Drops.
+// None ever falls.
 type Counts struct {
 	_ struct{}
 

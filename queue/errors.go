@@ -13,7 +13,8 @@ import (
 )
 
 // Errors wrap these, for errors.Is, or else [weft.ErrDenied] (a wrong token, a missing right), [weft.ErrOutOfRange]
-// (a size or a count beyond its limit), [weft.ErrProtocol], io.EOF, net.ErrClosed or the error of a context.
+// (a size or a count beyond its limit), [weft.ErrProtocol], [errors.ErrUnsupported] (the host is too old for the call),
+// io.EOF, net.ErrClosed or the error of a context.
 var (
 	// ErrFull means that the queue or its pool has no room now. It is [weft.ErrFull].
 	ErrFull = weft.ErrFull
@@ -55,12 +56,14 @@ var (
 	errMalformed = because(weft.ErrProtocol, "a malformed message")
 	errClosed    = because(net.ErrClosed, "closed")
 	errHost      = errors.New("queue: the host has failed")
+
+	errTooManyRoutes = because(weft.ErrOutOfRange, fmt.Sprintf("a queue can have %d routes", maxRoutes))
 )
 
 // outcomes is what a reply's first byte can stand for. The order is part of the protocol.
 var outcomes = [...]error{
 	nil, errHost, ErrFull, ErrEmpty, io.EOF, context.Canceled, ErrNotFound, ErrExists, ErrInvalid, ErrWriteClosed, ErrNotHeld,
-	ErrDestroyed, ErrHostLost, net.ErrClosed, weft.ErrDenied, weft.ErrOutOfRange, weft.ErrProtocol,
+	ErrDestroyed, ErrHostLost, net.ErrClosed, weft.ErrDenied, weft.ErrOutOfRange, weft.ErrProtocol, errors.ErrUnsupported,
 }
 
 // encodeOutcome gives a text only if err says more than its sentinel.
@@ -79,13 +82,14 @@ func encodeOutcome(err error) (code byte, text string) {
 }
 
 func decodeOutcome(code byte, text []byte) error {
-	switch {
-	case int(code) >= len(outcomes):
-		return errMalformed
-	case code == 0 || len(text) == 0:
-		return outcomes[code]
+	sentinel := errHost
+	if int(code) < len(outcomes) {
+		sentinel = outcomes[code]
 	}
-	return &wrapped{outcomes[code], strings.Map(printable, string(text))}
+	if sentinel == nil || len(text) == 0 {
+		return sentinel
+	}
+	return &wrapped{sentinel, strings.Map(printable, string(text))}
 }
 
 func printable(r rune) rune {

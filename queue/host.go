@@ -93,7 +93,7 @@ func (h *Host) shut() {
 
 func (h *Host) accept(peer *weft.Peer) error {
 	if info := peer.Info(); info.Name != protocol {
-		return fmt.Errorf("this is a host of queues, and speaks %q", protocol)
+		return fmt.Errorf("this is a host of queues, and speaks %q, not %q", protocol, info.Name)
 	} else if h.cfg.Accept != nil {
 		if err := h.cfg.Accept(info); err != nil {
 			return err

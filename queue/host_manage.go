@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -16,6 +17,9 @@ func (r *request) create() error {
 	h, name, s := r.session.host, string(r.args.bytes()), decodeSettings(&r.args)
 	if r.args.bad() {
 		return errMalformed
+	}
+	if slices.ContainsFunc(r.args.rest(), func(b byte) bool { return b != 0 }) {
+		return because(errors.ErrUnsupported, "the host is too old for one of the settings")
 	}
 	if err := cmp.Or(checkName(name), s.check(), r.session.checkNewHandle(r.id)); err != nil {
 		return err

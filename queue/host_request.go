@@ -3,6 +3,8 @@ package queue
 import (
 	"context"
 	"encoding/binary"
+	"errors"
+	"fmt"
 )
 
 // A request is a call at the host. One that cannot be answered yet is parked, and tried again from its arguments
@@ -85,7 +87,7 @@ func (r *request) keepArguments() {
 
 func (r *request) prepare(code op) (err error) {
 	if int(code) >= len(operations) || operations[code].run == nil {
-		return errMalformed
+		return because(errors.ErrUnsupported, fmt.Sprintf("the host is too old for operation %d", code))
 	}
 	if r.session.host.closed && code != opRelease {
 		return ErrHostLost

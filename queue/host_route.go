@@ -3,8 +3,6 @@ package queue
 import (
 	"fmt"
 	"slices"
-
-	"github.com/weft/weft"
 )
 
 // A move takes an item to other queues, along the routes or as a dead letter. It waits at each among the other puts,
@@ -128,7 +126,7 @@ func (r *request) bind() error {
 			routes = append(routes, to)
 		}
 		if len(routes) > maxRoutes {
-			return because(weft.ErrOutOfRange, fmt.Sprintf("a queue can have %d routes", maxRoutes))
+			return errTooManyRoutes
 		}
 	}
 	q.routes = routes

@@ -82,7 +82,7 @@ func (l *remoteLine) cancel(k *call) error {
 
 // listen hears notices until the connection ends, and returns why it did.
 func (l *remoteLine) listen(notice func(kind byte, id uint64)) error {
-	buf := make([]byte, 64)
+	buf := make([]byte, maxNotice)
 	for {
 		m, err := l.endpoint.Recv(context.Background(), weft.Match{From: l.host, Tag: noticeTag}, buf)
 		if errors.Is(err, io.ErrShortBuffer) {

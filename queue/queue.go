@@ -3,12 +3,9 @@ package queue
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/weft/weft"
 )
 
 // A Queue is a client's handle to one queue, and never to a later one of the same name.
@@ -132,7 +129,7 @@ func (q *Queue) Unbind(ctx context.Context, from ...*Queue) error {
 
 func (q *Queue) changeRoutes(ctx context.Context, o op, others []*Queue) error {
 	if len(others) > maxRoutes {
-		return because(weft.ErrOutOfRange, fmt.Sprintf("a queue can have %d routes", maxRoutes))
+		return errTooManyRoutes
 	}
 	ids := make([]uint64, len(others))
 	for i, other := range others {

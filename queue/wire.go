@@ -12,13 +12,18 @@ import (
 // bytes have a 16-bit length before them.
 //
 //	request   op:8 handle:56 arguments
-//	reply     outcome:32 count:32 results, or the text of an error
+//	reply     outcome:8 unused:24 count:32 results, or the text of an error
 //	notice    kind:8 id:64; it has tag 0, and no reply
+//
+// A later build can add to this under the same name. An unknown op gets errors.ErrUnsupported, and so does a setting
+// behind the known ones, unless it is zero. A client passes over unknown notices, fields of a Status, and bytes behind
+// the results of a call that has no list of them. It takes an unknown outcome for a failure of the host.
 const (
 	// protocol is the name of both endpoints, by which each knows what the other speaks.
 	protocol   = "weft queue 1"
 	noticeTag  = 0
 	maxMessage = weft.EagerSize
+	maxNotice  = 64
 	// Each message starts with one word.
 	requestStart = 8
 	replyStart   = 8
@@ -32,7 +37,7 @@ const (
 	opCreate                   // name settings -> rights:8 maxItemSize:64; the client chooses the handle
 	opAttach                   // name digest... -> the same
 	opDetach                   //
-	opList                     // the last name known -> count times a Status, as bytes of JSON
+	opList                     // the last name known -> Status..., each as bytes of JSON; none after the last
 	opStatus                   // -> one of those
 	opDestroy                  //
 	opCloseWrite               //

@@ -63,9 +63,10 @@ func (l *Link[P]) wellFormed(kind wire.Kind, req wire.Request, payload int) bool
 		return payload == len(wire.Secret{})
 	case wire.Put:
 		return payload <= n
-	case wire.Atomic:
-		operand, compare := operands(amo.Op(req.Op), n)
-		return n <= wire.MaxAtomic && payload == wire.AtomicPrefix+operand+compare
+	case wire.Atomic: // one of a later build's may have any operands, and is refused
+		op := amo.Op(req.Op)
+		operand, compare := operands(op, n)
+		return n <= wire.MaxAtomic && payload == wire.AtomicPrefix+operand+compare || !op.Exists(amo.Type(req.Type))
 	}
 	return payload == 0 && n <= l.maxPiece
 }

@@ -21,7 +21,8 @@ import (
 // layout is the version of the card, and of the number and size of the buffers.
 const layout = 1
 
-// A card is what each end tells the other, little-endian.
+// A card is what each end tells the other, little-endian. Every version starts with Layout. A reader passes over what
+// follows the fields that it knows, so a new one needs no new version.
 type card struct {
 	Layout             uint16
 	LID                uint16
@@ -55,10 +56,10 @@ func (h *half) Card() string {
 }
 
 func (h *half) read(text string) (c card, err error) {
-	_, err = binary.Decode([]byte(text), binary.LittleEndian, &c)
-	switch {
-	case err == nil && c.Layout != layout:
+	if _, err = binary.Decode([]byte(text), binary.LittleEndian, &c.Layout); err == nil && c.Layout != layout {
 		return c, wire.Mismatch("RDMA link", uint64(c.Layout), layout)
+	}
+	switch _, err = binary.Decode([]byte(text), binary.LittleEndian, &c); {
 	case err != nil || c.MTU < 256 || bits.OnesCount32(c.MTU) != 1 || c.MaxMessage < packetSize || c.ServedReads == 0:
 		return c, errs.Protocolf("what the other end says of its RDMA device is malformed")
 	case c.Ethernet != h.own.Ethernet:

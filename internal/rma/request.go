@@ -153,15 +153,17 @@ func (l *Link[P]) onAttached(o *op[P], h wire.Header, payload []byte) error {
 	if l.attaching = false; l.courier != nil {
 		file = l.courier.TakeFile()
 	}
-	if file >= 0 && (o == nil || h.Kind != wire.Attached || h.A&wire.WithFile == 0) {
+	var r *Remote[P]
+	if o != nil && h.Kind == wire.Attached {
+		r = o.remote
+	}
+	err := l.borrow(r, payload)
+	granted := r != nil && err == nil
+	if file >= 0 && (!granted || h.A&wire.WithFile == 0) {
 		go sys.CloseFD(file) // it may be any file, whose closing may block
 		file = -1
 	}
-	if o == nil || h.Kind != wire.Attached {
-		return l.borrow(nil, payload)
-	}
-	err := l.borrow(o.remote, payload)
-	if err == nil {
+	if granted {
 		o.grant = grant{size: int(h.B), access: Access(h.A) & (Read | Write), file: file}
 	}
 	return err

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"os"
 	"slices"
 
 	"github.com/weft/weft"
@@ -152,7 +153,9 @@ func (c *Conn) commit(bytes []byte) bool {
 	return ok
 }
 
-// ReadFrom writes all that r gives. On shared memory, r reads straight into the stream.
+// ReadFrom writes all that r gives. On shared memory, r reads straight into the stream, so it must not keep its buffer.
+// Other writes can come between its reads, and a Reserve meanwhile fails. As with [io.Copy], what it has last read from r
+// is lost if the write of that fails.
 func (c *Conn) ReadFrom(r io.Reader) (total int64, err error) {
 	for err == nil {
 		var n int
@@ -172,7 +175,9 @@ func (c *Conn) ReadFrom(r io.Reader) (total int64, err error) {
 func (c *Conn) fillFrom(r io.Reader) (n int, err error) {
 	place, err := c.Reserve(MaxReserve)
 	if err != nil {
-		if !errors.Is(err, errReserved) && exhausted(r) { // the other end may well close once it has the last byte
+		// Either end may well close once the last byte has arrived. Finding out takes a byte from r, so it is done only if
+		// the stream cannot go on.
+		if !errors.Is(err, errReserved) && !errors.Is(err, os.ErrDeadlineExceeded) && exhausted(r) {
 			return 0, io.EOF
 		}
 		return 0, err

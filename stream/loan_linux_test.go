@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
+	"time"
 
 	"github.com/weft/weft"
 	. "github.com/weft/weft/internal/testenv"
@@ -112,6 +113,18 @@ func TestCopyReportsTheErrorsOfBothSides(t *testing.T) {
 		go func() { _, _ = feed.Write([]byte("late")) }()
 		ErrorIs(w, Await(w, copying), net.ErrClosed)
 		NoError(w, feed.Close())
+	})
+}
+
+func TestACopyThatIsOutOfTimeTakesNothingFromItsReader(t *testing.T) {
+	onEveryTransport(t, func(w *world) {
+		c, s := w.pair()
+		r := strings.NewReader("all")
+		NoError(w, c.SetWriteDeadline(time.Unix(1, 0)))
+		ErrorIs(w, errorOf(c.ReadFrom(r)), os.ErrDeadlineExceeded)
+		NoError(w, c.SetWriteDeadline(time.Time{}))
+		Equal(w, "the bytes copied afterwards", Must(c.ReadFrom(r)), 3)
+		w.expect(s, []byte("all"))
 	})
 }
 

@@ -81,14 +81,13 @@ func (c *Conn) write(p []byte) (n int, err error) {
 
 // flush ends a call that has written, and whose error so far is err.
 func (c *Conn) flush(err error) error {
-	if err == nil && (!c.gathers || !c.link.Flush() && c.link.Err() != nil) {
+	if c.out.state&closed == 0 && !c.link.Flush() && err == nil && (!c.gathers || c.link.Err() != nil) {
 		// The link has the bytes, so a deadline no longer stops them.
 		if err = c.awaitRoom(c.link.Flush); errors.Is(err, os.ErrDeadlineExceeded) {
 			err = nil
 		}
 	}
 	if c.out.state&closed == 0 {
-		c.link.Flush()
 		c.out.state &^= busy
 		c.tend()
 		c.trimLater()

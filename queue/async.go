@@ -14,7 +14,8 @@ import (
 const maxPosts = 4096
 
 // PutAsync starts a [Queue.Put] and never waits. The result comes once on the channel, which need not be read, and until
-// then the entry's memory is the queue's. If the queue is full and blocks, the put parks until there is room.
+// then the entry's memory is the queue's; after it, or after an error here, it is as for Put. If the queue is full and
+// blocks, the put parks until there is room.
 //
 // The puts of one handle go in in the order in which they were started, asynchronous or not. If one fails, so do the
 // asynchronous ones that were waiting behind it. With 4,096 unfinished, the error is [ErrFull].

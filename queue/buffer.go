@@ -2,7 +2,8 @@ package queue
 
 import "context"
 
-// A Buffer is memory from a pool, which its client holds until it puts or releases it, or its connection ends.
+// A Buffer is memory from a pool, which its client holds until it puts or releases it, or its connection ends. It is for
+// one goroutine at a time, and while a put of it is in progress it must be left alone.
 type Buffer struct {
 	client *Client
 	hold   uint64
@@ -47,8 +48,8 @@ func (q *Queue) newBuffer(ctx context.Context, size int, wait bool) (*Buffer, er
 
 func (b *Buffer) held() bool { return b != nil && b.loan != nil && !b.loan.over.Load() }
 
-// Bytes returns the buffer's memory, which is valid until the buffer is put or released, or its client is closed. After
-// the first two it returns nil.
+// Bytes returns the buffer's memory, which is valid until the buffer is put or released, or its client or that
+// client's domain is closed. After the first two it returns nil.
 func (b *Buffer) Bytes() []byte {
 	if !b.held() {
 		return nil
@@ -64,8 +65,8 @@ func (b *Buffer) Truncate(n int) {
 	b.size = n
 }
 
-// Release returns the buffer to its pool. If it was put or released before, that gets [ErrNotHeld] and does no harm, so
-// it can be deferred.
+// Release returns the buffer to its pool, and its bytes are no longer the caller's, whatever the error. If it was put or
+// released before, that gets [ErrNotHeld] and does no harm, so it can be deferred.
 func (b *Buffer) Release() error {
 	if !b.held() {
 		return ErrNotHeld

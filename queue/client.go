@@ -60,7 +60,8 @@ func newClient(grace time.Duration) *Client {
 	return c
 }
 
-// Dial connects to the host that listens at addr, from an endpoint of its own, as [weft.Endpoint.Dial] does.
+// Dial connects to the host that listens at addr, from an endpoint of its own, as [weft.Endpoint.Dial] does. Closing
+// the client leaves d open, and closing d ends the client.
 func Dial(ctx context.Context, d *weft.Domain, addr string, cfg *ClientConfig) (*Client, error) {
 	grace := cmp.Or(cfg, &ClientConfig{}).Grace
 	if grace < 0 {

@@ -8,4 +8,8 @@
 // Every call is safe from any goroutine, and is one step at the host: what has returned nil has happened, for all
 // clients. A call whose context ends asks the host how far it came. So an error means that nothing happened, unless
 // it is [ErrOutcomeUnknown].
+//
+// A call is done with its arguments when it returns, and what it returns is the caller's. The exceptions are the entry
+// of [Queue.PutAsync], and the bytes of a [Buffer] and of an Item, which are on loan. A call that ends or resizes a loan
+// must not overlap another use of it. Closing a client or its [weft.Domain] ends all its loans.
 package queue

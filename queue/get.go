@@ -10,6 +10,7 @@ import (
 //
 // A queue that is closed for writing gives io.EOF once it is empty and no item can come back from a consumer that is
 // still at work: a handle that holds an item and has not tried to get another since the queue was closed and ran empty.
+// Goroutines that share a handle count as one consumer.
 func (q *Queue) Get(ctx context.Context) (Item, error) {
 	var items [1]Item
 	_, err := q.get(ctx, items[:], true)
@@ -24,7 +25,8 @@ func (q *Queue) TryGet(ctx context.Context) (Item, error) {
 }
 
 // GetBatch waits as [Queue.Get] does, and then fills the start of items with as many as are there, up to about 16 KiB of
-// inline data and headers. It returns their number, which is 0 after an error.
+// inline data and headers. It returns their number, which is 0 after an error. Each is held as if Get had returned it, and
+// what was in its place in items is not released.
 func (q *Queue) GetBatch(ctx context.Context, items []Item) (n int, err error) {
 	if len(items) == 0 {
 		return 0, nil
@@ -51,8 +53,8 @@ func (q *Queue) get(ctx context.Context, items []Item, wait bool) (n int, err er
 	return n, nil
 }
 
-// Peek returns a copy of the item that a get would take, or the error of [Queue.TryGet]. The item stays where it is, so
-// the copy cannot be acknowledged, and its Deliveries is how many there have been so far.
+// Peek returns a copy, the caller's for good, of the item that a get would take, or the error of [Queue.TryGet]. The item
+// stays where it is, so the copy cannot be acknowledged, and its Deliveries is how many there have been so far.
 func (q *Queue) Peek(ctx context.Context) (Item, error) {
 	c := q.client
 	k, err := q.begin(opPeek)

@@ -14,6 +14,7 @@ type HostConfig struct {
 	_ struct{}
 
 	// Accept sees each client that the domain has admitted, and turns it away with an error. Any other may create queues.
+	// Several calls of it may run at once.
 	Accept func(weft.PeerInfo) error
 	// MaxQueues is how many queues there may be. The default is 1,024.
 	MaxQueues int
@@ -67,7 +68,7 @@ func NewHost(d *weft.Domain, cfg *HostConfig) (*Host, error) {
 func (h *Host) Listen(addr string) (*weft.Listener, error) { return h.endpoint.Listen(addr) }
 
 // Close ends the host and all its queues, with the items in them. Its clients get [ErrHostLost], and what they have
-// borrowed stays valid until they release it.
+// borrowed stays valid until they release it. The domain stays open.
 func (h *Host) Close() error {
 	h.shut()
 	_ = h.endpoint.Close() // an answer that is dropped was for a client that now learns that the host is gone

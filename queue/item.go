@@ -6,10 +6,12 @@ import (
 	"slices"
 )
 
-// An Item is one delivery. Copies of an Item are the same item.
+// An Item is one delivery. Copies of an Item are the same item. Any number of goroutines may read its bytes, and all must
+// have finished before one acknowledges it, hands it back or passes it on.
 type Item struct {
-	// Header and Data are valid until the item is acknowledged or handed back, or its handle is closed, whatever becomes of
-	// the queue and the host. Data may be the producer's buffer itself, which other consumers can get too: do not change it.
+	// Header and Data are valid until the item is acknowledged or handed back, or its handle, its client or that client's
+	// domain is closed, whatever becomes of the queue and the host. Data may be the producer's buffer itself, which other
+	// consumers can get too: do not change it.
 	Header, Data []byte
 	// Deliveries is 1 the first time. If it is more, another consumer may have done the work already, wholly or in part.
 	Deliveries int
@@ -24,10 +26,12 @@ type receipt struct {
 	loan *loan // if Data is in a pool
 }
 
-// Ack removes the item from its queue. A second time it gets [ErrNotHeld]. With the error of ctx the item is still held.
+// Ack removes the item from its queue, and ends the loan of its bytes. A second time it gets [ErrNotHeld]. With the error
+// of ctx the item is still held.
 func (it Item) Ack(ctx context.Context) error { return it.settle(ctx, acknowledged) }
 
-// Return hands the item back, to be delivered again before any that was put later. Its errors are those of [Item.Ack].
+// Return hands the item back, to be delivered again before any that was put later. For its bytes and its errors it is as
+// [Item.Ack].
 func (it Item) Return(ctx context.Context) error { return it.settle(ctx, returned) }
 
 func (r receipt) settle(ctx context.Context, v verdict) error {
@@ -86,7 +90,8 @@ func (it Item) Forward(ctx context.Context, to *Queue, header []byte) error {
 	return it.pass(ctx, to, Entry{Header: header}, true)
 }
 
-// Replace is [Item.Forward] for a stage that has made something new of the item: it acknowledges that and puts e.
+// Replace is [Item.Forward] for a stage that has made something new of the item: it acknowledges that and puts e,
+// which may refer to the item's own bytes. What becomes of e's memory is as for [Queue.Put].
 func (it Item) Replace(ctx context.Context, to *Queue, e Entry) error {
 	return it.pass(ctx, to, e, false)
 }

@@ -27,7 +27,7 @@ func (e *Entry) size() int {
 func (e *Entry) needsBuffer() bool { return len(e.Data) > InlineSize }
 
 // Put adds an item to the end of the queue. If that is full it does as [Config.WhenFull] says; puts that wait go in in
-// the order in which they came. When it returns, Header and Data are free.
+// the order in which they came. Until it returns, the entry's memory must not change. Then Header and Data are free.
 //
 // Nil means that the item is in the queue, and an error that it is not, unless that is [ErrOutcomeUnknown]. That holds
 // if ctx ends, too.
@@ -36,7 +36,7 @@ func (q *Queue) Put(ctx context.Context, e Entry) error {
 	return err
 }
 
-// PutBytes is [Queue.Put] of a copy of data, with no header.
+// PutBytes is [Queue.Put] of a copy of data, with no header. When it returns, data is free.
 func (q *Queue) PutBytes(ctx context.Context, data []byte) error {
 	_, err := q.PutBatch(ctx, []Entry{{Data: data}})
 	return err
@@ -56,7 +56,8 @@ func (q *Queue) TryPut(ctx context.Context, e Entry) error {
 }
 
 // PutBatch is [Queue.Put] of each entry in turn, with one exchange for about 16 KiB of them. Other clients' items may come
-// between. It returns how many went in, which is all unless there is an error. After [ErrOutcomeUnknown] some more may have.
+// between. It returns how many went in, which is all unless there is an error. The buffers of the others stay the caller's.
+// After [ErrOutcomeUnknown] some more may have gone in, and [Buffer.Bytes] is nil for the buffers that were sent.
 func (q *Queue) PutBatch(ctx context.Context, entries []Entry) (n int, err error) {
 	if err := q.check(entries); err != nil {
 		return 0, err

@@ -38,7 +38,8 @@ type Config struct {
 
 type provision = transport.Provision
 
-// A Driver goes in [weft.Config.RDMA]. Any number of domains and streams can share one.
+// A Driver goes in [weft.Config.RDMA]. Any number of domains and streams can share one, from any goroutine. It stays
+// its maker's: none of them closes it.
 type Driver struct {
 	provision
 	driver driver
@@ -52,6 +53,7 @@ type driver interface {
 var _ weft.Driver = (*Driver)(nil)
 
 // New returns a driver. It fails only for a bad Config: on a machine without RDMA, the driver leaves connections on TCP.
+// It keeps nothing of cfg.
 func New(cfg *Config) (*Driver, error) {
 	cfg = cmp.Or(cfg, &Config{})
 	switch {
@@ -67,7 +69,7 @@ func New(cfg *Config) (*Driver, error) {
 }
 
 // Close ends the connections that still use the driver, and waits until the last packets of those that were closed have
-// arrived. A device is open only while a connection uses it.
+// arrived. A device is open only while a connection uses it. It may run beside any call, and more than once.
 func (d *Driver) Close() error {
 	d.driver.Close()
 	return nil
@@ -98,5 +100,6 @@ type GID struct {
 	Interface string // on Ethernet
 }
 
-// Ports returns those of all devices. If there is none, or no library, the error names the cause and the cure.
+// Ports returns those of all devices as they are now, in a slice of the caller's own. If there is none, or no library, the
+// error names the cause and the cure. It needs no Driver, and is safe from any goroutine.
 func Ports() ([]Port, error) { return listPorts() }

@@ -12,9 +12,9 @@ import (
 	"github.com/weft/weft/internal/transport"
 )
 
-// Close ends the calls in progress with [net.ErrClosed]. The other end reads what was written, and then [io.EOF]. Close
-// does not wait for that. On shared memory it holds even if this process then exits; over TCP, see [Conn.Shutdown]. A
-// second call returns nil.
+// Close ends the calls in progress with [net.ErrClosed], and the loans. The other end reads what was written, and then
+// [io.EOF]. Close does not wait for that. On shared memory it holds even if this process then exits; over TCP and RDMA,
+// see [Conn.Shutdown]. A second call returns nil.
 func (c *Conn) Close() error { return c.close(true) }
 
 // Abort is Close after which the other end gets [weft.ErrPeerLost] in the place of io.EOF, as after a crash. It tells
@@ -111,8 +111,8 @@ func retry(ctx context.Context, done func() bool) error {
 }
 
 // Shutdown is Close that first waits until the other end has read all that was written, or has dropped it by CloseRead.
-// Nil means that it has, and that this process can exit. Over TCP that is known only once the other end has closed, at
-// least for writing. What comes meanwhile is dropped.
+// Nil means that it has, and that this process can exit. Over TCP and RDMA that is known only once the other end has
+// closed, at least for writing. What comes meanwhile is dropped.
 func (c *Conn) Shutdown(ctx context.Context) error {
 	defer func() { _ = c.Close() }()
 	if err := cmp.Or(c.CloseWrite(), c.CloseRead()); err != nil {

@@ -13,7 +13,8 @@ const (
 	maxBufferSize  = 1 << 30
 )
 
-// Config is the settings of a listener or a dialler. A nil Config, and each zero field, means the default.
+// Config is the settings of a listener or a dialler. A nil Config, and each zero field, means the default. [Listen]
+// and [Dial] copy it, and keep only what TLS, RDMA and Logger point to.
 type Config struct {
 	_ struct{}
 
@@ -21,7 +22,7 @@ type Config struct {
 
 	// BufferSize is about how many bytes this end can write before the other reads. On shared memory it is kept between
 	// 128 KiB and the default of 1 MiB. Over TCP it fixes the sizes of the socket's buffers, which the kernel otherwise
-	// tunes.
+	// tunes. Over RDMA it has no effect.
 	BufferSize int
 	// Backlog is how many connections may wait for Accept. A dialler beyond that waits, for at most the listener's
 	// PeerTimeout. The default is 1,024.

@@ -49,7 +49,7 @@ func (unparsed) Network() string  { return network }
 func (a unparsed) String() string { return strconv.Quote(string(a)) }
 
 // A Dialer has the methods that other packages want for dialling. The zero Dialer dials the address that it is asked
-// for, with the defaults.
+// for, with the defaults. Any number of dials may run at once, while nothing changes it or its Config.
 type Dialer struct {
 	_ struct{}
 

@@ -17,8 +17,8 @@ import (
 // MaxReserve is the most that [Conn.Reserve] lends at once.
 const MaxReserve = wire.MaxPayload
 
-// A loan is the bytes that the program has: in the link itself if that is a Lender. Over TCP they are in a buffer of
-// the Conn's, which the socket reads to and writes from.
+// A loan is the bytes that the program has: in the link itself if that is a Lender. Otherwise they are in a buffer of
+// the Conn's, which the link reads to and writes from.
 type loan struct {
 	bytes []byte
 	own   []byte
@@ -32,7 +32,8 @@ func (l *loan) buffer() []byte {
 }
 
 // Borrow waits as Read does, and returns the next bytes where they lie, for reading only. They are valid until Release
-// or Close, and until then nothing else can be read. On shared memory, a hostile writer can change them meanwhile.
+// or Close, and until then other calls that read fail; writes go on. On shared memory, a hostile writer can change them
+// meanwhile.
 func (c *Conn) Borrow() ([]byte, error) {
 	c.mu.Lock()
 	r := &c.in
@@ -54,7 +55,8 @@ func (c *Conn) Borrow() ([]byte, error) {
 	return slices.Clip(r.loan.bytes), nil
 }
 
-// Release ends a Borrow, of whose bytes the first n are read. The next Borrow or Read gives the rest again.
+// Release ends a Borrow, of whose bytes the first n are read. The next Borrow or Read gives the rest again. Any
+// goroutine may call it. With an n that is out of range, the loan goes on.
 func (c *Conn) Release(n int) error {
 	c.mu.Lock()
 	if err := c.takeBack(&c.in.side, &c.in.loan, n); err != nil {
@@ -93,7 +95,7 @@ func (c *Conn) takeBack(s *side, l *loan, n int) error {
 var errReserved = errors.New("reserved bytes are not yet committed")
 
 // Reserve waits as Write does for room for n bytes, at most [MaxReserve], and returns it to be filled. It holds anything
-// at first, and is valid until Commit or Close. What is written meanwhile goes before it.
+// at first, and is valid until Commit or Close. What is written meanwhile goes before it, and a second Reserve fails.
 func (c *Conn) Reserve(n int) ([]byte, error) {
 	if n < 0 || n > MaxReserve {
 		return nil, c.fail("write", fmt.Errorf("%w: cannot reserve %d bytes, only up to %d", weft.ErrOutOfRange, n, MaxReserve))
@@ -123,6 +125,7 @@ func (c *Conn) Reserve(n int) ([]byte, error) {
 }
 
 // Commit ends a Reserve, and writes the first n of its bytes, which may be none. After an error they may not have been.
+// Any goroutine may call it, and the bytes must be left alone from then on. With an n that is out of range, the loan goes on.
 func (c *Conn) Commit(n int) error {
 	c.mu.Lock()
 	w := &c.out
@@ -198,7 +201,8 @@ func exhausted(r io.Reader) bool {
 	return err == io.EOF
 }
 
-// WriteTo gives w all that comes, until [io.EOF]. On shared memory, w gets the bytes where they lie.
+// WriteTo gives w all that comes, until [io.EOF]. On shared memory, w gets the bytes where they lie, so it must not
+// keep or change them. They are borrowed during each of its writes, and other calls that read then fail.
 func (c *Conn) WriteTo(w io.Writer) (total int64, err error) {
 	for {
 		bytes, err := c.Borrow()

@@ -143,6 +143,9 @@ var errNoRoom = errors.New("weft: Poller.Wait needs room for at least one connec
 
 // Wait waits until some connections are ready, puts them in out, each once, and returns their number. One with bytes
 // that are borrowed is passed over until their Release.
+//
+// Several goroutines may wait at once, each with an out of its own. A connection that stays ready can then be reported to
+// more than one, and the Read of the slower may wait.
 func (p *Poller[T]) Wait(ctx context.Context, out []Ready[T]) (int, error) {
 	if len(out) == 0 {
 		return 0, errNoRoom

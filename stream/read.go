@@ -35,7 +35,8 @@ func (r *reading) Place(_ wire.Header, n int) []byte {
 // directLooks is how often a Read looks for a frame before it goes the general way: for about a microsecond.
 const directLooks = 40
 
-// Read waits until there is something to read, and returns as much of it as fits in p.
+// Read waits until there is something to read, and returns as much of it as fits in p. It may use all of p until it
+// returns. It fails while bytes are borrowed.
 func (c *Conn) Read(p []byte) (int, error) {
 	c.mu.Lock()
 	// The usual case between two busy ends: the next frame is about to come, and fits.

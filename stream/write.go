@@ -29,7 +29,7 @@ type writing struct {
 const maxDirect = 16 << 10
 
 // Write writes all of p, and waits while the stream is full. Writes of several goroutines do not mix. When it returns,
-// the bytes need nothing more from this process on shared memory, and are with the kernel over TCP. Over
+// p is free, and the bytes need nothing more from this process on shared memory, and are with the kernel over TCP. Over
 // RDMA they can be lost if it exits before [Conn.Shutdown].
 func (c *Conn) Write(p []byte) (int, error) {
 	c.mu.Lock()

@@ -39,6 +39,7 @@ func TestNoDevice(t *testing.T) {
 		{"net/lo", "", "the kernel has no RDMA device", "rdma link add"},
 		{"infiniband/fake0/node_type", "1: CA", "no device file for fake0", "modprobe ib_uverbs"},
 		{"infiniband_verbs/uverbs7/ibdev", "fake0", "dev/uverbs7", "--device"},
+		{"infiniband_verbs/uverbs7/ibdev", "fake0", "dev/uverbs7", "being deleted"}, // the file goes before its entry in sysfs
 	} {
 		files[step.file] = step.text
 		fakeMachine(t, files)

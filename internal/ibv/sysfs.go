@@ -118,8 +118,8 @@ func findDeviceFile(name string) (string, error) {
 	fd, err := unix.Open(file, unix.O_RDWR|unix.O_CLOEXEC, 0)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return "", unsupported(fmt.Sprintf("%s has no device file %s: in a container, pass it in (docker's --device %s)",
-			name, file, deviceFiles))
+		return "", unsupported(fmt.Sprintf("%s has no device file %s: it is being deleted, or this is a container and it must be "+
+			"passed in (docker's --device %s)", name, file, deviceFiles))
 	case errors.Is(err, fs.ErrPermission):
 		return "", fmt.Errorf("%s: open %s: %w: let user %d read and write it (rdma-core's udev rules do, or chmod 666); "+
 			"in a container, pass it in (docker's --device)", name, file, err, os.Geteuid())

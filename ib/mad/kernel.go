@@ -48,7 +48,7 @@ const (
 	umadHeader                                     = 64
 )
 
-// OpenKernel opens a port of this machine.
+// OpenKernel opens a port of this machine. Its methods are safe from any goroutine, but Receive only from one at a time.
 func OpenKernel(cfg *KernelConfig) (*KernelPort, error) {
 	local, skipped, err := cmp.Or(cfg, &KernelConfig{}).choose(listLocalPorts(os.DirFS("/sys/class")))
 	if err != nil {
@@ -79,21 +79,26 @@ func (p *KernelPort) Serve(s Service, methods ...Method) error {
 
 // MarkManager tells the fabric that this port has a subnet manager, until Close. Receive then gives the requests for one,
 // and for its administrator. It fails if the port has one already.
-func (p *KernelPort) MarkManager() (err error) {
+func (p *KernelPort) MarkManager() error {
 	const trap, getTable, getTrace, getMulti, remove = 0x05, 0x12, 0x13, 0x14, 0x15
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.mark, err = os.OpenFile("/dev/infiniband/issm"+strings.TrimPrefix(p.local.file, "umad"), os.O_RDWR|syscall.O_NONBLOCK, 0)
+	mark, err := os.OpenFile("/dev/infiniband/issm"+strings.TrimPrefix(p.local.file, "umad"), os.O_RDWR|syscall.O_NONBLOCK, 0)
 	if errors.Is(err, syscall.EAGAIN) {
 		return fmt.Errorf("mad: %v has a subnet manager already", p)
 	} else if err != nil {
 		return fmt.Errorf("mad: %v cannot have a subnet manager: %w", p, err)
 	}
-	return errors.Join(
+	err = errors.Join(
 		p.register(Service{Class: DirectedRoute, Version: 1}, []Method{Get, Set}),
 		p.register(Service{Class: SubnetManagement, Version: 1}, []Method{Get, Set, trap}),
 		p.register(Service{Class: administration, Version: 2}, []Method{Get, Set, getTable, getTrace, getMulti, remove}),
 	)
+	if err != nil { // or other managers would wait for one that never answers
+		return errors.Join(err, mark.Close())
+	}
+	p.mark = mark
+	return nil
 }
 
 // register makes a struct ib_user_mad_reg_req2.

@@ -36,14 +36,14 @@ func (w *walk) describe(ctx context.Context, reached []*Port) error {
 	}
 	failures := map[*Node]error{}
 	for i, p := range ports {
-		own := &infos[i]
+		own := i
 		if p.Node.Type == Switch {
-			own = &infos[i-p.Number]
+			own -= p.Number
 		}
 		if err := calls[i].Err; err != nil {
 			failures[p.Node] = fmt.Errorf("port %d of its node, at %v: %w", p.Number, calls[i].To, err)
-		} else {
-			p.set(&infos[i], own)
+		} else if p.set(&infos[i], &infos[own]); calls[own].Err != nil { // only that says which fields have the speeds
+			p.Speed, p.SupportedSpeeds, p.EnabledSpeeds = 0, 0, 0
 		}
 	}
 	for i, p := range reached {

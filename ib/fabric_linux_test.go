@@ -129,6 +129,25 @@ func TestANodeThatNeverAnswersGivesAPartialResult(t *testing.T) {
 	l.sameLines("the problems", at, []string{"C0 3", "C1 3", "L1 1", "L3 1"})
 }
 
+// A portWithoutZero asks for a port that no switch has, in the place of port 0.
+type portWithoutZero struct{ mad.Port }
+
+func (p portWithoutZero) Send(d mad.Datagram, timeout time.Duration) error {
+	_, portInfo := new(mad.PortInfo).Kind()
+	if h := Must(mad.ReadHeader(d.Bytes())); h.Attribute == portInfo && h.Modifier == 0 {
+		h.Modifier = 200
+		h.Put(d.Bytes())
+	}
+	return p.Port.Send(Must(mad.NewPool(1).Wrap(p.Port, d.Address(), d.Bytes())), timeout)
+}
+
+func TestASwitchWhoseCapabilitiesAreUnreadHasUnknownSpeeds(t *testing.T) {
+	l := newLab(t, ibsim.Ring(2).String())
+	f := Must(ib.Discover(l.ctx, l.clientOn(portWithoutZero{l.port()})))
+	Equal(t, "problems", len(f.Problems), 2)
+	Equal(t, "the ends of a cable", fmt.Sprint(f.Local.Speed, f.Local.Peer.Speed, f.Local.Peer.Width), "EDR unknown 4x")
+}
+
 func TestDuplicateGUIDs(t *testing.T) {
 	for first, second := range map[string]string{"H1": "H5", "L1": "L2", "C0": "C1", "L3": "H3"} {
 		t.Run(first, func(t *testing.T) {

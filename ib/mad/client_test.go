@@ -248,3 +248,12 @@ func FuzzReplies(f *testing.F) {
 		})
 	})
 }
+
+func TestASetOfWhatIsOnlyReadIsNotSent(t *testing.T) {
+	withClient(t, mad.ClientConfig{}, func(t *testing.T, c *mad.Client, port *fakePort) {
+		calls := []mad.Call{{Method: mad.Set, Attribute: &mad.PortInfo{LID: 7}}}
+		NoError(t, c.Do(t.Context(), calls))
+		ErrorIs(t, calls[0].Err, errors.ErrUnsupported)
+		Equal(t, "requests", len(port.requests), 0)
+	})
+}

@@ -48,23 +48,32 @@ func (c *Client) fill() {
 func (c *Client) start(f *flight, b *batch, call *Call) {
 	c.serial = (c.serial + 1) % (1 << 24)
 	*f = flight{batch: b, call: call, to: call.To, serial: c.serial}
-	if call.Attribute == nil {
-		f.land(errors.New("mad: a call needs an attribute"))
+	var err error
+	if f.asked, err = call.header(); err != nil {
+		f.land(err)
 		return
-	}
-	f.asked = Header{Version: 1, Method: cmp.Or(call.Method, Get), Modifier: call.Modifier}
-	switch f.asked.Class, f.asked.Attribute = call.Attribute.Kind(); {
-	case !f.to.directed():
-	case f.asked.Class != SubnetManagement:
-		f.land(errors.New("mad: only subnet management can take a directed route"))
-		return
-	case f.to.Route.Hops() > MaxHops:
-		f.land(fmt.Errorf("mad: a directed route has up to %d hops", MaxHops))
-		return
-	default:
-		f.asked.Class = DirectedRoute
 	}
 	c.try(f)
+}
+
+// header returns that of the call's request, or why there can be none.
+func (call *Call) header() (Header, error) {
+	h := Header{Version: 1, Method: cmp.Or(call.Method, Get), Modifier: call.Modifier}
+	if call.Attribute == nil {
+		return h, errors.New("mad: a call needs an attribute")
+	}
+	switch h.Class, h.Attribute = call.Attribute.Kind(); {
+	case h.Method == Set && isReadOnly(call.Attribute):
+		return h, errReadOnly
+	case !call.To.directed():
+	case h.Class != SubnetManagement:
+		return h, errors.New("mad: only subnet management can take a directed route")
+	case call.To.Route.Hops() > MaxHops:
+		return h, fmt.Errorf("mad: a directed route has up to %d hops", MaxHops)
+	default:
+		h.Class = DirectedRoute
+	}
+	return h, nil
 }
 
 // try sends f's request once more, if it may.

@@ -1,14 +1,28 @@
 package mad
 
-import "bytes"
+import (
+	"bytes"
+	"errors"
+	"fmt"
+)
 
 // The attributes of subnet management are only read here, and their fields have the specification's own codes.
 
 // readOnly is embedded by the attributes of which a request carries nothing.
 type readOnly struct{}
 
-// Encode implements Attribute.
+// Encode implements Attribute. It writes nothing, so a [Client] refuses a Set of this attribute.
 func (readOnly) Encode([]byte) {}
+
+func (readOnly) onlyRead() {}
+
+// errReadOnly is for a Set that would carry zeros: to a port, for one, that its LID is now 0.
+var errReadOnly = fmt.Errorf("mad: this attribute can only be read; a Set takes one of your own: %w", errors.ErrUnsupported)
+
+func isReadOnly(a Attribute) bool {
+	_, is := a.(interface{ onlyRead() })
+	return is
+}
 
 // NodeDescription is the name that a node's owner has given it.
 type NodeDescription struct {

@@ -20,7 +20,8 @@ var (
 )
 
 // ReadCounters sets the Counters of these ports of f, or of all if ports is nil. It takes those of 64 bits where there are
-// such. Port 0 of a switch has none, nor has a port that no LID reaches.
+// such. Port 0 of a switch has none, nor has a port that no LID reaches. The readings are in new slices, so earlier ones stay
+// as they were.
 //
 // A port that cannot be read is left with none either. The others are still read, the error wraps [ErrIncomplete], and
 // f.Problems has the reasons, in the place of those from earlier readings of these ports.

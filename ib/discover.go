@@ -29,8 +29,8 @@ type found struct {
 // of the result, and costs the client's tries. A cable that is pulled meanwhile cuts off all that was reached through it,
 // so a walk that meets problems is made again, up to twice, until two meet the same.
 //
-// An error means that the local port has not answered, or has ended, or that ctx has. There is then a partial result too,
-// unless it is the first, with [ErrCutShort] as the first of its Problems.
+// An error means that ctx or the client's port has ended, or that the local node has not answered. If that has answered once,
+// there is a partial result too, with [ErrCutShort] as the first of its Problems.
 func Discover(ctx context.Context, c *mad.Client) (*Fabric, error) {
 	f, err := walkUntilSettled(ctx, c)
 	if err == nil {

@@ -11,7 +11,8 @@ import (
 	"github.com/weft/weft/ib/mad"
 )
 
-// A Fabric is a subnet as it was found. Its methods only read it.
+// A Fabric is a subnet as it was found. It is the caller's, and outlasts the client. Its methods and [Trace] only read it, and
+// may run at the same time; [ReadCounters] and [ResetCounters] change it, so nothing else may use it meanwhile.
 type Fabric struct {
 	_ struct{}
 
@@ -131,6 +132,9 @@ func (n *Node) Port(number int) *Port {
 	}
 	return nil
 }
+
+// HasLID reports whether lid is one of the port's, which are several if its LMC is above 0.
+func (p *Port) HasLID(lid uint16) bool { return p.LID != 0 && lid>>p.LMC == p.LID>>p.LMC }
 
 // unplugged reports whether p is known to have no link. Port 0 of a switch needs none.
 func (p *Port) unplugged() bool { return p.Number > 0 && p.State == Down }

@@ -19,7 +19,7 @@ func Trace(ctx context.Context, c *mad.Client, from *Port, lid uint16) (path []*
 	if !from.discovered {
 		return nil, errors.New("ib: a route can be traced only in a fabric that was discovered")
 	}
-	for at := from; !at.has(lid); {
+	for at := from; !at.HasLID(lid); {
 		out := at
 		if at.Node.Type == Switch {
 			if out, err = forward(ctx, c, at.Node, lid); err != nil {
@@ -56,8 +56,6 @@ func crossing(out *Port) error {
 func unread(p *Port) error {
 	return fmt.Errorf("%w: the route is unknown from %v on", ErrIncomplete, p)
 }
-
-func (p *Port) has(lid uint16) bool { return p.LID != 0 && lid>>p.LMC == p.LID>>p.LMC }
 
 // forward returns the port by which a switch sends on what is for a LID.
 func forward(ctx context.Context, c *mad.Client, n *Node, lid uint16) (*Port, error) {

@@ -26,21 +26,26 @@ type ClientConfig struct {
 	Tries   int
 	// MKey is the key that ports may ask of subnet management.
 	MKey uint64
-	// Pool lends the datagrams, two at a time at most. By default the client has one of its own.
+	// Pool lends the datagrams, two at a time at most. It stays the caller's to close, after the client. By default the
+	// client has one of its own.
 	Pool *Pool
-	// Serve is given each request that comes to the port, until it returns. No reply is read meanwhile, so it must not
-	// wait, nor call the client. Without it, requests are dropped.
+	// Serve is given each request that comes to the port, one at a time. It may change the datagram and send it on the
+	// port; the client returns it to the pool afterwards. No reply is read meanwhile, so Serve must not wait, nor call the
+	// client. Without it, requests are dropped.
 	Serve func(request Datagram)
 }
 
 // An Attribute is something that an agent has, in a class of version 1 whose data starts at byte 64, as in subnet and
 // performance management. Others, such as those of subnet administration, take a [Port] and a [Pool].
+//
+// A client calls these methods during [Client.Do], from any goroutine and one at a time. They must not wait, call the client,
+// or keep data.
 type Attribute interface {
 	// Kind returns its class, and its number there.
 	Kind() (Class, uint16)
 	// Encode writes what a request carries of it, to 192 bytes of zeros. Subnet management has only the first 64.
 	Encode(data []byte)
-	// Decode reads the same 192 bytes of a reply, which can be any, and keeps none of them.
+	// Decode reads the same 192 bytes of a reply, which can be any.
 	Decode(data []byte)
 }
 
@@ -53,7 +58,8 @@ type Call struct {
 	Attribute Attribute
 	Modifier  uint32
 
-	// Err is nil if Attribute has the reply. Otherwise it wraps [ErrNoReply] or a [Status], or is why Do has failed.
+	// Err is nil if Attribute has the reply. Otherwise it wraps [ErrNoReply] or a [Status], or says why the
+	// request could not be made, or why Do has failed.
 	Err error
 }
 
@@ -100,6 +106,9 @@ func NewClient(port Port, cfg *ClientConfig) (*Client, error) {
 
 // Do makes the calls, in their order but several at a time, and returns when each has its reply or its error. The error
 // of Do is only for the end of ctx or of the port, and is then also that of each call that was left.
+//
+// The calls and their attributes are the client's until Do returns, and it never touches them afterwards. Several Dos at a
+// time take turns in one window.
 func (c *Client) Do(ctx context.Context, calls []Call) error {
 	if len(calls) == 0 {
 		return nil
@@ -190,6 +199,7 @@ func (c *Client) receive() {
 }
 
 // Close ends the calls in progress with net.ErrClosed, and closes the port, and the pool if that is the client's own.
+// It waits for ClientConfig.Serve to return, and may be called again.
 func (c *Client) Close() error {
 	c.mu.Lock()
 	c.fail(fmt.Errorf("mad: the client is closed: %w", net.ErrClosed))

@@ -143,7 +143,7 @@ func TestBusyRedirectAndRefusal(t *testing.T) {
 		Equal(t, "the new address", again.to, mad.Address{LID: 9, QP: 77, QKey: 1, ServiceLevel: 2})
 		port.answer(again, 0, "\x00\x03\x00\x00\xff\xff\x07")
 		NoError(t, <-done)
-		Equal(t, "the counters", [2]mad.Count{counters.SymbolErrors, counters.LinkErrorRecoveries}, [2]mad.Count{{65535, true}, {7, false}})
+		Equal(t, "the counters", [2]mad.Count{counters.SymbolErrors, counters.LinkErrorRecoveries}, [2]mad.Count{{Value: 65535, Saturated: true}, {Value: 7}})
 
 		_, done = describe(t.Context(), c, mad.ByLID(5))
 		port.answer(<-port.requests, 0x0c, "")

@@ -25,6 +25,8 @@ const AllPorts = 255
 
 // A Count is the value of a counter, which stays at its greatest until it is reset.
 type Count struct {
+	_ struct{}
+
 	Value     uint64
 	Saturated bool
 }
@@ -40,11 +42,13 @@ type Counts struct {
 	XmitData, RcvData, XmitPackets, RcvPackets, XmitWait           Count
 }
 
-func count(value uint64, bits int) Count { return Count{value, value == 1<<bits-1} }
+func count(value uint64, bits int) Count { return Count{Value: value, Saturated: value == 1<<bits-1} }
 
 // PortCounters is the counters of 4 to 32 bits that every port has. Set resets them all.
 type PortCounters struct {
-	Port uint8
+	_ struct{}
+
+	Port uint8 // which the caller sets: its number, or [AllPorts]
 	Counts
 }
 
@@ -70,8 +74,10 @@ func (a *PortCounters) Decode(b []byte) {
 
 // ExtendedCounters is those of 64 bits, as far as PerformanceInfo says that the port has them. Set resets them.
 type ExtendedCounters struct {
-	Port           uint8
-	ExtendedErrors bool // as PerformanceInfo has it, so that a Set resets those too
+	_ struct{}
+
+	Port           uint8 // which the caller sets
+	ExtendedErrors bool  // as PerformanceInfo has it, so that a Set resets those too
 	Counts
 }
 

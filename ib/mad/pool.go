@@ -53,7 +53,7 @@ type slot struct {
 // NewPool returns a pool that lends up to limit datagrams at a time, or any number if that is not above 0.
 func NewPool(limit int) *Pool { return &Pool{limit: limit} }
 
-// Get lends a datagram with size bytes of zeros.
+// Get lends a datagram with size bytes of zeros, which are the pool's again after Put.
 func (p *Pool) Get(port Port, a Address, size int) (Datagram, error) {
 	if size < 0 || size > MaxSize {
 		return Datagram{}, fmt.Errorf("mad: a datagram has up to %d bytes, not %d", MaxSize, size)
@@ -147,7 +147,7 @@ func (d Datagram) Bytes() []byte {
 	return d.slot.bytes
 }
 
-// SetBytes makes it a wrapper around buf.
+// SetBytes makes it a wrapper around buf, as [Pool.Wrap] does: buf is not copied.
 func (d Datagram) SetBytes(buf []byte) {
 	if d.lent() {
 		d.slot.bytes = buf
@@ -170,7 +170,7 @@ func (d Datagram) Address() Address {
 	return d.slot.address
 }
 
-// SetAddress changes that.
+// SetAddress changes where it goes.
 func (d Datagram) SetAddress(a Address) {
 	if d.lent() {
 		d.slot.address = a

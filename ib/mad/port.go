@@ -11,12 +11,14 @@ import (
 // A port sends only its own datagrams. So the Send of a Port that wraps another lends a second one for the inner port, with
 // [Pool.Wrap] around the same address and bytes, and returns that afterwards.
 type Port interface {
-	// Send sends a datagram of this port to its address, and is then done with it. For a request, timeout is how long
-	// the reply may take; for anything else it is 0.
+	// Send sends a datagram of this port to its address, and does not wait for a reply. The datagram stays the caller's,
+	// to change or return as soon as Send has. For a request, timeout is how long the reply may take; for anything else it is 0.
 	Send(d Datagram, timeout time.Duration) error
-	// Receive waits for a datagram, which is lent by pool. With [ErrNoReply] it is the start of a request that the port
-	// knows to be lost, and must be returned too. With [ErrExhausted] one was dropped. Any other error is the port's end.
+	// Receive waits for a datagram, which pool lends and the caller returns. With [ErrNoReply] it is the start of a request
+	// that the port knows to be lost, and must be returned too. With [ErrExhausted] one was dropped. Any other error is the
+	// port's end.
 	Receive(pool *Pool) (Datagram, error)
+	// Close ends a Receive that waits, with net.ErrClosed. It may be called again.
 	Close() error
 }
 

@@ -126,7 +126,7 @@ func (p *SimulatorPort) ask(operation uint32, payload []byte, length uint32) ([]
 	return message[16:], err
 }
 
-// MarkManager is [KernelPort.MarkManager], but does not fail for a port that has one.
+// MarkManager is [KernelPort.MarkManager], but does not fail for a port that has one. It must not run beside itself or Close.
 func (p *SimulatorPort) MarkManager() error {
 	p.marked.Store(true)
 	if _, err := p.ask(simManager, native.AppendUint32(nil, 1), 4); err != nil {

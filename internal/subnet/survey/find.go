@@ -61,7 +61,7 @@ func findWhole(f *ib.Fabric, name string) ([]*ib.Port, error) {
 func readings(name string) (all []func(*ib.Port) bool) {
 	var guid ib.GUID
 	if lid, err := strconv.ParseUint(name, 10, 16); err == nil && lid > 0 {
-		all = append(all, func(p *ib.Port) bool { return p.LID != 0 && uint16(lid)>>p.LMC == p.LID>>p.LMC })
+		all = append(all, func(p *ib.Port) bool { return p.HasLID(uint16(lid)) })
 	} else if strings.HasPrefix(strings.ToLower(name), "0x") && guid.UnmarshalText([]byte(name)) == nil {
 		all = append(all, func(p *ib.Port) bool { return p.Node.GUID == guid }, func(p *ib.Port) bool { return p.GUID == guid })
 	}
@@ -72,7 +72,7 @@ func readings(name string) (all []func(*ib.Port) bool) {
 
 // LID returns that of a port which was found by a name. Of several, each has a route of its own, so it is the one named.
 func LID(p *ib.Port, name string) uint16 {
-	if lid, err := strconv.ParseUint(name, 10, 16); err == nil && uint16(lid)>>p.LMC == p.LID>>p.LMC {
+	if lid, err := strconv.ParseUint(name, 10, 16); err == nil && p.HasLID(uint16(lid)) {
 		return uint16(lid)
 	}
 	return p.LID

@@ -32,6 +32,9 @@ counters --reset and sm --write. A real port needs root; --sim uses the simulato
 	return cmd
 }
 
+const naming = `A port is named by a LID, a GUID with 0x, or its node's description or the first word of that; and
+/NUMBER or [NUMBER] picks one of a node's ports.`
+
 // fabricOptions are the flags of the ib commands that read a fabric.
 type fabricOptions struct {
 	portOptions
@@ -126,4 +129,11 @@ func incomplete(cmd *cobra.Command, problems []ib.Problem) error {
 	}
 	survey.WriteProblems(cmd.ErrOrStderr(), problems)
 	return errors.New("not all of the fabric could be read")
+}
+
+// mentionProblems is for a command about some ports, which need not fail for a problem elsewhere, but may be explained by it.
+func mentionProblems(cmd *cobra.Command, f *ib.Fabric) {
+	if f != nil {
+		survey.WriteProblems(cmd.ErrOrStderr(), f.Problems)
+	}
 }

@@ -4,7 +4,6 @@ package check
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/weft/weft/ib"
@@ -25,7 +24,7 @@ func Run(f *ib.Fabric, o Options) Report {
 	for range f.Links() {
 		c.Cables++
 	}
-	if slices.ContainsFunc(f.Problems, hidesAll) {
+	if render.Unseen(f) {
 		c.problems()
 		return c.Report
 	}
@@ -40,11 +39,6 @@ func Run(f *ib.Fabric, o Options) Report {
 	c.rates()
 	c.counters()
 	return c.Report
-}
-
-// hidesAll reports whether so much is missing because of p that the gaps would look like findings.
-func hidesAll(p ib.Problem) bool {
-	return errors.Is(p.Err, ib.ErrCutShort) || errors.Is(p.Err, ib.ErrNoLink)
 }
 
 type checker struct {

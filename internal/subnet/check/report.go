@@ -1,12 +1,11 @@
 package check
 
 import (
-	"bufio"
-	"encoding/json"
 	"fmt"
 	"io"
 
 	"github.com/weft/weft/ib"
+	"github.com/weft/weft/internal/subnet/render"
 )
 
 // A Kind is a class of findings. Scripts depend on these words.
@@ -57,18 +56,18 @@ func (r Report) ByPort() map[*ib.Port][]string {
 
 // WriteText writes a line for each finding and each thing unchecked, and then a summary.
 func (r Report) WriteText(w io.Writer) error {
-	b := bufio.NewWriter(w) // keeps the first error for Flush
+	b := render.NewPrinter(w)
 	for _, f := range r.Findings {
 		at := ""
 		if f.Port != nil { // nodes often share a description
 			at = fmt.Sprintf(" (at %v)", f.Port)
 		}
-		_, _ = fmt.Fprintf(b, "%s: %s%s\n", f.Kind, f.Text, at)
+		b.Printf("%s: %s%s\n", f.Kind, f.Text, at)
 	}
 	for _, line := range r.Unchecked {
-		_, _ = fmt.Fprintf(b, "not checked: %s\n", line)
+		b.Printf("not checked: %s\n", line)
 	}
-	_, _ = fmt.Fprintln(b, r.summary())
+	b.Print(r.summary(), "\n")
 	return b.Flush()
 }
 
@@ -102,15 +101,10 @@ type jsonCounts struct {
 }
 
 type jsonFinding struct {
-	Kind Kind      `json:"kind"`
-	At   *jsonPort `json:"at,omitempty"`
-	Peer *jsonPort `json:"peer,omitempty"`
-	Text string    `json:"text"`
-}
-
-type jsonPort struct {
-	GUID ib.GUID `json:"guid"` // of the node
-	Port int     `json:"port"`
+	Kind Kind        `json:"kind"`
+	At   *render.Ref `json:"at,omitempty"`
+	Peer *render.Ref `json:"peer,omitempty"`
+	Text string      `json:"text"`
 }
 
 // WriteJSON writes one object, whose lists are never null.
@@ -121,15 +115,10 @@ func (r Report) WriteJSON(w io.Writer) error {
 		Checked:   jsonCounts{r.Nodes, r.Cables, r.CountedPorts, r.ExpectedCables},
 	}
 	for i, f := range r.Findings {
-		out.Findings[i] = jsonFinding{Kind: f.Kind, Text: f.Text}
-		if p := f.Port; p != nil {
-			out.Findings[i].At = &jsonPort{p.Node.GUID, p.Number}
-			if p.Peer != nil {
-				out.Findings[i].Peer = &jsonPort{p.Peer.Node.GUID, p.Peer.Number}
-			}
+		out.Findings[i] = jsonFinding{Kind: f.Kind, At: render.RefTo(f.Port), Text: f.Text}
+		if f.Port != nil {
+			out.Findings[i].Peer = render.RefTo(f.Port.Peer)
 		}
 	}
-	e := json.NewEncoder(w)
-	e.SetIndent("", "  ")
-	return e.Encode(out)
+	return render.JSON(w, out)
 }

@@ -78,9 +78,15 @@ func writeRates(w Printer, f *ib.Fabric) {
 	})
 }
 
+// Unseen reports whether so much of f is missing that nothing follows from what it lacks.
+func Unseen(f *ib.Fabric) bool {
+	return slices.ContainsFunc(f.Problems, func(p ib.Problem) bool {
+		return errors.Is(p.Err, ib.ErrNoLink) || errors.Is(p.Err, ib.ErrCutShort)
+	})
+}
+
 func writeManagers(w Printer, f *ib.Fabric) {
-	noneAsked := func(p ib.Problem) bool { return errors.Is(p.Err, ib.ErrNoLink) || errors.Is(p.Err, ib.ErrCutShort) }
-	if len(f.Managers) == 0 && !slices.ContainsFunc(f.Problems, noneAsked) {
+	if len(f.Managers) == 0 && !Unseen(f) {
 		w.Print("\nNo subnet manager answered.\n")
 	}
 	section(w, "Subnet managers", f.Managers, maxManagers, func(m ib.Manager) string {

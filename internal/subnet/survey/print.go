@@ -12,25 +12,20 @@ import (
 	"github.com/weft/weft/internal/subnet/render"
 )
 
-// A portJSON names a port as the topology's JSON does.
 type portJSON struct {
-	GUID        ib.GUID `json:"guid"`
-	Port        int     `json:"port"`
-	LID         uint16  `json:"lid"`
-	Description string  `json:"description"`
+	*render.Ref
+	LID         uint16 `json:"lid"`
+	Description string `json:"description"`
 }
 
 func jsonOf(p *ib.Port) portJSON {
-	return portJSON{p.Node.GUID, p.Number, p.LID, render.Text(p.Node.Description)}
+	return portJSON{render.RefTo(p), p.LID, render.Text(p.Node.Description)}
 }
 
-// WriteCounters writes a line for each port that has counters. Of the errors it has only those that are not 0, unless all.
+// WriteCounters writes a line for each port. Of the errors it has only those that are not 0, unless all.
 func WriteCounters(w io.Writer, ports []*ib.Port, all bool) error {
 	out := bufio.NewWriterSize(w, 64<<10)
 	for _, p := range ports {
-		if p.Counters == nil {
-			continue
-		}
 		line := fmt.Appendf(out.AvailableBuffer(), "%s 0x%016x/%d lid %d:", render.PortName(p), uint64(p.Node.GUID), p.Number, p.LID)
 		for _, r := range p.Counters {
 			if all || r.Value != 0 || !r.Counter.IsError() {
@@ -57,9 +52,6 @@ func appendReading(line []byte, r ib.Reading) []byte {
 func WriteCountersJSON(w io.Writer, ports []*ib.Port) error {
 	out := bufio.NewWriter(w)
 	for _, p := range ports {
-		if p.Counters == nil {
-			continue
-		}
 		line := struct {
 			portJSON
 			Counters  map[ib.Counter]uint64 `json:"counters"`
@@ -99,9 +91,7 @@ func WritePathJSON(w io.Writer, path []*ib.Port) error {
 	for _, p := range path {
 		hops = append(hops, hop{jsonOf(p), jsonOf(p.Peer), p.Width, p.Speed})
 	}
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(hops)
+	return render.JSON(w, hops)
 }
 
 // WriteProblems writes a line for each of the first few.

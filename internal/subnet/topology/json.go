@@ -18,9 +18,9 @@ const version = 1
 // The objects of the JSON format. The lists of nodes, ports, managers and problems are streamed, and so are not among the fields.
 type (
 	jsonFabric struct {
-		Version int       `json:"version"`
-		Time    time.Time `json:"time,omitzero"`
-		Local   *jsonRef  `json:"local,omitempty"`
+		Version int         `json:"version"`
+		Time    time.Time   `json:"time,omitzero"`
+		Local   *render.Ref `json:"local,omitempty"`
 	}
 	jsonNode struct {
 		GUID           *ib.GUID    `json:"guid"`
@@ -45,24 +45,20 @@ type (
 		EnabledWidths   ib.Width         `json:"enabled_widths"`
 		SupportedSpeeds ib.Speed         `json:"supported_speeds"`
 		EnabledSpeeds   ib.Speed         `json:"enabled_speeds"`
-		Peer            *jsonRef         `json:"peer,omitempty"`
+		Peer            *render.Ref      `json:"peer,omitempty"`
 		Counters        jsonCounters     `json:"counters,omitempty"`
 		Saturated       []ib.Counter     `json:"saturated,omitempty"`
 	}
-	jsonRef struct {
-		Node ib.GUID `json:"guid"`
-		Port int     `json:"port"`
-	}
 	jsonManager struct {
-		At       *jsonRef `json:"at"`
-		Master   bool     `json:"master"`
-		Priority uint8    `json:"priority"`
+		At       *render.Ref `json:"at"`
+		Master   bool        `json:"master"`
+		Priority uint8       `json:"priority"`
 	}
 	jsonProblem struct {
-		At            *jsonRef `json:"at,omitempty"`
-		Error         string   `json:"error"`
-		ErrorHex      hexBytes `json:"error_hex,omitempty"`
-		DuplicateGUID bool     `json:"duplicate_guid"`
+		At            *render.Ref `json:"at,omitempty"`
+		Error         string      `json:"error"`
+		ErrorHex      hexBytes    `json:"error_hex,omitempty"`
+		DuplicateGUID bool        `json:"duplicate_guid"`
 	}
 )
 

@@ -7,6 +7,7 @@ import (
 	"io"
 
 	"github.com/weft/weft/ib"
+	"github.com/weft/weft/internal/subnet/render"
 )
 
 type jsonReader struct {
@@ -23,7 +24,7 @@ type jsonReader struct {
 
 type pendingRef struct {
 	line int
-	to   jsonRef
+	to   render.Ref
 	set  func(*ib.Fabric, *ib.Port)
 }
 
@@ -78,7 +79,7 @@ func (r *jsonReader) readFabric() error {
 	return r.end()
 }
 
-func (r *jsonReader) refer(line int, to *jsonRef, set func(*ib.Fabric, *ib.Port)) error {
+func (r *jsonReader) refer(line int, to *render.Ref, set func(*ib.Fabric, *ib.Port)) error {
 	if to != nil {
 		r.refs = append(r.refs, pendingRef{line, *to, set})
 	}

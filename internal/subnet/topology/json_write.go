@@ -16,15 +16,15 @@ import (
 func WriteJSON(w io.Writer, f *ib.Fabric) error {
 	j := &jsonWriter{out: render.NewPrinter(w)}
 	j.encoder = json.NewEncoder(&j.scratch)
-	j.begin(jsonFabric{Version: version, Time: f.Time, Local: refTo(f.Local)})
+	j.begin(jsonFabric{Version: version, Time: f.Time, Local: render.RefTo(f.Local)})
 	writeList(j, "nodes", "  ", f.Nodes, func(n *ib.Node) {
 		j.begin(nodeToJSON(n))
 		writeList(j, "ports", "    ", n.Ports, func(p *ib.Port) { j.begin(portToJSON(p)) })
 	})
-	writeList(j, "managers", "  ", f.Managers, func(m ib.Manager) { j.begin(jsonManager{refTo(m.Port), m.Master, m.Priority}) })
+	writeList(j, "managers", "  ", f.Managers, func(m ib.Manager) { j.begin(jsonManager{render.RefTo(m.Port), m.Master, m.Priority}) })
 	writeList(j, "problems", "  ", f.Problems, func(p ib.Problem) {
 		text, exact := bothForms(fmt.Sprint(p.Err))
-		j.begin(jsonProblem{refTo(p.Port), text, exact, errors.Is(p.Err, ib.ErrDuplicateGUID)})
+		j.begin(jsonProblem{render.RefTo(p.Port), text, exact, errors.Is(p.Err, ib.ErrDuplicateGUID)})
 	})
 	j.out.Print("}\n")
 	return cmp.Or(j.err, j.out.Flush())
@@ -65,13 +65,6 @@ func writeList[T any](j *jsonWriter, key, indent string, items []T, begin func(T
 	j.out.Print("]")
 }
 
-func refTo(p *ib.Port) *jsonRef {
-	if p == nil {
-		return nil
-	}
-	return &jsonRef{p.Node.GUID, p.Number}
-}
-
 func nodeToJSON(n *ib.Node) jsonNode {
 	j := jsonNode{
 		GUID: &n.GUID, SystemGUID: n.SystemGUID, Type: n.Type, VendorID: n.VendorID, DeviceID: n.DeviceID, NumPorts: n.NumPorts,
@@ -85,7 +78,7 @@ func portToJSON(p *ib.Port) *jsonPort {
 		Number: p.Number, GUID: p.GUID, LID: p.LID, LMC: p.LMC, State: p.State, Physical: p.Physical,
 		Width: p.Width, SupportedWidths: p.SupportedWidths, EnabledWidths: p.EnabledWidths,
 		Speed: p.Speed, SupportedSpeeds: p.SupportedSpeeds, EnabledSpeeds: p.EnabledSpeeds,
-		Peer: refTo(p.Peer), Counters: p.Counters,
+		Peer: render.RefTo(p.Peer), Counters: p.Counters,
 	}
 	for _, r := range p.Counters {
 		if r.Saturated {

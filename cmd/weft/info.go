@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
 	"runtime"
@@ -53,27 +54,41 @@ type infoReport struct {
 	Platform   string            `json:"platform"`
 	Transports []transportReport `json:"transports"`
 	RDMAPorts  []portReport      `json:"rdma_ports"`
-	Limits     []limitReport     `json:"limits"`
+	Limits     limitReports      `json:"limits"`
 }
 
 type transportReport struct {
-	Name   string `json:"name"`
-	Works  bool   `json:"works"`
-	Reason string `json:"reason,omitempty"`
+	Name  string `json:"name"`
+	Works bool   `json:"works"`
+	Error string `json:"error,omitempty"`
 }
 
 type limitReport struct {
-	Name    string `json:"name"`
-	Value   uint64 `json:"value"`
-	Bytes   bool   `json:"-"`
-	Meaning string `json:"meaning"`
+	Name    string
+	Value   uint64 // 0 if it is unknown
+	Bytes   bool
+	Meaning string
+}
+
+type limitReports []limitReport
+
+// MarshalJSON makes an object of them, with the unit in the name.
+func (all limitReports) MarshalJSON() ([]byte, error) {
+	values := map[string]uint64{}
+	for _, l := range all {
+		if l.Bytes {
+			l.Name += "_bytes"
+		}
+		values[l.Name] = l.Value
+	}
+	return json.Marshal(values)
 }
 
 func newInfoReport(info weft.DomainInfo) infoReport {
 	l := info.Limits
 	r := infoReport{
 		Version: version(), Protocol: info.Protocol, Platform: runtime.GOOS + "/" + runtime.GOARCH, RDMAPorts: reportPorts(),
-		Limits: []limitReport{
+		Limits: limitReports{
 			{"descriptors", l.Descriptors, false, "one for each peer (ulimit -n)"},
 			{"mappings", l.Mappings, false, "one for each peer (sysctl vm.max_map_count)"},
 			{"eager_size", weft.EagerSize, true, "a longer message waits for its receive"},
@@ -88,7 +103,7 @@ func newInfoReport(info weft.DomainInfo) infoReport {
 	for _, t := range info.Transports {
 		entry := transportReport{Name: t.Name, Works: t.Err == nil}
 		if t.Err != nil {
-			entry.Reason = t.Err.Error()
+			entry.Error = t.Err.Error()
 		}
 		r.Transports = append(r.Transports, entry)
 	}
@@ -101,7 +116,7 @@ func (r infoReport) print(w io.Writer) error {
 	for _, t := range r.Transports {
 		state := "works"
 		if !t.Works {
-			state = "no: " + t.Reason
+			state = "no: " + t.Error
 		}
 		fmt.Fprintf(&text, "  %s\t%s\n", t.Name, state)
 	}

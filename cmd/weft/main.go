@@ -58,6 +58,10 @@ func newRoot(stdout io.Writer) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "weft",
 		Short: "RDMA-style communication for Go: use it from a shell, measure it, and see what works here",
+		Long: `RDMA-style communication for Go: use it from a shell, measure it, and see what works here.
+
+A command exits with 1 if it fails, and with 2 if it was used wrongly; ib check also has 3. One that
+serves until interrupted then exits with 0. With --json, later versions may add fields.`,
 		Example: `  weft perf
   weft info
   source <(weft completion bash)`,

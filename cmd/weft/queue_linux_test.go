@@ -80,7 +80,7 @@ func TestFilesKeepTheirNamesAndReplaceNone(t *testing.T) {
 		Equal(t, path+" is what was put", bytes.Equal(Must(os.ReadFile("out/"+path)), files[name]), true)
 	}
 	Equal(t, "JSON", succeeds(t, "", "get q --json -n 2"),
-		`{"header":"","data":"two\nlines","size":9,"deliveries":1}`+"\n"+`{"header":"","data":"","size":0,"deliveries":1}`+"\n")
+		`{"header":"","data":"two\nlines","size_bytes":9,"deliveries":1}`+"\n"+`{"header":"","data":"","size_bytes":0,"deliveries":1}`+"\n")
 	Equal(t, "the raw item", succeeds(t, "", "get q --raw --no-wait") == string(files["frame"]), true)
 }
 

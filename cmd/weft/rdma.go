@@ -48,10 +48,10 @@ type portReport struct {
 	State     string      `json:"state"`
 	LinkLayer string      `json:"link_layer"`
 	RateMbps  int         `json:"rate_mbps"`
-	MTU       int         `json:"mtu"`
+	MTU       int         `json:"mtu_bytes"`
 	LID       uint16      `json:"lid,omitempty"`
 	GIDs      []gidReport `json:"gids"`
-	Problem   string      `json:"problem,omitempty"`
+	Error     string      `json:"error,omitempty"`
 }
 
 type gidReport struct {
@@ -70,7 +70,7 @@ func reportPorts() []portReport {
 			r.GIDs = append(r.GIDs, gidReport{g.Index, g.Addr, g.Type, g.Interface})
 		}
 		if p.Err != nil {
-			r.Problem = p.Err.Error()
+			r.Error = p.Err.Error()
 		}
 		reports = append(reports, r)
 	}
@@ -82,8 +82,8 @@ func (r portReport) print(w io.Writer) {
 	if r.LID != 0 {
 		_, _ = fmt.Fprint(w, ", LID ", r.LID)
 	}
-	if _, _ = fmt.Fprintln(w); r.Problem != "" {
-		_, _ = fmt.Fprintln(w, "    no:", r.Problem)
+	if _, _ = fmt.Fprintln(w); r.Error != "" {
+		_, _ = fmt.Fprintln(w, "    no:", r.Error)
 	}
 	for _, g := range r.GIDs {
 		_, _ = fmt.Fprintf(w, "    GID %d\t%v\t%s\t%s\n", g.Index, g.GID, g.Type, g.Interface)

@@ -80,7 +80,7 @@ type record struct {
 	Data         *string `json:"data,omitempty"`
 	DataBase64   []byte  `json:"data_base64,omitempty"`
 	File         string  `json:"file,omitempty"`
-	Size         int     `json:"size"`
+	Size         int     `json:"size_bytes"`
 	Deliveries   int     `json:"deliveries"`
 }
 

@@ -36,7 +36,7 @@ func seriesOf(s *queue.Status) (all []series) {
 	const waiting, drops, events = "Calls that are blocked.", "Items dropped.", "Events sent to clients."
 	gauge("depth", "Items that wait for a get.", s.Depth)
 	gauge("unacknowledged", "Items that consumers hold, or that wait for room in another queue.", s.Unacknowledged)
-	gauge("payload_bytes", "Payloads of the items that wait or are unacknowledged.", s.Bytes)
+	gauge("bytes", "Payloads of the items that wait or are unacknowledged.", s.Bytes)
 	gauge("max_items", "The bound in items.", s.MaxItems)
 	gauge("max_bytes", "The bound in bytes.", s.MaxBytes)
 	gauge("pool_bytes", "Size of the pool, which other queues may share.", s.PoolBytes)

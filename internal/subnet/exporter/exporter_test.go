@@ -83,9 +83,9 @@ func TestSeries(t *testing.T) {
 			"port_rate_bytes_per_second" + key + "2.5e+10", "port_degraded" + key + "0", "port_saturated" + key + "0",
 			"!port_saturation_info", "!port_saturated{" + leaf, "!port_rate_bytes_per_second{" + leaf + `,port="0"`,
 			"master_managers 1", "manager_info{" + host + `,master="true",port="1",priority="3"} 1`,
-			`node_info{device_id="0x101b",` + host + `,name="host",` +
+			`node_info{description="host",device_id="0x101b",` + host + `,` +
 				`system_guid="0x0000000000000009",type="adapter",vendor_id="0x0002c9"} 1`,
-			"port_info{" + host + `,lid="2",name="host",peer_` + leaf + `,peer_name="leaf",peer_port="1",port="1",port_` + host +
+			`port_info{description="host",` + host + `,lid="2",peer_description="leaf",peer_` + leaf + `,peer_port="1",port="1",port_` + host +
 				`,speed="HDR",width="4x"} 1`,
 		}},
 		{"degraded", func(_ *ib.Fabric, p *ib.Port) { p.Speed, p.Peer.Speed = ib.EDR, ib.EDR },

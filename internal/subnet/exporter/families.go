@@ -13,9 +13,9 @@ var (
 
 	masters     = gauge("master_managers", "Subnet managers that are master. A healthy subnet has 1.")
 	managerInfo = gauge("manager_info", "A subnet manager that answered.", "guid", "port", "master", "priority")
-	nodeInfo    = gauge("node_info", "What a node is.", "guid", "name", "type", "system_guid", "vendor_id", "device_id")
+	nodeInfo    = gauge("node_info", "What a node is.", "guid", "description", "type", "system_guid", "vendor_id", "device_id")
 	portInfo    = gauge("port_info", "The addresses, link and peer of a port.",
-		"guid", "port", "name", "port_guid", "lid", "width", "speed", "peer_guid", "peer_port", "peer_name")
+		"guid", "port", "description", "port_guid", "lid", "width", "speed", "peer_guid", "peer_port", "peer_description")
 	saturationInfo = gauge("port_saturation_info", "A counter that has stopped at its greatest value.", "guid", "port", "counter")
 
 	state    = portGauge("state", "1 down, 2 initializing, 3 armed, 4 active, 0 unknown.")

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -18,9 +19,13 @@ import (
 type managerOptions struct {
 	portOptions
 	manager.Config
+	opener                       opener
 	once, dryRun, write, verbose bool
 	smKeyFile, metrics           string
 }
+
+// An opener opens the port that the flags name.
+type opener func(o *portOptions, notes io.Writer) (manager.Port, error)
 
 const (
 	highestPriority = 15
@@ -28,8 +33,10 @@ const (
 	defaultLIDFile  = "/var/lib/weft/guid2lid"
 )
 
-func newIBManager() *cobra.Command {
-	var o managerOptions
+func newIBManager() *cobra.Command { return newIBManagerAt((*portOptions).openPort) }
+
+func newIBManagerAt(open opener) *cobra.Command {
+	o := managerOptions{opener: open}
 	cmd := &cobra.Command{
 		Use:   "sm",
 		Short: "Be the subnet manager: bring a fabric up, and keep it up",
@@ -98,7 +105,7 @@ func (o *managerOptions) open(cmd *cobra.Command) (*manager.Manager, error) {
 	if err := o.complete(cmd); err != nil {
 		return nil, err
 	}
-	port, err := o.openPort(cmd.ErrOrStderr())
+	port, err := o.opener(&o.portOptions, cmd.ErrOrStderr())
 	if err != nil {
 		return nil, err
 	}

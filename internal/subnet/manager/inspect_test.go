@@ -7,7 +7,6 @@ import (
 	. "github.com/weft/weft/internal/testenv"
 )
 
-// The simulator has no M_Key, so this is not among the tests of the command.
 func TestFeaturesInUse(t *testing.T) {
 	const mKey, protectionAndLMC = 7, 34
 	for _, c := range []struct {

@@ -1,0 +1,116 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/weft/weft/ib/mad"
+	"github.com/weft/weft/internal/subnet/ibsim"
+	"github.com/weft/weft/internal/subnet/manager"
+	. "github.com/weft/weft/internal/testenv"
+)
+
+const portInfoID = 0x15
+
+// An edit sees each datagram of subnet management that comes or goes, one at a time, and may change it.
+type edit func(h *mad.Header, attribute []byte)
+
+// A disguise lets the simulator pass for hardware, with features that it lacks.
+type disguise struct {
+	manager.Port
+	pool *mad.Pool
+
+	mu   sync.Mutex
+	edit edit
+}
+
+func (p *disguise) apply(d mad.Datagram) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if h, err := mad.ReadHeader(d.Bytes()); err == nil && (h.Class == mad.DirectedRoute || h.Class == mad.SubnetManagement) {
+		p.edit(&h, d.Bytes()[64:128])
+		h.Put(d.Bytes())
+	}
+}
+
+func (p *disguise) Send(d mad.Datagram, timeout time.Duration) error {
+	p.apply(d)
+	inner := Must(p.pool.Wrap(p.Port, d.Address(), d.Bytes()))
+	return errors.Join(p.Port.Send(inner, timeout), p.pool.Put(inner))
+}
+
+func (p *disguise) Receive(pool *mad.Pool) (mad.Datagram, error) {
+	d, err := p.Port.Receive(pool)
+	if err == nil {
+		p.apply(d)
+	}
+	return d, err
+}
+
+// onHardware runs the manager on H0, without --sim, and returns what it has printed.
+func (f fabric) onHardware(ctx context.Context, args string, e edit) (string, error) {
+	cmd := newIBManagerAt(func(*portOptions, io.Writer) (manager.Port, error) {
+		port, err := mad.OpenSimulator(&mad.SimulatorConfig{Socket: f.sim.Socket, Host: "H0"})
+		return &disguise{Port: port, pool: mad.NewPool(0), edit: e}, err
+	})
+	var out strings.Builder
+	cmd.SetOut(&out)
+	cmd.SetErr(io.Discard)
+	cmd.SetArgs(strings.Fields("--lid-file lids " + args))
+	err := cmd.ExecuteContext(ctx)
+	return out.String(), err
+}
+
+func isReply(h *mad.Header, attribute uint16) bool {
+	return h.Method == mad.Response && h.Attribute == attribute
+}
+
+func (f fabric) forbidWrites(h *mad.Header, _ []byte) {
+	if h.Method == mad.Set {
+		f.Errorf("attribute %#x is written", h.Attribute)
+	}
+}
+
+func TestARealPortIsWrittenToOnlyOnRequest(t *testing.T) {
+	f := newFabric(t, ibsim.TwoLevels(4))
+	for _, args := range []string{"", "--once", "--force --take-over"} {
+		out, err := f.onHardware(Context(t), args, f.forbidWrites)
+		NoError(t, err)
+		Equal(t, "it says so", strings.Contains(out, "This was a dry run"), true)
+	}
+	_, err := os.Stat("lids")
+	ErrorIs(t, err, fs.ErrNotExist)
+	Must(f.onHardware(Context(t), "--once --write", func(*mad.Header, []byte) {}))
+	f.works(0)
+}
+
+func TestAFabricWithAnMKeyIsRefused(t *testing.T) {
+	f := newFabric(t, ibsim.TwoLevels(4))
+	f.sm("--once", 0)
+	keyed := func(h *mad.Header, info []byte) {
+		if isReply(h, portInfoID) {
+			info[7] = 0x77
+		}
+	}
+	for _, args := range []string{"", "--write", "--write --once"} {
+		_, err := f.onHardware(Context(t), args, func(h *mad.Header, info []byte) {
+			keyed(h, info)
+			f.forbidWrites(h, info)
+		})
+		ErrorSays(t, err, "the fabric is left as it was", "has an M_Key", "--force")
+	}
+	removed := 0
+	Must(f.onHardware(Context(t), "--write --once --force", func(h *mad.Header, info []byte) {
+		if keyed(h, info); h.Method == mad.Set && h.Attribute == portInfoID && info[7] == 0 {
+			removed++
+		}
+	}))
+	Equal(t, "keys removed", removed, 6+8)
+}

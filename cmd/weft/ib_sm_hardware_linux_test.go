@@ -2,12 +2,14 @@ package main
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"io"
 	"io/fs"
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -17,7 +19,10 @@ import (
 	. "github.com/weft/weft/internal/testenv"
 )
 
-const portInfoID = 0x15
+const (
+	switchInfoID = 0x12
+	portInfoID   = 0x15
+)
 
 // An edit sees each datagram of subnet management that comes or goes, one at a time, and may change it.
 type edit func(h *mad.Header, attribute []byte)
@@ -68,6 +73,19 @@ func (f fabric) onHardware(ctx context.Context, args string, e edit) (string, er
 	return out.String(), err
 }
 
+// stayOnHardware has it run until the test ends.
+func (f fabric) stayOnHardware(args string, e edit) {
+	ctx, stop := context.WithCancel(context.Background())
+	done := Go(func() error {
+		_, err := f.onHardware(ctx, "--write "+args, e)
+		return err
+	})
+	f.Cleanup(func() {
+		stop()
+		NoError(f, <-done)
+	})
+}
+
 func isReply(h *mad.Header, attribute uint16) bool {
 	return h.Method == mad.Response && h.Attribute == attribute
 }
@@ -113,4 +131,28 @@ func TestAFabricWithAnMKeyIsRefused(t *testing.T) {
 		}
 	}))
 	Equal(t, "keys removed", removed, 6+8)
+}
+
+func TestTheTopOfAMulticastTableOnlyRises(t *testing.T) {
+	const capabilitiesAt, hasTop, topAt, empty = 20, 0x40, 18, 0xbfff
+	var written atomic.Uint32
+	topIs := func(top uint16) edit {
+		return func(h *mad.Header, info []byte) {
+			switch {
+			case isReply(h, portInfoID):
+				info[capabilitiesAt] |= hasTop
+			case isReply(h, switchInfoID):
+				binary.BigEndian.PutUint16(info[topAt:], top)
+			case h.Method == mad.Set && h.Attribute == switchInfoID:
+				written.Store(uint32(binary.BigEndian.Uint16(info[topAt:])))
+			}
+		}
+	}
+	f := newFabric(t, ibsim.TwoLevels(4))
+	Must(f.onHardware(Context(t), "--write --once", topIs(0xc01f)))
+	Equal(t, "the top of another manager's groups", written.Load(), 0xc01f)
+	f.stayOnHardware(onlyTraps, topIs(empty))
+	f.awaitMaster("H0")
+	f.member("H3", mad.Set)
+	Eventually(t, "the group is below the top", func() bool { return written.Load() == 0xc000 })
 }

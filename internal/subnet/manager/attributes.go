@@ -117,6 +117,7 @@ const portsHaveChanged = 0x04
 func (s *switchInfo) capacity() int          { return int(be.Uint16(s[:])) }
 func (s *switchInfo) multicastCapacity() int { return int(be.Uint16(s[4:])) }
 func (s *switchInfo) top() uint16            { return be.Uint16(s[6:]) }
+func (s *switchInfo) multicastTop() uint16   { return be.Uint16(s[18:]) }
 func (s *switchInfo) changed() bool          { return s[11]&portsHaveChanged != 0 }
 func (s *switchInfo) enhancedPort0() bool    { return s[16]&0x08 != 0 }
 

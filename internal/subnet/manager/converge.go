@@ -15,7 +15,7 @@ func (p *pass) converge(s *subnet) error {
 	p.armPorts(s)
 	p.readTables(s)
 	p.writeTables(s)
-	p.setSwitches(s, p.multicastTop)
+	p.setSwitches(s, 0)
 	p.publish(s)
 	p.activatePorts(s)
 	p.plantTrees(s)
@@ -26,8 +26,7 @@ func (p *pass) converge(s *subnet) error {
 }
 
 func (p *pass) plantTrees(s *subnet) {
-	p.multicastTop = p.writeTrees(s, p.admin.Groups())
-	p.setSwitches(s, p.multicastTop)
+	p.setSwitches(s, p.writeTrees(s, p.admin.Groups()))
 }
 
 func (p *pass) publish(s *subnet) {

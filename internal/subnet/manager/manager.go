@@ -60,12 +60,11 @@ type Manager struct {
 	meters  *meters
 
 	// The rest is for the goroutine that does the work.
-	resident     bool
-	book         lids.Book
-	unsaved      bool
-	flaps        flaps
-	multicastTop uint16
-	complaints   map[string]bool // those of the last sweep
+	resident   bool
+	book       lids.Book
+	unsaved    bool
+	flaps      flaps
+	complaints map[string]bool // those of the last sweep
 }
 
 // New returns a manager that owns port, unless there is an error. It does not touch the fabric yet.

@@ -26,8 +26,8 @@ func (s *subnet) multicastRoom() int {
 	return room
 }
 
-// writeTrees writes the blocks that differ, and returns the highest LID in use. A block is left alone until one of its
-// groups has a member, and then written to every switch, since those off the tree may have another manager's.
+// writeTrees writes the blocks that differ, and returns the highest LID in use, or 0. A block is left alone until one of
+// its groups has a member, and then written to every switch, since those off the tree may have another manager's.
 func (p *pass) writeTrees(s *subnet, groups []admin.Group) (top uint16) {
 	groups = slices.DeleteFunc(groups, func(g admin.Group) bool { return len(g.Members) == 0 })
 	wanted, used := make([]map[uint32]block, len(s.switches)), map[uint16]bool{}
@@ -65,7 +65,7 @@ func (p *pass) writeTrees(s *subnet, groups []admin.Group) (top uint16) {
 	for _, f := range failures {
 		f.to.trees = nil
 	}
-	return max(top, firstMulticastLID-1)
+	return top
 }
 
 // emptyTrees returns zeros for the blocks of st that have been written before, or that start with these LIDs.

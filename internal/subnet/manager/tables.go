@@ -68,7 +68,8 @@ func (p *pass) forgetTables(switches []*station, failures []failure) {
 	}
 }
 
-// setSwitches puts the tables into use, up to the highest LIDs that they have.
+// setSwitches puts the tables into use, up to the highest LIDs that they have. It never lowers the top of a multicast table:
+// hosts rely on the last manager's trees until they have joined again, and after Once for good.
 func (p *pass) setSwitches(s *subnet, multicastTop uint16) {
 	var top uint16
 	for _, st := range s.stations {
@@ -78,7 +79,7 @@ func (p *pass) setSwitches(s *subnet, multicastTop uint16) {
 		info := st.switchInfo.unchanged()
 		info.setTop(top)
 		if info.setLife(aSecond); st.own().info.can(hasMulticastTop) {
-			info.setMulticastTop(multicastTop)
+			info.setMulticastTop(max(info.multicastTop(), multicastTop))
 		}
 		return set(st, switchInfoID, 0, info, st.switchInfo[:]), st.table != nil && info != st.switchInfo.unchanged()
 	}))

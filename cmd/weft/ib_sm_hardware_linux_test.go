@@ -156,3 +156,24 @@ func TestTheTopOfAMulticastTableOnlyRises(t *testing.T) {
 	f.member("H3", mad.Set)
 	Eventually(t, "the group is below the top", func() bool { return written.Load() == 0xc000 })
 }
+
+func TestAHostIsAskedToRegisterUntilItHasHeard(t *testing.T) {
+	const capabilitiesAt, can, reregisterAt, reregister, invalid = 20, 0x02, 51, 0x80, 0x1c
+	f := newFabric(t, ibsim.TwoLevels(4))
+	f.sm("--once", 0)
+	lid := uint16(f.readBack().LIDs()["H5"])
+	var asked atomic.Int32
+	refused := false
+	f.stayOnHardware(onlyTraps, func(h *mad.Header, info []byte) {
+		switch {
+		case h.Attribute != portInfoID || binary.BigEndian.Uint16(info[16:]) != lid:
+		case h.Method == mad.Set && info[reregisterAt]&reregister != 0:
+			asked.Add(1)
+		case h.Method == mad.Response && asked.Load() == 1 && !refused:
+			h.Status, refused = invalid, true
+		case h.Method == mad.Response:
+			info[capabilitiesAt] |= can
+		}
+	})
+	Eventually(t, "it is asked again", func() bool { return asked.Load() == 2 })
+}

@@ -100,10 +100,16 @@ func (p *pass) raise(to ib.PortState, requests iter.Seq[request]) {
 
 // greetStrangers asks hosts to join their multicast groups again, of which only their last manager knew.
 func (p *pass) greetStrangers(s *subnet) {
-	p.do(forEach(slices.Values(s.stations), func(st *station) (request, bool) {
-		info, ask := st.own().info.unchanged(), st.stranger && s.addressed(st) && st.own().info.can(canReregister)
+	failures := p.do(forEach(slices.Values(s.stations), func(st *station) (request, bool) {
+		if !st.stranger || p.silent[st] || !s.addressed(st) || !st.own().info.can(canReregister) {
+			return request{}, false
+		}
+		info := st.own().info.unchanged()
 		info.askToReregister()
-		st.stranger = st.stranger && !s.addressed(st)
-		return st.own().write(info), ask
+		st.stranger = false
+		return st.own().write(info), true
 	}))
+	for _, f := range failures {
+		f.to.stranger = true
+	}
 }

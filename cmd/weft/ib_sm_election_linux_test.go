@@ -121,6 +121,20 @@ func TestOfSeveralThatStartAtOnceOneIsTheMaster(t *testing.T) {
 	}
 }
 
+func TestAMasterThatDiscoveryMissesIsNotDisplaced(t *testing.T) {
+	const nodeInfo = " 17"
+	f := newFabric(t, ibsim.TwoLevels(4))
+	f.start("H6", onlyTraps+" --priority 2").awaitSweep(6, 8)
+	f.tell(`Error "H6" 100` + nodeInfo)
+	f.sm("--once", 1, "discovery does not reach it")
+	r := f.start("H1", briskly)
+	r.await("discovery does not reach it")
+	f.tell(`Error "H6" 0` + nodeInfo)
+	r.await("standing by")
+	r.hasWrittenNothing()
+	Equal(t, "problems", r.metric("problems"), 0)
+}
+
 func TestItHandsOverByPriority(t *testing.T) {
 	f := newFabric(t, ibsim.TwoLevels(4))
 	low := f.start("H1", onlyTraps)

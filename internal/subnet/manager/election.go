@@ -31,20 +31,29 @@ const (
 	rivalPause, rivalPatience = 20 * time.Millisecond, time.Minute
 )
 
+// errOutOfSight is for a master behind something that forwards by LID and does not answer, such as a switch whose firmware hangs.
+var errOutOfSight = errors.New("the fabric is left as it was: its master answers by LID, but discovery does not reach it")
+
 // win returns when this manager is the master, with the subnet and the pass that has read it.
 func (e *election) win(ctx context.Context) (*pass, *subnet, error) {
-	for trustPort := true; ; {
+	for {
 		p := e.newPass(ctx)
-		standing, err := e.stand(p, trustPort)
+		standing, err := e.stand(p)
 		if err != nil {
 			return nil, nil, err
 		}
 		s, leader, err := e.canvass(p)
-		switch trustPort = true; {
+		if err == nil && leader == nil && !standing {
+			if info, alive := p.masterOf(&s.local.own().info); alive {
+				err = fmt.Errorf("%w: %v", errOutOfSight, info.guid)
+			}
+		}
+		switch {
 		case errors.Is(err, errCutOff) && e.resident:
 			e.self.become(notActive)
-			e.complain([]error{err})
-			_, err = e.inbox.await(ctx, time.Now().Add(min(e.cfg.Interval, time.Second)))
+			err = e.waitOut(ctx, err, min(e.cfg.Interval, time.Second))
+		case errors.Is(err, errOutOfSight) && e.resident:
+			err = e.waitOut(ctx, err, e.cfg.Interval)
 		case err != nil:
 		case leader != nil && !e.resident:
 			err = fmt.Errorf("the fabric is left as it was: %v has a subnet manager already", leader.at)
@@ -53,7 +62,6 @@ func (e *election) win(ctx context.Context) (*pass, *subnet, error) {
 		case standing:
 			return p, s, e.accede(p)
 		default: // the master has gone during a walk of which the others did not know
-			trustPort = false
 		}
 		if err != nil {
 			return nil, nil, err
@@ -61,9 +69,15 @@ func (e *election) win(ctx context.Context) (*pass, *subnet, error) {
 	}
 }
 
+func (e *election) waitOut(ctx context.Context, problem error, pause time.Duration) error {
+	e.complain([]error{problem})
+	_, err := e.inbox.await(ctx, time.Now().Add(pause))
+	return err
+}
+
 // stand marks the port, and reports whether it has said that this manager is discovering. It does not if the master that
 // the port knows is alive: OpenSM hands over to any that outranks it, even to one that is only discovering.
-func (e *election) stand(p *pass, trustPort bool) (standing bool, err error) {
+func (e *election) stand(p *pass) (standing bool, err error) {
 	var node nodeInfo
 	var port portInfo
 	calls := []mad.Call{
@@ -75,10 +89,8 @@ func (e *election) stand(p *pass, trustPort bool) (standing bool, err error) {
 	}
 	e.self.sitAt(node.portGUID())
 	now := discovering
-	if lid := port.managerLID(); trustPort && lid != 0 && lid != port.lid() {
-		if info, ok := p.askManager(mad.ByLID(lid), mad.Get, 0); ok && info.state == master {
-			now = e.stateUnder(info)
-		}
+	if info, alive := p.masterOf(&port); alive {
+		now = e.stateUnder(info)
 	}
 	if e.self.become(now); !e.marked {
 		e.marked, err = true, e.port.MarkManager()
@@ -141,6 +153,7 @@ func (e *election) accede(p *pass) error {
 // follow stands by until the leader has died, has stepped down or has handed over.
 func (e *election) follow(ctx context.Context, s *subnet, leader *rival) error {
 	e.startUp = false
+	e.complain(nil)
 	e.self.become(e.stateUnder(leader.managerInfo))
 	e.cfg.Log.Info("standing by", "for", leader.guid, "its_priority", leader.priority, "same_key", leader.key == e.cfg.Key)
 	next := time.Now().Add(e.cfg.Interval)

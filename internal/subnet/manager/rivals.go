@@ -28,6 +28,14 @@ func (p *pass) poll(stations []*station) (rivals []rival) {
 	return rivals
 }
 
+// masterOf asks the manager that has configured a port, if that is another, and reports whether it still is the master.
+func (p *pass) masterOf(port *portInfo) (info managerInfo, alive bool) {
+	if lid := port.managerLID(); lid != 0 && lid != port.lid() {
+		info, alive = p.askManager(mad.ByLID(lid), mad.Get, 0)
+	}
+	return info, alive && info.state == master
+}
+
 // askManager shows this manager's SMInfo, key and all, only with a Set.
 func (p *pass) askManager(at mad.Address, method mad.Method, command uint32) (managerInfo, bool) {
 	return p.askManagerAs(p.self.get().state, at, method, command)

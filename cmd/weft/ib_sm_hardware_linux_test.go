@@ -20,8 +20,9 @@ import (
 )
 
 const (
-	switchInfoID = 0x12
-	portInfoID   = 0x15
+	switchInfoID  = 0x12
+	portInfoID    = 0x15
+	managerInfoID = 0x20
 )
 
 // An edit sees each datagram of subnet management that comes or goes, one at a time, and may change it.
@@ -176,4 +177,19 @@ func TestAHostIsAskedToRegisterUntilItHasHeard(t *testing.T) {
 		}
 	})
 	Eventually(t, "it is asked again", func() bool { return asked.Load() == 2 })
+}
+
+func TestItHidesFromAMasterWhosePriorityFalls(t *testing.T) {
+	const priorityAndState, masterOfPriority1 = 20, 0x13
+	f := newFabric(t, ibsim.TwoLevels(4))
+	f.start("H6", onlyTraps+" --priority 9").awaitSweep(6, 8)
+	var fallen atomic.Bool
+	f.stayOnHardware("--interval 10ms --priority 5", func(h *mad.Header, info []byte) {
+		if isReply(h, managerInfoID) && info[priorityAndState]>>4 == 9 && fallen.Load() {
+			info[priorityAndState] = masterOfPriority1
+		}
+	})
+	f.awaitState("H0", "STANDBY")
+	fallen.Store(true)
+	f.awaitState("H0", "NOTACT")
 }

@@ -177,6 +177,7 @@ func (e *election) follow(ctx context.Context, s *subnet, leader *rival) error {
 			if missed, leader = 0, &answers[0]; leader.state != master && leader.state != discovering {
 				return nil
 			}
+			e.self.become(e.stateUnder(leader.managerInfo)) // its priority may have changed
 		}
 	}
 	e.cfg.Log.Warn("the master does not answer", "guid", leader.guid)

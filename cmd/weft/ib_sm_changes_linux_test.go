@@ -107,6 +107,9 @@ func TestALinkThatFlapsIsHeldDown(t *testing.T) {
 		r.awaitSweep(6, 8)
 		f.works(1)
 		Equal(t, "ports are counted", r.metric("held_down_ports") > 0, true)
+		f.start("H6", onlyTraps+" --take-over").awaitSweep(6, 8)
+		r.await("standing by")
+		Equal(t, "ports that a standby holds down", r.metric("held_down_ports"), 0)
 	})
 	t.Run("until it is quiet", func(t *testing.T) {
 		f := newFabric(t, ibsim.TwoLevels(4))

@@ -144,6 +144,7 @@ func TestItHandsOverByPriority(t *testing.T) {
 	high.await("the master has handed over")
 	f.awaitMaster("H6")
 	Equal(t, "the first stands by", low.metric(`state{state="standby"}`), 1)
+	Equal(t, "the hosts that it manages", low.metric("hosts"), 0)
 }
 
 func TestTwoFabricsThatAreJoinedHaveOneMaster(t *testing.T) {

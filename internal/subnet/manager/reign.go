@@ -32,7 +32,7 @@ func (e *election) reign(ctx context.Context, p *pass, s *subnet) error {
 		}
 		rivalsMayHaveChanged, err = r.attend(p)
 	}
-	if e.admin.Withdraw(); errors.Is(err, errOtherMaster) {
+	if e.abdicate(); errors.Is(err, errOtherMaster) {
 		heir, err = e.yield(e.newPass(ctx), r.subnet), errDeposed
 	}
 	switch {
@@ -43,6 +43,16 @@ func (e *election) reign(ctx context.Context, p *pass, s *subnet) error {
 		return nil
 	}
 	return err
+}
+
+// abdicate forgets what holds only for a master. The next may well use a link that this one has held down.
+func (m *Manager) abdicate() {
+	m.admin.Withdraw()
+	clear(m.flaps.falls)
+	clear(m.flaps.held)
+	m.meters.switches.Set(0)
+	m.meters.hosts.Set(0)
+	m.meters.heldDown.Set(0)
 }
 
 // attend waits for something to do, and does it.

@@ -113,7 +113,7 @@ func (s *subnet) smallSwitches() (objections []objection) {
 func (s *subnet) featuresInUse() (objections []objection) {
 	for _, st := range s.stations {
 		if feature := st.featureInUse(); feature != "" {
-			objections = append(objections, objection{fmt.Errorf("%v has %s, which is not supported", st, feature), st, true})
+			objections = append(objections, objection{fmt.Errorf("%v has %s, which is not supported", st, feature), st, st.atWork()})
 		}
 	}
 	return objections

@@ -38,3 +38,14 @@ func TestAnAddressTakesAwayAnMKey(t *testing.T) {
 	info.setAddress(linkLocalPrefix, 5, 1)
 	Equal(t, "it has an M_Key or an LMC", info.hasMKey() || info.lmc() > 0, false)
 }
+
+func TestAnIdlePortWithAnMKeyStopsOnlyAStartUp(t *testing.T) {
+	for _, state := range []ib.PortState{ib.Initializing, ib.Active} {
+		st := &station{ports: []port{{number: 1, info: portInfo{7: 1}}}}
+		st.own().station = st
+		st.own().info.setState(state)
+		objections := (&subnet{stations: []*station{st}}).featuresInUse()
+		ErrorIs(t, new(Manager).refuse(objections, true), errRefused)
+		Equal(t, "a later election is refused", new(Manager).refuse(objections, false) != nil, state == ib.Active)
+	}
+}

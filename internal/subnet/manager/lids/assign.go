@@ -20,8 +20,9 @@ func (b Book) Assign(claims []Claim, limit int) (assigned []uint16, changed bool
 	d := dealer{claims: claims, assigned: make([]uint16, len(claims)), taken: make([]bool, min(max(limit, 0), maxUnicast+1))}
 	reserved := b.ofAbsent(claims)
 
-	d.keep(func(c Claim) bool { return c.LID == b[c.GUID] })
+	d.keep(func(c Claim) bool { return c.Active && c.LID == b[c.GUID] })
 	d.keep(func(c Claim) bool { return c.Active })
+	d.keep(func(c Claim) bool { return c.LID == b[c.GUID] })
 	for i, c := range claims {
 		d.give(i, b[c.GUID])
 	}

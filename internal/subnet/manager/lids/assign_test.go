@@ -19,7 +19,8 @@ func TestAssign(t *testing.T) {
 		after  Book
 	}{
 		"new ports":                 {Book{}, []Claim{{a, 0, false}, {b, 0xffff, true}}, 9, []uint16{1, 2}, Book{a: 1, b: 2}},
-		"agreement beats activity":  {Book{b: 5}, []Claim{{a, 5, true}, {b, 5, false}}, 9, []uint16{1, 5}, Book{a: 1, b: 5}},
+		"agreement settles a clash": {Book{b: 5}, []Claim{{a, 5, true}, {b, 5, true}}, 9, []uint16{1, 5}, Book{a: 1, b: 5}},
+		"activity beats agreement":  {Book{a: 5}, []Claim{{a, 5, false}, {b, 5, true}}, 9, []uint16{1, 5}, Book{a: 1, b: 5}},
 		"activity beats memory":     {Book{a: 5, b: 6}, []Claim{{a, 0, false}, {b, 5, true}}, 9, []uint16{1, 5}, Book{a: 1, b: 5}},
 		"activity beats absence":    {Book{absent: 5}, []Claim{{a, 5, true}}, 9, []uint16{5}, Book{a: 5}},
 		"memory beats an idle LID":  {Book{b: 5}, []Claim{{a, 5, false}, {b, 7, false}}, 9, []uint16{1, 5}, Book{a: 1, b: 5}},

@@ -70,6 +70,7 @@ It has run only on the simulator.`,
 	o.register(cmd)
 	cmd.MarkFlagsMutuallyExclusive("write", "dry-run")
 	cmd.MarkFlagsMutuallyExclusive("once", "take-over")
+	cmd.MarkFlagsMutuallyExclusive("once", "metrics")
 	return cmd
 }
 

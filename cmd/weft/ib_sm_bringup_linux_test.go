@@ -215,6 +215,7 @@ func TestTheManagersFlags(t *testing.T) {
 		f.sm("--priority 16", 2, "from 0 to 15")
 		f.sm("--interval 0s", 2, "above 0")
 		f.sm("--write --dry-run", 2, "dry-run")
+		f.sm("--once --metrics 127.0.0.1:0", 2, "metrics")
 		f.sm("--sm-key-file key", 1, "has no number")
 		f.sm("--metrics nowhere", 1, "nowhere")
 	})

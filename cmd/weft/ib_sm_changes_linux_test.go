@@ -54,6 +54,7 @@ func TestItTakesInNewNodesAndOnesThatWereReset(t *testing.T) {
 	f.works(0)
 	Equal(t, "the LIDs", f.lids(), lids)
 	Equal(t, "hosts", r.metric("hosts"), 8)
+	Equal(t, "the sweep has a time", r.metric("sweep_timestamp_seconds") > 0, true)
 }
 
 func TestItFindsAChangeWhoseTrapWasLost(t *testing.T) {

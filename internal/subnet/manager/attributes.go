@@ -32,7 +32,6 @@ const (
 var attributeNames = map[attribute]string{
 	descriptionID: "NodeDescription", nodeInfoID: "NodeInfo", switchInfoID: "SwitchInfo", portInfoID: "PortInfo",
 	partitionKeysID: "P_KeyTable", unicastBlockID: "LinearForwardingTable", multicastBlockID: "MulticastForwardingTable",
-	managerInfoID: "SMInfo",
 }
 
 func (a attribute) String() string { return attributeNames[a] }

@@ -41,7 +41,7 @@ func newMeters() *meters {
 	m.switches, m.hosts = gauge("switches", "Switches that are managed."), gauge("hosts", "Ports of other nodes that are managed.")
 	m.problems = gauge("problems", "What the last sweep has left out, or could not read or write.")
 	m.heldDown = gauge("held_down_ports", "Ports whose links are not used because they flap.")
-	m.lastSweep = gauge("last_sweep_timestamp_seconds", "When the whole fabric was last read.")
+	m.lastSweep = gauge("sweep_timestamp_seconds", "When the whole fabric was last read.")
 	m.passes = prometheus.NewHistogramVec(prometheus.HistogramOpts{
 		Name: metricPrefix + "pass_duration_seconds", Help: "How long sweeps and repairs have taken.", Buckets: prometheus.ExponentialBuckets(0.001, 4, 9),
 	}, []string{"kind"})

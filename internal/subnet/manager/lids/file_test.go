@@ -13,6 +13,7 @@ import (
 	. "github.com/weft/weft/internal/testenv"
 )
 
+// sample is a file as the first release writes it, which every later one has to read.
 const sample = "0x0002c90300a1b2c3 0x001a 0x001a\n\n0xe41d2d0300000001 0x0004 0x0004\n\n"
 
 var sampleBook = Book{0x0002c90300a1b2c3: 0x1a, 0xe41d2d0300000001: 4}

@@ -148,16 +148,21 @@ func TestItHandsOverByPriority(t *testing.T) {
 }
 
 func TestTwoFabricsThatAreJoinedHaveOneMaster(t *testing.T) {
-	f := newFabric(t, ibsim.Ring(4))
-	f.tell(`Unlink "S0"[2]`, `Unlink "S1"[1]`)
-	high, low := f.start("H1", briskly+"--priority 2"), f.start("H6", briskly)
-	high.awaitSweep(2, 4)
-	low.awaitSweep(2, 4)
-	f.tell(`ReLink "S0"[2]`, `ReLink "S1"[1]`)
-	Eventually(t, "one manages all", func() bool {
-		masters := high.metric(`state{state="master"}`) + low.metric(`state{state="master"}`)
-		return masters == 1 && f.activeLinks() == f.plan.Links && f.readBack().Judge(Context(t)) == nil
-	})
-	f.awaitMaster("H1")
-	f.awaitState("H6", "STANDBY")
+	for name, deaf := range map[string]string{"the higher hears first": "H6", "the lower does": "H1", "both do": "H3"} {
+		t.Run(name, func(t *testing.T) {
+			const traps = " 2"
+			f := newFabric(t, ibsim.Ring(4))
+			f.tell(`Unlink "S0"[2]`, `Unlink "S1"[1]`)
+			high, low := f.start("H1", briskly+"--priority 2"), f.start("H6", briskly)
+			high.awaitSweep(2, 4)
+			low.awaitSweep(2, 4)
+			f.tell(`Error "`+deaf+`" 100`+traps, `ReLink "S0"[2]`, `ReLink "S1"[1]`, `Error "`+deaf+`" 0`+traps)
+			Eventually(t, "the higher manages all", func() bool {
+				return high.metric("hosts") == 8 && low.metric(`state{state="standby"}`) == 1
+			})
+			f.awaitMaster("H1")
+			f.awaitState("H6", "STANDBY")
+			f.works(0)
+		})
+	}
 }

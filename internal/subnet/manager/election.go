@@ -17,6 +17,7 @@ type election struct {
 	*Manager
 	startUp bool // it has neither been master nor stood by
 	marked  bool
+	ousted  bool             // it has just stepped down for another master, and rank is to decide between the two
 	spurned map[ib.GUID]bool // the managers that have not taken over when asked to
 }
 
@@ -36,7 +37,7 @@ var errOutOfSight = errors.New("the fabric is left as it was: its master answers
 
 // win returns when this manager is the master, with the subnet and the pass that has read it.
 func (e *election) win(ctx context.Context) (*pass, *subnet, error) {
-	for {
+	for e.ousted = false; ; {
 		p := e.newPass(ctx)
 		standing, err := e.stand(p)
 		if err != nil {
@@ -100,7 +101,7 @@ func (e *election) stand(p *pass) (standing bool, err error) {
 
 // stateUnder hides this manager from a master that would hand over to it unasked.
 func (e *election) stateUnder(leader managerInfo) state {
-	if leader.state == master && e.self.get().outranks(leader) && !e.cfg.TakeOver {
+	if leader.state == master && e.self.get().outranks(leader) && !e.cfg.TakeOver && !e.ousted {
 		return notActive
 	}
 	return standby
@@ -199,7 +200,7 @@ func (e *election) yield(p *pass, s *subnet) *rival {
 	rivals, self := p.rivals(s), e.self.get()
 	worthy := func(r rival) bool { return r.outranks(self) && r.key == self.key && !e.spurned[r.guid] }
 	heir := best(rivals, isMaster)
-	if heir != nil {
+	if e.ousted = heir != nil; e.ousted {
 		e.cfg.Log.Warn("there is another master", "guid", heir.guid)
 	} else if heir = best(rivals, func(r rival) bool { return r.state == standby && worthy(r) }); heir == nil {
 		return nil

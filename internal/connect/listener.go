@@ -15,8 +15,13 @@ import (
 	"github.com/weft/weft/internal/wire"
 )
 
-// acceptRest is the pause after an error in accepting, which would otherwise come again at once.
-const acceptRest = 50 * time.Millisecond
+// RestFromAccepting is the pause after an error in accepting, which would otherwise come again at once.
+func RestFromAccepting(ctx context.Context) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(50 * time.Millisecond):
+	}
+}
 
 // A door is a listening socket of some kind.
 type door struct {
@@ -106,10 +111,7 @@ func (l *Listener) serve() {
 			l.dropSpare()
 		case l.life.Err() == nil:
 			l.cfg.Logger.Error("weft: cannot accept", "addr", l.Addr.String(), "err", cause(err))
-			select {
-			case <-l.life.Done():
-			case <-time.After(acceptRest):
-			}
+			RestFromAccepting(l.life)
 		}
 	}
 }

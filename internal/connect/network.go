@@ -173,13 +173,20 @@ func (g *greeting) finish(err error) (*Conn, error) {
 var errExposed = errs.Deniedf("listening beyond loopback admits anyone who can reach it; " +
 	"set Config.Secret (--secret-file), Config.TLS (--tls-cert) or, on a network that you trust, Config.Insecure (--insecure)")
 
+// ResolveListening returns where to listen. Beyond loopback it returns the refusal instead, unless that is allowed.
+func ResolveListening(hostPort string, allowed bool, refusal error) (*net.TCPAddr, error) {
+	local, err := net.ResolveTCPAddr("tcp", hostPort)
+	if err == nil && !allowed && !local.IP.IsLoopback() {
+		return nil, refusal
+	}
+	return local, err
+}
+
 func listenNetwork(cfg *Config, addr Addr, hello wire.Hello) (*door, error) {
-	local, err := net.ResolveTCPAddr("tcp", addr.Target)
+	local, err := ResolveListening(addr.Target, len(cfg.Secret) > 0 || cfg.TLS != nil || cfg.Insecure, errExposed)
 	switch {
 	case err != nil:
 		return nil, err
-	case !local.IP.IsLoopback() && len(cfg.Secret) == 0 && cfg.TLS == nil && !cfg.Insecure:
-		return nil, errExposed
 	case cfg.TLS != nil && len(cfg.TLS.Certificates) == 0 && cfg.TLS.GetCertificate == nil && cfg.TLS.GetConfigForClient == nil:
 		return nil, errors.New("Config.TLS has no certificate, which a listener needs")
 	}

@@ -76,12 +76,10 @@ func listenOrdinary(cfg *stream.Config, addr string) (net.Listener, error) {
 	if network == "unix" {
 		return connect.ListenFile(address, 0o600)
 	}
-	local, err := net.ResolveTCPAddr(network, address)
+	exposed := errs.Deniedf("%q admits anyone who can reach it, with no secret or TLS; listen on loopback, or give --insecure", addr)
+	local, err := connect.ResolveListening(address, cfg.Insecure, exposed)
 	if err != nil {
 		return nil, err
-	}
-	if !local.IP.IsLoopback() && !cfg.Insecure {
-		return nil, errs.Deniedf("%q admits anyone who can reach it, with no secret or TLS; listen on loopback, or give --insecure", addr)
 	}
 	var config net.ListenConfig
 	config.SetMultipathTCP(false) // such a socket ends cleanly where it should reset

@@ -13,11 +13,9 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/weft/weft/internal/connect"
 	"github.com/weft/weft/stream"
 )
-
-// acceptRest is the pause after an error in accepting, which would otherwise come again at once.
-const acceptRest = 50 * time.Millisecond
 
 // Run serves until ctx ends, and logs to cfg.Logger. It calls listening with the address once that can be dialled.
 func Run(ctx context.Context, cfg *stream.Config, from, to string, listening func(addr string)) error {
@@ -38,7 +36,7 @@ func Run(ctx context.Context, cfg *stream.Config, from, to string, listening fun
 			return nil
 		case err != nil:
 			cfg.Logger.Error("cannot accept", "err", err)
-			time.Sleep(acceptRest)
+			connect.RestFromAccepting(ctx)
 		default:
 			joined.Go(func() {
 				if err := serve(ctx, cfg, conn.(duplex), to); err != nil && ctx.Err() == nil {

@@ -218,9 +218,9 @@ func TestTheManagementOfVersion1(t *testing.T) {
 }
 
 func TestTheStatusOfVersion1(t *testing.T) {
-	const text = `{"name":"q","generation":"0a","max_items":1,"max_bytes":2,"max_item_size":3,"when_full":"overwrite","max_age_ns":4,
+	const text = `{"name":"q","generation":"0a","max_items":1,"max_bytes":2,"max_item_size_bytes":3,"when_full":"overwrite","max_age_ns":4,
 		"max_deliveries":5,"dead_letter":"d","routes":["r"],"write_closed":true,"depth":6,"unacknowledged":7,"bytes":8,"pool_bytes":9,
-		"pool_free":10,"clients":11,"waiting_puts":12,"waiting_gets":13,"puts":14,"gets":15,"redeliveries":16,"acks":17,"routed":18,
+		"pool_free_bytes":10,"clients":11,"waiting_puts":12,"waiting_gets":13,"puts":14,"gets":15,"redeliveries":16,"acks":17,"routed":18,
 		"dead_lettered":19,"overwritten":20,"expired":21,"exhausted":22,"not_empty_events":23,"not_full_events":24}`
 	want := Status{
 		Name: "q", Generation: "0a", MaxItems: 1, MaxBytes: 2, MaxItemSize: 3, WhenFull: Overwrite, MaxAge: 4,

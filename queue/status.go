@@ -17,7 +17,7 @@ type Status struct {
 	// As in [Config], with the defaults filled in. DeadLetter and Routes have names.
 	MaxItems      int           `json:"max_items"`
 	MaxBytes      int           `json:"max_bytes"`
-	MaxItemSize   int           `json:"max_item_size"`
+	MaxItemSize   int           `json:"max_item_size_bytes"`
 	WhenFull      FullPolicy    `json:"when_full"`
 	MaxAge        time.Duration `json:"max_age_ns"`
 	MaxDeliveries int           `json:"max_deliveries"`
@@ -32,7 +32,7 @@ type Status struct {
 	Bytes          int `json:"bytes"`
 	// PoolFree equals PoolBytes when no buffer of the pool is held or queued.
 	PoolBytes int `json:"pool_bytes"`
-	PoolFree  int `json:"pool_free"`
+	PoolFree  int `json:"pool_free_bytes"`
 	// Clients is how many have a handle, and WaitingPuts and WaitingGets how many calls are blocked.
 	Clients     int `json:"clients"`
 	WaitingPuts int `json:"waiting_puts"`

@@ -37,7 +37,7 @@ type Report struct {
 // A Row is one test at one size.
 type Row struct {
 	Test Test   `json:"test"`
-	Size Size   `json:"size"`
+	Size Size   `json:"size_bytes"`
 	Weft Result `json:"weft"`
 	// Baseline is a socket for messages, and the same work within one process for remote memory.
 	Baseline *Result `json:"baseline,omitempty"`

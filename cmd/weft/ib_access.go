@@ -23,14 +23,14 @@ type portOptions struct {
 
 func (o *portOptions) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringVar(&o.kernel.Device, "device", "", "the `name` of the device to use (default: the first InfiniBand one with a link)")
+	flags.StringVar(&o.kernel.Device, "ca", "", "the `name` of the channel adapter to use (default: the first InfiniBand one with a link)")
 	flags.IntVar(&o.kernel.Port, "port", 0, "the `number` of its port")
 	flags.BoolVar(&o.sim, "sim", false, "use the simulator $IBSIM_SOCKNAME, from the node $SIM_HOST")
 	flags.IntVar(&o.client.Window, "window", 8, "requests in flight; a switch drops those that overrun it")
 	flags.DurationVar(&o.client.Timeout, "timeout", 200*time.Millisecond, "how long a reply may take")
 	flags.IntVar(&o.client.Tries, "tries", 11, "how often a request is sent")
 	flags.StringVar(&o.mKeyFile, "m-key-file", "", "`file` with the M_Key, as a number")
-	cmd.MarkFlagsMutuallyExclusive("sim", "device")
+	cmd.MarkFlagsMutuallyExclusive("sim", "ca")
 	cmd.MarkFlagsMutuallyExclusive("sim", "port")
 	cmd.ValidArgsFunction = cobra.NoFileCompletions
 	cmd.PreRunE = func(*cobra.Command, []string) error { return o.validate() }

@@ -57,7 +57,7 @@ type Config struct {
 	DeadLetter    *Queue
 
 	// PoolBytes is the size of the queue's pool, from which each buffer takes its length rounded up to 64. The default is
-	// twice what a full queue takes. Pages take memory once they are touched.
+	// twice what a full queue takes. Pages take memory once they are touched. A buffer that is forwarded still counts here.
 	PoolBytes int
 	// SharePool, in its place, has the queue use the pool of another. That handle needs the right to manage.
 	SharePool *Queue

@@ -8,9 +8,9 @@ import (
 // Get waits for the oldest item and takes it. The client holds it until [Item.Ack] or [Item.Return]. If the client ends
 // first, the item is delivered again. If ctx ends, an item that was on its way goes back, and that delivery does not count.
 //
-// A queue that is closed for writing gives io.EOF once it is empty and no item can come back from a consumer that is
-// still at work: a handle that holds an item and has not tried to get another since the queue was closed and ran empty.
-// Goroutines that share a handle count as one consumer.
+// A queue that is closed for writing gives io.EOF once it is empty and every item has been acknowledged, so that none can
+// come back. Only a handle that still holds items gets it sooner: once each other holder has tried to get more, too.
+// After acknowledging its own, it can get again to learn of the real end.
 func (q *Queue) Get(ctx context.Context) (Item, error) {
 	var items [1]Item
 	_, err := q.get(ctx, items[:], true)

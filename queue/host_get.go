@@ -24,11 +24,11 @@ func (h *handle) nothing() error {
 
 func (h *handle) atWork() bool { return h.held > 0 && !h.done }
 
-// atEnd reports whether a closed and empty queue is over for h. It is not while another consumer works on an item, which
-// would come back if that died.
+// atEnd reports whether a closed and empty queue is over for h. It is not while another consumer holds an item, which
+// would come back if that died. But of two that both hold some and want more, neither waits for the other.
 func (h *handle) atEnd() bool {
 	for other := range h.queue.handles {
-		if other != h && other.atWork() {
+		if other != h && (other.atWork() || other.held > 0 && h.held == 0) {
 			return false
 		}
 	}

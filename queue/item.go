@@ -83,6 +83,8 @@ func ackSome(ctx context.Context, items []Item) error {
 // Forward acknowledges the item and puts its payload to another queue, or to the end of its own, in one step and with no
 // copy of a buffer. So a stage that dies neither loses nor repeats it. The new item has this header, or if that is nil the
 // old one. It waits as [Queue.Put] does, and after an error the item is still held, unless that is [ErrOutcomeUnknown].
+//
+// A buffer stays in the pool that it came from until its last acknowledgement, so that pool bounds the whole pipeline.
 func (it Item) Forward(ctx context.Context, to *Queue, header []byte) error {
 	if header == nil {
 		header = it.Header
@@ -91,7 +93,8 @@ func (it Item) Forward(ctx context.Context, to *Queue, header []byte) error {
 }
 
 // Replace is [Item.Forward] for a stage that has made something new of the item: it acknowledges that and puts e,
-// which may refer to the item's own bytes. What becomes of e's memory is as for [Queue.Put].
+// which may refer to the item's own bytes. Nothing else of the item is kept, not even its header. What becomes of e's
+// memory is as for [Queue.Put].
 func (it Item) Replace(ctx context.Context, to *Queue, e Entry) error {
 	return it.pass(ctx, to, e, false)
 }

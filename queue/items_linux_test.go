@@ -255,7 +255,7 @@ func TestAClosedQueueDrainsAndWaitsForConsumersAtWork(t *testing.T) {
 
 func TestAConsumerThatOnlyLooksIsStillAtWork(t *testing.T) {
 	onEveryWay(t, func(w *world) {
-		q, second, idle := w.create("q", nil), w.attach("q"), w.attach("q")
+		q, second := w.create("q", nil), w.attach("q")
 		w.put(q, "a", "b")
 		w.get(q, "a", 1)
 		w.get(second, "b", 1)
@@ -266,9 +266,23 @@ func TestAConsumerThatOnlyLooksIsStillAtWork(t *testing.T) {
 		}
 		w.expectEmpty(second)
 		ErrorIs(w, failure(q.Peek(w.ctx)), io.EOF)
-		w.expectEmpty(idle)
+		w.expectEmpty(second)
 		ErrorIs(w, failure(q.TryGet(w.ctx)), io.EOF)
-		ErrorIs(w, failure(idle.TryGet(w.ctx)), io.EOF)
+		ErrorIs(w, failure(second.TryGet(w.ctx)), io.EOF)
+	})
+}
+
+func TestAConsumerWithoutItemsOutstaysOneThatGetsAhead(t *testing.T) {
+	onEveryWay(t, func(w *world) {
+		q, ahead := w.create("q", nil), w.attach("q")
+		w.put(q, "a")
+		NoError(w, q.CloseWrite(w.ctx))
+		w.get(ahead, "a", 1)
+		ErrorIs(w, failure(ahead.Get(w.ctx)), io.EOF)
+		w.expectEmpty(q)
+		NoError(w, ahead.Close())
+		NoError(w, w.get(q, "a", 2).Ack(w.ctx))
+		ErrorIs(w, failure(q.Get(w.ctx)), io.EOF)
 	})
 }
 
@@ -276,14 +290,15 @@ func TestClosingEndsTheGetOfAConsumerThatWaitsBehindAnother(t *testing.T) {
 	onEveryWay(t, func(w *world) {
 		q, idle := w.create("q", nil), w.attach("q")
 		w.put(q, "a")
-		w.get(q, "a", 1)
+		held := w.get(q, "a", 1)
 		first := Go(func() error { return failure(idle.Get(w.ctx)) })
 		w.awaitWaiting(q, 0, 1)
 		second := Go(func() error { return failure(q.Get(w.ctx)) })
 		w.awaitWaiting(q, 0, 2)
 		NoError(w, q.CloseWrite(w.ctx))
-		ErrorIs(w, Await(w, first), io.EOF)
 		ErrorIs(w, Await(w, second), io.EOF)
+		NoError(w, held.Ack(w.ctx))
+		ErrorIs(w, Await(w, first), io.EOF)
 	})
 }
 

@@ -14,7 +14,7 @@ import (
 type Match struct {
 	_ struct{}
 
-	From        *Peer  // nil for any peer
+	From        *Peer  // nil for any peer; for every tag of one, see [AnyFrom]
 	Tag, Ignore uint64 // a message's tag must equal Tag in the bits that are not set in Ignore
 }
 
@@ -45,6 +45,9 @@ type Message struct {
 // If the message is longer than buf, Recv returns its description and [io.ErrShortBuffer]. It stays, for a
 // longer buffer or for [Endpoint.Claim] and [Claim.Discard]. Of the receives that were already waiting only
 // the oldest fails so; one that is long enough takes the message, and the others go on to later messages.
+//
+// A message stays until something receives it, and counts against [EndpointConfig.PeerBudget]. So a program that gives
+// up on a reply must still take that when it comes; examples/rpc shows how.
 //
 // A receive from any peer never fails because of a peer. One that names a peer which has ended gets what
 // had arrived, and then [io.EOF] after a clean close or an error that wraps [ErrPeerLost].

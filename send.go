@@ -6,8 +6,8 @@ import (
 	"github.com/weft/weft/internal/wire"
 )
 
-// EagerSize is the longest message that is sent without waiting for a receive. A longer one stays in the
-// sender's buffer until the receiver asks for it, and does not hold up the messages behind it.
+// EagerSize, 16 KiB, is the longest message that is sent without waiting for a receive. A longer one stays in
+// the sender's buffer until the receiver asks for it, and does not hold up the messages behind it.
 const EagerSize = wire.EagerSize
 
 // Send sends buf as one message. An untagged message is tag 0.

@@ -15,7 +15,8 @@ import (
 // than [io.EOF] are [*net.OpError].
 //
 // Reading gives all that the other end wrote, and then io.EOF if that closed, or [weft.ErrPeerLost] if it crashed,
-// aborted or exited without Close. Writing to an end that is gone gives ErrPeerLost too.
+// aborted or exited without Close. Writing to an end that is gone gives ErrPeerLost too, though as on a socket the
+// first writes may still succeed.
 type Conn struct {
 	mu      wait.Mutex // guards the link and all that changes, and is held during copies
 	link    transport.Link

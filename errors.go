@@ -12,6 +12,8 @@ var (
 	// ErrDenied means that one end does not let the other in, or that a key, its rights or the endpoints'
 	// capabilities do not allow an operation.
 	ErrDenied = errs.ErrDenied
+	// ErrNoRegion is the ErrDenied of a key that is wrong, or whose region has been closed. It wraps that.
+	ErrNoRegion = errs.ErrNoRegion
 	// ErrOutOfRange means that a size, a range or a setting is beyond its limit, or an atomic is misaligned.
 	ErrOutOfRange = errs.ErrOutOfRange
 	// ErrProtocol means that the other end broke the protocol, or speaks another version of it.

@@ -71,6 +71,8 @@ func TestTLSTellsWhoThePeerIs(t *testing.T) {
 		go echo(server)
 		addr := Must(server.Listen(loopback)).Addr().String()
 		Equal(t, "the server", Must(client.Dial(Context(t), addr)).Info().TLS.PeerCertificates[0].Subject.CommonName, "server")
+		Equal(t, "the client, printed", server.Peers()[0].String(), `"" from `+server.Peers()[0].Info().RemoteAddr.String())
+		Equal(t, "the server, printed", client.Peers()[0].String(), `"" at `+addr)
 		Equal(t, "the client", server.Peers()[0].Info().TLS.PeerCertificates[0].Subject.CommonName, "client")
 		NoError(t, exchange(Context(t), client, addr))
 	}

@@ -3,6 +3,7 @@ package weft
 import (
 	"context"
 	"crypto/tls"
+	"fmt"
 	"net/netip"
 
 	"github.com/weft/weft/internal/caps"
@@ -68,6 +69,16 @@ func (e *Endpoint) newPeer(c *connect.Conn, dialled bool) (*Peer, error) {
 
 // Info says who the peer is. It never changes.
 func (p *Peer) Info() PeerInfo { return p.info }
+
+// String names the peer for a log, as in "worker-3" at shm://jobs.
+func (p *Peer) String() string {
+	if p.info.Inbound && p.info.RemoteAddr.IsValid() {
+		return fmt.Sprintf("%q from %v", p.info.Name, p.info.RemoteAddr)
+	} else if p.info.Inbound {
+		return fmt.Sprintf("%q from process %d", p.info.Name, p.info.PID)
+	}
+	return fmt.Sprintf("%q at %s", p.info.Name, p.info.Addr)
+}
 
 // Done is closed when the connection has ended. What had arrived by then can still be received.
 func (p *Peer) Done() <-chan struct{} { return p.conn.Done() }

@@ -78,9 +78,10 @@ func (r *Region) SetCounters(reads, writes *Counter) error {
 	return r.inner.SetCounters(reads.unwrap(), writes.unwrap())
 }
 
-// Close revokes the key of r and those of its windows; operations with them get [ErrDenied]. It waits for no
-// peer, except that one which has attached it over RDMA has [Config.Linger] to let go, or loses its connection. Once it has returned, no peer touches registered memory again. A peer that still maps an allocated
-// region has pages that this process never uses again.
+// Close revokes the key of r and those of its windows; operations with them get [ErrNoRegion]. It waits for no peer,
+// except that one which has attached it over RDMA has [Config.Linger] to let go, or loses its connection. Once it has
+// returned, no peer touches registered memory again. The pages of an allocated region stay in memory until every peer
+// that maps it has closed its Remote, but this process never uses them again.
 func (r *Region) Close() error {
 	r.inner.Close()
 	return nil

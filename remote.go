@@ -14,9 +14,9 @@ import (
 // Operations on one peer's memory take effect in the order in which they were started, and before any message that
 // is sent to it afterwards can be received. That holds across its Remotes, mapped or not, posted or not.
 //
-// An operation that is refused changes no byte: [ErrDenied] for a missing right or capability or a closed region,
-// [ErrOutOfRange] for a range that is not within it. One that is cancelled or cut short may have taken effect in
-// any part, and may still do so until [Peer.Flush] has returned nil.
+// An operation that is refused changes no byte: [ErrDenied] for a missing right or capability, [ErrNoRegion] for a
+// closed region, [ErrOutOfRange] for a range that is not within it. One that is cancelled or cut short may have taken
+// effect in any part, and may still do so until [Peer.Flush] has returned nil.
 type Remote struct{ inner rma.Remote[*Peer] }
 
 var (
@@ -24,8 +24,8 @@ var (
 	_ io.WriterAt = (*Remote)(nil)
 )
 
-// Attach returns the peer's region that has this key. A key that is wrong, cut off, or of a closed region gets
-// [ErrDenied]. At most 65,536 Remotes of one peer can be open.
+// Attach returns the peer's region that has this key. A key that is wrong or of a closed region gets
+// [ErrNoRegion], and a malformed one [ErrDenied]. At most 65,536 Remotes of one peer can be open.
 func (p *Peer) Attach(ctx context.Context, key []byte) (*Remote, error) {
 	r := new(Remote)
 	return made(r, "attach", p.memory.Attach(ctx, &r.inner, key))

@@ -309,11 +309,11 @@ func TestAClosedRegionDeniesEverything(t *testing.T) {
 		mapping, allocated := x.Bytes(), x.Bytes() != nil
 		NoError(w, errors.Join(x.region.Close(), x.region.Close()))
 		for name, a := range x.attempts(0) {
-			a.fails(w, name, weft.ErrDenied)
+			a.fails(w, name, weft.ErrNoRegion)
 		}
-		ErrorIs(w, x.client.peer.Flush(w.ctx), weft.ErrDenied)
+		ErrorIs(w, x.client.peer.Flush(w.ctx), weft.ErrNoRegion)
 		NoError(w, x.client.peer.Flush(w.ctx))
-		ErrorIs(w, errorOf(x.client.peer.Attach(w.ctx, x.region.Key())), weft.ErrDenied)
+		ErrorIs(w, errorOf(x.client.peer.Attach(w.ctx, x.region.Key())), weft.ErrNoRegion)
 		Equal(w, "the region has bytes", x.region.Bytes() != nil, false)
 		x.unharmed(nil)
 		if allocated {
@@ -346,10 +346,10 @@ func TestWindowsServeTenantsApart(t *testing.T) {
 			ErrorIs(w, errorOf(arena.Window(bad[0], bad[1], readWrite)), weft.ErrOutOfRange)
 		}
 		NoError(w, second.Close())
-		ErrorIs(w, within.Get(w.ctx, 0, got), weft.ErrDenied)
+		ErrorIs(w, within.Get(w.ctx, 0, got), weft.ErrNoRegion)
 		NoError(w, a.Get(w.ctx, 0, got))
 		NoError(w, arena.Close())
-		ErrorIs(w, a.Get(w.ctx, 0, got), weft.ErrDenied)
+		ErrorIs(w, a.Get(w.ctx, 0, got), weft.ErrNoRegion)
 	})
 }
 

@@ -6,14 +6,16 @@ import (
 	"fmt"
 )
 
-// The sentinels.
+// The sentinels. Like those of the standard library they have no prefix, which is for whoever names the operation.
 var (
-	ErrFull       = errors.New("weft: full, try again")
-	ErrPeerLost   = errors.New("weft: peer lost")
-	ErrDenied     = errors.New("weft: denied")
-	ErrOutOfRange = errors.New("weft: out of range")
-	ErrProtocol   = errors.New("weft: protocol violation")
-	ErrWithdrawn  = errors.New("weft: message withdrawn by its sender")
+	ErrFull       = errors.New("full, try again")
+	ErrPeerLost   = errors.New("peer lost")
+	ErrDenied     = errors.New("denied")
+	ErrOutOfRange = errors.New("out of range")
+	ErrProtocol   = errors.New("protocol violation")
+	ErrWithdrawn  = errors.New("message withdrawn by its sender")
+
+	ErrNoRegion = Deniedf("the key is wrong, or its region is closed")
 
 	// ErrHangup is the ErrPeerLost of a link whose other end has gone.
 	ErrHangup = fmt.Errorf("%w: it ended without closing", ErrPeerLost)

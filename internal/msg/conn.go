@@ -104,7 +104,7 @@ func (c *Conn[P]) Admit() {
 }
 
 // ErrDuplicate ends a connection that one end has turned away because they have one already.
-var ErrDuplicate = errors.New("weft: there is a connection to that endpoint already")
+var ErrDuplicate = errors.New("there is a connection to that endpoint already")
 
 // Refuse turns the peer away instead.
 func (c *Conn[P]) Refuse(reason string) {

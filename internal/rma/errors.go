@@ -9,12 +9,11 @@ import (
 )
 
 var (
-	errNoRegion = errs.Deniedf("the key is wrong, or its region is closed")
-	errNoRead   = errs.Deniedf("the key does not give RemoteRead")
-	errNoWrite  = errs.Deniedf("the key does not give RemoteWrite")
+	errNoRead  = errs.Deniedf("the key does not give RemoteRead")
+	errNoWrite = errs.Deniedf("the key does not give RemoteWrite")
 
 	faults = [...]error{
-		wire.NoRegion:    errNoRegion,
+		wire.NoRegion:    errs.ErrNoRegion,
 		wire.NoRight:     errs.Deniedf("the key does not give that right, says the peer"),
 		wire.NoCap:       errs.Deniedf("the endpoints' capabilities do not allow that, says the peer"),
 		wire.Beyond:      fmt.Errorf("%w: the range is not within the region, says the peer", errs.ErrOutOfRange),

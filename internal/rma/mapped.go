@@ -5,6 +5,7 @@ import (
 	"context"
 	"runtime"
 
+	"github.com/weft/weft/internal/errs"
 	"github.com/weft/weft/internal/rma/amo"
 	"github.com/weft/weft/internal/sys"
 )
@@ -26,7 +27,7 @@ func (r *Remote[P]) clear() bool { return r.intact() && !r.link.behind.Load() }
 func (r *Remote[P]) spoilt() error {
 	r.link.engine.Lock()
 	defer r.link.engine.Unlock()
-	return cmp.Or(r.refusal(), errNoRegion)
+	return cmp.Or(r.refusal(), errs.ErrNoRegion)
 }
 
 // Do does w, and waits until it has taken effect.
@@ -101,7 +102,7 @@ func (o *op[P]) applyPart() bool {
 		return false
 	}
 	if r.mapping.closed.Load() != 0 {
-		o.finish(errNoRegion)
+		o.finish(errs.ErrNoRegion)
 		return true
 	}
 	o.apply(r.mapping.bytes, o.done, n)

@@ -111,7 +111,7 @@ func (r *Remote[P]) letGo() {
 	}
 	for _, o := range slices.Collect(l.ops.All()) {
 		if o.remote == r && o.native {
-			o.finish(errNoRegion)
+			o.finish(errs.ErrNoRegion)
 		}
 	}
 	r.grant = wire.Grant{}

@@ -2,6 +2,7 @@ package rma
 
 import (
 	"github.com/weft/weft/internal/caps"
+	"github.com/weft/weft/internal/sys"
 	"github.com/weft/weft/internal/wire"
 )
 
@@ -77,6 +78,7 @@ func (l *Link[P]) answerGet(a *answer[P]) bool {
 	if !l.writeResult(a.region, int(a.value), a.n) {
 		return false
 	}
+	sys.Barrier() // or on arm64 the next Get could read before this one
 	if a.last {
 		a.region.count(caps.Get)
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/weft/weft/internal/errs"
 	"github.com/weft/weft/internal/list"
 	"github.com/weft/weft/internal/rma/amo"
+	"github.com/weft/weft/internal/sys"
 	"github.com/weft/weft/internal/wire"
 )
 
@@ -53,6 +54,7 @@ func (l *Link[P]) serve(h wire.Header, payload []byte) error {
 	if fault != 0 {
 		l.owe(wire.Fail).value = uint64(fault)
 	}
+	sys.Barrier() // or on arm64 the region's other users could see the next Put before this one
 	return nil
 }
 

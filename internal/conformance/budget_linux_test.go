@@ -197,6 +197,7 @@ func TestAHeldBackSenderSleeps(t *testing.T) {
 		if more := rings() - before; more > 4 {
 			w.Fatalf("with nothing to say, the two ends woke each other %d times", more)
 		}
+		c.Cancel(n) // or closing would linger for them
 	})
 }
 

@@ -101,6 +101,17 @@ func LimitBackoff(fd int, limit time.Duration) {
 	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_RTO_MAX_MS, int(min(max(limit, time.Second), 2*time.Minute).Milliseconds()))
 }
 
+// Unacknowledged reports whether a TCP connection that is still alive has something that its peer's kernel has not.
+// Closing too early loses data, so this does not rest on TCPStateOf, of which an emulator may give only zeros.
+func Unacknowledged(fd int) bool {
+	const closed = unix.BPF_TCP_CLOSE
+	if info, err := unix.GetsockoptTCPInfo(fd, unix.IPPROTO_TCP, unix.TCP_INFO); err == nil && info.State == closed {
+		return false
+	}
+	bytes, err := unix.IoctlGetUint32(fd, unix.SIOCOUTQ)
+	return err != nil || bytes != 0
+}
+
 // A TCPState is what the kernel knows of a connection's peer.
 type TCPState struct {
 	Outstanding             bool          // something is unsent or unacknowledged

@@ -57,7 +57,7 @@ func (s *socket) OnReady(func())  {}
 
 func (s *socket) Settle(bool) bool {
 	sys.ShutWrite(s.fd)
-	return !sys.TCPStateOf(s.fd).Outstanding
+	return !sys.Unacknowledged(s.fd)
 }
 
 func (s *socket) Close() error {

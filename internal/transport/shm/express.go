@@ -16,9 +16,10 @@ func (l *Link) Write(kind wire.Kind, a uint64, payload []byte) (position uint64,
 	w := &l.out
 	at, slots := w.at.slot, slotsFor(len(payload))
 	behind := at + slots
-	if len(payload) > maxShort || behind > w.limit.slot || w.stale[behind%ringSlots] {
+	if len(payload) > maxShort || behind > w.limit.slot {
 		return l.writeAny(kind, a, payload)
 	}
+	w.clear(behind)
 	head := &w.slots[at%ringSlots]
 	sys.CopyShort(w.inline(at)[:maxShort], payload)
 	head.a, head.b = a, 0

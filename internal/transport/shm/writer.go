@@ -79,10 +79,7 @@ func (l *Link) findRoom(n int) bool {
 func (l *Link) Commit() uint64 {
 	w := &l.out
 	first, behind := w.at.slot, w.at.behind(w.reserved.length())
-	if next := behind.slot % ringSlots; w.stale[next] {
-		w.stale[next] = false
-		sys.StoreRelease(&w.slots[next].stamp, 0)
-	}
+	w.clear(behind.slot)
 	if w.rewound && behind.bulk != w.at.bulk {
 		w.reserved, w.rewound = w.reserved|rewinds, false
 	}
@@ -100,6 +97,14 @@ func (l *Link) Commit() uint64 {
 		w.prefetch(behind.slot)
 	}
 	return behind.slot
+}
+
+// clear makes the slot at a position vacant, before the frame in front of it is published.
+func (w *writer) clear(position uint64) {
+	if next := position % ringSlots; w.stale[next] {
+		w.stale[next] = false
+		sys.StoreRelease(&w.slots[next].stamp, 0)
+	}
 }
 
 // prefetch, called when position has entered a new group of prefetchSlots, takes over the cache lines of the next

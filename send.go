@@ -6,7 +6,7 @@ import (
 	"github.com/weft/weft/internal/wire"
 )
 
-// EagerSize, 16 KiB, is the longest message that is sent without waiting for a receive. A longer one stays in
+// EagerSize is 16 KiB: the longest message that is sent without waiting for a receive. A longer one stays in
 // the sender's buffer until the receiver asks for it, and does not hold up the messages behind it.
 const EagerSize = wire.EagerSize
 

@@ -14,7 +14,7 @@ import (
 	"github.com/weft/weft/internal/wire"
 )
 
-// MaxReserve, 64 KiB, is the most that [Conn.Reserve] lends at once.
+// MaxReserve is 64 KiB: the most that [Conn.Reserve] lends at once.
 const MaxReserve = wire.MaxPayload
 
 // A loan is the bytes that the program has: in the link itself if that is a Lender. Otherwise they are in a buffer of

@@ -27,7 +27,7 @@ func TestTheHelloOfVersion1(t *testing.T) {
 }
 
 func TestTheNumbersOfVersion1(t *testing.T) {
-	Equal(t, "the kinds", fmt.Sprint([]Kind{
+	Equal(t, "the kinds", fmt.Sprintf("%d", []Kind{
 		Eager, Offer, Pull, Pause, Data, Done, Withdraw, Credit, Starved, Ping, Refuse,
 		Attach, Get, Put, Atomic, Notice, Ack, Result, Attached, Fail, Source, Revoke, Release,
 	}), "[1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23]")

@@ -112,8 +112,8 @@ func TestAnInterruptEndsAPutThatWaitsForInput(t *testing.T) {
 func TestQueueCommandsNameWhatIsWrong(t *testing.T) {
 	serveQueues(t)
 	succeeds(t, "", "create q --max-bytes 1K --max-items 2 --when-full fail")
-	fails(t, "ok\n"+strings.Repeat("x", 1025)+"\n", "put q", 1, `line 2: weft: out of range: "q" takes items of up to 1024 bytes`)
-	fails(t, "b\nc\n", "put q", 1, "line 2: weft: full")
+	fails(t, "ok\n"+strings.Repeat("x", 1025)+"\n", "put q", 1, `line 2: out of range: "q" takes items of up to 1024 bytes`)
+	fails(t, "b\nc\n", "put q", 1, "line 2: full")
 	fails(t, "", "get q -n 3 --no-wait", 1, "2 of 3")
 	fails(t, "", "put q missing", 1, "missing")
 	fails(t, "", "create q", 1, "exists")

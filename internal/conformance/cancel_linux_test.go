@@ -127,7 +127,7 @@ func TestAReceiveReturnsToItsPlaceWhenItsMessageFails(t *testing.T) {
 	} {
 		t.Run(way, func(t *testing.T) {
 			onEveryTransport(t, func(w *world) {
-				s := w.server(&weft.Config{PeerTimeout: time.Second / 4}, nil)
+				s := w.server(&weft.Config{PeerTimeout: shortTimeout()}, nil)
 				honest := s.join(nil)
 				sender := s.raw()
 				r := s.receives()
@@ -151,7 +151,7 @@ func TestAReceiveReturnsToItsPlaceWhenItsMessageFails(t *testing.T) {
 
 func TestAStalledMessageKeepsItsTurn(t *testing.T) {
 	onEveryTransport(t, func(w *world) {
-		s := w.server(&weft.Config{PeerTimeout: time.Second / 4}, nil)
+		s := w.server(&weft.Config{PeerTimeout: shortTimeout()}, nil)
 		honest := s.join(nil)
 		sender := s.raw()
 		sender.offer()

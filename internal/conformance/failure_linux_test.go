@@ -130,7 +130,7 @@ func TestCloseTellsOfMessagesThatADeadPeerNeverTook(t *testing.T) {
 
 func TestAStoppedSenderIsSlowNotLost(t *testing.T) {
 	onEveryTransport(t, func(w *world) {
-		s := w.server(&weft.Config{PeerTimeout: time.Second / 4, Linger: 50 * time.Millisecond}, nil)
+		s := w.server(&weft.Config{PeerTimeout: shortTimeout(), Linger: 50 * time.Millisecond}, nil)
 		other := s.join(nil)
 		const size = 32 << 20
 		sender := s.spawn("stream", strconv.Itoa(size))
@@ -169,7 +169,7 @@ func TestAStoppedReceiverBlocksNothingForGood(t *testing.T) {
 	onEveryTransport(t, func(w *world) {
 		server := Start(w, "serve", w.address())
 		addr := server.Line()
-		c := w.server(&weft.Config{PeerTimeout: time.Second, Linger: 50 * time.Millisecond}, nil)
+		c := w.server(&weft.Config{PeerTimeout: max(time.Second, shortTimeout()), Linger: 50 * time.Millisecond}, nil)
 		other := c.join(nil)
 		c.peer = Must(c.Dial(w.ctx, addr))
 		server.Stop()

@@ -88,6 +88,10 @@ func (w *world) address() string { return w.way.address(w.T) }
 // slow reports whether this is one of the builds that repeat the suite, with less of what takes long.
 func slow() bool { return sys.Race || portable || InGuest() }
 
+// shortTimeout is a PeerTimeout that a test waits out. It bounds the handshake too, which in the guest takes a tenth of a
+// second, and on a busy machine several times that.
+func shortTimeout() time.Duration { return when(InGuest(), 2*time.Second, time.Second/4) }
+
 func skipIfSlow(t *testing.T) {
 	if slow() {
 		t.Skip("the ordinary build runs this")

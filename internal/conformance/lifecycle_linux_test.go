@@ -258,15 +258,21 @@ func TestTenThousandConnectionsLeaveNothing(t *testing.T) {
 		}
 		before, resources := currentUsage(), rdmaResources()
 		cycle(when(InGuest(), 10, 100))
-		heap := liveHeap()
-		cycle(when(InGuest(), 200, when(slow() || w.tls, 1000, 10_000)))
-		Eventually(w, "goroutines, descriptors and mappings are back", func() bool {
-			now := currentUsage()
-			return now.goroutines <= before.goroutines && now.descriptors <= before.descriptors && now.mappings <= before.mappings
-		})
-		Eventually(w, "the RDMA device has all back", func() bool { return rdmaResources() == resources })
-		if grown := liveHeap() - heap; grown > 10_000*16 {
-			w.Fatalf("the heap grew by %d bytes", grown)
+		growth := func() int64 {
+			heap := liveHeap()
+			cycle(when(InGuest(), 200, when(slow() || w.tls, 1000, 10_000)))
+			Eventually(w, "goroutines, descriptors and mappings are back", func() bool {
+				now := currentUsage()
+				return now.goroutines <= before.goroutines && now.descriptors <= before.descriptors && now.mappings <= before.mappings
+			})
+			Eventually(w, "the RDMA device has all back", func() bool { return rdmaResources() == resources })
+			return liveHeap() - heap
+		}
+		// A leak grows in every round. The pool of buffers grows only when more links than ever overlap.
+		for round, grown := 1, growth(); grown > 10_000*16; round, grown = round+1, growth() {
+			if round == 3 {
+				w.Fatalf("the heap keeps growing, last by %d bytes", grown)
+			}
 		}
 	})
 }

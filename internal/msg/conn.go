@@ -142,6 +142,9 @@ func (c *Conn[P]) AwaitWelcome(ctx context.Context) (err error) {
 			err = c.engine.Await(ctx, &c.changed)
 		}
 	}
+	for err == nil && c.err == nil && c.wasBlocked { // until its own credit has left, without which the peer cannot send
+		err = c.engine.Await(ctx, &c.changed)
+	}
 	if err != nil {
 		c.cutOff()
 		c.ep.dropMessages(c.source)

@@ -67,7 +67,7 @@ func TestItFindsAChangeWhoseTrapWasLost(t *testing.T) {
 	r.Stop()
 	f.tell(`Error "H0" 100`, `Unlink "L2"[3]`, `Error "H0" 0`)
 	r.Continue()
-	r.await("after=repair")
+	r.await(`is up" .*blocks_written=[1-9]`) // by a sweep, if it was stopped in one
 	Equal(t, "traps", r.metric(traps), before)
 	f.works(1)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"slices"
 	"testing"
 
 	"github.com/weft/weft"
@@ -31,8 +32,10 @@ func TestACQCannotOverflow(t *testing.T) {
 				got += cq.Poll(out[got:])
 				return got == 3
 			})
-			Equal(w, "a send's completion", out[0], weft.Completion{ID: 1, Message: weft.Message{From: c.peer, Tag: 1, Len: round}})
-			Equal(w, "the other IDs", [2]uint64{out[1].ID, out[2].ID}, [2]uint64{2, 9})
+			sends := slices.DeleteFunc(out[:got], func(c weft.Completion) bool { return c.ID == 9 }) // which has no order against them
+			Equal(w, "the sends", len(sends), 2)
+			Equal(w, "a send's completion", sends[0], weft.Completion{ID: 1, Message: weft.Message{From: c.peer, Tag: 1, Len: round}})
+			Equal(w, "the next one's ID", sends[1].ID, 2)
 		}
 		s.expectNothing(weft.Any()) // what was refused was not sent
 		Equal(w, "completions of refused posts", cq.Poll(out), 0)

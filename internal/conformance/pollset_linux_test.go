@@ -47,8 +47,9 @@ func TestAPollSetReportsWhatIsReadyInTurn(t *testing.T) {
 		failing := weft.Notify{Counter: counter}
 		NoError(w, s.PostRecv(tag(counterID), nil, failing))
 		s.Cancel(failing)
-		NoError(w, s.peer.PostSend(0, nil, weft.Notify{CQ: queues[900]}))
-		NoError(w, s.peer.Flush(w.ctx))
+		sent := s.domain.NewCounter()
+		NoError(w, s.peer.PostSend(0, nil, weft.Notify{CQ: queues[900], Counter: sent}))
+		NoError(w, sent.Wait(w.ctx, 1))
 		next(8, "[7 5000 900]")
 	})
 }

@@ -16,5 +16,5 @@ func TestGuestVerdict(t *testing.T) {
 
 func TestShellQuote(t *testing.T) {
 	const word = `-test.run=^it's "$HOME" \ (a|b)$`
-	Equal(t, "the word", string(Must(exec.CommandContext(t.Context(), "sh", "-c", "printf %s "+shellQuote(word)).Output())), word)
+	Equal(t, "the word", string(Must(exec.CommandContext(t.Context(), "/bin/sh", "-c", "printf %s "+shellQuote(word)).Output())), word)
 }

@@ -219,11 +219,12 @@ func TestADeletedDeviceEndsEveryOperation(t *testing.T) {
 		idle, c := s.join(w.on(ip)), s.join(w.on(ip))
 		clientEnded := c.traffic(Must(s.domain.Alloc(100<<10, readWrite)))
 		serverEnded := s.traffic(Must(c.domain.Alloc(100<<10, readWrite)))
-		remove()
+		awaitDeletion := remove()
 		clientEnded()
 		serverEnded()
 		Await(w, idle.peer.Done())
 		ErrorIs(w, idle.peer.Err(), weft.ErrPeerLost)
+		awaitDeletion() // which needs every link to have let go of the device
 		ErrorSays(w, errorOf(c.Dial(w.ctx, s.addr)), ip, "weft info")
 	})
 }

@@ -66,8 +66,8 @@ func drops(t *testing.T, netdev string) int {
 }
 
 // SpareDevice adds an RDMA device to the guest. Remove starts to delete it, which the kernel may not finish
-// while a process has it open; the test's cleanup waits for that. The address outlasts the device.
-func SpareDevice(t *testing.T) (ip string, remove func()) {
+// while a process has it open; its result waits for that, as the test's cleanup does. The address outlasts the device.
+func SpareDevice(t *testing.T) (ip string, remove func() (wait func())) {
 	t.Helper()
 	n := nextSubnet(t)
 	netdev, ip := fmt.Sprint("spare", n), fmt.Sprintf("198.18.%d.1", n)
@@ -77,14 +77,17 @@ func SpareDevice(t *testing.T) (ip string, remove func()) {
 	return ip, addSoftRoCE(t, netdev, ip)
 }
 
-func addSoftRoCE(t *testing.T, netdev, ip string) (remove func()) {
+func addSoftRoCE(t *testing.T, netdev, ip string) (remove func() (wait func())) {
 	t.Helper()
 	name := "rxe_" + netdev
 	execute(t, "", "rdma", "link", "add", name, "type", "rxe", "netdev", netdev)
-	deleting := sync.OnceValue(func() <-chan error { return Go(exec.Command("rdma", "link", "delete", name).Run) })
-	t.Cleanup(func() { NoError(t, Await(t, deleting())) })
+	remove = sync.OnceValue(func() func() {
+		deleted := Go(exec.Command("rdma", "link", "delete", name).Run)
+		return sync.OnceFunc(func() { NoError(t, Await(t, deleted)) })
+	})
+	t.Cleanup(func() { remove()() })
 	Eventually(t, name+" has a GID for "+ip, func() bool { return hasGID(name, netip.MustParseAddr(ip)) })
-	return func() { deleting() }
+	return remove
 }
 
 func hasGID(device string, ip netip.Addr) bool {

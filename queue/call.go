@@ -30,11 +30,13 @@ type call struct {
 // back in its queue when the get returns, unless the host is slow.
 const readGrace = 100 * time.Millisecond
 
+var errNoCallFree = because(weft.ErrOutOfRange, fmt.Sprintf("a client can have %d calls in progress", maxCalls))
+
 func (c *Client) begin(o op, handle uint64) (*call, error) {
 	k := c.first
 	if !c.firstIdle.CompareAndSwap(true, false) {
 		if k = c.idleCall(); k == nil {
-			return nil, because(weft.ErrOutOfRange, fmt.Sprintf("a client can have %d calls in progress", maxCalls))
+			return nil, errNoCallFree
 		}
 	}
 	k.request, k.passing = binary.LittleEndian.AppendUint64(k.request[:0], handle<<8|uint64(o)), k.passing[:0]
@@ -149,8 +151,8 @@ func (c *Client) withdraw(k *call) error {
 		select {
 		case result <- err:
 		case <-gaveUp:
+			c.shelve(newCall(k.tag)) // first, since mopping up may have to wait for it
 			c.mopUp(k)
-			c.shelve(newCall(k.tag))
 		}
 	})
 	patience := c.grace
@@ -185,7 +187,16 @@ func (k *call) deliveries() (holds []uint64) {
 func (c *Client) mopUp(k *call) {
 	c.releaseAll(returned, k.passing)
 	if o := k.op(); o == opCreate || o == opAttach {
-		_ = c.command(context.Background(), opDetach, binary.LittleEndian.Uint64(k.request)>>8)
+		insist(func() error {
+			return c.command(context.Background(), opDetach, binary.LittleEndian.Uint64(k.request)>>8)
+		})
+	}
+}
+
+// insist makes a call that the program cannot repeat, and so waits until the client has room for it.
+func insist(call func() error) {
+	for pause := time.Millisecond; errors.Is(call(), errNoCallFree); pause = min(2*pause, readGrace) {
+		time.Sleep(pause)
 	}
 }
 

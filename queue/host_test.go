@@ -111,6 +111,24 @@ func TestADeliveryThatNobodySawIsNotCountedAndNoCountFalls(t *testing.T) {
 	expect(2, 1)
 }
 
+func TestAnUnseenItemGoesBackThoughEveryCallWasInUse(t *testing.T) {
+	ctx := testenv.Context(t)
+	h := testenv.Must(NewHost(openDomain(t), nil))
+	c, other := h.NewClient(), h.NewClient()
+	q := testenv.Must(c.Create(ctx, "q", nil))
+	testenv.NoError(t, q.PutBytes(ctx, nil))
+	item := testenv.Must(q.Get(ctx))
+	var last *call
+	for range maxCalls {
+		last = testenv.Must(c.begin(opRelease, 0))
+	}
+	testenv.ErrorIs(t, q.PutBytes(ctx, nil), weft.ErrOutOfRange)
+	c.abandon(item.hold)
+	c.end(last)
+	testenv.Must(testenv.Must(other.Attach(ctx, "q")).Get(ctx))
+	testenv.NoError(t, c.Close())
+}
+
 func openDomain(t *testing.T) *weft.Domain {
 	d := testenv.Must(weft.Open(nil))
 	t.Cleanup(func() { _ = d.Close() })

@@ -27,7 +27,10 @@ func (c *Client) release(ctx context.Context, v verdict, holds []uint64) (over b
 // releaseAll is for holds whose loans have ended. Where it fails they were not held, or the connection has ended.
 func (c *Client) releaseAll(v verdict, holds []uint64) {
 	for some := range slices.Chunk(holds, releasesPerCall) {
-		_, _ = c.release(context.Background(), v, some)
+		insist(func() error {
+			_, err := c.release(context.Background(), v, some)
+			return err
+		})
 	}
 }
 

@@ -1,14 +1,13 @@
 package check
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"strconv"
 	"strings"
 
 	"github.com/weft/weft/ib"
-	"github.com/weft/weft/internal/subnet/render"
+	"github.com/weft/weft/internal/subnet/topology"
 )
 
 // Thresholds has the greatest value of each counter that is no finding. An error counter that is absent has 0, and any other
@@ -20,36 +19,19 @@ func (t Thresholds) of(c ib.Counter) (limit uint64, checked bool) {
 	return limit, named || c.IsError()
 }
 
-const maxThresholdsSize = 1 << 20
-
-var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
-
 // ReadThresholds reads the error_thresholds format of infiniband-diags: lines such as "SymbolErrorCounter=10", and comments
 // from "#" on. As there, numbers are written as in C and the last line for a counter holds. Unlike there, an unknown name is an
 // error, since a misspelt one would go unnoticed. name is for errors.
 func ReadThresholds(name string, r io.Reader) (Thresholds, error) {
-	name = render.Text(name)
-	data, err := io.ReadAll(io.LimitReader(r, maxThresholdsSize+1))
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
-	}
-	if len(data) > maxThresholdsSize {
-		return nil, fmt.Errorf("%s: over 1 MiB, which is no file of thresholds", name)
-	}
 	t := Thresholds{}
-	for i, line := range strings.Split(lineEnds.Replace(string(data)), "\n") {
-		if err := t.readLine(line); err != nil {
-			return nil, fmt.Errorf("%s:%d: %w", name, i+1, err)
-		}
+	if err := topology.Lines(name, r, t.readLine); err != nil {
+		return nil, err
 	}
 	return t, nil
 }
 
 func (t Thresholds) readLine(line string) error {
-	if strings.Contains(line, "\x00") {
-		return errors.New("a NUL byte: if the file is UTF-16, save it as UTF-8")
-	}
-	line, _, _ = strings.Cut(strings.TrimPrefix(line, "\ufeff"), "#")
+	line, _, _ = strings.Cut(line, "#")
 	if line = strings.TrimSpace(line); line == "" {
 		return nil
 	}

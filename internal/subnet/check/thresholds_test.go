@@ -15,7 +15,7 @@ import (
 var sameThresholds = map[string]string{
 	"clean":    "SymbolErrorCounter=10\nPortXmitWait=1000\n",
 	"Windows":  "\ufeffSymbolErrorCounter=10\r\nPortXmitWait=1000\r\n",
-	"CR":       "# ours\rSymbolErrorCounter=10\rPortXmitWait=1000",
+	"UTF-16":   "\xff\xfe" + strings.Join(strings.Split("SymbolErrorCounter=10\nPortXmitWait=1000", ""), "\x00") + "\x00",
 	"comments": "#LinkDownedCounter=10\n\n  # more\nSymbolErrorCounter=10 # a day\nPortXmitWait=1000",
 	"spacing":  " \tsymbolerrorcounter =\t10 \nPORTXMITWAIT = 1000\n \n",
 	"as in C":  "SymbolErrorCounter=012\nPortXmitWait=0x3E8",
@@ -38,8 +38,9 @@ func TestBrokenThresholds(t *testing.T) {
 		"VL15Dropped=-1":                   `limits:1: the threshold of VL15Dropped is "-1"`,
 		"VL15Dropped=1,000":                `limits:1: the threshold of VL15Dropped is "1,000"`,
 		"VL15Dropped=18446744073709551616": "limits:1: the threshold",
-		"\xff\xfe#\x00":                    "limits:1: a NUL byte",
-		strings.Repeat("#", 1<<20+1):       "limits: over 1 MiB",
+		"#\x00":                            "limits:1: the line has NUL bytes",
+		"# ours\rVL15Dropped=1":            "limits:1: a line ends in CR alone",
+		strings.Repeat("#", 1<<20+1):       "limits:1: a line or value is longer than 1 MiB",
 	} {
 		_, err := ReadThresholds("limits", strings.NewReader(text))
 		testenv.ErrorSays(t, err, want)

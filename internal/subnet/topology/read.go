@@ -47,7 +47,12 @@ func Read(name string, r io.Reader) (*ib.Fabric, error) {
 // Lines calls do with the trimmed text of each line that is not blank, for a format of another package. Errors, those of do as
 // well, begin with "name:LINE: ".
 func Lines(name string, r io.Reader, do func(text string) error) error {
-	return inFile(name, eachLine(open(r), 1, func(_ int, text string) error { return do(text) }))
+	return inFile(name, eachLine(open(r), 1, func(_ int, text string) error {
+		if strings.Contains(text, "\x00") {
+			return errors.New("the line has NUL bytes: the file is damaged, or is UTF-16 and must be saved as UTF-8")
+		}
+		return do(text)
+	}))
 }
 
 // open undoes the encoding that a byte order mark announces, and bounds the size.

@@ -53,9 +53,6 @@ func read(name string, r io.Reader) (Book, error) {
 }
 
 func (b Book) readLine(text string) error {
-	if strings.Contains(text, "\x00") {
-		return errors.New("the line has NUL bytes: the file is damaged, or is UTF-16 and must be saved as UTF-8")
-	}
 	text, _, _ = strings.Cut(text, "#")
 	fields := strings.Fields(text)
 	if len(fields) == 0 {

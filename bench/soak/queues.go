@@ -27,11 +27,16 @@ func (v *visit) useQueue() error {
 		} else {
 			err = v.getItem(ctx, q)
 		}
-		if cancel(); errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, queue.ErrOutcomeUnknown) {
+		if cancel(); refused(err) {
 			err = nil
 		}
 	}
 	return err
+}
+
+// refused reports whether a call ran out of time and is known to have done nothing.
+func refused(err error) bool {
+	return errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, queue.ErrOutcomeUnknown)
 }
 
 func (v *visit) putItem(ctx context.Context, q *queue.Queue) error {
@@ -39,7 +44,7 @@ func (v *visit) putItem(ctx context.Context, q *queue.Queue) error {
 	err := q.PutBytes(ctx, v.seal(*incarnation, number, longest/8))
 	if err == nil {
 		report("put", *incarnation, number)
-	} else if errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, queue.ErrOutcomeUnknown) {
+	} else if refused(err) {
 		report("refused", *incarnation, number)
 	}
 	return err

@@ -5,10 +5,8 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"slices"
 	"time"
 
@@ -48,9 +46,6 @@ func compare(name string, t perf.Trial, where placement, peer contender, goal ta
 func contest(name string, t perf.Trial, weft, peer contender, goal target, nearRate float64) row {
 	return row{name, func(ctx context.Context) (lines []line, err error) {
 		near, far, err := steadyPairs(ctx, t, weft, peer)
-		if errors.Is(err, exec.ErrNotFound) {
-			return []line{{verdict: "skipped: " + err.Error()}}, nil
-		}
 		if len(near) >= *pairs {
 			lines = append(lines, summarise("near", near, t.Test, peer.name, goal.near))
 			if nearRate > 0 {

@@ -34,9 +34,6 @@ func fabricRows() []row {
 }
 
 func (s survey) measure(ctx context.Context) ([]line, error) {
-	if missing := ibsim.Missing(); missing != "" {
-		return []line{{verdict: "skipped: it needs " + missing}}, nil
-	}
 	plan, runs := ibsim.ThreeLevels(s.radix), make([][2]outing, *pairs)
 	if err := withCommand(ctx, func(weft string) error {
 		return withSimulator(ctx, plan, func(sim *ibsim.Simulator, dir string) (err error) {

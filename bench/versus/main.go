@@ -7,9 +7,11 @@ package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"os"
+	"os/exec"
 	"os/signal"
 	"regexp"
 	"time"
@@ -52,7 +54,9 @@ func run(ctx context.Context) error {
 			continue
 		}
 		lines, err := r.measure(ctx)
-		if err != nil {
+		if errors.Is(err, exec.ErrNotFound) {
+			lines = []line{{verdict: "skipped: " + err.Error()}}
+		} else if err != nil {
 			return fmt.Errorf("%s: %w", r.name, err)
 		}
 		for _, l := range lines {

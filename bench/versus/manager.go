@@ -86,9 +86,6 @@ func rounds[T any](ctx context.Context, plan *ibsim.Plan, count int, trial func(
 }
 
 func (c duel) measure(ctx context.Context) ([]line, error) {
-	if missing := ibsim.Missing(); missing != "" {
-		return []line{{verdict: "skipped: it needs " + missing}}, nil
-	}
 	runs, err := rounds(ctx, c.plan(), *pairs, c.trial)
 	if err != nil {
 		return nil, err
@@ -108,9 +105,6 @@ func (c duel) measure(ctx context.Context) ([]line, error) {
 }
 
 func (c duel) spread(ctx context.Context) ([]line, error) {
-	if missing := ibsim.Missing(); missing != "" {
-		return []line{{verdict: "skipped: it needs " + missing}}, nil
-	}
 	runs, err := rounds(ctx, c.plan(), 1, func(ctx context.Context, a arena) (int, error) {
 		if _, err := bringUp(ctx, a); err != nil {
 			return 0, err

@@ -36,6 +36,9 @@ func withDirectory(f func(dir string) error) error {
 
 // withCommand builds the weft command for f.
 func withCommand(ctx context.Context, f func(weft string) error) error {
+	if missing := ibsim.Missing(); missing != "" { // before the command is built for nothing
+		return fmt.Errorf("it needs %s: %w", missing, exec.ErrNotFound)
+	}
 	return withDirectory(func(dir string) error {
 		weft := filepath.Join(dir, "weft")
 		if out, err := exec.CommandContext(ctx, "go", "build", "-o", weft, "github.com/weft/weft/cmd/weft").CombinedOutput(); err != nil {

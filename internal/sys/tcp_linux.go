@@ -114,7 +114,6 @@ func Unacknowledged(fd int) bool {
 
 // A TCPState is what the kernel knows of a connection's peer.
 type TCPState struct {
-	Outstanding             bool          // something is unsent or unacknowledged
 	InFlight                bool          // something is sent and unacknowledged
 	Silent                  time.Duration // since the last acknowledgement or data
 	SegmentsIn, SegmentsOut uint32
@@ -127,7 +126,7 @@ func TCPStateOf(fd int) TCPState {
 		return TCPState{}
 	}
 	return TCPState{
-		Outstanding: info.Unacked > 0 || info.Notsent_bytes > 0, InFlight: info.Unacked > 0,
+		InFlight:   info.Unacked > 0,
 		Silent:     time.Duration(min(info.Last_ack_recv, info.Last_data_recv)) * time.Millisecond,
 		SegmentsIn: info.Segs_in, SegmentsOut: info.Segs_out,
 	}

@@ -16,6 +16,8 @@ type objection struct {
 	inUse bool
 }
 
+func (o objection) against() *station { return o.to }
+
 // errRefused is wrapped by the error that lists the objections.
 var errRefused = errors.New("the fabric is left as it was (--force would manage it anyway)")
 
@@ -48,21 +50,10 @@ func (p *pass) admit(s *subnet) {
 	if !p.cfg.Force {
 		objections = append(objections, s.featuresInUse()...)
 	}
-	s.uphold(objections)
+	leaveOut(s, objections)
 	homeless := p.assignLIDs(s)
-	s.uphold(homeless)
+	leaveOut(s, homeless)
 	p.objections = slices.Concat(p.objections, objections, homeless)
-}
-
-func (s *subnet) uphold(objections []objection) {
-	for _, o := range objections {
-		if o.to != nil {
-			o.to.leftOut = true
-		}
-	}
-	if len(objections) > 0 {
-		s.reach()
-	}
 }
 
 // twins finds ports of different nodes that have one GUID. Discovery has found such nodes.

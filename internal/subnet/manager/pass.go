@@ -38,6 +38,8 @@ type failure struct {
 	err error
 }
 
+func (f failure) against() *station { return f.to }
+
 func (f failure) Error() string {
 	verb := map[mad.Method]string{mad.Get: "reading", mad.Set: "writing"}[f.method]
 	return fmt.Sprintf("%v: %s %v %d: %v", f.to, verb, f.attribute, f.modifier, f.err)

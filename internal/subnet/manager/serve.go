@@ -4,16 +4,12 @@ import (
 	"errors"
 
 	"github.com/weft/weft/ib/mad"
+	"github.com/weft/weft/internal/subnet/manager/admin"
 )
 
 const (
-	administration mad.Class = 0x03
-
 	trap    mad.Method = 0x05
-	repress mad.Method = 0x07
-
-	unsupported mad.Status = 0x0c
-	invalid     mad.Status = 0x1c
+	invalid mad.Status = 0x1c
 
 	dataAt = 64 // in a datagram of subnet management
 
@@ -26,12 +22,12 @@ func (m *Manager) serve(d mad.Datagram) {
 	h, err := mad.ReadHeader(d.Bytes())
 	switch {
 	case err != nil:
-	case h.Class == administration:
+	case h.Class == admin.Class:
 		m.queueQuery(d)
 	case h.Class != mad.SubnetManagement && h.Class != mad.DirectedRoute || len(d.Bytes()) != mad.Size:
 	case h.Method == trap:
 		m.hearTrap((*notice)(d.Bytes()[dataAt:]), d.Address())
-		h.Method = repress
+		h.Method = admin.TrapRepress
 		m.turnAround(d, h)
 	case h.Method == mad.Get || h.Method == mad.Set:
 		h.Status, h.Method = m.answerManager(h, d), mad.Response
@@ -63,7 +59,7 @@ func (m *Manager) hearTrap(n *notice, from mad.Address) {
 // showing its own, and overlooks a master whose answer lacks it.
 func (m *Manager) answerManager(h mad.Header, d mad.Datagram) (status mad.Status) {
 	if attribute(h.Attribute) != managerInfoID {
-		return unsupported
+		return admin.BadAttribute
 	}
 	data := d.Bytes()[dataAt:]
 	if h.Method == mad.Set {

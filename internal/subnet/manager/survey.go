@@ -32,8 +32,8 @@ func (p *pass) survey(before *subnet) (*subnet, error) {
 		}
 	}
 	s.reach()
-	p.leaveOut(s, p.readPorts(s.stations))
-	p.leaveOut(s, p.readSwitches(s.switches))
+	leaveOut(s, p.readPorts(s.stations))
+	leaveOut(s, p.readSwitches(s.switches))
 	for was, at := range ports {
 		if at.number > 0 && !at.station.leftOut && (was.State > ib.Down) != (at.info.state() > ib.Down) {
 			at.cut()
@@ -94,12 +94,17 @@ func (p *pass) readSwitches(switches []*station) []failure {
 	}))
 }
 
-// leaveOut drops the stations that could not be read.
-func (*pass) leaveOut(s *subnet, failures []failure) {
-	for _, f := range failures {
-		f.to.leftOut = true
+// A grievance is a failure or an objection.
+type grievance interface{ against() *station }
+
+// leaveOut drops the stations against which there is something, and what can be reached only through them.
+func leaveOut[G grievance](s *subnet, grievances []G) {
+	for _, g := range grievances {
+		if st := g.against(); st != nil {
+			st.leftOut = true
+		}
 	}
-	if len(failures) > 0 {
+	if len(grievances) > 0 {
 		s.reach()
 	}
 }
@@ -130,7 +135,7 @@ func (s *subnet) inherit(before *subnet) (unknown []*station) {
 
 // learn reads what does not change by itself.
 func (p *pass) learn(s *subnet, stations []*station) {
-	p.leaveOut(s, p.do(forEach(slices.Values(stations), func(st *station) (request, bool) {
+	leaveOut(s, p.do(forEach(slices.Values(stations), func(st *station) (request, bool) {
 		return get(st, nodeInfoID, 0, st.nodeInfo[:]), true
 	})))
 	longest := 0
@@ -138,7 +143,7 @@ func (p *pass) learn(s *subnet, stations []*station) {
 		st.keys, st.stranger = make([]byte, 2*st.nodeInfo.partitions()), st.atWork()
 		longest = max(longest, len(st.keys))
 	}
-	p.leaveOut(s, p.do(forBlocks(stations, blocksFor(longest), func(i, b int) (request, bool) {
+	leaveOut(s, p.do(forBlocks(stations, blocksFor(longest), func(i, b int) (request, bool) {
 		keys := blockOf(stations[i].keys, b)
 		return get(stations[i], partitionKeysID, uint32(b), keys), keys != nil && !stations[i].leftOut
 	})))

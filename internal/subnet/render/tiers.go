@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/weft/weft/ib"
+	"github.com/weft/weft/internal/subnet/fattree"
 )
 
 // tiers has the nodes by their distance from the hosts. Tier 0 is all that are not switches.
@@ -39,8 +40,6 @@ func tiersOf(f *ib.Fabric) tiers {
 	return t
 }
 
-// leaves returns the switches that have hosts, except for spines with a management host or two: those are known by having
-// several neighbors with far more.
 func leaves(f *ib.Fabric) (found []*ib.Node) {
 	hosts := map[*ib.Node]int{}
 	for p := range f.Ports() {
@@ -49,16 +48,7 @@ func leaves(f *ib.Fabric) (found []*ib.Node) {
 		}
 	}
 	for _, n := range f.Nodes {
-		if hosts[n] == 0 {
-			continue
-		}
-		fuller := map[*ib.Node]bool{}
-		for next := range switchesNextTo(n) {
-			if hosts[next] > 2*hosts[n] {
-				fuller[next] = true
-			}
-		}
-		if hosts[n] > 2 || len(fuller) < 2 {
+		if fattree.IsLeaf(hosts[n], switchesNextTo(n), func(s *ib.Node) int { return hosts[s] }) {
 			found = append(found, n)
 		}
 	}

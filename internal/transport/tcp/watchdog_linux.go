@@ -57,10 +57,9 @@ func (w *watchdog) check() {
 		return
 	}
 	w.running.Store(false) // before looking, so that a write meanwhile is either seen or wakes it again
-	state, period := sys.TCPStateOf(w.fd), w.timeout/checksPerTimeout
-	switch {
-	case !state.Outstanding:
-	case w.silence.observe(state, sys.Now()) >= w.timeout-2*period:
+	switch period := w.timeout / checksPerTimeout; {
+	case !sys.Unacknowledged(w.fd):
+	case w.silence.observe(sys.TCPStateOf(w.fd), sys.Now()) >= w.timeout-2*period:
 		w.bit.Store(true)
 		sys.Abort(w.fd)
 	default:

@@ -13,7 +13,7 @@ import (
 // Kernels before 6.15 probe a closed window as seldom as every two minutes.
 func TestSilenceCountsOnlyOnceThePeerWasAsked(t *testing.T) {
 	var s silence
-	state, at := sys.TCPState{Outstanding: true}, time.Hour
+	state, at := sys.TCPState{}, time.Hour
 	wait := func(seconds int) (length time.Duration) {
 		for range seconds {
 			at, state.Silent = at+time.Second, state.Silent+time.Second

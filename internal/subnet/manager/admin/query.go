@@ -10,11 +10,18 @@ import (
 
 var be = binary.BigEndian
 
-const (
-	class   mad.Class = 0x03
-	version uint8     = 2
+// Class is that of the administrator's datagrams.
+const Class mad.Class = 0x03
 
-	trapRepress mad.Method = 0x07 // a response without the bit
+// What the subnet manager's own class has too.
+const (
+	TrapRepress  mad.Method = 0x07 // a response without the bit
+	BadAttribute mad.Status = 0x00c
+)
+
+const (
+	version uint8 = 2
+
 	getTable    mad.Method = 0x12
 	remove      mad.Method = 0x15 // Delete
 	responseBit mad.Method = 0x80
@@ -33,7 +40,6 @@ const (
 	success         mad.Status = 0
 	badVersion      mad.Status = 0x004
 	badMethod       mad.Status = 0x008
-	badAttribute    mad.Status = 0x00c
 	noResources     mad.Status = 0x100
 	invalidRequest  mad.Status = 0x200
 	noRecords       mad.Status = 0x300
@@ -69,7 +75,7 @@ type query struct {
 // readQuery returns nil for what gets no reply.
 func readQuery(b []byte, from uint16, cfg Config) *query {
 	h, err := mad.ReadHeader(b)
-	if err != nil || len(b) < headerSize || h.Class != class || h.Method&responseBit != 0 || h.Method == trapRepress {
+	if err != nil || len(b) < headerSize || h.Class != Class || h.Method&responseBit != 0 || h.Method == TrapRepress {
 		return nil
 	}
 	key := be.Uint64(b[keyAt:])
@@ -103,7 +109,7 @@ func (q *query) unsupported() mad.Status {
 	case attributes == nil:
 		return badMethod
 	case !slices.Contains(attributes, q.Attribute):
-		return badAttribute
+		return BadAttribute
 	}
 	return success
 }

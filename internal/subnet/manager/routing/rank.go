@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"math"
 	"slices"
+
+	"github.com/weft/weft/internal/subnet/fattree"
 )
 
 // neighbors has, by Graph index, the switch at the end of each cable to another switch.
@@ -68,24 +70,13 @@ func (r *Routes) rootIn(g Graph, method string) int32 {
 	return int32(slices.IndexFunc(g, func(s Switch) bool { return s.GUID == r.net.nodes[0].guid }))
 }
 
-// leavesOf returns the switches that have hosts, except for spines with a management host or two: those are known by having
-// several neighbors with far more.
 func leavesOf(g Graph, next neighbors) (leaves []int32) {
 	hosts := make([]int, len(g))
 	for i, s := range g {
 		hosts[i] = s.hosts()
 	}
 	for i, n := range hosts {
-		if n == 0 {
-			continue
-		}
-		fuller := map[int32]bool{}
-		for _, s := range next[i] {
-			if hosts[s] > 2*n {
-				fuller[s] = true
-			}
-		}
-		if n > 2 || len(fuller) < 2 {
+		if fattree.IsLeaf(n, slices.Values(next[i]), func(s int32) int { return hosts[s] }) {
 			leaves = append(leaves, int32(i))
 		}
 	}

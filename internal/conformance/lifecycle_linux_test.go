@@ -246,6 +246,7 @@ func liveHeap() int64 {
 }
 
 func TestTenThousandConnectionsLeaveNothing(t *testing.T) {
+	Long(t)
 	onEveryTransport(t, func(w *world) {
 		s, c := w.server(nil, nil), w.open(nil, nil)
 		cycle := func(times int) {

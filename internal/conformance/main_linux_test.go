@@ -92,10 +92,12 @@ func slow() bool { return sys.Race || portable || InGuest() }
 // second, and on a busy machine several times that.
 func shortTimeout() time.Duration { return when(InGuest(), 2*time.Second, time.Second/4) }
 
-func skipIfSlow(t *testing.T) {
-	if slow() {
-		t.Skip("the ordinary build runs this")
+// beyondFourGiB starts a test that moves that much.
+func beyondFourGiB(t *testing.T) {
+	if slow() || testing.Short() {
+		t.Skip("only the ordinary build without -short runs this")
 	}
+	Long(t)
 }
 
 func onEveryTransport(t *testing.T, test func(*world)) {

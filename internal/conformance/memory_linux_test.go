@@ -187,7 +187,7 @@ func TestOffsetsBeyondFourGiB(t *testing.T) {
 }
 
 func TestOneOperationBeyondFourGiB(t *testing.T) {
-	skipIfSlow(t)
+	beyondFourGiB(t)
 	onEveryTransport(t, func(w *world) {
 		const lap, laps = 8 << 20, 513
 		c, s := w.pair(nil)

@@ -14,7 +14,6 @@ import (
 	"testing"
 
 	"github.com/weft/weft"
-	"github.com/weft/weft/internal/sys"
 	. "github.com/weft/weft/internal/testenv"
 )
 
@@ -82,10 +81,7 @@ func TestGatherSends(t *testing.T) {
 }
 
 func TestMessageBeyond4GiB(t *testing.T) {
-	skipIfSlow(t)
-	if testing.Short() || sys.Race {
-		t.Skip("4 GiB is too slow for -short, and too much for the race detector's memory")
-	}
+	beyondFourGiB(t)
 	var memory syscall.Sysinfo_t
 	NoError(t, syscall.Sysinfo(&memory))
 	Need(t, memory.Totalram*uint64(memory.Unit) > 7<<30, "8 GiB of memory")

@@ -8,7 +8,6 @@ import (
 	"flag"
 	"math/rand/v2"
 	"net"
-	"os"
 	"strings"
 	"testing"
 	"time"
@@ -57,16 +56,6 @@ func Go(f func() error) <-chan error {
 	result := make(chan error, 1)
 	go func() { result <- f() }()
 	return result
-}
-
-// Need skips the test if something that it needs is missing. Under CI, where nothing may be, it fails it.
-func Need(tb testing.TB, present bool, what string) {
-	tb.Helper()
-	if !present && os.Getenv("CI") != "" {
-		tb.Fatalf("this test needs %s", what)
-	} else if !present {
-		tb.Skipf("this test needs %s", what)
-	}
 }
 
 // HasIPv6 reports whether loopback has it.

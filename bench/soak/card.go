@@ -13,13 +13,18 @@ import (
 // has a cause from one that has none.
 type card struct {
 	Incarnation uint64
+	Spared      bool
 	// By way: shared memory and TCP. Only the anchor has queues.
-	Endpoint, Stream, Queues [2]string
-	Tickets                  []byte // the key of its ticket machine
+	Endpoint, Letterbox, Stream, Queues [2]string
+	Tickets                             []byte // the key of its ticket machine
 }
 
-// anchor is the slot of the worker that hosts the queue, and is never killed.
-const anchor = 0
+const (
+	// anchor is the slot of the worker that hosts the queue.
+	anchor = 0
+	// spared is how many of the first slots are never killed. A kill ends a hang too, so one shows only between these.
+	spared = 2
+)
 
 func cardPath(dir string, slot int) string { return filepath.Join(dir, strconv.Itoa(slot)) }
 

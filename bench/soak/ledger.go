@@ -17,6 +17,7 @@ type ledger struct {
 	counts map[string]int
 }
 
+// An itemName is that of a queue's item or of a letter.
 type itemName struct{ producer, number uint64 }
 
 type itemFate struct {
@@ -32,19 +33,19 @@ func (l *ledger) count(what string) {
 }
 
 func (l *ledger) enter(line string) error {
-	kind, rest, _ := strings.Cut(line, " ")
-	if kind == "visit" {
-		l.count(rest)
+	if outcome, ok := strings.CutPrefix(line, "visit "); ok {
+		l.count(outcome)
 		return nil
 	}
+	var things, kind string
 	var name itemName
 	var delivery uint8
-	if n, _ := fmt.Sscan(rest, &name.producer, &name.number, &delivery); n < 2 {
+	if n, _ := fmt.Sscan(line, &things, &kind, &name.producer, &name.number, &delivery); n < 4 {
 		return fmt.Errorf("a worker says %q", line)
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.counts["items "+kind]++
+	l.counts[things+" "+kind]++
 	f := l.items[name]
 	repeated := kind == "got" && f.delivered == delivery || kind == "acked" && f.acked != 0
 	switch kind {
@@ -63,19 +64,26 @@ func (l *ledger) enter(line string) error {
 	return nil
 }
 
-// balance is for when the queue has been emptied.
-func (l *ledger) balance() error {
+// missing names an item that was put and has not come.
+func (l *ledger) missing() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	for name, f := range l.items {
 		if f.put && f.delivered == 0 {
 			return corrupt("item %+v is lost", name)
 		}
 	}
+	return nil
+}
+
+// balance is for when all have ended.
+func (l *ledger) balance() error {
 	for _, activity := range activities {
 		if l.counts[activity.name+" whole"] == 0 {
 			return fmt.Errorf("no visit for %s has got to its end", activity.name)
 		}
 	}
-	return nil
+	return l.missing()
 }
 
 func (l *ledger) print() {

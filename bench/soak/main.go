@@ -17,7 +17,7 @@ import (
 var (
 	duration = flag.Duration("duration", time.Minute, "how long to go on")
 	seed     = flag.Uint64("seed", 1, "the seed of all choices")
-	workers  = flag.Int("workers", 6, "how many processes run at a time, at least 2")
+	workers  = flag.Int("workers", 6, "how many processes run at a time, at least 3")
 
 	directory   = flag.String("worker-of", "", "be a worker, with the cards of the others in this `directory`")
 	slot        = flag.Int("slot", 0, "the place of that worker")

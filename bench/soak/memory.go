@@ -5,7 +5,9 @@ package main
 import (
 	"bytes"
 	"context"
+	"errors"
 	"hash/crc32"
+	"slices"
 
 	"github.com/weft/weft"
 )
@@ -26,21 +28,28 @@ func (g *guest) compare(sum uint32) error {
 	return nil
 }
 
+// ownRegion gets a region of the host's for this call alone.
+func (c call) ownRegion(size int) (*weft.Remote, error) {
+	key, err := c.ask(allocated+c.Uint64N(2), le.AppendUint32(nil, uint32(size)))
+	if err != nil {
+		return nil, err
+	}
+	return c.peer.Attach(c.ctx, key)
+}
+
 // useMemory keeps a copy of a region of its own at the host.
 func (v *visit) useMemory() error {
-	return v.call(func(c call) error {
+	return v.call(v.host.Endpoint, func(c call) error {
 		mirror := make([]byte, 1+v.size(2*longest))
-		key, err := c.ask(allocated+v.Uint64N(2), le.AppendUint32(nil, uint32(len(mirror))))
-		if err != nil {
-			return err
-		}
-		remote, err := c.peer.Attach(v.ctx, key)
+		remote, err := c.ownRegion(len(mirror))
 		for steps := v.IntN(200); steps > 0 && err == nil; steps-- {
-			offset := v.IntN(len(mirror))
-			if part := mirror[offset:][:v.size(len(mirror)-offset)]; v.oneIn(2) {
-				err = c.put(remote, int64(offset), part)
-			} else {
-				err = c.get(remote, int64(offset), part)
+			switch offset, part := v.partOf(mirror); {
+			case v.oneIn(20):
+				err = c.postMany(remote, mirror)
+			case v.oneIn(2):
+				err = c.put(remote, offset, part)
+			default:
+				err = c.get(remote, offset, part)
 			}
 		}
 		if err == nil {
@@ -48,6 +57,30 @@ func (v *visit) useMemory() error {
 		}
 		return err
 	})
+}
+
+func (d dice) partOf(whole []byte) (offset int64, part []byte) {
+	start := d.IntN(len(whole))
+	return int64(start), whole[start:][:d.size(len(whole)-start)]
+}
+
+// postMany has Puts and Gets in flight that overlap, and so must take effect in their order.
+func (c call) postMany(r *weft.Remote, mirror []byte) (err error) {
+	done := weft.Notify{Counter: c.domain.NewCounter()}
+	var got, want [][]byte
+	for left := c.IntN(20); left > 0 && err == nil; left-- {
+		if offset, part := c.partOf(mirror); c.oneIn(2) {
+			c.fill(part)
+			err = r.PostPut(offset, bytes.Clone(part), done)
+		} else {
+			got, want = append(got, make([]byte, len(part))), append(want, bytes.Clone(part))
+			err = r.PostGet(offset, got[len(got)-1], done)
+		}
+	}
+	if err = errors.Join(err, done.Counter.Drain(c.ctx), done.Counter.Err()); err == nil && !slices.EqualFunc(got, want, bytes.Equal) {
+		return corrupt("one of %d posted Gets", len(got))
+	}
+	return err
 }
 
 // put repeats one that was cancelled, since that may have taken effect in any part.
@@ -66,34 +99,4 @@ func (c call) get(r *weft.Remote, offset int64, want []byte) error {
 		return corrupt("a Get of %d bytes at %d", len(want), offset)
 	}
 	return err
-}
-
-// A ticket machine is a counter that all visitors share, and then for each of the latest tickets the one that was drawn.
-const (
-	ticketsKept = 1 << 12
-	ticketBytes = 8 + 8*ticketsKept
-)
-
-func (v *visit) drawTickets() error {
-	return v.call(func(c call) error {
-		machine, err := c.peer.Attach(v.ctx, v.host.Tickets)
-		var before uint64
-		for steps := v.IntN(500); steps > 0 && err == nil; steps-- {
-			var ticket uint64
-			var done bool
-			if done, err = v.impatiently(v.ctx, func(ctx context.Context) (err error) {
-				ticket, err = weft.FetchAdd(ctx, machine, 0, uint64(1))
-				return err
-			}); !done {
-				continue
-			}
-			drawn, other := []uint64{ticket + 1}, []uint64{0}
-			err = weft.Atomic(v.ctx, machine, int64(8+8*(ticket%ticketsKept)), weft.OpSwap, drawn, nil, other)
-			if err == nil && other[0] == drawn[0] || ticket < before {
-				return corrupt("ticket %d was drawn twice, or after %d", ticket, before)
-			}
-			before = ticket + 1
-		}
-		return err
-	})
 }

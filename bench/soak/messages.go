@@ -27,13 +27,13 @@ type call struct {
 	peer     *weft.Peer
 }
 
-func (v *visit) call(f func(call) error) error {
+func (v *visit) call(addresses [len(ways)]string, f func(call) error) error {
 	c := call{visit: v, endpoint: must(v.domain.NewEndpoint(nil))}
 	defer func() { _ = c.endpoint.Close() }()
 	for done := false; !done; {
 		var err error
 		if done, err = v.impatiently(v.ctx, func(ctx context.Context) (err error) {
-			c.peer, err = c.endpoint.Dial(ctx, v.host.Endpoint[v.way])
+			c.peer, err = c.endpoint.Dial(ctx, addresses[v.way])
 			return err
 		}); err != nil {
 			return err
@@ -60,7 +60,7 @@ type series struct {
 }
 
 func (v *visit) sendMessages() error {
-	return v.call(func(c call) (err error) {
+	return v.call(v.host.Endpoint, func(c call) (err error) {
 		s := &series{call: c}
 		for steps := v.IntN(200); steps > 0 && err == nil; steps-- {
 			if v.oneIn(10) {
@@ -158,7 +158,9 @@ func (g *guest) answer(tag uint64, payload []byte) (err error) {
 	default:
 		err = fmt.Errorf("the tag %d was never sent", tag)
 	}
-	_ = g.peer.Send(context.Background(), tag, answer)
+	if err == nil {
+		_ = g.peer.Send(context.Background(), tag, answer)
+	}
 	return err
 }
 

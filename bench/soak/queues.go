@@ -43,9 +43,9 @@ func (v *visit) putItem(ctx context.Context, q *queue.Queue) error {
 	number := v.items.Add(1)
 	err := q.PutBytes(ctx, v.seal(*incarnation, number, longest/8))
 	if err == nil {
-		report("put", *incarnation, number)
+		report("items put", *incarnation, number)
 	} else if refused(err) {
-		report("refused", *incarnation, number)
+		report("items refused", *incarnation, number)
 	}
 	return err
 }
@@ -63,9 +63,9 @@ func (v *visit) getItem(ctx context.Context, q *queue.Queue) error {
 	case fate == 1:
 		return item.Return(v.ctx)
 	}
-	report("got", producer, number, item.Deliveries)
+	report("items got", producer, number, item.Deliveries)
 	if err = item.Ack(v.ctx); err == nil {
-		report("acked", producer, number, item.Deliveries)
+		report("items acked", producer, number, item.Deliveries)
 	}
 	return err
 }

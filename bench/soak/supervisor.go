@@ -38,8 +38,8 @@ type process struct {
 }
 
 func supervise() (err error) {
-	if *workers < 2 {
-		return errors.New("-workers must be at least 2")
+	if *workers <= spared {
+		return fmt.Errorf("-workers must be at least %d", spared+1)
 	}
 	s := &supervisor{dice: newDice(*seed, 0, 0), ledger: ledger{items: map[itemName]itemFate{}, counts: map[string]int{}}}
 	s.ctx, s.fail = context.WithCancelCause(context.Background())
@@ -86,10 +86,12 @@ func (s *supervisor) listen(p *process, output io.Reader) {
 	}
 }
 
-// awaitMark has no limit of its own, since a worker has one for each visit.
+// awaitMark waits longer than a visit may take, so that a worker can say where it hangs.
 func (s *supervisor) awaitMark(p *process) {
 	select {
 	case <-p.marks:
+	case <-time.After(2 * patience):
+		s.fail(errors.New("a worker hangs outside its visits"))
 	case <-s.ctx.Done():
 	}
 }
@@ -110,7 +112,7 @@ func (s *supervisor) pause(most time.Duration) {
 
 func (s *supervisor) maltreat() (f footprints) {
 	for end := time.Now().Add(*duration); time.Now().Before(end) && s.ctx.Err() == nil; s.pause(600 * time.Millisecond) {
-		if slot := s.IntN(*workers); slot != anchor && !s.oneIn(4) {
+		if slot := s.IntN(*workers); slot >= spared && !s.oneIn(4) {
 			s.count("kills")
 			s.kill(slot)
 			s.workers[slot] = s.start(slot)
@@ -127,7 +129,7 @@ func (s *supervisor) maltreat() (f footprints) {
 	return f
 }
 
-// finish lets the visits end, empties the queue, and then kills the workers.
+// finish lets the visits end, empties the queue, waits for the last letters to be read, and then kills the workers.
 func (s *supervisor) finish() {
 	for _, p := range s.workers {
 		_ = p.input.Close()
@@ -139,6 +141,9 @@ func (s *supervisor) finish() {
 		if err := s.emptyQueue(); err != nil {
 			s.fail(fmt.Errorf("emptying the queue: %w", err))
 		}
+	}
+	for end := time.Now().Add(patience); s.ctx.Err() == nil && s.missing() != nil && time.Now().Before(end); {
+		s.pause(time.Second)
 	}
 	for slot := range s.workers {
 		s.kill(slot)
@@ -163,6 +168,6 @@ func (s *supervisor) emptyQueue() error {
 			return err
 		}
 		producer, number, torn := unseal(item.Data)
-		err = errors.Join(torn, s.enter(fmt.Sprintln("got", producer, number, item.Deliveries)), item.Ack(ctx))
+		err = errors.Join(torn, s.enter(fmt.Sprintln("items got", producer, number, item.Deliveries)), item.Ack(ctx))
 	}
 }

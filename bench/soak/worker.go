@@ -31,7 +31,7 @@ var ways = [2]string{"shm://", "tcp://127.0.0.1:0"}
 type worker struct {
 	domain *weft.Domain
 	card   card
-	items  atomic.Uint64 // how many it has tried to put
+	items  atomic.Uint64 // how many it has tried to put, and letters
 }
 
 // A visit is one connection to another worker, from dialling to closing.
@@ -48,13 +48,14 @@ var activities = []struct {
 	name string
 	do   func(*visit) error
 }{
-	{"messages", (*visit).sendMessages}, {"memory", (*visit).useMemory}, {"atomics", (*visit).drawTickets},
-	{"stream", (*visit).echoStream}, {"queue", (*visit).useQueue},
+	{"messages", (*visit).sendMessages}, {"memory", (*visit).useMemory}, {"tickets", (*visit).drawTickets}, {"tally", (*visit).keepTally},
+	{"stream", (*visit).echoStream}, {"queue", (*visit).useQueue}, {"letters", (*visit).sendLetters},
 }
 
 // check ends the worker, and so the soak.
 func check(err error) {
 	if err != nil {
+		fmt.Println("failed:", err) // at once, since a kill could cut the panic short
 		panic(err)
 	}
 }
@@ -70,7 +71,7 @@ func report(words ...any) { must(fmt.Println(words...)) }
 // work makes visits until its input ends.
 func work() error {
 	debug.SetTraceback("all")
-	w := &worker{domain: must(weft.Open(nil)), card: card{Incarnation: *incarnation}}
+	w := &worker{domain: must(weft.Open(nil)), card: card{Incarnation: *incarnation, Spared: *slot < spared}}
 	w.listen()
 	check(w.card.publish(cardPath(*directory, *slot)))
 	report("ready")
@@ -96,11 +97,14 @@ func (w *worker) listen() {
 		go w.serve(server, p)
 		return nil
 	}}))
+	letterbox := must(w.domain.NewEndpoint(nil))
+	go w.readLetters(letterbox, newDice(*seed, *incarnation, callers))
 	w.card.Tickets = must(w.domain.Alloc(ticketBytes, weft.RemoteRead|weft.RemoteWrite)).Key()
 	for i, way := range ways {
 		streams := must(stream.Listen(way, nil))
 		go serveStreams(streams)
 		w.card.Endpoint[i], w.card.Stream[i] = must(server.Listen(way)).Addr().String(), streams.Addr().String()
+		w.card.Letterbox[i] = must(letterbox.Listen(way)).Addr().String()
 	}
 	if *slot == anchor {
 		host := must(queue.NewHost(w.domain, nil))
@@ -124,7 +128,7 @@ func (w *worker) visit(d dice) {
 	defer cancel()
 	v := &visit{worker: w, dice: d, ctx: ctx, host: host, way: d.IntN(len(ways))}
 	what := fmt.Sprintf("%s of worker %d at worker %d, over %s", activity.name, *incarnation, host.Incarnation, ways[v.way])
-	defer time.AfterFunc(patience, func() { panic("hung: " + what) }).Stop()
+	defer time.AfterFunc(patience, func() { check(errors.New("hung: " + what)) }).Stop()
 	err := activity.do(v)
 	now, _ := readCard(cardPath(*directory, place))
 	switch {

@@ -29,7 +29,7 @@ func fabricRows() []row {
 	return []row{
 		{"fabric: discovery, 2,000 hosts", survey{20, false, discover, theirs, 1, 100}.measure},
 		{"fabric: discovery, 11,664 hosts", survey{36, false, discover, theirs, 2, 100}.measure},
-		{"fabric: every counter, 2,000 hosts", survey{20, true, "ib counters --sim", "ibqueryerrors --skip-sl --data", 3, 0}.measure},
+		{"fabric: every counter, 2,000 hosts", survey{20, true, "ib counters --sim", "ibqueryerrors -o 16 --skip-sl --data", 3, 0}.measure},
 	}
 }
 
@@ -63,7 +63,10 @@ func (s survey) measure(ctx context.Context) ([]line, error) {
 	return []line{l}, nil
 }
 
-var portsChecked = regexp.MustCompile(`(\d+) ports checked`)
+var (
+	portLines    = regexp.MustCompile(`(?m)^\[\d+\]|^\S.*\[\d+\]`) // of a topology, and of Weft's counters
+	portsChecked = regexp.MustCompile(`(\d+) ports checked`)
+)
 
 // runToEnd checks that the command has printed or counted each end of so many cables, as a tool can fail and exit with 0.
 func runToEnd(cmd *exec.Cmd, output string, cables int) (outing, error) {
@@ -78,7 +81,7 @@ func runToEnd(cmd *exec.Cmd, output string, cables int) (outing, error) {
 		return o, err
 	}
 	text, err := os.ReadFile(output)
-	ports := strings.Count(string(text), "\n")
+	ports := len(portLines.FindAll(text, -1))
 	if m := portsChecked.FindSubmatch(text); m != nil {
 		ports, _ = strconv.Atoi(string(m[1]))
 	}

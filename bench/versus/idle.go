@@ -7,11 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/weft/weft"
 )
@@ -83,13 +84,17 @@ func reportIdle(memoryBefore int64, conns float64, use func() error) error {
 	return report(append(costs, afterBulk), nil)
 }
 
-// useFully sends enough on each connection of from to touch every page of its ring and its bulk area.
+// fillingSizes are messages or writes that touch every page of a ring and its bulk area.
+var fillingSizes = append(slices.Repeat([]int{512}, 100), bulkSize)
+
+const bulkSize = 2 << 20
+
+// useFully sends those on each connection of from.
 func useFully(ctx context.Context, d *weft.Domain, from, to *weft.Endpoint) error {
-	out, in := make([]byte, 2<<20), make([]byte, 2<<20)
-	sizes := append(slices.Repeat([]int{512}, 100), len(out))
+	out, in := make([]byte, bulkSize), make([]byte, bulkSize)
 	done := weft.Notify{Counter: d.NewCounter()}
 	for _, p := range from.Peers() {
-		for _, size := range sizes {
+		for _, size := range fillingSizes {
 			if err := errors.Join(to.PostRecv(weft.Any(), in, done), p.Send(ctx, 0, out[:size])); err != nil {
 				return err
 			}
@@ -112,13 +117,8 @@ func memoryInUse() int64 {
 }
 
 // cpuTime returns how long this process's threads have run.
-func cpuTime() (total time.Duration) {
-	threads, _ := filepath.Glob("/proc/self/task/*/schedstat")
-	for _, name := range threads {
-		text, _ := os.ReadFile(name)
-		var nanos int64
-		_, _ = fmt.Sscan(string(text), &nanos)
-		total += time.Duration(nanos)
-	}
-	return total
+func cpuTime() time.Duration {
+	var t unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &t) // every kernel has that clock
+	return time.Duration(t.Nano())
 }

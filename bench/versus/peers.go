@@ -38,6 +38,7 @@ func calibrated(run func(context.Context, perf.Trial, int) (float64, error)) fun
 			count /= 2
 		}
 		nanos, err := run(ctx, t, max(int(count), 4))
+		known[t] = nanos // the cores move
 		return perf.Result{MeanNanos: nanos, MessagesPerSec: 1e9 / nanos, BytesPerSec: 1e9 / nanos * float64(t.Size)}, err
 	}
 }
@@ -48,8 +49,11 @@ var ucxTests = map[perf.Test]string{
 }
 
 func ucxTest(t perf.Trial) string {
-	if t.Stream {
+	switch {
+	case t.Stream:
 		return strings.Replace(ucxTests[t.Test], "tag", "stream", 1)
+	case t.Posted: // left to itself it has one Get in flight
+		return fmt.Sprint(ucxTests[t.Test], " -O ", perf.Window)
 	}
 	return ucxTests[t.Test]
 }

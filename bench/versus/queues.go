@@ -148,11 +148,13 @@ func (r role) consume(ctx context.Context, c *queue.Client) error {
 	items, receipts, err := r.pipes(ctx, c)
 	perf.Announce(os.Stdout)(r.Addr)
 	var inOrder uint64
-	var ended bool
+	var ended, spoilt bool
 	see := func(item []byte) {
 		n := binary.LittleEndian.Uint64(item)
-		if ended = n == 0; n == inOrder+1 {
+		if ended = n == 0; n == inOrder+1 && !spoilt {
 			inOrder++
+		} else if !ended {
+			inOrder, spoilt = 0, true
 		}
 	}
 	for err == nil {

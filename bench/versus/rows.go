@@ -112,11 +112,14 @@ func tcpRows() []row {
 	return all
 }
 
-// everyPath runs a trial of each test on each of Weft's ways to carry a message or reach a region.
+// everyPath runs a trial of each test on each of Weft's ways to carry a message or a stream, or to reach a region.
 func everyPath(ctx context.Context, check bool) (results []perf.Result, err error) {
 	var trials []perf.Trial
 	for _, size := range []perf.Size{8, 4 << 10, 64 << 10, 4 << 20} {
-		trials = append(trials, perf.Trial{Test: perf.Latency, Size: size}, perf.Trial{Test: perf.Bandwidth, Size: size})
+		for _, stream := range []bool{false, true} {
+			trials = append(trials, perf.Trial{Test: perf.Latency, Size: size, Stream: stream},
+				perf.Trial{Test: perf.Bandwidth, Size: size, Stream: stream})
+		}
 	}
 	for _, registered := range []bool{false, true} {
 		for _, test := range []perf.Test{perf.Put, perf.Get, perf.FetchAdd} {
@@ -150,14 +153,14 @@ func checkData(ctx context.Context) ([]line, error) {
 // countAllocations allows each trial a few, for its request, its answer and the runtime's own work.
 func countAllocations(ctx context.Context) ([]line, error) {
 	results, err := everyPath(ctx, false)
-	var messages, allocations float64
+	var messages, allocations, most float64
 	for _, r := range results {
-		messages += float64(r.Messages)
-		allocations += r.Allocations * float64(r.Messages)
+		inTrial := r.Allocations * float64(r.Messages)
+		messages, allocations, most = messages+float64(r.Messages), allocations+inTrial, max(most, inTrial)
 	}
 	return []line{{
-		weft:    fmt.Sprintf("%.0f in %.0f operations", allocations, messages),
+		weft:    fmt.Sprintf("%.0f in %.0f operations, at most %.0f in a trial", allocations, messages, most),
 		target:  "0 each",
-		verdict: verdict(allocations < 50*float64(len(results))),
+		verdict: verdict(most < 50),
 	}}, err
 }

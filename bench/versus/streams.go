@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"sync"
 
 	"github.com/weft/weft/internal/perf"
@@ -53,8 +52,10 @@ func streamsIdle(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	bulk, buf := make([]byte, 2<<20), make([]byte, 1<<20)
-	sizes := append(slices.Repeat([]int{512}, 100), len(bulk)) // they touch every page of the ring and the bulk area
+	bulk, buf, total := make([]byte, bulkSize), make([]byte, 1<<20), 0
+	for _, size := range fillingSizes {
+		total += size
+	}
 	var ends []*stream.Conn
 	var arrived sync.WaitGroup
 	for range idleStreams {
@@ -69,7 +70,7 @@ func streamsIdle(ctx context.Context) error {
 		for _, c := range []*stream.Conn{client, server} {
 			ends = append(ends, c)
 			go func() {
-				for left := 100*512 + len(bulk); left > 0; {
+				for left := total; left > 0; {
 					n, _ := c.Read(buf) // one is written to at a time
 					left -= n
 				}
@@ -81,7 +82,7 @@ func streamsIdle(ctx context.Context) error {
 	return reportIdle(before, idleStreams, func() (err error) {
 		for _, c := range ends {
 			arrived.Add(1)
-			for _, size := range sizes {
+			for _, size := range fillingSizes {
 				_, writeErr := c.Write(bulk[:size])
 				err = errors.Join(err, writeErr)
 			}

@@ -45,6 +45,7 @@ type memoryRun struct {
 	key     []byte
 	remote  *weft.Remote
 	in, out *payloads
+	between []byte // stands in for the region
 }
 
 func (c *Client) measureMemory(ctx context.Context, t Trial, duration time.Duration) (result Result, err error) {
@@ -98,18 +99,30 @@ func (r *memoryRun) local(count int) error {
 		return nil
 	}
 	for i := range count {
-		copy(r.in.buffer(i), r.out.buffer(i))
+		if !r.Check {
+			copy(r.in.buffer(i), r.out.buffer(i))
+		} else if err := r.copyAndVerify(i); err != nil {
+			return err
+		}
 	}
 	return nil
 }
+
+// copyAndVerify is the baseline of putAndVerify.
+func (r *memoryRun) copyAndVerify(i int) error {
+	r.between = append(r.between[:0], r.out.message(i)...)
+	return r.in.verify(i, copy(r.in.buffer(i), r.between))
+}
+
+func (r *memoryRun) posted() bool { return r.Test == Put && !r.Blocking || r.Test == Get && r.Posted }
 
 func (r *memoryRun) round(ctx context.Context, count int) (err error) {
 	switch {
 	case r.Test == FetchAdd:
 		return r.add(ctx, count)
-	case r.Test == Put && !r.Blocking && !r.Check:
+	case r.posted() && !r.Check && r.Test == Put:
 		return r.post(ctx, count, r.remote.PostPut, r.out.buffer(0))
-	case r.Test == Get && r.Posted && !r.Check:
+	case r.posted() && !r.Check:
 		return r.post(ctx, count, r.remote.PostGet, r.in.buffer(0))
 	}
 	for i := 0; i < count && err == nil; i++ {
@@ -160,11 +173,13 @@ func (r *memoryRun) post(ctx context.Context, count int, start func(int64, []byt
 	return nil
 }
 
-func (r *memoryRun) putAndVerify(ctx context.Context, i int) error {
-	if err := r.remote.Put(ctx, 0, r.out.message(i)); err != nil {
-		return err
+func (r *memoryRun) putAndVerify(ctx context.Context, i int) (err error) {
+	if out, in := r.out.message(i), r.in.buffer(i); r.posted() {
+		err = errors.Join(r.post(ctx, 1, r.remote.PostPut, out), r.post(ctx, 1, r.remote.PostGet, in))
+	} else {
+		err = errors.Join(r.remote.Put(ctx, 0, out), r.remote.Get(ctx, 0, in))
 	}
-	if err := r.remote.Get(ctx, 0, r.in.buffer(i)); err != nil {
+	if err != nil {
 		return err
 	}
 	return r.in.verify(i, r.in.size)

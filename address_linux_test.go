@@ -136,7 +136,7 @@ func TestCloseThenListenWhileStartingChildren(t *testing.T) {
 	addrs := []string{fmt.Sprint("shm://again", rand.Uint64()), "shm://" + publicDir(t) + "/s"}
 	for i := 0; i < 1000 || children.Load() < 200; i++ {
 		l, err := e.Listen(addrs[i%2])
-		NoError(t, err)
+		NoError(t, errors.Join(err, ctx.Err()))
 		NoError(t, l.Close())
 	}
 }

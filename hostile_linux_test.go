@@ -6,7 +6,6 @@ import (
 	"io"
 	"log/slog"
 	"net"
-	"os"
 	"slices"
 	"testing"
 	"time"
@@ -79,8 +78,7 @@ func TestABadHandshakeIsAProtocolError(t *testing.T) {
 	}
 	path := publicDir(t) + "/s"
 	addr, honest := echoServer(t, nil, "shm://"+path), newEndpoint(t, nil)
-	descriptors := func() int { return len(Must(os.ReadDir("/proc/self/fd"))) }
-	before := descriptors()
+	before := openFiles()
 	for _, c := range cases {
 		t.Run(c.name, func(t *testing.T) {
 			_, answer := greet(t, path, c.hello, c.fds(t)...)
@@ -89,7 +87,7 @@ func TestABadHandshakeIsAProtocolError(t *testing.T) {
 		})
 	}
 	NoError(t, exchange(Context(t), honest, addr))
-	Eventually(t, "no descriptor is left over", func() bool { return descriptors() <= before })
+	Eventually(t, "no descriptor is left over", func() bool { return openFiles() <= before })
 }
 
 func TestADiallerDistrustsTheListener(t *testing.T) {

@@ -154,14 +154,16 @@ func TestIdlePeersGiveBackTheirMemory(t *testing.T) {
 	}
 	buf := make([]byte, messageSize)
 	for range 2 { // the pages come back, and go again
+		most := 0
 		for _, p := range e.Peers() {
 			for _, size := range append(slices.Repeat([]int{500}, 80), messageSize) {
 				NoError(t, p.Send(Context(t), 0, Pattern(2, size)))
 				Must(e.Recv(Context(t), weft.AnyFrom(p), buf))
 			}
 			Equal(t, "the echo is right", bytes.Equal(buf, Pattern(2, messageSize)), true)
+			most = max(most, sharedBytes(t))
 		}
-		Equal(t, "the bulk areas were used", sharedBytes(t) > 2<<20, true)
+		Equal(t, "the bulk areas were used", most > 2<<20, true)
 		Eventually(t, "only the rings are left", func() bool { return sharedBytes(t) <= peers*max(72<<10, 2*os.Getpagesize()) })
 	}
 }

@@ -13,7 +13,7 @@ import (
 	. "github.com/weft/weft/internal/testenv"
 )
 
-// The tests here are about what is particular to shared memory on Linux. The contract that every transport
+// The tests here are about the API, connecting, and what is particular to one transport. The contract that every transport
 // keeps is tested in internal/conformance.
 
 func TestMain(m *testing.M) { Main(m, roles) }

@@ -22,7 +22,7 @@ func (n *Node[T]) Linked() bool { return n.next != nil }
 type Table[T any] struct {
 	buckets []*Node[T]
 	keys    int
-	seed    uint64 // random and odd, so that a peer cannot choose keys that collide
+	seed    uint64 // random, so that a peer cannot choose keys that collide
 	shift   uint8
 }
 

@@ -8,9 +8,11 @@ import (
 	"flag"
 	"math/rand/v2"
 	"net"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
+	"unicode/utf8"
 )
 
 // Patience is how long a test waits for something that must happen. It only turns a hang into a failure.
@@ -95,6 +97,15 @@ func Equal[T comparable](tb testing.TB, what string, got, want T) {
 	tb.Helper()
 	if got != want {
 		tb.Fatalf("%s: got %v, want %v", what, got, want)
+	}
+}
+
+// Harmless ends the test unless text is fit for a terminal.
+func Harmless(tb testing.TB, text string) {
+	tb.Helper()
+	harmful := func(r rune) bool { return !strconv.IsPrint(r) && r != '\n' && r != '\t' }
+	if !utf8.ValidString(text) || strings.ContainsFunc(text, harmful) {
+		tb.Fatalf("not fit for a terminal: %q", text)
 	}
 }
 

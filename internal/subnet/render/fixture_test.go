@@ -3,10 +3,8 @@ package render
 import (
 	"fmt"
 	"io"
-	"strconv"
 	"strings"
 	"testing"
-	"unicode/utf8"
 
 	"github.com/weft/weft/ib"
 )
@@ -84,14 +82,6 @@ func (b *bench) shownBy(write func(io.Writer, *ib.Fabric) error) string {
 
 func htmlWith(bad map[*ib.Port][]string) func(io.Writer, *ib.Fabric) error {
 	return func(w io.Writer, f *ib.Fabric) error { return HTML(w, f, bad) }
-}
-
-func harmless(t *testing.T, text string) {
-	t.Helper()
-	harmful := func(r rune) bool { return !strconv.IsPrint(r) && r != '\n' && r != '\t' }
-	if !utf8.ValidString(text) || strings.ContainsFunc(text, harmful) {
-		t.Fatalf("not fit for a terminal: %q", text)
-	}
 }
 
 func contains(t *testing.T, text string, parts ...string) {

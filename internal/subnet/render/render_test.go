@@ -153,7 +153,7 @@ func FuzzDescriptionsStayText(f *testing.F) {
 		b.Local.Node.Description = s
 		b.Managers, b.Problems = []ib.Manager{{Port: b.Local}}, []ib.Problem{{Port: b.Local, Err: errors.New(s)}}
 		summary, dot, page := b.shownBy(Summary), b.shownBy(DOT), b.shownBy(htmlWith(map[*ib.Port][]string{b.Local: {s}}))
-		harmless(t, summary+dot+page)
+		Harmless(t, summary+dot+page)
 		contains(t, summary, text+"[1]: "+text+"\n")
 		label := dotLabel.FindStringSubmatch(dot)[1]
 		Equal(t, "the label", html.UnescapeString(Must(strconv.Unquote(`"`+label+`"`))), text)

@@ -5,11 +5,9 @@ import (
 	"fmt"
 	"io"
 	"reflect"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
-	"unicode/utf8"
 
 	"github.com/weft/weft/ib"
 	. "github.com/weft/weft/internal/testenv"
@@ -128,13 +126,5 @@ func sameFabric(tb testing.TB, got, want *ib.Fabric) {
 	}
 	if !reflect.DeepEqual([]any{got.Nodes, got.Local, got.Managers}, []any{want.Nodes, want.Local, want.Managers}) {
 		tb.Fatalf("got:\n%s\nwant:\n%s", written(WriteJSON, got), written(WriteJSON, want))
-	}
-}
-
-func harmless(tb testing.TB, text string) {
-	tb.Helper()
-	harmful := func(r rune) bool { return !strconv.IsPrint(r) && r != '\n' && r != '\t' }
-	if !utf8.ValidString(text) || strings.ContainsFunc(text, harmful) {
-		tb.Fatalf("not fit for a terminal: %q", text)
 	}
 }

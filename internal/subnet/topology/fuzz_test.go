@@ -14,7 +14,7 @@ import (
 var errorForm = regexp.MustCompile(`^f:[1-9]\d*: .+$`)
 
 func wellReported(t *testing.T, err error) {
-	harmless(t, err.Error())
+	Harmless(t, err.Error())
 	if !errorForm.MatchString(err.Error()) {
 		t.Fatalf("no line in %q", err)
 	}
@@ -68,7 +68,7 @@ func FuzzDescriptionsSurvive(f *testing.F) {
 		}
 		asJSON, asNet := written(WriteJSON, fabric), written(WriteNet, fabric)
 		for _, text := range []string{asJSON, asNet} {
-			harmless(t, text)
+			Harmless(t, text)
 			sameFabric(t, read(t, text), fabric)
 		}
 		for line := range strings.Lines(asNet) {

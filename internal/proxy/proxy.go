@@ -5,13 +5,9 @@ package proxy
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"sync"
-	"sync/atomic"
-	"syscall"
-	"time"
 
 	"github.com/weft/weft/internal/connect"
 	"github.com/weft/weft/stream"
@@ -93,42 +89,6 @@ func forward(to, from duplex, copyAll func() (int64, error)) error {
 		_ = to.CloseWrite() // likewise
 	}
 	return err
-}
-
-// A watched is an ordinary socket. The kernel tells of a reset only once, and if a write gets it, reading just ends.
-type watched struct {
-	duplex
-	writing chan struct{} // holds a token during a write
-	reset   atomic.Pointer[error]
-}
-
-// writePatience is how long a write that has been told of a reset may take to return.
-const writePatience = 100 * time.Millisecond
-
-func (w *watched) Write(p []byte) (int, error) {
-	w.writing <- struct{}{}
-	defer func() { <-w.writing }()
-	n, err := w.duplex.Write(p)
-	if errors.Is(err, syscall.ECONNRESET) {
-		reset := fmt.Errorf("%v: %w", w.RemoteAddr(), syscall.ECONNRESET)
-		w.reset.Store(&reset)
-	}
-	return n, err
-}
-
-func (w *watched) Read(p []byte) (int, error) {
-	n, err := w.duplex.Read(p)
-	if errors.Is(err, io.EOF) {
-		select {
-		case w.writing <- struct{}{}:
-			<-w.writing
-		case <-time.After(writePatience):
-		}
-		if reset := w.reset.Load(); reset != nil {
-			err = *reset
-		}
-	}
-	return n, err
 }
 
 // abort closes a connection so that its other end does not take it for complete. A Unix socket has no way to say that.

@@ -1,6 +1,7 @@
 package sys
 
 import (
+	"errors"
 	"os"
 	"syscall"
 	"unsafe"
@@ -77,6 +78,14 @@ func Dup(c syscall.Conn) (dup int, err error) {
 		return NameLimit(os.NewSyscallError("dup", err))
 	})
 	return dup, err
+}
+
+// Disconnected reports whether a TCP connection is over in both directions, as after a reset.
+func Disconnected(c syscall.Conn) bool {
+	return errors.Is(WithFD(c, func(fd int) error {
+		_, err := unix.Getpeername(fd)
+		return err
+	}), unix.ENOTCONN)
 }
 
 // PeerCredentials returns who was at the other end of a Unix socket when it connected or listened, as

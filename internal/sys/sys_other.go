@@ -33,3 +33,6 @@ func SpareFD() (int, error) { return -1, nil }
 
 // HangupConn does nothing here.
 func HangupConn(syscall.Conn) {}
+
+// Disconnected reports false: it is unknown here.
+func Disconnected(syscall.Conn) bool { return false }

@@ -133,15 +133,15 @@ func TestKilledWorkersLoseNothing(t *testing.T) {
 		} else if InGuest() {
 			kills = 15
 		}
-		for range kills {
+		for n := 0; n < kills || n < 10*kills && w.status(q).Redeliveries == 0; n++ {
 			i := random.IntN(len(workers))
+			w.ctx = Context(w) // under emulation, starting the workers can use one up
 			workers[i].Kill()
 			start(i)
 		}
 		for _, producer := range workers[:4] {
 			producer.Kill()
 		}
-		w.ctx = Context(w) // under emulation, starting the workers can have used up the first
 		NoError(w, q.CloseWrite(w.ctx))
 		for _, consumer := range workers[4:] {
 			consumer.Wait()
@@ -248,7 +248,13 @@ func TestAStoppedHostLeavesTheOutcomeUnknownAndNothingLeaks(t *testing.T) {
 			ErrorIs(w, Await(w, result), queue.ErrOutcomeUnknown)
 		}
 		ErrorIs(w, b.Release(), queue.ErrNotHeld)
-		ErrorIs(w, failure(c.Attach(Briefly(w), "full")), queue.ErrOutcomeUnknown)
+		Eventually(w, "a request has left before its context ended", func() bool {
+			_, err := c.Attach(Briefly(w), "full")
+			if !errors.Is(err, queue.ErrOutcomeUnknown) {
+				ErrorIs(w, err, context.DeadlineExceeded)
+			}
+			return errors.Is(err, queue.ErrOutcomeUnknown)
+		})
 		ErrorIs(w, failure(from.Get(Briefly(w))), context.DeadlineExceeded)
 		ErrorIs(w, failure(from.NewBuffer(Briefly(w), long)), context.DeadlineExceeded)
 		host.Continue()

@@ -526,6 +526,7 @@ func TestALocalConsumerBesideRemoteClients(t *testing.T) {
 	on(t, remoteWays, func(w *world) {
 		producer, local := w.create("q", nil), Must(w.host.NewClient().Attach(w.ctx, "q"))
 		for round := range 10 {
+			w.ctx = Context(w)
 			produced := Go(func() (err error) {
 				for i := 0; i < 500 && err == nil; i++ {
 					err = producer.Put(w.ctx, text(fmt.Sprint(i)))

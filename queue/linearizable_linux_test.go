@@ -124,6 +124,7 @@ func TestHistoriesAreLinearizable(t *testing.T) {
 	on(t, remoteWays, func(w *world) {
 		clients := []*queue.Client{w.admin, w.admin, w.client(), w.host.NewClient()}
 		for round := range uint64(60) {
+			w.ctx = Context(w)
 			name := fmt.Sprint("q", round)
 			w.create(name, &queue.Config{MaxItems: modelBound})
 			var h history

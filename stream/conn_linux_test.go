@@ -238,13 +238,19 @@ func TestHowAProcessEnds(t *testing.T) {
 				continue // there the end mark needs a goroutine, and so Shutdown before an exit
 			}
 			p, s := w.spawn(role)
+			if w.transport == "rdma" {
+				w.expect(s, Pattern(1, parting))
+				p.Tell("it has come")
+			}
 			if role == "write and wait" {
 				p.Expect("written")
 				p.Kill()
 			} else {
 				p.Wait()
 			}
-			w.expect(s, Pattern(1, parting))
+			if w.transport != "rdma" {
+				w.expect(s, Pattern(1, parting))
+			}
 			ErrorIs(w, readError(s), want)
 			ErrorIs(w, readError(s), want)
 		}
@@ -396,7 +402,7 @@ func TestConnectionsLeaveNothing(t *testing.T) {
 		files := func() int { return len(Must(os.ReadDir("/proc/self/fd"))) }
 		before, goroutines := files(), runtime.NumGoroutine()
 		for i := range 300 {
-			c, s := Must(stream.Dial(w.ctx, l.Addr().String(), w.config(nil))), Must(l.AcceptConn())
+			c, s := Must(stream.Dial(Context(w), l.Addr().String(), w.config(nil))), Must(l.AcceptConn())
 			w.write(c, make([]byte, 1000))
 			if i%2 == 0 {
 				Must(s.Borrow()) // and never released

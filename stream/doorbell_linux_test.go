@@ -32,7 +32,7 @@ func (w *world) awaitSleeper() {
 func TestALateRingDoesNotUseUpASleepersRequest(t *testing.T) {
 	onEveryTransport(t, func(w *world) {
 		if w.transport != "shm" {
-			return
+			w.Skip("this is about shared memory")
 		}
 		link, c := w.bare()
 		link.WritePiece(wire.Header{Kind: wire.Data}, []byte{1}) // so short a one is not flushed
@@ -58,7 +58,7 @@ func TestAFrameOfAnotherKindEndsTheStream(t *testing.T) {
 func TestRequestsAndAnswersReuseTheSamePages(t *testing.T) {
 	onEveryTransport(t, func(w *world) {
 		if w.transport != "shm" {
-			return
+			w.Skip("this is about shared memory")
 		}
 		c, s := w.pair()
 		for i := range uint64(200) {

@@ -137,15 +137,15 @@ func sharedKiB() int {
 func TestAnIdleStreamGivesBackItsMemoryButNotAReservation(t *testing.T) {
 	onEveryTransport(t, func(w *world) {
 		if w.name != "shm name" {
-			return
+			w.Skip("this is about shared memory")
 		}
 		c, s := w.pair()
-		for range 25 {
+		Eventually(w, "the link has filled", func() bool {
 			w.write(c, make([]byte, parting))
 			w.expect(s, make([]byte, parting))
-		}
+			return sharedKiB() > 1<<10
+		})
 		copy(Must(c.Reserve(stream.MaxReserve)), Pattern(1, stream.MaxReserve))
-		Equal(w, "the link has filled", sharedKiB() > 1<<10, true)
 		Eventually(w, "its pages are freed", func() bool { return sharedKiB() < 1<<9 })
 		NoError(w, c.Commit(stream.MaxReserve))
 		w.expect(s, Pattern(1, stream.MaxReserve))

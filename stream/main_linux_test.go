@@ -148,16 +148,23 @@ func dialler(then func(*stream.Conn)) Role {
 	}
 }
 
+// writer ends at once, except over RDMA, where what a device has not yet sent ends with the process.
+func writer(then func(*stream.Conn)) Role {
+	return dialler(func(c *stream.Conn) {
+		Must(c.Write(Pattern(1, parting)))
+		if c.Info().Transport == "rdma" {
+			Hear()
+		}
+		then(c)
+	})
+}
+
 var roles = map[string]Role{
 	"idle": dialler(func(*stream.Conn) { Hear() }),
-	"write and wait": dialler(func(c *stream.Conn) {
-		Must(c.Write(Pattern(1, parting)))
+	"write and wait": writer(func(*stream.Conn) {
 		Say("written")
 		Hear()
 	}),
-	"write and exit": dialler(func(c *stream.Conn) { Must(c.Write(Pattern(1, parting))) }),
-	"write, close and exit": dialler(func(c *stream.Conn) {
-		Must(c.Write(Pattern(1, parting)))
-		Must(0, c.Close())
-	}),
+	"write and exit":        writer(func(*stream.Conn) {}),
+	"write, close and exit": writer(func(c *stream.Conn) { Must(0, c.Close()) }),
 }

@@ -19,7 +19,7 @@ import (
 func simulate(t *testing.T, fabric string, options ...string) *ibsim.Simulator {
 	Need(t, ibsim.Missing() == "", ibsim.Missing())
 	t.Chdir(t.TempDir())
-	sim := Must(ibsim.Start(Context(t), ".", fabric, options...))
+	sim := Must(ibsim.Start(t.Context(), ".", fabric, options...))
 	t.Cleanup(sim.Stop)
 	t.Setenv("IBSIM_SOCKNAME", sim.Socket)
 	return sim
@@ -27,7 +27,7 @@ func simulate(t *testing.T, fabric string, options ...string) *ibsim.Simulator {
 
 // manage has OpenSM run until the test ends, and waits until the fabric is up.
 func manage(t *testing.T, sim *ibsim.Simulator) {
-	manager := sim.Manager(Context(t))
+	manager := sim.Manager(t.Context())
 	NoError(t, manager.Start())
 	t.Cleanup(func() { _, _ = manager.Process.Kill(), manager.Wait() })
 	awaitManager(t)

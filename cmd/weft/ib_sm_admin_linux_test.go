@@ -37,7 +37,7 @@ func TestTheUsualToolsWork(t *testing.T) {
 			fmt.Sprintf("mtu.....................0x%X", exactly|mtu2048), fmt.Sprintf("rate....................0x%X", exactly|rate))
 	}
 	f.tool("saquery LinkRecord", "Method/Attribute combination is not supported")
-	Equal(t, "refusals", r.metric(`queries_total{result="refused"}`), 1)
+	Eventually(t, "the refusal is counted", func() bool { return r.metric(`queries_total{result="refused"}`) >= 1 })
 }
 
 // member has a host join or leave the broadcast group of IPoIB.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -88,6 +89,22 @@ func TestItHandsOverToAHigherOpenSM(t *testing.T) {
 	f.works(0)
 }
 
+// settledMaster returns the index of the one master among managers in rising rank, or -1 unless it has brought the subnet up and
+// the others stand by. One that outranks it, and is not hiding, is still to be handed the subnet.
+func settledMaster(all []*resident) (at int) {
+	in := func(r *resident, state string) bool { return r.metric(`state{state="`+state+`"}`) == 1 }
+	at = slices.IndexFunc(all, func(r *resident) bool { return in(r, "master") })
+	for i, r := range all {
+		said := r.said()
+		up := strings.LastIndex(said, "the subnet is up") > strings.LastIndex(said, "this is the master")
+		following := strings.Contains(said, "standing by") && (in(r, "not_active") || i < at && in(r, "standby"))
+		if i == at && !up || i != at && !following {
+			return -1
+		}
+	}
+	return at
+}
+
 func TestOfSeveralThatStartAtOnceOneIsTheMaster(t *testing.T) {
 	f := newFabric(t, ibsim.TwoLevels(4))
 	var left []*resident
@@ -96,28 +113,24 @@ func TestOfSeveralThatStartAtOnceOneIsTheMaster(t *testing.T) {
 	}
 	lids := ""
 	for len(left) > 0 {
-		var masters, others []*resident
+		at := -1
 		Eventually(t, "all have settled", func() bool {
-			masters, others = nil, nil
-			for _, r := range left {
-				if strings.Contains(r.said(), "the subnet is up") {
-					masters = append(masters, r)
-				} else if strings.Contains(r.said(), "standing by") {
-					others = append(others, r)
-				}
-			}
-			return len(masters) > 0 && len(masters)+len(others) == len(left)
+			at = settledMaster(left)
+			return at >= 0
 		})
-		Equal(t, "masters", len(masters), 1)
-		for _, r := range others {
-			r.hasWrittenNothing()
+		master := left[at]
+		for _, r := range left {
+			Equal(t, "it has met a second master", strings.Contains(r.said(), "there is another master"), false)
+			if r != master && !strings.Contains(r.said(), "handing over") {
+				r.hasWrittenNothing()
+			}
 		}
 		if f.works(0); lids == "" {
 			lids = f.lids()
 		}
 		Equal(t, "the LIDs", f.lids(), lids)
-		masters[0].Kill()
-		left = others
+		master.Kill()
+		left = slices.Delete(left, at, at+1)
 	}
 }
 

@@ -142,7 +142,7 @@ func (r *resident) terminate() {
 // openSM starts that manager on a host, with these lines as its configuration.
 func (f fabric) openSM(host string, lines ...string) *Process {
 	save(f.T, "opensm.conf", strings.Join(append(lines, "sminfo_polling_timeout 200", "polling_retry_number 3", ""), "\n"))
-	cmd := f.sim.Manager(Context(f), "-F", "opensm.conf")
+	cmd := f.sim.Manager(f.Context(), "-F", "opensm.conf")
 	cmd.Env = append(cmd.Env, "SIM_HOST="+host)
 	return Run(f, cmd)
 }

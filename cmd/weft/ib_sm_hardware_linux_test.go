@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -125,13 +126,13 @@ func TestAFabricWithAnMKeyIsRefused(t *testing.T) {
 		})
 		ErrorSays(t, err, "the fabric is left as it was", "has an M_Key", "--force")
 	}
-	removed := 0
+	removed := map[uint16]bool{} // by LID, since a request can be repeated
 	Must(f.onHardware(Context(t), "--write --once --force", func(h *mad.Header, info []byte) {
 		if keyed(h, info); h.Method == mad.Set && h.Attribute == portInfoID && info[7] == 0 {
-			removed++
+			removed[binary.BigEndian.Uint16(info[16:])] = true
 		}
 	}))
-	Equal(t, "keys removed", removed, 6+8)
+	Equal(t, "keys removed", len(removed), 6+8)
 }
 
 func TestTheTopOfAMulticastTableOnlyRises(t *testing.T) {
@@ -163,20 +164,22 @@ func TestAHostIsAskedToRegisterUntilItHasHeard(t *testing.T) {
 	f := newFabric(t, ibsim.TwoLevels(4))
 	f.sm("--once", 0)
 	lid := uint16(f.readBack().LIDs()["H5"])
-	var asked atomic.Int32
-	refused := false
+	var askedAgain atomic.Bool
+	var first uint32 // the serial number of that request, which its repeats share
 	f.stayOnHardware(onlyTraps, func(h *mad.Header, info []byte) {
-		switch {
+		switch serial := uint32(h.Transaction)>>8 + 1; {
 		case h.Attribute != portInfoID || binary.BigEndian.Uint16(info[16:]) != lid:
 		case h.Method == mad.Set && info[reregisterAt]&reregister != 0:
-			asked.Add(1)
-		case h.Method == mad.Response && asked.Load() == 1 && !refused:
-			h.Status, refused = invalid, true
+			if first = cmp.Or(first, serial); serial != first {
+				askedAgain.Store(true)
+			}
+		case h.Method == mad.Response && serial == first:
+			h.Status = invalid
 		case h.Method == mad.Response:
 			info[capabilitiesAt] |= can
 		}
 	})
-	Eventually(t, "it is asked again", func() bool { return asked.Load() == 2 })
+	Eventually(t, "it is asked again", askedAgain.Load)
 }
 
 func TestItHidesFromAMasterWhosePriorityFalls(t *testing.T) {

@@ -106,7 +106,7 @@ func TestAnInterruptEndsAPutThatWaitsForInput(t *testing.T) {
 	put.Tell("at once")
 	Equal(t, "the line", succeeds(t, "", "get q -n 1"), "at once\n")
 	NoError(t, syscall.Kill(put.PID(), syscall.SIGINT))
-	put.Expect("")
+	ErrorSays(t, Await(t, Go(cmd.Wait)), "exit status 1")
 }
 
 func TestQueueCommandsNameWhatIsWrong(t *testing.T) {

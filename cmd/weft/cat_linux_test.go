@@ -78,6 +78,7 @@ func (r *numbered) Read(p []byte) (int, error) {
 }
 
 func TestFiveGiBBehindASlowReader(t *testing.T) {
+	Long(t)
 	size := int64(5 << 30)
 	if sys.Race {
 		size = 300 << 20

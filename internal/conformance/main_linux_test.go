@@ -33,7 +33,7 @@ type way struct {
 	name, transport string
 	address         func(*testing.T) string // on which nobody listens yet
 	secret, tls     bool
-	variant         bool // of another, and so left out of the slower builds
+	variant         bool // of another, and so left to CI's ordinary build
 }
 
 func fixed(address string) func(*testing.T) string { return func(*testing.T) string { return address } }
@@ -106,6 +106,9 @@ func onEveryTransport(t *testing.T, test func(*world)) {
 			continue
 		}
 		t.Run(transport.name, func(t *testing.T) {
+			if transport.variant {
+				Long(t)
+			}
 			t.Setenv(wayVariable, transport.name)
 			test(newWorld(t, transport))
 		})

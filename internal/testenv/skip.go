@@ -21,7 +21,7 @@ func Need(tb testing.TB, present bool, what string) {
 	}
 }
 
-// Long skips a test that takes a good part of a minute, except under CI.
+// Long skips what takes a good part of a minute, in one test or over many, except under CI.
 func Long(tb testing.TB) {
 	tb.Helper()
 	Need(tb, underCI(), "more time, which CI=true grants")

@@ -13,8 +13,9 @@ import (
 	"github.com/weft/weft/internal/perf"
 )
 
-// farFloor is the cache-line time, in nanoseconds, from which two cores are taken not to share a cache.
-const farFloor = 130
+// farFloor is the cache-line time, in nanoseconds, from which two cores are taken not to share a cache. Cores that do
+// take up to 160 on a Xeon, and cores that do not take 210 and more on an EPYC.
+const farFloor = 185
 
 // A contender can run a trial.
 type contender struct {

@@ -7,10 +7,10 @@ import (
 	"strings"
 )
 
-// A bar is how many times as fast as UCX Weft was in one row.
+// A bar is how many times as fast as UCX Weft was in one row. Its machine is the second-level heading above it, if any.
 type bar struct {
-	name  string
-	times float64
+	machine, name string
+	times         float64
 }
 
 // The columns of a line, which starts with a "|".
@@ -23,7 +23,11 @@ const (
 )
 
 func readBars(text string) (bars []bar, err error) {
+	var machine string
 	for line := range strings.Lines(text) {
+		if heading, ok := strings.CutPrefix(line, "## "); ok {
+			machine = strings.TrimSpace(heading)
+		}
 		cells := strings.Split(line, "|")
 		cell := func(i int) string { return strings.TrimSpace(cells[i]) }
 		if len(cells) <= ratioColumn || !strings.HasPrefix(cell(peerColumn), "UCX ") {
@@ -37,7 +41,7 @@ func readBars(text string) (bars []bar, err error) {
 			times = 1 / times
 		}
 		cores, _, _ := strings.Cut(cell(coresColumn), ",")
-		bars = append(bars, bar{cell(nameColumn) + ", " + cores, times})
+		bars = append(bars, bar{machine, cell(nameColumn) + ", " + cores, times})
 	}
 	if bars == nil {
 		return nil, errors.New("the input has no row beside UCX")

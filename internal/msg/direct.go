@@ -69,11 +69,10 @@ func (c *Conn[P]) postToSocket(tag uint64, buf []byte, t *notify.Target[P]) erro
 	}
 	copy(payload, buf)
 	c.lastEager, c.credit = c.link.Commit(), c.credit-wire.Cost(len(buf))
-	if c.socket.Hold(1) {
+	if c.hold(1) {
 		c.backlog = true
 		c.engine.Revoke()
 		c.engine.Kick(&c.handle)
-		c.engine.Hurry()
 	} else if !c.link.Flush() {
 		return c.postFlush(tag, buf, t)
 	}

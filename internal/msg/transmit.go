@@ -4,6 +4,7 @@ import (
 	"github.com/weft/weft/internal/errs"
 	"github.com/weft/weft/internal/list"
 	"github.com/weft/weft/internal/progress"
+	"github.com/weft/weft/internal/sys"
 	"github.com/weft/weft/internal/wire"
 )
 
@@ -70,8 +71,7 @@ func (c *Conn[P]) transmit(streamBytes, unfinished int) (status progress.Status)
 	}
 	switch mayHold := unfinished > 0 && c.socket != nil; {
 	case mayHold && status&progress.More != 0 && c.leaving.Empty(): // it leaves with the next piece
-	case mayHold && c.socket.Hold(unfinished):
-		c.engine.Hurry()
+	case mayHold && c.hold(unfinished):
 		status |= progress.More
 	case c.link.Flush():
 		c.flushed()
@@ -89,6 +89,16 @@ func (c *Conn[P]) transmit(streamBytes, unfinished int) (status progress.Status)
 	}
 	c.wasBlocked, c.backlog = blocked, c.backlog || status&(progress.Blocked|progress.More) != 0
 	return status
+}
+
+// hold reports whether the frames should wait for more, and if so sees to it that they do not wait long.
+func (c *Conn[P]) hold(unfinished int) bool {
+	now := sys.Now()
+	held := c.socket.Hold(unfinished, now)
+	if held {
+		c.engine.Hurry(now)
+	}
+	return held
 }
 
 // writeFrames writes in the order of urgency, and notes whether anything has to go before a new message.
@@ -178,6 +188,9 @@ func (c *Conn[P]) writeOffer(s *send[P]) bool {
 	c.offers++
 	s.place.MoveTo(nil)
 	c.offered.Push(s.id, &s.byID)
+	if c.pending == 1 {
+		c.link.ExpectPiece()
+	}
 	return true
 }
 

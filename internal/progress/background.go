@@ -36,8 +36,8 @@ func (e *Engine) Called() { e.called = true }
 func (e *Engine) Served() { e.served = true }
 
 // Hurry has the background take over in a moment, unless this is called again. It is for frames that are held back
-// in the hope of more, whose caller may be about to do something else.
-func (e *Engine) Hurry() { e.set.Hurry() }
+// in the hope of more, whose caller may be about to do something else. now is from sys.Now.
+func (e *Engine) Hurry(now time.Duration) { e.set.Hurry(now) }
 
 // cover makes sure that the background will look after exposed links. While there is traffic the alarm is
 // already set, so this costs nothing; when there is none, no timer runs.

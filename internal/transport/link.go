@@ -3,6 +3,7 @@ package transport
 
 import (
 	"sync/atomic"
+	"time"
 
 	"github.com/weft/weft/internal/wire"
 )
@@ -39,6 +40,8 @@ type Sender interface {
 	WritePiece(h wire.Header, payload []byte) (ok bool)
 	// Expect is a hint that a frame is about to be written.
 	Expect()
+	// ExpectPiece is a hint that there is nothing to do until a piece is asked for.
+	ExpectPiece()
 	// Err returns why no frame can be sent any more, as far as that is known.
 	Err() error
 	// Limit has the link hold about so many bytes that the other end has not taken.
@@ -117,8 +120,9 @@ type Socket interface {
 	// OnReady is for systems without descriptors to poll: ring is then called after each event. It must not block.
 	OnReady(ring func())
 	// Hold follows a post, of which so many are unfinished. It reports whether the sender is so far ahead that its
-	// frames should wait for more, in which case the caller flushes soon.
-	Hold(unfinished int) bool
+	// frames should wait for more, in which case the caller flushes soon. now is from sys.Now, which costs
+	// too much to be called twice for one post.
+	Hold(unfinished int, now time.Duration) bool
 	// Settle is for a link that is to be closed. It sends what is left, and reports whether closing would now lose
 	// nothing. Only Drop, Err and Close may follow.
 	Settle() (done bool)

@@ -1,10 +1,6 @@
 package wait
 
-import (
-	"time"
-
-	"github.com/weft/weft/internal/sys"
-)
+import "time"
 
 // hurryAfter is how long after the last call of Set.Hurry its Watch wakes, at most.
 const hurryAfter = 100 * time.Microsecond
@@ -13,11 +9,10 @@ const hurryAfter = 100 * time.Microsecond
 type hurry struct{ at time.Duration }
 
 // renew reports whether to set the timer now.
-func (h *hurry) renew() bool {
-	t := sys.Now()
-	if h.at-t > hurryAfter/3 {
+func (h *hurry) renew(now time.Duration) bool {
+	if h.at-now > hurryAfter/3 {
 		return false
 	}
-	h.at = t + hurryAfter
+	h.at = now + hurryAfter
 	return true
 }

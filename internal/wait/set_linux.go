@@ -100,8 +100,8 @@ func (s *Set) addTimer() error {
 }
 
 // Hurry has Watch wake in a moment, unless it is called again.
-func (s *Set) Hurry() {
-	if s.hurry.renew() {
+func (s *Set) Hurry(now time.Duration) {
+	if s.hurry.renew(now) {
 		sys.SetTimerfd(s.timer, hurryAfter)
 	}
 }

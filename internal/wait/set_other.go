@@ -60,8 +60,8 @@ func (s *Set) ring() {
 }
 
 // Hurry has Watch wake in a moment, unless it is called again.
-func (s *Set) Hurry() {
-	if s.hurry.renew() {
+func (s *Set) Hurry(now time.Duration) {
+	if s.hurry.renew(now) {
 		s.timer.Reset(hurryAfter)
 	}
 }

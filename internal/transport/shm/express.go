@@ -88,7 +88,7 @@ func (l *Link) readAny(a uint64, buf []byte) (uint64, int) {
 // so that their cache lines travel together with the first and not after it.
 func (l *Link) Watch(looks int, stop *atomic.Int32) (looked int) {
 	if l.out.usualBulk != 0 {
-		l.out.prefetchBulk()
+		l.out.prefetchBulk(l.out.usualBulk)
 	}
 	r := &l.in
 	at := r.at.slot

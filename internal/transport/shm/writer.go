@@ -116,13 +116,16 @@ func (w *writer) prefetch(position uint64) {
 	}
 }
 
-// prefetchBulk uses the wait for an answer to take over the cache lines for another payload like the last.
-func (w *writer) prefetchBulk() {
-	if !w.stores.uncached && w.at.bulk+w.usualBulk <= w.limit.bulk {
-		sys.PrefetchWrite(sys.View[atomic.Uint64](w.bulk[w.offset(w.at):]), int(w.usualBulk/bulkAlign))
+// prefetchBulk uses the wait for an answer to take over the cache lines for a payload of n bytes.
+func (w *writer) prefetchBulk(n uint64) {
+	if !w.stores.uncached && w.at.bulk+n <= w.limit.bulk {
+		sys.PrefetchWrite(sys.View[atomic.Uint64](w.bulk[w.offset(w.at):]), int(n/bulkAlign))
 	}
 	w.usualBulk = 0
 }
+
+// ExpectPiece implements transport.Sender.
+func (l *Link) ExpectPiece() { l.out.prefetchBulk(minPiece) }
 
 // Flush implements transport.Sender. Committed frames are already where they outlive this process.
 func (l *Link) Flush() bool {

@@ -124,7 +124,7 @@ func TestOnlyASenderThatIsAheadIsHeldBack(t *testing.T) {
 	l := NewLink(h)
 	post := func() (held bool) {
 		l.WritePiece(wire.Header{Kind: wire.Eager}, make([]byte, 8))
-		if held = l.Hold(1); !held {
+		if held = l.Hold(1, sys.Now()); !held {
 			l.Flush()
 		}
 		return held

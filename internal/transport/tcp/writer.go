@@ -141,22 +141,25 @@ func (l *Link) WritePiece(h wire.Header, payload []byte) bool {
 }
 
 // Hold implements transport.Socket.
-func (l *Link) Hold(unfinished int) bool {
-	return l.HoldWithGap(unfinished, postGap)
+func (l *Link) Hold(unfinished int, now time.Duration) bool {
+	return l.HoldWithGap(unfinished, now, postGap)
 }
 
 // HoldWithGap is Hold for a pipe whose writes may cost more than a socket's, and are worth a longer wait.
-func (l *Link) HoldWithGap(unfinished int, gap time.Duration) bool {
-	w, t := &l.out, sys.Now()
-	if gap = max(gap, postGap); t-max(w.postedAt, w.wroteAt) > gap {
+func (l *Link) HoldWithGap(unfinished int, now, gap time.Duration) bool {
+	w := &l.out
+	if gap = max(gap, postGap); now-max(w.postedAt, w.wroteAt) > gap {
 		w.streak = 0
 	}
-	w.streak, w.postedAt = w.streak+1, t
-	return max(w.streak, unfinished) > lonePosts && t-w.wroteAt < holdGaps*gap && len(w.buf) > 0 && !w.owed && w.err == nil
+	w.streak, w.postedAt = w.streak+1, now
+	return max(w.streak, unfinished) > lonePosts && now-w.wroteAt < holdGaps*gap && len(w.buf) > 0 && !w.owed && w.err == nil
 }
 
 // Expect implements transport.Sender.
 func (l *Link) Expect() {}
+
+// ExpectPiece implements transport.Sender.
+func (l *Link) ExpectPiece() {}
 
 // Err implements transport.Sender. An end shuts down its half of the socket only in closing, so the end of the stream
 // also ends the sending.

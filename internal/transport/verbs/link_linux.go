@@ -117,11 +117,11 @@ func (l *Link) Flush() bool {
 const chainMoves = 16
 
 // Hold implements transport.Socket. The moves of a sender that is ahead wait for more, as its frames do.
-func (l *Link) Hold(unfinished int) bool {
+func (l *Link) Hold(unfinished int, now time.Duration) bool {
 	l.pair.mu.Lock()
 	defer l.pair.mu.Unlock()
 	chained := len(l.pair.work.chain)
-	return l.HoldWithGap(unfinished, 2*l.pair.out.cost) || chained > 0 && chained < chainMoves && unfinished > 2*chained
+	return l.HoldWithGap(unfinished, now, 2*l.pair.out.cost) || chained > 0 && chained < chainMoves && unfinished > 2*chained
 }
 
 // Settle implements transport.Socket. It waits for a moment, since a program that closes and exits would take with it what

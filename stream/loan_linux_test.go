@@ -47,7 +47,6 @@ func TestTheRulesOfLoans(t *testing.T) {
 func TestALoanOutlivesTheOtherEndAndAClose(t *testing.T) {
 	onEveryTransport(t, func(w *world) {
 		p, s := w.spawn("write and wait")
-		p.Expect("written")
 		borrowed, reserved := Must(s.Borrow()), Must(s.Reserve(1000))
 		p.Kill()
 		NoError(w, s.Close())

@@ -402,7 +402,7 @@ func TestNoAllocationPerOperation(t *testing.T) {
 		w.skipIfTLS()
 		x, buf, values := expose(100<<10, readWrite), make([]byte, 100<<10), make([]float32, 4)
 		n := weft.Notify{Counter: x.client.domain.NewCounter()}
-		Equal(w, "allocations", testing.AllocsPerRun(when(InGuest(), 20, 200), func() {
+		Equal(w, "allocations", allocations(func() {
 			for _, size := range [...]int{8, len(buf)} {
 				must(x.Put(forever, 0, buf[:size]))
 				must(x.Get(forever, 0, buf[:size]))

@@ -351,7 +351,7 @@ func TestNoAllocationPerMessage(t *testing.T) {
 					must(Must(s.Claim(w.ctx, tag(1))).Recv(w.ctx, buf))
 				},
 			} {
-				Equal(w, fmt.Sprintf("allocations, %s, %d bytes", way, size), testing.AllocsPerRun(when(InGuest(), 20, 200), exchange), 0)
+				Equal(w, fmt.Sprintf("allocations, %s, %d bytes", way, size), allocations(exchange), 0)
 			}
 		}
 	})

@@ -525,7 +525,7 @@ func TestAFlowDrivenOnlyByEvents(t *testing.T) {
 func TestALocalConsumerBesideRemoteClients(t *testing.T) {
 	on(t, remoteWays, func(w *world) {
 		producer, local := w.create("q", nil), Must(w.host.NewClient().Attach(w.ctx, "q"))
-		for round := range 10 {
+		for round := range Rounds(12) {
 			w.ctx = Context(w)
 			produced := Go(func() (err error) {
 				for i := 0; i < 500 && err == nil; i++ {

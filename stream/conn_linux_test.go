@@ -91,7 +91,8 @@ func TestAnyCuttingKeepsTheBytes(t *testing.T) {
 
 func TestConcurrentWritesDoNotMix(t *testing.T) {
 	onEveryTransport(t, func(w *world) {
-		const writers, each = 4, 20
+		const writers = 4
+		each := Rounds(20)
 		c, s := w.pair()
 		length := func(writer byte) int { return []int{10, 5000, 200 << 10, 3 << 20}[writer] }
 		for writer := range byte(writers) {
@@ -401,7 +402,7 @@ func TestConnectionsLeaveNothing(t *testing.T) {
 		l := w.listen(nil)
 		files := func() int { return len(Must(os.ReadDir("/proc/self/fd"))) }
 		before, goroutines := files(), runtime.NumGoroutine()
-		for i := range 300 {
+		for i := range Rounds(300) {
 			c, s := Must(stream.Dial(Context(w), l.Addr().String(), w.config(nil))), Must(l.AcceptConn())
 			w.write(c, make([]byte, 1000))
 			if i%2 == 0 {

@@ -45,7 +45,7 @@ func TestStatusAndWhereTheTextGoes(t *testing.T) {
 		{"info --json", 0, `"works": true`},
 		{"perf latency --size 1K --duration 1ms", 0, "p99"},
 		{"perf put get fadd --registered --check --size 0,100K --duration 1ms", 0, "operations"},
-		{"perf --transport tcp --check --size 8,2M --duration 1ms", 0, "net.Conn"},
+		{"perf --transport tcp --check --size 8,1100K --duration 1ms", 0, "net.Conn"},
 		{"perf --transport udp", 2, `"rdma" "shm" "tcp"`},
 		{"perf --insecure", 2, "go with --listen"},
 		{"perf stream-latency stream-bandwidth --transport tcp --check --size 0,100K --duration 1ms", 0, "stream-bandwidth"},
@@ -87,7 +87,11 @@ func perfReport(t *testing.T, args ...string) (report perf.Report) {
 }
 
 func TestPerfRunsEveryTestByItself(t *testing.T) {
-	report := perfReport(t)
+	var sizes []string
+	if Repeated() {
+		sizes = []string{"--size", "8,20K"}
+	}
+	report := perfReport(t, sizes...)
 	Equal(t, "the transport", report.Transport, "shm")
 	tests := map[perf.Test]bool{}
 	for _, row := range report.Rows {

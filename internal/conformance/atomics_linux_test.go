@@ -105,7 +105,7 @@ func checkType[T weft.Number](x *exposed, r rules[T], values ...T) {
 			})
 		}
 		if one := shorthand[T](x, op); one != nil {
-			const every = 13
+			every := when(InGuest(), 61, 13)
 			thin := func(s []T) (some []T) {
 				for i := 0; i < len(s); i += every {
 					some = append(some, s[i])

@@ -132,7 +132,7 @@ func TestIdlePeersCannotSitOnTheBudget(t *testing.T) {
 	onEveryTransport(t, func(w *world) {
 		s := w.server(nil, &weft.EndpointConfig{Budget: 2 << 20})
 		c := w.open(nil, nil)
-		for range 100 {
+		for range when(InGuest(), 40, 100) { // whose shares are more than the budget
 			c.peer = Must(c.Dial(w.ctx, s.addr))
 			for range 10 {
 				c.send(1, weft.EagerSize)

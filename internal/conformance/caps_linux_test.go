@@ -87,7 +87,8 @@ func TestEverySetOfCapabilities(t *testing.T) {
 		}
 		home := w.open(nil, nil).domain
 		own := Must(home.Alloc(8, readWrite))
-		for caps := weft.Caps(0); caps < weft.CapRemoteWrite<<1; caps += when[weft.Caps](InGuest(), 29, 1) {
+		step := when(InGuest(), 29, when[weft.Caps](Repeated(), 5, 1))
+		for caps := weft.Caps(0); caps < weft.CapRemoteWrite<<1; caps += step {
 			c := &end{Endpoint: Must(home.NewEndpoint(&weft.EndpointConfig{Caps: caps})), w: w, domain: home}
 			for i, s := range servers {
 				c.peer = Must(c.Dial(w.ctx, s.addr))

@@ -41,7 +41,7 @@ func betweenHosts(t *testing.T, test func(*network)) {
 		t.Skip("this test is about TCP; rdma_linux_test.go has its like")
 	}
 	for _, way := range transports {
-		if way.name == "tcp IPv6" || way.tls && !slow() { // for their credentials
+		if way.name == "tcp IPv6" || way.tls && !Repeated() { // for their credentials
 			t.Run(when(way.tls, "TLS", "secret"), func(t *testing.T) {
 				t.Setenv(wayVariable, way.name)
 				n := &network{world: newWorld(t, way)}
@@ -223,7 +223,7 @@ func leavingSize(tag uint64) int { return []int{8, weft.EagerSize, 100 << 10, 1 
 
 func TestSendCloseExitAThousandTimes(t *testing.T) {
 	const atOnce = 4
-	times := when[uint64](slow(), 100, 500) // with each kind of credentials
+	times := when[uint64](Repeated(), 100, 500) // with each kind of credentials
 	betweenHosts(t, func(n *network) {
 		s := n.serverHere(nil)
 		for first := uint64(0); first < times; first += atOnce {

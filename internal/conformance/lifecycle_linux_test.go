@@ -198,7 +198,7 @@ func TestCloseEndsEveryWait(t *testing.T) {
 
 func TestCloseRacesWithEverything(t *testing.T) {
 	onEveryTransport(t, func(w *world) {
-		for round := range 100 {
+		for round := range max(6*6, Rounds(100)) { // every pair of closers
 			c, s := w.pair(nil)
 			var running sync.WaitGroup
 			keep := func(f func() error) {
@@ -261,7 +261,7 @@ func TestTenThousandConnectionsLeaveNothing(t *testing.T) {
 		cycle(when(InGuest(), 10, 100))
 		growth := func() int64 {
 			heap := liveHeap()
-			cycle(when(InGuest(), 200, when(slow() || w.tls, 1000, 10_000)))
+			cycle(when(InGuest(), 200, when(Repeated() || w.tls, 1000, 10_000)))
 			Eventually(w, "goroutines, descriptors and mappings are back", func() bool {
 				now := currentUsage()
 				return now.goroutines <= before.goroutines && now.descriptors <= before.descriptors && now.mappings <= before.mappings

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/weft/weft"
-	"github.com/weft/weft/internal/sys"
 	. "github.com/weft/weft/internal/testenv"
 	"github.com/weft/weft/rdma"
 )
@@ -85,16 +84,13 @@ func newWorld(t *testing.T, way way) *world { return &world{t, Context(t), way} 
 
 func (w *world) address() string { return w.way.address(w.T) }
 
-// slow reports whether this is one of the builds that repeat the suite, with less of what takes long.
-func slow() bool { return sys.Race || portable || InGuest() }
-
 // shortTimeout is a PeerTimeout that a test waits out. It bounds the handshake too, which in the guest takes a tenth of a
 // second, and on a busy machine several times that.
 func shortTimeout() time.Duration { return when(InGuest(), 2*time.Second, time.Second/4) }
 
 // beyondFourGiB starts a test that moves that much.
 func beyondFourGiB(t *testing.T) {
-	if slow() || testing.Short() {
+	if Repeated() || testing.Short() {
 		t.Skip("only the ordinary build without -short runs this")
 	}
 	Long(t)
@@ -102,7 +98,7 @@ func beyondFourGiB(t *testing.T) {
 
 func onEveryTransport(t *testing.T, test func(*world)) {
 	for _, transport := range transports {
-		if slow() && transport.variant {
+		if Repeated() && transport.variant {
 			continue
 		}
 		t.Run(transport.name, func(t *testing.T) {

@@ -183,7 +183,7 @@ func TestAHugeMessageHoldsUpNoOther(t *testing.T) {
 }
 
 func TestAHundredThousandWait(t *testing.T) {
-	n := when(InGuest(), 5000, 100_000)
+	n := when(InGuest(), 5000, Rounds(100_000))
 	onEveryTransport(t, func(w *world) {
 		c, s := w.pair(nil)
 		var buf [8]byte

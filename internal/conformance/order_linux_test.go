@@ -25,7 +25,7 @@ func TestOperationsTakeEffectInOrder(t *testing.T) {
 		remotes := []*weft.Remote{c.attach(arena), c.attach(Must(arena.Window(0, size, readWrite)))}
 		random, n := rand.New(rand.NewPCG(1, 1)), weft.Notify{Counter: c.domain.NewCounter()}
 		model, source := make([]byte, size), Pattern(1, 2*size)
-		for range 20 {
+		for range Rounds(20) {
 			var checks []func()
 			for range 50 {
 				r, length := remotes[random.IntN(2)], []int{8, 8, 600, 70 << 10, size - 64}[random.IntN(5)]

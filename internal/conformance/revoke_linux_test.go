@@ -77,7 +77,7 @@ func TestClosingInTheMiddleOfOperations(t *testing.T) {
 
 func TestNoPeerTouchesRegisteredMemoryAfterClose(t *testing.T) {
 	onEveryTransport(t, func(w *world) {
-		for range 10 {
+		for range Rounds(12) {
 			x := w.expose(layouts[1], large, readWrite)
 			ended := x.client.hammer(x.Remote)
 			NoError(w, x.region.Close())

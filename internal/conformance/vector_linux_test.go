@@ -43,7 +43,7 @@ func TestTheIndicesOfAVectorAreDense(t *testing.T) {
 
 func TestVectorsThatReachForEachOtherShareOnePeer(t *testing.T) {
 	onEveryTransport(t, func(w *world) {
-		for round := range 60 {
+		for round := range Rounds(60) {
 			var accepted atomic.Int32
 			cfg := &weft.EndpointConfig{Accept: func(*weft.Peer) error {
 				accepted.Add(1)

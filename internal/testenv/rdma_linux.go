@@ -20,9 +20,6 @@ func OverRDMA(t *testing.T, timeout time.Duration) {
 	RunInGuest(t, timeout)
 }
 
-// repeatedBuild is set in the builds that run the tests a second time.
-var repeatedBuild bool
-
 // DeviceCount returns one of the counters of the guest's device, such as sent_pkts.
 func DeviceCount(name string) int {
 	text := Must(os.ReadFile("/sys/class/infiniband/rxe0/ports/1/hw_counters/" + name))

@@ -117,13 +117,19 @@ func Must[T any](v T, err error) T {
 	return v
 }
 
-// Pattern returns n bytes that differ with the seed and all along their length.
+// Pattern returns n bytes that differ with the seed and all along their length. Nobody else has them yet, and watching
+// each store would be most of what some tests cost.
+//
+//go:norace
 func Pattern(seed uint64, n int) []byte {
-	b := make([]byte, n)
-	var key [32]byte
-	binary.LittleEndian.PutUint64(key[:], seed)
-	_, _ = rand.NewChaCha8(key).Read(b)
-	return b
+	b, x := make([]byte, n+7), rand.NewPCG(seed, seed).Uint64()|1
+	for at := 0; at < n; at += 8 {
+		x ^= x << 13 // xorshift
+		x ^= x >> 7
+		x ^= x << 17
+		binary.LittleEndian.PutUint64(b[at:], x)
+	}
+	return b[:n:n]
 }
 
 // Seed makes property tests the same in every run, unless -rapid.seed says otherwise. TestMain calls it.

@@ -69,7 +69,7 @@ type Process struct {
 // Command returns the command for a role, to be changed and given to Run.
 func Command(tb testing.TB, role string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(tb.Context(), Must(os.Executable()), args...)
-	cmd.Env = append(os.Environ(), roleVariable+"="+role, "GORACE=atexit_sleep_ms=0 halt_on_error=1")
+	cmd.Env = append(os.Environ(), roleVariable+"="+role, "GORACE=atexit_sleep_ms=0 halt_on_error=1 "+os.Getenv("GORACE"))
 	cmd.Stderr = os.Stderr
 	return cmd
 }

@@ -14,9 +14,6 @@ import (
 )
 
 func TestTheCommandOverRDMA(t *testing.T) {
-	if sys.Race {
-		t.Skip("the ordinary build runs the guest")
-	}
 	if !Guest(t, 2*time.Minute) {
 		return
 	}

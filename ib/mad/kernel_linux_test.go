@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/weft/weft/ib/mad"
-	"github.com/weft/weft/internal/sys"
 	. "github.com/weft/weft/internal/testenv"
 )
 
@@ -21,9 +20,6 @@ var vendor = mad.Service{Class: 0x32, Version: 1, OUI: 0x001405}
 const vendorData = 40
 
 func TestTheKernelsPort(t *testing.T) {
-	if sys.Race {
-		t.Skip("the ordinary build runs the guest")
-	}
 	if !Guest(t, time.Minute) {
 		return
 	}

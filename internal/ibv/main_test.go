@@ -11,7 +11,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/weft/weft/internal/sys"
 	. "github.com/weft/weft/internal/testenv"
 )
 
@@ -20,9 +19,6 @@ func TestMain(m *testing.M) {
 }
 
 func TestOnSoftRoCE(t *testing.T) {
-	if sys.Race {
-		t.Skip("the race detector is too slow in the guest")
-	}
 	if !Guest(t, 3*time.Minute) {
 		return
 	}

@@ -51,6 +51,9 @@ func Guest(t *testing.T, timeout time.Duration) bool {
 // sees this one's files. The fields of $WEFT_GUEST_ARGS, if it is set, take the place of args.
 func RunInGuest(t *testing.T, timeout time.Duration, args ...string) {
 	t.Helper()
+	if repeatedBuild || testing.Short() {
+		t.Skip("the guest is slow, and only the ordinary build without -short runs it")
+	}
 	parts := findGuestParts(t)
 	if fields := strings.Fields(os.Getenv("WEFT_GUEST_ARGS")); len(fields) > 0 {
 		args = fields

@@ -14,9 +14,6 @@ func OverRDMA(t *testing.T, timeout time.Duration) {
 	if RDMAHost() != "" {
 		t.Skip("this run is over RDMA")
 	}
-	if repeatedBuild || testing.Short() {
-		t.Skip("the guest is slow, and only the ordinary build without -short runs it")
-	}
 	RunInGuest(t, timeout)
 }
 

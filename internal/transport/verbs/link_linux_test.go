@@ -32,9 +32,6 @@ func linked(t *testing.T) (a, b *Link) {
 }
 
 func TestAnArmedLinkStillRingsAfterQuiesce(t *testing.T) {
-	if sys.Race {
-		t.Skip("the race detector is too slow in the guest")
-	}
 	if !Guest(t, time.Minute) {
 		return
 	}

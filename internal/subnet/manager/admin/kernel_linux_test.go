@@ -10,15 +10,11 @@ import (
 	"time"
 
 	"github.com/weft/weft/ib/mad"
-	"github.com/weft/weft/internal/sys"
 	. "github.com/weft/weft/internal/testenv"
 )
 
 // Soft-RoCE has no subnet to manage, but its kernel port splits and joins tables as any other does.
 func TestTablesSpanPacketsOnTheKernelsPort(t *testing.T) {
-	if sys.Race {
-		t.Skip("the ordinary build runs the guest")
-	}
 	if !Guest(t, time.Minute) {
 		return
 	}

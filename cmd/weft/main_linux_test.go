@@ -87,11 +87,14 @@ func perfReport(t *testing.T, args ...string) (report perf.Report) {
 }
 
 func TestPerfRunsEveryTestByItself(t *testing.T) {
-	var sizes []string
+	var smaller []string
 	if Repeated() {
-		sizes = []string{"--size", "8,20K"}
+		smaller = []string{"--size", "8,20K"}
+		for _, test := range perf.Tests {
+			smaller = append(smaller, string(test))
+		}
 	}
-	report := perfReport(t, sizes...)
+	report := perfReport(t, smaller...)
 	Equal(t, "the transport", report.Transport, "shm")
 	tests := map[perf.Test]bool{}
 	for _, row := range report.Rows {

@@ -44,7 +44,8 @@ takes from core to core. Without --listen or --connect it starts the second proc
 
   stream-latency, stream-bandwidth    Write and Read on a stream.Conn
 
-Put, get and fadd are shown beside the same copy or addition within one process.`,
+Put, get and fadd are shown beside the same copy or addition within one process.
+With no test named it runs them all, or with --size only latency, bandwidth, put and get.`,
 		Example: `  weft perf
   weft perf latency --size 64
   weft perf bandwidth --size 4K,1MiB --check --json

@@ -4,6 +4,7 @@ package ibv
 
 import (
 	"fmt"
+	"runtime"
 	"sync"
 
 	"github.com/ebitengine/purego"
@@ -27,6 +28,8 @@ var (
 )
 
 func (l *library) open(file string) error {
+	runtime.LockOSThread() // purego asks dlerror in a second call, and each thread has its own answer
+	defer runtime.UnlockOSThread()
 	handle, err := purego.Dlopen(file, purego.RTLD_NOW|purego.RTLD_LOCAL)
 	if err != nil {
 		return unsupported(fmt.Sprintf("cannot load the RDMA library (%v): install rdma-core "+

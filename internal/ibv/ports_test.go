@@ -4,10 +4,13 @@ package ibv
 
 import (
 	"errors"
+	"fmt"
 	"net/netip"
 	"os"
 	"path/filepath"
 	"reflect"
+	"strings"
+	"sync"
 	"testing"
 
 	. "github.com/weft/weft/internal/testenv"
@@ -30,6 +33,23 @@ func TestMissingLibrary(t *testing.T) {
 		ErrorIs(t, err, errors.ErrUnsupported)
 		ErrorSays(t, err, file, cause, "install rdma-core")
 	}
+}
+
+// The loader keeps its last error for each thread, and a busy scheduler moves goroutines between threads.
+func TestAMissingLibraryIsNamedOnABusyMachine(t *testing.T) {
+	var loaders sync.WaitGroup
+	for i := range 32 {
+		loaders.Go(func() {
+			file := fmt.Sprintf("libibverbs-absent-%d.so", i)
+			for range 200 {
+				if err := new(library).open(file); !strings.Contains(fmt.Sprint(err), file) {
+					t.Errorf("loading %s: %v", file, err)
+					return
+				}
+			}
+		})
+	}
+	loaders.Wait()
 }
 
 func TestNoDevice(t *testing.T) {

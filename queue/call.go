@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/weft/weft"
 )
@@ -26,10 +25,6 @@ type call struct {
 	wake                          chan struct{}
 }
 
-// readGrace bounds the wait of a cancelled call that has no outcome to learn. It is for the item of a get, which is then
-// back in its queue when the get returns, unless the host is slow.
-const readGrace = 100 * time.Millisecond
-
 var errNoCallFree = because(weft.ErrOutOfRange, fmt.Sprintf("a client can have %d calls in progress", maxCalls))
 
 func (c *Client) begin(o op, handle uint64) (*call, error) {
@@ -39,8 +34,27 @@ func (c *Client) begin(o op, handle uint64) (*call, error) {
 			return nil, errNoCallFree
 		}
 	}
-	k.request, k.passing = binary.LittleEndian.AppendUint64(k.request[:0], handle<<8|uint64(o)), k.passing[:0]
+	k.start(o, handle)
 	return k, nil
+}
+
+// beginGivingBack is begin for a call that those in progress may be waiting for. If they are all that a client can have,
+// it waits for the one in reserve, which the host always answers at once.
+func (c *Client) beginGivingBack(ctx context.Context, o op, handle uint64) (*call, error) {
+	if k, err := c.begin(o, handle); err == nil {
+		return k, nil
+	}
+	select {
+	case k := <-c.reserve:
+		k.start(o, handle)
+		return k, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+func (k *call) start(o op, handle uint64) {
+	k.request, k.passing = binary.LittleEndian.AppendUint64(k.request[:0], handle<<8|uint64(o)), k.passing[:0]
 }
 
 func (c *Client) idleCall() *call {
@@ -73,6 +87,10 @@ func (c *Client) end(k *call) {
 }
 
 func (c *Client) shelve(k *call) {
+	if k.tag == reserveTag {
+		c.reserve <- k
+		return
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.idle = append(c.idle, k)
@@ -134,94 +152,4 @@ func (k *call) unanswered(cause error) error {
 		return cause
 	}
 	return fmt.Errorf("%w: %w", ErrOutcomeUnknown, cause)
-}
-
-var errNoAnswer = errors.New("the host has not answered in time")
-
-// withdraw cancels a call and waits for its reply, for a while. What a reply brings that nobody sees is given back.
-func (c *Client) withdraw(k *call) error {
-	result, gaveUp := make(chan error), make(chan struct{})
-	c.spawn(func() {
-		err := c.line.cancel(k)
-		if err != nil {
-			err = c.explain(context.Background(), err)
-		} else if k.op().lends() {
-			c.abandon(k.deliveries()...)
-		}
-		select {
-		case result <- err:
-		case <-gaveUp:
-			c.shelve(newCall(k.tag)) // first, since mopping up may have to wait for it
-			c.mopUp(k)
-		}
-	})
-	patience := c.grace
-	if k.op().reads() {
-		patience = min(patience, readGrace)
-	}
-	select {
-	case err := <-result:
-		return err
-	case <-time.After(patience):
-		k.abandoned = true
-		close(gaveUp)
-		return errNoAnswer
-	}
-}
-
-// deliveries returns the holds that k's reply has brought.
-func (k *call) deliveries() (holds []uint64) {
-	if _, err := k.outcome(); err != nil {
-		return nil
-	}
-	var d delivery
-	for rest, ok := d.cut(k.reply[replyStart:]); ok; rest, ok = d.cut(rest) {
-		if d.hold != 0 {
-			holds = append(holds, d.hold)
-		}
-	}
-	return holds
-}
-
-// mopUp follows the reply to a call that was abandoned. It does not matter which of the holds that has consumed.
-func (c *Client) mopUp(k *call) {
-	c.releaseAll(returned, k.passing)
-	if o := k.op(); o == opCreate || o == opAttach {
-		insist(func() error {
-			return c.command(context.Background(), opDetach, binary.LittleEndian.Uint64(k.request)>>8)
-		})
-	}
-}
-
-// insist makes a call that the program cannot repeat, and so waits until the client has room for it.
-func insist(call func() error) {
-	for pause := time.Millisecond; errors.Is(call(), errNoCallFree); pause = min(2*pause, readGrace) {
-		time.Sleep(pause)
-	}
-}
-
-// command is a call whose arguments are IDs, and that has no results.
-func (c *Client) command(ctx context.Context, o op, handle uint64, ids ...uint64) error {
-	k, err := c.begin(o, handle)
-	if err != nil {
-		return err
-	}
-	defer c.end(k)
-	for _, id := range ids {
-		k.request.u64(id)
-	}
-	_, err = c.exchange(ctx, k)
-	return err
-}
-
-// patiently is for calls that have no context. It waits for f for the grace period, and then leaves it to go on.
-func (c *Client) patiently(f func(context.Context) error) error {
-	result := make(chan error, 1)
-	c.spawn(func() { result <- f(context.Background()) })
-	select {
-	case err := <-result:
-		return err
-	case <-time.After(c.grace):
-		return fmt.Errorf("%w: %w", ErrOutcomeUnknown, errNoAnswer)
-	}
 }

@@ -38,6 +38,9 @@ type Client struct {
 	first     *call
 	firstIdle atomic.Bool
 
+	reserve chan *call // see beginGivingBack
+	arrears arrears
+
 	// copying is held, for reading, while this package writes to a mapped buffer. Close waits for that, since the host
 	// then lends the buffer to another.
 	copying sync.RWMutex
@@ -57,6 +60,8 @@ func newClient(grace time.Duration) *Client {
 	c := &Client{grace: grace, first: newCall(1), calls: 1, queues: map[uint64]*Queue{}, mappings: map[uint64]*mapping{}}
 	c.life, c.fail = context.WithCancelCause(context.Background())
 	c.firstIdle.Store(true)
+	c.arrears.open, c.reserve = map[<-chan struct{}]struct{}{}, make(chan *call, 1)
+	c.reserve <- newCall(reserveTag)
 	return c
 }
 

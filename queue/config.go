@@ -31,7 +31,7 @@ const (
 	maxRoutes = 64
 
 	// For each client.
-	maxCalls   = 8192
+	maxCalls   = 8192 // and the one in reserve
 	maxHandles = 4096
 	maxHolds   = 1 << 20
 )
@@ -58,6 +58,9 @@ type Config struct {
 
 	// PoolBytes is the size of the queue's pool, from which each buffer takes its length rounded up to 64. The default is
 	// twice what a full queue takes. Pages take memory once they are touched. A buffer that is forwarded still counts here.
+	//
+	// A put that waits for room keeps its buffer. If consumers take buffers too, the pool must hold a full queue, one buffer
+	// for each producer and one for each consumer, or those that could make room can wait for the pool for ever.
 	PoolBytes int
 	// SharePool, in its place, has the queue use the pool of another. That handle needs the right to manage.
 	SharePool *Queue

@@ -271,6 +271,20 @@ func TestAStoppedHostLeavesTheOutcomeUnknownAndNothingLeaks(t *testing.T) {
 	})
 }
 
+func TestAnItemThatAGetGaveUpOnComesBeforeTheEnd(t *testing.T) {
+	withHostProcess(t, func(w *world, host *Process) {
+		q := w.create("q", nil)
+		w.put(q, "a")
+		NoError(w, q.CloseWrite(w.ctx))
+		host.Stop()
+		ErrorIs(w, failure(q.Get(Briefly(w))), context.DeadlineExceeded)
+		next := Go(func() error { return failure(q.Get(w.ctx)) })
+		ErrorIs(w, failure(q.Peek(Briefly(w))), context.DeadlineExceeded)
+		host.Continue()
+		NoError(w, Await(w, next))
+	})
+}
+
 // Cancellation races with the other end here, so that it meets every stage of a call.
 func TestCancelledCallsTellTheTruth(t *testing.T) {
 	onEveryWay(t, func(w *world) {

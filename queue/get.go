@@ -35,6 +35,9 @@ func (q *Queue) GetBatch(ctx context.Context, items []Item) (n int, err error) {
 }
 
 func (q *Queue) get(ctx context.Context, items []Item, wait bool) (n int, err error) {
+	if err := q.awaitArrears(ctx); err != nil {
+		return 0, err
+	}
 	k, err := q.begin(opGet)
 	if err != nil {
 		return 0, err
@@ -47,7 +50,7 @@ func (q *Queue) get(ctx context.Context, items []Item, wait bool) (n int, err er
 	if n == 0 || n > len(items) {
 		return 0, errMalformed
 	}
-	if err := q.client.unpack(ctx, k, items[:n], &q.loans); err != nil {
+	if err := q.unpack(ctx, k, items[:n], &q.loans); err != nil {
 		return 0, err
 	}
 	return n, nil
@@ -56,6 +59,9 @@ func (q *Queue) get(ctx context.Context, items []Item, wait bool) (n int, err er
 // Peek returns a copy, the caller's for good, of the item that a get would take, or the error of [Queue.TryGet]. The item
 // stays where it is, so the copy cannot be acknowledged, and its Deliveries is how many there have been so far.
 func (q *Queue) Peek(ctx context.Context) (Item, error) {
+	if err := q.awaitArrears(ctx); err != nil {
+		return Item{}, err
+	}
 	c := q.client
 	k, err := q.begin(opPeek)
 	if err != nil {
@@ -64,7 +70,7 @@ func (q *Queue) Peek(ctx context.Context) (Item, error) {
 	defer c.end(k)
 	var items [1]Item
 	if _, err = c.exchange(ctx, k); err == nil {
-		err = c.unpack(ctx, k, items[:], new(loans))
+		err = q.unpack(ctx, k, items[:], new(loans))
 	}
 	it := items[0]
 	if it.loan != nil {
@@ -76,8 +82,8 @@ func (q *Queue) Peek(ctx context.Context) (Item, error) {
 }
 
 // unpack fills items from k's reply, or gives them all back.
-func (c *Client) unpack(ctx context.Context, k *call, items []Item, among *loans) (err error) {
-	slab := k.keepResults(c, len(items))
+func (q *Queue) unpack(ctx context.Context, k *call, items []Item, among *loans) (err error) {
+	slab := k.keepResults(len(items))
 	rest := slab.bytes
 	var ok bool
 	var d delivery
@@ -87,7 +93,7 @@ func (c *Client) unpack(ctx context.Context, k *call, items []Item, among *loans
 		}
 		it := &items[i]
 		it.Header, it.Data, it.Deliveries = d.header(), d.inline(), int(d.deliveries)
-		it.receipt = receipt{hold: d.hold, slab: slab}
+		it.receipt = receipt{from: q, hold: d.hold, slab: slab}
 		if !ok {
 			err = errMalformed
 		} else if d.pool != 0 {
@@ -98,7 +104,7 @@ func (c *Client) unpack(ctx context.Context, k *call, items []Item, among *loans
 				items[j].loan.end()
 				items[j] = Item{}
 			}
-			c.abandon(k.deliveries()...)
+			q.client.abandon(k.deliveries()...)
 			return err
 		}
 	}
@@ -106,12 +112,12 @@ func (c *Client) unpack(ctx context.Context, k *call, items []Item, among *loans
 }
 
 func (it *Item) fetch(ctx context.Context, d *delivery, among *loans) (err error) {
-	if it.loan, err = it.slab.client.borrow(ctx, d); err != nil {
+	if it.loan, err = it.from.client.borrow(ctx, d); err != nil {
 		return err
 	}
 	if it.Data = it.loan.bytes; it.loan.copy != nil {
 		if err := it.loan.mapping.remote.Get(ctx, int64(d.offset), it.Data); err != nil {
-			return it.slab.client.explainTransfer(err)
+			return it.from.client.explainTransfer(err)
 		}
 	}
 	among.add(it.loan)

@@ -268,7 +268,7 @@ func TestTheNumbersOfVersion1(t *testing.T) {
 	testenv.Equal(t, "the verdicts", fmt.Sprint(acknowledged, returned, unseen), "1 2 3")
 	testenv.Equal(t, "the rights", fmt.Sprintf("%d %d %d", CanPut, CanGet, CanManage), "1 2 4")
 	testenv.Equal(t, "the policies", fmt.Sprintf("%d %[1]v %d %[2]v %d %[3]v", Block, Fail, Overwrite), "0 block 1 fail 2 overwrite")
-	testenv.Equal(t, "the limits", fmt.Sprint(maxMessage, maxNotice, maxCalls, MaxName, MaxHeader, InlineSize), "16384 64 8192 128 256 8192")
+	testenv.Equal(t, "the limits", fmt.Sprint(maxMessage, maxNotice, reserveTag, MaxName, MaxHeader, InlineSize), "16384 64 8193 128 256 8192")
 }
 
 func TestWhatALaterBuildAddsCostsNoConnection(t *testing.T) {

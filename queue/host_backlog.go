@@ -124,7 +124,30 @@ func (b *backlog) pop() *item {
 func (b *backlog) count(it *item, sign int) {
 	b.len += sign
 	b.bytes += sign * it.size
-	if it.block != nil && it.block.pool == it.queue.pool {
+	if it.inOwnPool() {
 		b.pooled += sign
 	}
+}
+
+func (it *item) inOwnPool() bool { return it.block != nil && it.block.pool == it.queue.pool }
+
+func (it *item) aloneKeepsItsBlock() bool { return it.inOwnPool() && it.block.refs == 1 }
+
+// aloneKeepsABlock reports whether dropping items can free some of their queue's pool. It begins with those that are
+// dropped first.
+func (b *backlog) aloneKeepsABlock() bool {
+	if b.pooled == 0 {
+		return false
+	}
+	for _, it := range slices.Backward(b.again) {
+		if it.aloneKeepsItsBlock() {
+			return true
+		}
+	}
+	for it := b.first; it != nil; it = it.next {
+		if it.aloneKeepsItsBlock() {
+			return true
+		}
+	}
+	return false
 }

@@ -39,9 +39,12 @@ func (p *pool) take(size int) (*block, error) {
 }
 
 func (b *block) release() {
-	if b.refs--; b.refs == 0 {
-		p := b.pool
+	p := b.pool
+	switch b.refs--; b.refs {
+	case 0:
 		p.arena.give(b)
+		p.changed()
+	case 1: // a queue that overwrites may now be the last to keep it
 		p.changed()
 	}
 }

@@ -32,7 +32,7 @@ func (r *request) put() error {
 		if !q.admits(e.size, e.leaving) || !q.putters.turnOf(r) && !e.leaves(q) {
 			err := r.full(wait, &q.putters)
 			if r.line != nil && e.leaves(q) {
-				q.putters.promote(r)
+				q.putters.letPass(r)
 			}
 			return err
 		}
@@ -117,12 +117,20 @@ func (r *request) take() error {
 // a producer would otherwise wait for a consumer after all.
 func (q *store) makePoolRoom(size int) bool {
 	for q.pool.arena.find(size) == nil {
-		if q.whenFull != Overwrite || q.backlog.pooled == 0 {
+		if !q.canOverwriteForPool() {
 			return false
 		}
-		q.retire(q.backlog.pop(), &q.counts.Overwritten)
+		for freed := false; !freed; {
+			it := q.backlog.pop()
+			freed = it.aloneKeepsItsBlock()
+			q.retire(it, &q.counts.Overwritten)
+		}
 	}
 	return true
+}
+
+func (q *store) canOverwriteForPool() bool {
+	return q.whenFull == Overwrite && q.backlog.aloneKeepsABlock()
 }
 
 func (r *request) awaitRoom() error {
@@ -131,8 +139,7 @@ func (r *request) awaitRoom() error {
 	if q.writeClosed || size > q.maxItemSize {
 		return nil // a put does not wait either
 	}
-	poolRoom := !needsBuffer || q.pool.takers.len == 0 &&
-		(q.pool.arena.find(size) != nil || q.whenFull == Overwrite && q.backlog.pooled > 0)
+	poolRoom := !needsBuffer || q.pool.takers.len == 0 && (q.pool.arena.find(size) != nil || q.canOverwriteForPool())
 	if !poolRoom || q.putters.len > 0 || !q.admits(size, nil) {
 		return q.watchers.park(r)
 	}

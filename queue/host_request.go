@@ -28,6 +28,7 @@ type request struct {
 
 	line       *waitLine // on which it is parked
 	prev, next *request
+	passes     bool
 }
 
 // An operation is how the host serves one op. Run appends its results to the reply, or parks the request.

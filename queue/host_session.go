@@ -44,7 +44,7 @@ func (s *session) request(tag uint64) *request {
 }
 
 func (s *session) newRequest(tag uint64) *request {
-	if tag == noticeTag || tag > maxCalls {
+	if tag == noticeTag || tag > reserveTag {
 		return nil
 	}
 	for uint64(len(s.requests)) < tag {

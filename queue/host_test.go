@@ -111,21 +111,28 @@ func TestADeliveryThatNobodySawIsNotCountedAndNoCountFalls(t *testing.T) {
 	expect(2, 1)
 }
 
-func TestAnUnseenItemGoesBackThoughEveryCallWasInUse(t *testing.T) {
+func TestAllIsGivenBackThoughEveryCallIsInUse(t *testing.T) {
 	ctx := testenv.Context(t)
 	h := testenv.Must(NewHost(openDomain(t), nil))
-	c, other := h.NewClient(), h.NewClient()
+	c := h.NewClient()
 	q := testenv.Must(c.Create(ctx, "q", nil))
-	testenv.NoError(t, q.PutBytes(ctx, nil))
-	item := testenv.Must(q.Get(ctx))
-	var last *call
+	b, items := testenv.Must(q.NewBuffer(ctx, 64)), make([]Item, 3)
+	testenv.Must(q.PutBatch(ctx, make([]Entry, len(items))))
+	testenv.Must(q.GetBatch(ctx, items))
 	for range maxCalls {
-		last = testenv.Must(c.begin(opRelease, 0))
+		testenv.Must(c.begin(opGet, q.id))
 	}
 	testenv.ErrorIs(t, q.PutBytes(ctx, nil), weft.ErrOutOfRange)
-	c.abandon(item.hold)
-	c.end(last)
-	testenv.Must(testenv.Must(other.Attach(ctx, "q")).Get(ctx))
+
+	observer := testenv.Must(h.NewClient().Attach(ctx, "q"))
+	testenv.NoError(t, items[0].Ack(ctx))
+	c.abandon(items[1].hold)
+	testenv.Equal(t, "the deliveries of the unseen item", testenv.Must(observer.Get(ctx)).Deliveries, 1)
+	testenv.NoError(t, b.Release())
+	testenv.NoError(t, q.Close())
+	testenv.Equal(t, "those of the closed handle's", testenv.Must(observer.Get(ctx)).Deliveries, 2)
+	s := testenv.Must(observer.Status(ctx))
+	testenv.Equal(t, "the free bytes", s.PoolFree, s.PoolBytes)
 	testenv.NoError(t, c.Close())
 }
 

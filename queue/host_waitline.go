@@ -8,6 +8,7 @@ var errParked = errors.New("parked")
 type waitLine struct {
 	first, last *request
 	len         int
+	passing     int // see letPass
 }
 
 // park keeps the place of a request that is parked already.
@@ -35,25 +36,34 @@ func (l *waitLine) remove(r *request) {
 	} else {
 		r.next.prev = r.prev
 	}
-	r.line, r.prev, r.next = nil, nil, nil
+	if r.passes {
+		l.passing--
+	}
+	r.line, r.prev, r.next, r.passes = nil, nil, nil, false
 	l.len--
 }
 
-// promote moves r to the front.
-func (l *waitLine) promote(r *request) {
-	if l.first != r {
-		l.remove(r)
-		r.line, r.next = l, l.first
-		l.first.prev, l.first = r, r
-		l.len++
+// letPass has r tried before those that are ahead of it. It keeps its place, and so holds up none of them.
+func (l *waitLine) letPass(r *request) {
+	if !r.passes {
+		r.passes = true
+		l.passing++
 	}
 }
 
 // turnOf reports whether nobody is ahead of r.
 func (l *waitLine) turnOf(r *request) bool { return l.first == nil || l.first == r }
 
-// resume tries the requests in their order, up to the first that stays.
+// resume tries those that may pass, and then the requests in their order, up to the first that stays.
 func (l *waitLine) resume() {
+	for r, left := l.first, l.passing; left > 0; {
+		next := r.next
+		if r.passes {
+			left--
+			r.try()
+		}
+		r = next
+	}
 	for l.first != nil && l.first.try() {
 		continue
 	}

@@ -21,8 +21,9 @@ type Item struct {
 
 // A receipt is what it takes to release an item.
 type receipt struct {
+	from *Queue // nil if the item is no delivery
 	hold uint64
-	slab *slab // nil if the item is no delivery
+	slab *slab
 	loan *loan // if Data is in a pool
 }
 
@@ -35,10 +36,10 @@ func (it Item) Ack(ctx context.Context) error { return it.settle(ctx, acknowledg
 func (it Item) Return(ctx context.Context) error { return it.settle(ctx, returned) }
 
 func (r receipt) settle(ctx context.Context, v verdict) error {
-	if r.slab == nil {
+	if r.from == nil {
 		return ErrNotHeld
 	}
-	over, err := r.slab.client.release(ctx, v, []uint64{r.hold})
+	over, err := r.from.client.release(ctx, v, []uint64{r.hold})
 	if over {
 		r.loan.end()
 	}
@@ -52,7 +53,7 @@ func (r receipt) settle(ctx context.Context, v verdict) error {
 // others are still acknowledged.
 func AckBatch(ctx context.Context, items []Item) (err error) {
 	for i := range items {
-		if items[i].slab == nil || items[i].slab.client != items[0].slab.client {
+		if items[i].from == nil || items[i].from.client != items[0].from.client {
 			return ErrNotHeld
 		}
 	}
@@ -69,7 +70,7 @@ func ackSome(ctx context.Context, items []Item) error {
 	for i := range items {
 		holds[i] = items[i].hold
 	}
-	over, err := items[0].slab.client.release(ctx, acknowledged, holds)
+	over, err := items[0].from.client.release(ctx, acknowledged, holds)
 	for i, counted := 0, 0; over && i < len(items); i++ {
 		items[i].loan.end()
 		if s := items[i].slab; err == nil && (i == len(items)-1 || items[i+1].slab != s) {
@@ -83,6 +84,7 @@ func ackSome(ctx context.Context, items []Item) error {
 // Forward acknowledges the item and puts its payload to another queue, or to the end of its own, in one step and with no
 // copy of a buffer. So a stage that dies neither loses nor repeats it. The new item has this header, or if that is nil the
 // old one. It waits as [Queue.Put] does, and after an error the item is still held, unless that is [ErrOutcomeUnknown].
+// On the way to its own queue it passes the puts that wait, asynchronous ones too, since they may need its room.
 //
 // A buffer stays in the pool that it came from until its last acknowledgement, so that pool bounds the whole pipeline.
 func (it Item) Forward(ctx context.Context, to *Queue, header []byte) error {
@@ -95,25 +97,24 @@ func (it Item) Forward(ctx context.Context, to *Queue, header []byte) error {
 // Replace is [Item.Forward] for a stage that has made something new of the item: it acknowledges that and puts e,
 // which may refer to the item's own bytes. Nothing else of the item is kept, not even its header. What becomes of e's
 // memory is as for [Queue.Put].
+//
+// Long Data needs a buffer while the item still has its own. If it goes to the item's own queue, see [Config.PoolBytes].
 func (it Item) Replace(ctx context.Context, to *Queue, e Entry) error {
 	return it.pass(ctx, to, e, false)
 }
 
 func (r receipt) pass(ctx context.Context, to *Queue, e Entry, forward bool) error {
-	if r.slab == nil {
+	if r.from == nil {
 		return ErrNotHeld
 	}
 	entries := []Entry{e}
-	if err := r.slab.client.owns(to); err != nil {
+	if err := r.from.client.owns(to); err != nil {
 		return err
 	}
 	if err := to.check(entries); err != nil {
 		return err
 	}
-	if err := to.posts.await(ctx); err != nil {
-		return err
-	}
-	_, err := to.put(ctx, entries, putting{wait: true, acks: r.hold, forward: forward})
+	err := r.put(ctx, to, entries, putting{wait: true, acks: r.hold, forward: forward})
 	if err == nil || errors.Is(err, ErrOutcomeUnknown) {
 		r.loan.end()
 	}
@@ -121,4 +122,36 @@ func (r receipt) pass(ctx context.Context, to *Queue, e Entry, forward bool) err
 		r.slab.items.Add(-1)
 	}
 	return err
+}
+
+// put ends with the item's handle. The host sees to that once it has the put, but knows nothing of the item while that
+// waits for a buffer or for asynchronous puts.
+func (r receipt) put(ctx context.Context, to *Queue, entries []Entry, how putting) error {
+	behind := to.name != r.from.name && to.posts.pending() // those to its own queue may be waiting for its room
+	if !behind && !entries[0].needsBuffer() {
+		_, err := to.put(ctx, entries, how)
+		return err
+	}
+	held, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(r.from.life, cancel)()
+	var err error
+	if behind {
+		err = to.posts.await(held)
+	}
+	if err == nil {
+		_, err = to.put(held, entries, how)
+	}
+	if err == context.Canceled && ctx.Err() == nil { //nolint:errorlint // ErrOutcomeUnknown must stay
+		return r.lost()
+	}
+	return err
+}
+
+// lost returns the error for an item whose handle has ended, as the host gives it.
+func (r receipt) lost() error {
+	if errors.Is(r.from.Err(), errClosed) && r.from.client.Err() == nil {
+		return ErrNotHeld
+	}
+	return r.from.Err()
 }

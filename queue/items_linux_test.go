@@ -152,6 +152,21 @@ func TestOverwriteDropsNoItemOfAnotherPoolForABuffer(t *testing.T) {
 	})
 }
 
+func TestOverwriteDropsNoItemForABufferThatAnotherQueueKeeps(t *testing.T) {
+	onEveryWay(t, func(w *world) {
+		source := w.create("source", &queue.Config{PoolBytes: long})
+		q, slow := w.create("q", &queue.Config{WhenFull: queue.Overwrite, SharePool: source}), w.create("slow", nil)
+		NoError(w, source.Bind(w.ctx, q, slow))
+		NoError(w, source.PutBytes(w.ctx, Pattern(1, long)))
+		put := Go(func() error { return q.PutBytes(w.ctx, Pattern(2, long)) })
+		w.awaitWaiting(q, 1, 0)
+		Equal(w, "drops", w.status(q).Drops(), 0)
+		NoError(w, w.getPattern(slow, 1, long).Ack(w.ctx))
+		NoError(w, Await(w, put))
+		w.getPattern(q, 2, long)
+	})
+}
+
 func TestOldItemsMakeRoomWithNobodyAsking(t *testing.T) {
 	onEveryWay(t, func(w *world) {
 		q := w.create("q", &queue.Config{MaxItems: 1, MaxAge: 5 * time.Millisecond})
@@ -357,49 +372,6 @@ func TestADeadLetterThatWaitsForRoomDoesNotDelayTheEnd(t *testing.T) {
 		w.awaitWaiting(q, 0, 1)
 		NoError(w, item.Return(w.ctx))
 		ErrorIs(w, Await(w, over), io.EOF)
-	})
-}
-
-func TestForwardAndReplaceAreOneStep(t *testing.T) {
-	onEveryWay(t, func(w *world) {
-		in, out := w.create("in", &queue.Config{MaxItems: 2}), w.create("out", &queue.Config{MaxItems: 1})
-		NoError(w, in.Put(w.ctx, queue.Entry{Header: []byte("old"), Data: []byte("a")}))
-		w.put(out, "x")
-		item := w.get(in, "a", 1)
-		ErrorIs(w, item.Forward(Briefly(w), out, nil), context.DeadlineExceeded)
-		ErrorIs(w, item.Forward(w.ctx, w.attach("out"), nil), queue.ErrInvalid)
-		Equal(w, "still held", w.status(in).Unacknowledged, 1)
-		w.consume(out, "x")
-		NoError(w, item.Forward(w.ctx, out, nil))
-		ErrorIs(w, item.Forward(w.ctx, in, nil), queue.ErrNotHeld)
-		item = w.get(out, "a", 1)
-		Equal(w, "the header", string(item.Header), "old")
-		NoError(w, item.Replace(w.ctx, in, queue.Entry{Data: Pattern(1, long)}))
-		w.awaitClean(out)
-
-		w.put(in, "b")
-		parked := Go(func() error { return in.Put(w.ctx, text("c")) })
-		w.awaitWaiting(in, 1, 0)
-		NoError(w, w.getPattern(in, 1, long).Forward(w.ctx, in, []byte("new"))) // to the end of its own, full queue
-		w.consume(in, "b")
-		Equal(w, "the header", string(w.getPattern(in, 1, long).Header), "new")
-		NoError(w, Await(w, parked))
-	})
-}
-
-func TestAReplaceThatWaitsPassesThePutsThatNeedItsRoom(t *testing.T) {
-	onEveryWay(t, func(w *world) {
-		q := w.create("q", &queue.Config{MaxBytes: 4})
-		w.put(q, "a", "bb")
-		a, b := w.get(q, "a", 1), w.get(q, "bb", 1)
-		put := Go(func() error { return q.Put(w.ctx, text("cccc")) })
-		w.awaitWaiting(q, 1, 0)
-		replaced := Go(func() error { return a.Replace(w.ctx, q, text("aaa")) })
-		w.awaitWaiting(q, 2, 0)
-		NoError(w, b.Ack(w.ctx))
-		NoError(w, Await(w, replaced))
-		w.consume(q, "aaa", "cccc")
-		NoError(w, Await(w, put))
 	})
 }
 

@@ -146,26 +146,6 @@ func TestDestroyWakesEveryWaiter(t *testing.T) {
 	})
 }
 
-func TestAForwardThatWaitsEndsWithItsSource(t *testing.T) {
-	onEveryWay(t, func(w *world) {
-		q, full := w.create("q", nil), w.create("full", &queue.Config{MaxItems: 1})
-		w.put(q, "a")
-		w.put(full, "x")
-		forward := func(item queue.Item) <-chan error {
-			result := Go(func() error { return item.Forward(w.ctx, full, nil) })
-			w.awaitWaiting(full, 1, 0)
-			return result
-		}
-		other := Must(w.admin.Attach(w.ctx, "q"))
-		result := forward(w.get(other, "a", 1))
-		NoError(w, other.Close())
-		ErrorIs(w, Await(w, result), queue.ErrNotHeld)
-		result = forward(w.get(q, "a", 2))
-		NoError(w, q.Destroy(w.ctx))
-		ErrorIs(w, Await(w, result), queue.ErrDestroyed)
-	})
-}
-
 func TestClosingTheHostWakesEveryWaiterAndLeavesWhatIsBorrowed(t *testing.T) {
 	onEveryWay(t, func(w *world) {
 		q := w.create("q", nil)

@@ -51,11 +51,18 @@ func (q *Queue) begin(o op) (*call, error) {
 	return q.client.begin(o, q.id)
 }
 
+// command is a call whose arguments are IDs, and that has no results.
 func (q *Queue) command(ctx context.Context, o op, ids ...uint64) error {
-	if err := q.Err(); err != nil {
+	k, err := q.begin(o)
+	if err != nil {
 		return err
 	}
-	return q.explain(q.client.command(ctx, o, q.id, ids...))
+	defer q.client.end(k)
+	for _, id := range ids {
+		k.request.u64(id)
+	}
+	_, err = q.client.exchange(ctx, k)
+	return q.explain(err)
 }
 
 // explain corrects the error of a call that Close has overtaken: the host takes any handle it has forgotten for destroyed.
@@ -90,7 +97,7 @@ func (q *Queue) Close() (err error) {
 		q.end(errClosed)
 		q.loans.end()
 		// If the host is slow this goes on, and if it is gone there is nothing to do.
-		_ = q.client.patiently(func(ctx context.Context) error { return q.client.command(ctx, opDetach, q.id) })
+		_ = q.client.patiently(func(ctx context.Context) error { return q.client.detach(ctx, q.id) })
 	})
 	return err
 }

@@ -3,14 +3,13 @@ package queue
 import (
 	"context"
 	"slices"
-	"time"
 )
 
 const releasesPerCall = 512
 
 // release gives up so many holds at most. It reports whether they are no longer the caller's, as after most errors.
 func (c *Client) release(ctx context.Context, v verdict, holds []uint64) (over bool, err error) {
-	k, err := c.begin(opRelease, uint64(v))
+	k, err := c.beginGivingBack(ctx, opRelease, uint64(v))
 	if err != nil {
 		return false, err
 	}
@@ -27,22 +26,17 @@ func (c *Client) release(ctx context.Context, v verdict, holds []uint64) (over b
 // releaseAll is for holds whose loans have ended. Where it fails they were not held, or the connection has ended.
 func (c *Client) releaseAll(v verdict, holds []uint64) {
 	for some := range slices.Chunk(holds, releasesPerCall) {
-		insist(func() error {
-			_, err := c.release(context.Background(), v, some)
-			return err
-		})
+		_, _ = c.release(context.Background(), v, some)
 	}
 }
 
-// abandon gives back holds that the caller never saw, and waits no longer for that than a cancelled get does.
-func (c *Client) abandon(holds ...uint64) {
-	done := make(chan struct{})
-	c.spawn(func() {
-		defer close(done)
-		c.releaseAll(unseen, holds)
-	})
-	select {
-	case <-done:
-	case <-time.After(min(c.grace, readGrace)):
+// detach closes a handle at the host. Where that fails the connection has ended, which closes it too.
+func (c *Client) detach(ctx context.Context, handle uint64) error {
+	k, err := c.beginGivingBack(ctx, opDetach, handle)
+	if err != nil {
+		return err
 	}
+	defer c.end(k)
+	_, err = c.exchange(ctx, k)
+	return err
 }

@@ -5,14 +5,13 @@ import "sync/atomic"
 // A slab has the headers and inline data of the items of one reply. Its call uses it again if the host has by then
 // confirmed the release of each, which it does only once. Otherwise it is left to the garbage collector.
 type slab struct {
-	client *Client
-	bytes  []byte
-	items  atomic.Int32
+	bytes []byte
+	items atomic.Int32
 }
 
-func (k *call) keepResults(c *Client, items int) *slab {
+func (k *call) keepResults(items int) *slab {
 	if k.slab == nil || k.slab.items.Load() != 0 {
-		k.slab = &slab{client: c}
+		k.slab = new(slab)
 	}
 	s := k.slab
 	s.bytes = append(s.bytes[:0], k.reply[replyStart:]...)

@@ -22,6 +22,7 @@ const (
 	// protocol is the name of both endpoints, by which each knows what the other speaks.
 	protocol   = "weft queue 1"
 	noticeTag  = 0
+	reserveTag = maxCalls + 1 // the highest
 	maxMessage = weft.EagerSize
 	maxNotice  = 64
 	// Each message starts with one word.

@@ -1,0 +1,145 @@
+package queue
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// readGrace bounds the wait of a cancelled call that has no outcome to learn. It is for the item of a get, which is then
+// back in its queue when the get returns, unless the host is slow.
+const readGrace = 100 * time.Millisecond
+
+var errNoAnswer = errors.New("the host has not answered in time")
+
+// withdraw cancels a call and waits for its reply, for a while. What a reply brings that nobody sees is given back.
+func (c *Client) withdraw(k *call) error {
+	result, gaveUp, done := make(chan error), make(chan struct{}), make(chan struct{})
+	c.spawn(func() {
+		defer close(done)
+		err := c.line.cancel(k)
+		if err != nil {
+			err = c.explain(context.Background(), err)
+		} else if k.op().lends() {
+			c.releaseAll(unseen, k.deliveries())
+		}
+		select {
+		case result <- err:
+		case <-gaveUp:
+			c.shelve(newCall(k.tag)) // first, since mopping up may have to wait for it
+			c.mopUp(k)
+		}
+	})
+	patience := c.grace
+	if k.op().reads() {
+		patience = min(patience, readGrace)
+	}
+	select {
+	case err := <-result:
+		return err
+	case <-time.After(patience):
+		k.abandoned = true
+		close(gaveUp)
+		c.owe(done)
+		return errNoAnswer
+	}
+}
+
+// deliveries returns the holds that k's reply has brought.
+func (k *call) deliveries() (holds []uint64) {
+	if _, err := k.outcome(); err != nil {
+		return nil
+	}
+	var d delivery
+	for rest, ok := d.cut(k.reply[replyStart:]); ok; rest, ok = d.cut(rest) {
+		if d.hold != 0 {
+			holds = append(holds, d.hold)
+		}
+	}
+	return holds
+}
+
+// mopUp follows the reply to a call that was abandoned. It does not matter which of the holds that has consumed.
+func (c *Client) mopUp(k *call) {
+	c.releaseAll(returned, k.passing)
+	if o := k.op(); o == opCreate || o == opAttach {
+		_ = c.detach(context.Background(), binary.LittleEndian.Uint64(k.request)>>8)
+	}
+}
+
+// abandon gives back holds that the caller never saw, and waits no longer for that than a cancelled get does.
+func (c *Client) abandon(holds ...uint64) {
+	done := make(chan struct{})
+	c.spawn(func() {
+		defer close(done)
+		c.releaseAll(unseen, holds)
+	})
+	select {
+	case <-done:
+	case <-time.After(min(c.grace, readGrace)):
+		c.owe(done)
+	}
+}
+
+// patiently is for calls that have no context. It waits for f for the grace period, and then leaves it to go on.
+func (c *Client) patiently(f func(context.Context) error) error {
+	result := make(chan error, 1)
+	c.spawn(func() { result <- f(context.Background()) })
+	select {
+	case err := <-result:
+		return err
+	case <-time.After(c.grace):
+		return fmt.Errorf("%w: %w", ErrOutcomeUnknown, errNoAnswer)
+	}
+}
+
+// arrears is what a client still has to give back for calls that have returned without waiting for a slow host. A get
+// must not overtake that: it would pass over an item, or come to an end that is none.
+type arrears struct {
+	count atomic.Int32 // of open, for a look without the lock
+	mu    sync.Mutex
+	open  map[<-chan struct{}]struct{}
+}
+
+// owe keeps the client in arrears until paid is closed.
+func (c *Client) owe(paid <-chan struct{}) {
+	a := &c.arrears
+	a.mu.Lock()
+	a.open[paid] = struct{}{}
+	a.count.Add(1)
+	a.mu.Unlock()
+	c.spawn(func() {
+		<-paid
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		delete(a.open, paid)
+		a.count.Add(-1)
+	})
+}
+
+// awaitArrears waits for those that there are now.
+func (q *Queue) awaitArrears(ctx context.Context) error {
+	a := &q.client.arrears
+	if a.count.Load() == 0 {
+		return nil
+	}
+	a.mu.Lock()
+	open := slices.Collect(maps.Keys(a.open))
+	a.mu.Unlock()
+	for _, paid := range open {
+		select {
+		case <-paid:
+		case <-q.life.Done():
+			return q.Err()
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}

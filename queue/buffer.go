@@ -96,11 +96,5 @@ func (b *Buffer) write(ctx context.Context, data []byte) error {
 		}
 		return nil
 	}
-	c.copying.RLock()
-	defer c.copying.RUnlock()
-	if err := c.Err(); err != nil {
-		return err
-	}
-	copy(l.bytes, data)
-	return nil
+	return c.whileHeld(func() { copy(l.bytes, data) })
 }

@@ -40,10 +40,7 @@ type Client struct {
 
 	reserve chan *call // see beginGivingBack
 	arrears arrears
-
-	// copying is held, for reading, while this package writes to a mapped buffer. Close waits for that, since the host
-	// then lends the buffer to another.
-	copying sync.RWMutex
+	copying sync.RWMutex // see whileHeld
 
 	mu         sync.Mutex
 	idle       []*call
@@ -115,6 +112,9 @@ func (c *Client) Close() (err error) {
 		for i, q := range queues {
 			finishing.Go(func() { results[i] = q.posts.finish(deadline) })
 		}
+		ctx, cancel := context.WithDeadline(context.Background(), deadline)
+		defer cancel()
+		_ = c.arrears.await(ctx, c.life) // the host takes it all back anyway
 		finishing.Wait()
 
 		c.copying.Lock()
@@ -129,6 +129,18 @@ func (c *Client) Close() (err error) {
 		err = errors.Join(results...)
 	})
 	return err
+}
+
+// whileHeld copies to or from a pool, unless the client has ended. Close waits for that, since the host then lends the
+// memory to another.
+func (c *Client) whileHeld(transfer func()) error {
+	c.copying.RLock()
+	defer c.copying.RUnlock()
+	if err := c.Err(); err != nil {
+		return err
+	}
+	transfer()
+	return nil
 }
 
 func (c *Client) handles() []*Queue {

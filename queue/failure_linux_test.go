@@ -243,6 +243,7 @@ func TestAStoppedHostLeavesTheOutcomeUnknownAndNothingLeaks(t *testing.T) {
 		w.awaitWaiting(observer, 2, 0)
 
 		host.Stop()
+		ErrorIs(w, failure(from.Get(Briefly(w))), context.DeadlineExceeded)
 		cancel()
 		for _, result := range results {
 			ErrorIs(w, Await(w, result), queue.ErrOutcomeUnknown)
@@ -255,7 +256,6 @@ func TestAStoppedHostLeavesTheOutcomeUnknownAndNothingLeaks(t *testing.T) {
 			}
 			return errors.Is(err, queue.ErrOutcomeUnknown)
 		})
-		ErrorIs(w, failure(from.Get(Briefly(w))), context.DeadlineExceeded)
 		ErrorIs(w, failure(from.NewBuffer(Briefly(w), long)), context.DeadlineExceeded)
 		host.Continue()
 
@@ -271,18 +271,30 @@ func TestAStoppedHostLeavesTheOutcomeUnknownAndNothingLeaks(t *testing.T) {
 	})
 }
 
-func TestAnItemThatAGetGaveUpOnComesBeforeTheEnd(t *testing.T) {
-	withHostProcess(t, func(w *world, host *Process) {
-		q := w.create("q", nil)
-		w.put(q, "a")
-		NoError(w, q.CloseWrite(w.ctx))
-		host.Stop()
-		ErrorIs(w, failure(q.Get(Briefly(w))), context.DeadlineExceeded)
-		next := Go(func() error { return failure(q.Get(w.ctx)) })
-		ErrorIs(w, failure(q.Peek(Briefly(w))), context.DeadlineExceeded)
-		host.Continue()
-		NoError(w, Await(w, next))
-	})
+func TestNothingOvertakesAnItemThatAGetGaveUpOn(t *testing.T) {
+	for _, next := range []string{"Get", "Queue.Close", "Client.Close"} {
+		t.Run(next, func(t *testing.T) {
+			withHostProcess(t, func(w *world, host *Process) {
+				observer, c := w.create("q", nil), dial(w.T, w.addr, &queue.ClientConfig{Grace: Patience})
+				w.put(observer, "a")
+				NoError(w, observer.CloseWrite(w.ctx))
+				q := Must(c.Attach(w.ctx, "q"))
+				host.Stop()
+				ErrorIs(w, failure(q.Get(Briefly(w))), context.DeadlineExceeded)
+				var item queue.Item
+				done := Go(map[string]func() error{
+					"Get":         func() (err error) { item, err = q.Get(w.ctx); return err },
+					"Queue.Close": q.Close, "Client.Close": c.Close,
+				}[next])
+				ErrorIs(w, failure(observer.Status(Briefly(w))), context.DeadlineExceeded)
+				host.Continue()
+				if NoError(w, Await(w, done)); next != "Get" {
+					item = Must(observer.Get(w.ctx))
+				}
+				Equal(w, "the deliveries", item.Deliveries, 1)
+			})
+		})
+	}
 }
 
 // Cancellation races with the other end here, so that it meets every stage of a call.

@@ -35,7 +35,7 @@ func (q *Queue) GetBatch(ctx context.Context, items []Item) (n int, err error) {
 }
 
 func (q *Queue) get(ctx context.Context, items []Item, wait bool) (n int, err error) {
-	if err := q.awaitArrears(ctx); err != nil {
+	if err := q.client.arrears.await(ctx, q.life); err != nil {
 		return 0, err
 	}
 	k, err := q.begin(opGet)
@@ -59,7 +59,7 @@ func (q *Queue) get(ctx context.Context, items []Item, wait bool) (n int, err er
 // Peek returns a copy, the caller's for good, of the item that a get would take, or the error of [Queue.TryGet]. The item
 // stays where it is, so the copy cannot be acknowledged, and its Deliveries is how many there have been so far.
 func (q *Queue) Peek(ctx context.Context) (Item, error) {
-	if err := q.awaitArrears(ctx); err != nil {
+	if err := q.client.arrears.await(ctx, q.life); err != nil {
 		return Item{}, err
 	}
 	c := q.client
@@ -74,11 +74,14 @@ func (q *Queue) Peek(ctx context.Context) (Item, error) {
 	}
 	it := items[0]
 	if it.loan != nil {
-		it.Data = bytes.Clone(it.Data)
+		err = c.whileHeld(func() { it.Data = bytes.Clone(it.Data) })
 		it.loan.end()
 		c.abandon(it.hold)
 	}
-	return Item{Header: it.Header, Data: it.Data, Deliveries: it.Deliveries}, q.explain(err)
+	if err != nil {
+		return Item{}, q.explain(err)
+	}
+	return Item{Header: it.Header, Data: it.Data, Deliveries: it.Deliveries}, nil
 }
 
 // unpack fills items from k's reply, or gives them all back.

@@ -1,10 +1,6 @@
 package queue
 
-import (
-	"cmp"
-	"slices"
-	"time"
-)
+import "time"
 
 // An item is an Item at the host. It counts toward the bound of its queue from its put until it is retired.
 type item struct {
@@ -70,8 +66,7 @@ func (s *spareItems) free(it *item) {
 
 // A backlog is the items that wait for a get, in the order of their puts.
 type backlog struct {
-	again       []*item // those that came back, all older than the others; the oldest last
-	unsorted    bool
+	again       itemHeap // those that came back, all older than the others
 	first, last *item
 
 	len, bytes int
@@ -90,10 +85,7 @@ func (b *backlog) push(it *item) {
 
 // restore returns an item to its place.
 func (b *backlog) restore(it *item) {
-	if n := len(b.again); n > 0 && b.again[n-1].sequence < it.sequence {
-		b.unsorted = true
-	}
-	b.again = append(b.again, it)
+	b.again.push(it)
 	b.count(it, 1)
 }
 
@@ -102,18 +94,13 @@ func (b *backlog) oldest() *item {
 	if len(b.again) == 0 {
 		return b.first
 	}
-	if b.unsorted {
-		b.unsorted = false
-		slices.SortFunc(b.again, func(x, y *item) int { return cmp.Compare(y.sequence, x.sequence) })
-	}
-	return b.again[len(b.again)-1]
+	return b.again[0]
 }
 
 func (b *backlog) pop() *item {
 	it := b.first
-	if n := len(b.again) - 1; n >= 0 {
-		it = b.oldest()
-		b.again[n], b.again = nil, b.again[:n]
+	if len(b.again) > 0 {
+		it = b.again.pop()
 	} else if b.first, it.next = it.next, nil; b.first == nil {
 		b.last = nil
 	}
@@ -124,30 +111,35 @@ func (b *backlog) pop() *item {
 func (b *backlog) count(it *item, sign int) {
 	b.len += sign
 	b.bytes += sign * it.size
-	if it.inOwnPool() {
+	if it.block != nil && it.block.pool == it.queue.pool {
 		b.pooled += sign
 	}
 }
 
-func (it *item) inOwnPool() bool { return it.block != nil && it.block.pool == it.queue.pool }
+// An itemHeap has its oldest item first.
+type itemHeap []*item
 
-func (it *item) aloneKeepsItsBlock() bool { return it.inOwnPool() && it.block.refs == 1 }
+func (h *itemHeap) push(it *item) {
+	items, i := append(*h, it), len(*h)
+	for ; i > 0 && it.sequence < items[(i-1)/2].sequence; i = (i - 1) / 2 {
+		items[i] = items[(i-1)/2]
+	}
+	items[i], *h = it, items
+}
 
-// aloneKeepsABlock reports whether dropping items can free some of their queue's pool. It begins with those that are
-// dropped first.
-func (b *backlog) aloneKeepsABlock() bool {
-	if b.pooled == 0 {
-		return false
-	}
-	for _, it := range slices.Backward(b.again) {
-		if it.aloneKeepsItsBlock() {
-			return true
+func (h *itemHeap) pop() *item {
+	items, n := *h, len(*h)-1
+	oldest, last, i := items[0], items[n], 0
+	for child := 1; child < n; i, child = child, 2*child+1 {
+		if child+1 < n && items[child+1].sequence < items[child].sequence {
+			child++
 		}
-	}
-	for it := b.first; it != nil; it = it.next {
-		if it.aloneKeepsItsBlock() {
-			return true
+		if last.sequence < items[child].sequence {
+			break
 		}
+		items[i] = items[child]
 	}
-	return false
+	items[i] = last
+	items[n], *h = nil, items[:n]
+	return oldest
 }

@@ -39,12 +39,9 @@ func (p *pool) take(size int) (*block, error) {
 }
 
 func (b *block) release() {
-	p := b.pool
-	switch b.refs--; b.refs {
-	case 0:
+	if b.refs--; b.refs == 0 {
+		p := b.pool
 		p.arena.give(b)
-		p.changed()
-	case 1: // a queue that overwrites may now be the last to keep it
 		p.changed()
 	}
 }

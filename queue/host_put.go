@@ -120,18 +120,12 @@ func (q *store) makePoolRoom(size int) bool {
 		if !q.canOverwriteForPool() {
 			return false
 		}
-		for freed := false; !freed; {
-			it := q.backlog.pop()
-			freed = it.aloneKeepsItsBlock()
-			q.retire(it, &q.counts.Overwritten)
-		}
+		q.retire(q.backlog.pop(), &q.counts.Overwritten)
 	}
 	return true
 }
 
-func (q *store) canOverwriteForPool() bool {
-	return q.whenFull == Overwrite && q.backlog.aloneKeepsABlock()
-}
+func (q *store) canOverwriteForPool() bool { return q.whenFull == Overwrite && q.backlog.pooled > 0 }
 
 func (r *request) awaitRoom() error {
 	needsBuffer, asked, _ := r.args.flagged()

@@ -88,6 +88,29 @@ func FuzzRequests(f *testing.F) {
 	})
 }
 
+func TestItemsComeBackInTheirOrderHoweverTheyAreReturned(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var b backlog
+		var model []uint64
+		expectOldest := func() {
+			if got := b.pop().sequence; got != model[0] {
+				t.Fatalf("got item %d of %v", got, model)
+			}
+			model = model[1:]
+		}
+		for _, sequence := range rapid.SliceOfDistinct(rapid.Uint64(), rapid.ID).Draw(t, "sequences") {
+			b.restore(&item{sequence: sequence})
+			model = append(model, sequence)
+			if slices.Sort(model); rapid.IntRange(0, 3).Draw(t, "step") == 0 {
+				expectOldest()
+			}
+		}
+		for len(model) > 0 {
+			expectOldest()
+		}
+	})
+}
+
 func TestADeliveryThatNobodySawIsNotCountedAndNoCountFalls(t *testing.T) {
 	ctx := testenv.Context(t)
 	h := testenv.Must(NewHost(openDomain(t), nil))

@@ -152,18 +152,34 @@ func TestOverwriteDropsNoItemOfAnotherPoolForABuffer(t *testing.T) {
 	})
 }
 
-func TestOverwriteDropsNoItemForABufferThatAnotherQueueKeeps(t *testing.T) {
+func TestAPeekThatRacesWithCloseGivesTheItemOrAnError(t *testing.T) {
+	const size = 4 << 20
 	onEveryWay(t, func(w *world) {
-		source := w.create("source", &queue.Config{PoolBytes: long})
-		q, slow := w.create("q", &queue.Config{WhenFull: queue.Overwrite, SharePool: source}), w.create("slow", nil)
-		NoError(w, source.Bind(w.ctx, q, slow))
-		NoError(w, source.PutBytes(w.ctx, Pattern(1, long)))
-		put := Go(func() error { return q.PutBytes(w.ctx, Pattern(2, long)) })
-		w.awaitWaiting(q, 1, 0)
-		Equal(w, "drops", w.status(q).Drops(), 0)
-		NoError(w, w.getPattern(slow, 1, long).Ack(w.ctx))
-		NoError(w, Await(w, put))
-		w.getPattern(q, 2, long)
+		q, want := w.create("q", &queue.Config{PoolBytes: size}), Pattern(1, size)
+		for range 4 {
+			NoError(w, q.PutBytes(w.ctx, want))
+			c := w.client()
+			peeker, started := Must(c.Attach(w.ctx, "q")), make(chan struct{}, 1)
+			ended := Go(func() error {
+				for {
+					item, err := peeker.Peek(w.ctx)
+					if err != nil || !bytes.Equal(item.Data, want) {
+						return err
+					}
+					select {
+					case started <- struct{}{}:
+					default:
+					}
+				}
+			})
+			Await(w, started)
+			NoError(w, c.Close())
+			NoError(w, Must(q.Get(w.ctx)).Ack(w.ctx))
+			b := Must(q.NewBuffer(w.ctx, size))
+			clear(b.Bytes()[size-4096:])
+			ErrorIs(w, Await(w, ended), net.ErrClosed)
+			NoError(w, b.Release())
+		}
 	})
 }
 

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -97,7 +98,9 @@ func (q *Queue) Close() (err error) {
 		q.end(errClosed)
 		q.loans.end()
 		// If the host is slow this goes on, and if it is gone there is nothing to do.
-		_ = q.client.patiently(func(ctx context.Context) error { return q.client.detach(ctx, q.id) })
+		_ = q.client.patiently(func(ctx context.Context) error {
+			return cmp.Or(q.client.arrears.await(ctx, q.client.life), q.client.detach(ctx, q.id))
+		})
 	})
 	return err
 }

@@ -100,7 +100,8 @@ func (c *Client) patiently(f func(context.Context) error) error {
 }
 
 // arrears is what a client still has to give back for calls that have returned without waiting for a slow host. A get
-// must not overtake that: it would pass over an item, or come to an end that is none.
+// must not overtake that: it would pass over an item, or come to an end that is none. Nor must a Close, at which the host
+// counts the delivery of every item that is held.
 type arrears struct {
 	count atomic.Int32 // of open, for a look without the lock
 	mu    sync.Mutex
@@ -123,9 +124,8 @@ func (c *Client) owe(paid <-chan struct{}) {
 	})
 }
 
-// awaitArrears waits for those that there are now.
-func (q *Queue) awaitArrears(ctx context.Context) error {
-	a := &q.client.arrears
+// await waits for those that there are now, unless the life of the handle or the client ends first.
+func (a *arrears) await(ctx, life context.Context) error {
 	if a.count.Load() == 0 {
 		return nil
 	}
@@ -135,8 +135,8 @@ func (q *Queue) awaitArrears(ctx context.Context) error {
 	for _, paid := range open {
 		select {
 		case <-paid:
-		case <-q.life.Done():
-			return q.Err()
+		case <-life.Done():
+			return context.Cause(life)
 		case <-ctx.Done():
 			return ctx.Err()
 		}

@@ -2,6 +2,7 @@ package ib
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/weft/weft/ib/mad"
@@ -114,6 +115,11 @@ func (w *walk) findFDR10(ctx context.Context, ports []*Port) error {
 	}
 	err := w.client.Do(ctx, calls)
 	for i, p := range asked {
+		if errors.Is(calls[i].Err, mad.ErrNoReply) {
+			p.Speed = 0
+			w.note(p, fmt.Errorf("whether it runs at QDR or FDR10: %w", calls[i].Err))
+			continue
+		}
 		rates := calls[i].Attribute.(*mad.MellanoxPortInfo).Speed
 		p.SupportedSpeeds |= Speed(rates.Supported&1) * FDR10
 		if p.EnabledSpeeds |= Speed(rates.Enabled&1) * FDR10; rates.Active&1 != 0 {

@@ -148,6 +148,17 @@ func TestASwitchWhoseCapabilitiesAreUnreadHasUnknownSpeeds(t *testing.T) {
 	Equal(t, "the ends of a cable", fmt.Sprint(f.Local.Speed, f.Local.Peer.Speed, f.Local.Peer.Width), "EDR unknown 4x")
 }
 
+func TestAPortThatDoesNotSayWhetherItRunsAtFDR10HasAnUnknownSpeed(t *testing.T) {
+	_, asked := new(mad.MellanoxPortInfo).Kind()
+	p := new(ibsim.Plan)
+	p.Cable(p.Add("Hca", "H0", 1), 1, p.Add("Hca", "H1", 1), 1, "4xQDR")
+	l := newLab(t, strings.ReplaceAll(p.String(), "Hca", "vendid=0x2c9\nHca"))
+	l.tell(fmt.Sprint(`Error "H1" 100 `, asked))
+	f, _ := l.discover()
+	Equal(t, "problems", len(f.Problems), 1)
+	Equal(t, "the ends of the cable", fmt.Sprint(f.Local.Speed, f.Local.Peer.Speed), "QDR unknown")
+}
+
 func TestDuplicateGUIDs(t *testing.T) {
 	for first, second := range map[string]string{"H1": "H5", "L1": "L2", "C0": "C1", "L3": "H3"} {
 		t.Run(first, func(t *testing.T) {

@@ -11,13 +11,13 @@ import (
 // readOnly is embedded by the attributes of which a request carries nothing.
 type readOnly struct{}
 
-// Encode implements Attribute. It writes nothing, so a [Client] refuses a Set of this attribute.
+// Encode implements Attribute. It writes nothing, so a [Client] refuses a Set of this attribute, or of a type that embeds it.
 func (readOnly) Encode([]byte) {}
 
 func (readOnly) onlyRead() {}
 
 // errReadOnly is for a Set that would carry zeros: to a port, for one, that its LID is now 0.
-var errReadOnly = fmt.Errorf("mad: this attribute can only be read; a Set takes one of your own: %w", errors.ErrUnsupported)
+var errReadOnly = fmt.Errorf("mad: this attribute can only be read; a Set takes a type of your own that does not embed it: %w", errors.ErrUnsupported)
 
 func isReadOnly(a Attribute) bool {
 	_, is := a.(interface{ onlyRead() })

@@ -74,6 +74,12 @@ func TestWhatIsOutOfSightIsNoFinding(t *testing.T) {
 		{"a silent node", unmanaged(func(l lab) { l.at("s1/4").State, l.at("s1/4").Physical = ib.Active, ib.LinkUp; l.fail("s1/4") }),
 			unseen + "? s1[4]: no reply\n? s1[4]: no counters"},
 		{"an unread port", unmanaged(func(l lab) { l.at("s2/0").State = 0; l.fail("s2/0") }), unseen + "? s2[0]: no reply"},
+		{"an unread local port", unmanaged(func(l lab) {
+			l.remove("s1", "s2", "h2", "h3")
+			l.Local = l.at("h1/1")
+			l.Local.State, l.Local.Physical = 0, 0
+			l.fail("h1/1")
+		}), unseen + "? h1[1]: no reply\n? errors: no port's counters were read"},
 		{"only counters", unmanaged(func(l lab) { l.fail("h2/1") }), "no_master no subnet manager answers\n? h2[1] to s1[2]: no reply"},
 	})
 	play(t, Options{Expect: newLab().Fabric}, []scenario{

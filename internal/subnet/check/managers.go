@@ -32,7 +32,8 @@ func (c *checker) noMaster(others []string) {
 	if others != nil {
 		text = "no subnet manager is master, of those at " + list(others)
 	}
-	if c.unmanaged = !anyActive(c.fabric); c.unmanaged {
+	blind := c.fabric.Local != nil && c.fabric.Local.State == 0 // its own link may be active
+	if c.unmanaged = !blind && !anyActive(c.fabric); c.unmanaged {
 		text += ", and no link is active; start one, such as opensm"
 	} else if partlyUnread(c.fabric) {
 		c.Unchecked = append(c.Unchecked, "the master subnet manager: none was found, but it may be in what could not be read")

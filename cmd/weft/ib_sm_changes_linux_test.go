@@ -76,11 +76,26 @@ func TestItOutlastsItsOwnLink(t *testing.T) {
 	f := newFabric(t, ibsim.TwoLevels(4))
 	r := f.start("H7", "--interval 50ms")
 	r.awaitSweep(6, 8)
-	f.tell(`Unlink "H7"[1]`)
-	r.await("stepping down")
-	f.tell(`ReLink "H7"[1]`)
+	r.loseItsLinkForAWhile("H7")
 	r.awaitSweep(6, 8)
 	f.works(0)
+}
+
+func TestItOutlastsItsOwnLinkBesideAPortThatItHasLeftOut(t *testing.T) {
+	f := newFabric(t, ibsim.TwoLevels(4))
+	f.tell(`Unlink "H1"[1]`)
+	r := f.start("H7", "--interval 50ms")
+	r.awaitSweep(6, 7)
+	f.tell(`Baselid "H4"[1] 500 1`, `ReLink "H1"[1]`)
+	r.await("left out: .*has LMC 1")
+	r.loseItsLinkForAWhile("H7")
+	r.awaitSweep(6, 7)
+}
+
+func (r *resident) loseItsLinkForAWhile(host string) {
+	r.tell(`Unlink "` + host + `"[1]`)
+	r.await("stepping down")
+	r.tell(`ReLink "` + host + `"[1]`)
 }
 
 func TestALinkThatFlapsIsHeldDown(t *testing.T) {
@@ -111,6 +126,14 @@ func TestALinkThatFlapsIsHeldDown(t *testing.T) {
 		f.start("H6", onlyTraps+" --take-over").awaitSweep(6, 8)
 		r.await("standing by")
 		Equal(t, "ports that a standby holds down", r.metric("held_down_ports"), 0)
+	})
+	t.Run("while its own link comes and goes", func(t *testing.T) {
+		f := newFabric(t, ibsim.TwoLevels(4))
+		r := f.start("H0", briskly+"--hold-down 1h")
+		flap(f, r)
+		r.loseItsLinkForAWhile("H0")
+		r.awaitSweep(6, 8)
+		f.works(1)
 	})
 	t.Run("until it is quiet", func(t *testing.T) {
 		f := newFabric(t, ibsim.TwoLevels(4))

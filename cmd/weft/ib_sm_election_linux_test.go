@@ -160,16 +160,27 @@ func TestItHandsOverByPriority(t *testing.T) {
 	Equal(t, "the hosts that it manages", low.metric("hosts"), 0)
 }
 
+// joinTheRing cables its halves together, and loses the traps of that for one host. The managers rest meanwhile, or they would
+// miss that host.
+func (f fabric) joinTheRing(deaf string, managers ...*resident) {
+	for _, r := range managers {
+		r.Stop()
+	}
+	f.tell(`Error "`+deaf+`" 100`, `ReLink "S0"[2]`, `ReLink "S1"[1]`, `Error "`+deaf+`" 0`)
+	for _, r := range managers {
+		r.Continue()
+	}
+}
+
 func TestTwoFabricsThatAreJoinedHaveOneMaster(t *testing.T) {
 	for name, deaf := range map[string]string{"the higher hears first": "H6", "the lower does": "H1", "both do": "H3"} {
 		t.Run(name, func(t *testing.T) {
-			const traps = " 2"
 			f := newFabric(t, ibsim.Ring(4))
 			f.tell(`Unlink "S0"[2]`, `Unlink "S1"[1]`)
 			high, low := f.start("H1", briskly+"--priority 2"), f.start("H6", briskly)
 			high.awaitSweep(2, 4)
 			low.awaitSweep(2, 4)
-			f.tell(`Error "`+deaf+`" 100`+traps, `ReLink "S0"[2]`, `ReLink "S1"[1]`, `Error "`+deaf+`" 0`+traps)
+			f.joinTheRing(deaf, low, high)
 			Eventually(t, "the higher manages all", func() bool {
 				return high.metric("hosts") == 8 && low.metric(`state{state="standby"}`) == 1
 			})

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -182,17 +183,62 @@ func TestAHostIsAskedToRegisterUntilItHasHeard(t *testing.T) {
 	Eventually(t, "it is asked again", askedAgain.Load)
 }
 
+// A pretence changes the priority and the state that the manager hears from one of priority 9.
+type pretence struct {
+	priorityAndState atomic.Uint32 // zero for the truth
+	heard            atomic.Int32
+}
+
+const masterOfPriority1, discoveringOfPriority1, notActiveOfPriority1 = 0x13, 0x11, 0x10
+
+func (p *pretence) edit(h *mad.Header, info []byte) {
+	const at = 20
+	if now := p.priorityAndState.Load(); now != 0 && isReply(h, managerInfoID) && info[at]>>4 == 9 {
+		info[at] = byte(now)
+		p.heard.Add(1)
+	}
+}
+
+// begin returns when the manager has acted on it.
+func (p *pretence) begin(t *testing.T, priorityAndState uint32) {
+	p.priorityAndState.Store(priorityAndState)
+	before := p.heard.Load()
+	Eventually(t, "it has polled again", func() bool { return p.heard.Load() > before+2 })
+}
+
 func TestItHidesFromAMasterWhosePriorityFalls(t *testing.T) {
-	const priorityAndState, masterOfPriority1 = 20, 0x13
-	f := newFabric(t, ibsim.TwoLevels(4))
-	f.start("H6", onlyTraps+" --priority 9").awaitSweep(6, 8)
-	var fallen atomic.Bool
-	f.stayOnHardware("--interval 10ms --priority 5", func(h *mad.Header, info []byte) {
-		if isReply(h, managerInfoID) && info[priorityAndState]>>4 == 9 && fallen.Load() {
-			info[priorityAndState] = masterOfPriority1
-		}
-	})
-	f.awaitState("H0", "STANDBY")
-	fallen.Store(true)
-	f.awaitState("H0", "NOTACT")
+	for name, apart := range map[string]bool{"in one fabric": false, "in two that were joined": true} {
+		t.Run(name, func(t *testing.T) {
+			f := newFabric(t, ibsim.Ring(4))
+			if apart {
+				f.tell(`Unlink "S0"[2]`, `Unlink "S1"[1]`)
+			}
+			f.start("H6", briskly+"--priority 9").await("after=sweep")
+			var p pretence
+			if f.stayOnHardware("--interval 10ms --priority 5", p.edit); apart {
+				Eventually(t, "its half is up", func() bool { return f.activeLinks() == 5 })
+				f.tell(`ReLink "S0"[2]`, `ReLink "S1"[1]`)
+			}
+			f.awaitMaster("H6")
+			f.awaitState("H0", "STANDBY")
+			for _, now := range []uint32{masterOfPriority1, discoveringOfPriority1} {
+				p.begin(t, now)
+				f.tool(fmt.Sprint("sminfo ", f.readBack().LIDs()["H0"]), "SMINFO_NOTACT")
+			}
+		})
+	}
+}
+
+func TestItAsksForNoFabricThatItWouldRefuse(t *testing.T) {
+	f := newFabric(t, ibsim.Ring(4))
+	f.tell(`Unlink "S0"[2]`, `Unlink "S1"[1]`)
+	high := f.start("H6", briskly+"--priority 9")
+	high.awaitSweep(2, 4)
+	var p pretence // by which the other stays the master
+	p.priorityAndState.Store(notActiveOfPriority1)
+	f.stayOnHardware(onlyTraps, p.edit)
+	Eventually(t, "its half is up", func() bool { return f.activeLinks() == 5 })
+	f.tell(`Baselid "H1"[1] 500 1`, `ReLink "S0"[2]`, `ReLink "S1"[1]`)
+	high.await("standing by")
+	Equal(t, "it hides", high.metric(`state{state="not_active"}`), 1)
 }

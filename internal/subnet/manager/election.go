@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/weft/weft/ib"
@@ -17,12 +18,14 @@ type election struct {
 	*Manager
 	startUp bool // it has neither been master nor stood by
 	marked  bool
-	ousted  bool             // it has just stepped down for another master, and rank is to decide between the two
+	ousted  bool             // it has just stepped down for a master that it outranks, and rank is to decide between the two
+	unfit   bool             // it would refuse the fabric that it has seen last, and so must not be handed it
+	leftOut map[ib.GUID]bool // the ports that it has not served as the master, nor has any other since
 	spurned map[ib.GUID]bool // the managers that have not taken over when asked to
 }
 
 func newElection(m *Manager) *election {
-	return &election{Manager: m, startUp: true, spurned: map[ib.GUID]bool{}}
+	return &election{Manager: m, startUp: true, leftOut: map[ib.GUID]bool{}, spurned: map[ib.GUID]bool{}}
 }
 
 const (
@@ -101,7 +104,8 @@ func (e *election) stand(p *pass) (standing bool, err error) {
 
 // stateUnder hides this manager from a master that would hand over to it unasked.
 func (e *election) stateUnder(leader managerInfo) state {
-	if leader.state == master && e.self.get().outranks(leader) && !e.cfg.TakeOver && !e.ousted {
+	asks := (e.cfg.TakeOver || e.ousted) && !e.unfit
+	if leader.state == master && e.self.get().outranks(leader) && !asks {
 		return notActive
 	}
 	return standby
@@ -113,6 +117,7 @@ func (e *election) canvass(p *pass) (*subnet, *rival, error) {
 	if err != nil {
 		return nil, nil, err
 	}
+	e.unfit = e.wouldRefuse(s)
 	if p.admit(s); e.startUp {
 		if err := e.refuse(p.objections, true); err != nil {
 			return nil, nil, err
@@ -137,7 +142,8 @@ func (e *election) canvass(p *pass) (*subnet, *rival, error) {
 }
 
 func (e *election) accede(p *pass) error {
-	if err := e.refuse(p.objections, false); err != nil {
+	served := slices.DeleteFunc(slices.Clone(p.objections), func(o objection) bool { return o.to != nil && e.leftOut[o.to.guid] })
+	if err := e.refuse(served, false); err != nil {
 		return err
 	}
 	if e.startUp {
@@ -155,34 +161,41 @@ func (e *election) accede(p *pass) error {
 func (e *election) follow(ctx context.Context, s *subnet, leader *rival) error {
 	e.startUp = false
 	e.complain(nil)
+	// The leader may well use what this one has left out or held down.
+	clear(e.leftOut)
+	e.flaps = flaps{window: e.cfg.HoldDown}
 	e.self.become(e.stateUnder(leader.managerInfo))
 	e.cfg.Log.Info("standing by", "for", leader.guid, "its_priority", leader.priority, "same_key", leader.key == e.cfg.Key)
-	next := time.Now().Add(e.cfg.Interval)
 	for missed := 0; missed < missedPolls; {
 		p := e.newPass(ctx)
 		if self := e.self.get(); self.state == standby && self.outranks(leader.managerInfo) && leader.key == self.key {
 			p.nudge(s, leader)
 		}
-		n, err := e.inbox.await(ctx, next)
-		if err != nil || n.summons {
+		if n, err := e.awaitSummons(ctx, time.Now().Add(e.cfg.Interval)); err != nil || n.summons {
 			e.acknowledge(p, s, n)
 			return err
-		} else if time.Now().Before(next) {
-			continue
 		}
-		next = time.Now().Add(e.cfg.Interval)
 		answers := p.poll([]*station{leader.at})
 		if missed++; p.err != nil {
 			return p.err
 		} else if len(answers) > 0 {
-			if missed, leader = 0, &answers[0]; leader.state != master && leader.state != discovering {
+			if missed, leader = 0, &answers[0]; leader.state == master {
+				e.self.become(e.stateUnder(leader.managerInfo)) // its priority may have changed
+			} else if leader.state != discovering {
 				return nil
 			}
-			e.self.become(e.stateUnder(leader.managerInfo)) // its priority may have changed
 		}
 	}
 	e.cfg.Log.Warn("the master does not answer", "guid", leader.guid)
 	return nil
+}
+
+// awaitSummons passes over all other news. That includes its own nudges, if the leader has the same LID.
+func (e *election) awaitSummons(ctx context.Context, deadline time.Time) (n news, err error) {
+	for err == nil && !n.summons && time.Now().Before(deadline) {
+		n, err = e.inbox.await(ctx, deadline)
+	}
+	return n, err
 }
 
 // acknowledge answers a handover.
@@ -200,11 +213,12 @@ func (e *election) yield(p *pass, s *subnet) *rival {
 	rivals, self := p.rivals(s), e.self.get()
 	worthy := func(r rival) bool { return r.outranks(self) && r.key == self.key && !e.spurned[r.guid] }
 	heir := best(rivals, isMaster)
-	if e.ousted = heir != nil; e.ousted {
+	if e.ousted = heir != nil && self.outranks(heir.managerInfo); heir != nil {
 		e.cfg.Log.Warn("there is another master", "guid", heir.guid)
 	} else if heir = best(rivals, func(r rival) bool { return r.state == standby && worthy(r) }); heir == nil {
 		return nil
 	}
+	e.unfit = e.wouldRefuse(s)
 	if e.self.become(e.stateUnder(heir.managerInfo)); !worthy(*heir) {
 		p.nudge(s, heir) // what this one has written is for it to put right
 		return heir

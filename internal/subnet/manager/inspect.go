@@ -36,6 +36,11 @@ func (m *Manager) refuse(objections []objection, startUp bool) error {
 	return fmt.Errorf("%w:\n%w", errRefused, firstFew(reasons))
 }
 
+// wouldRefuse reports whether a standby would, if it were handed s.
+func (m *Manager) wouldRefuse(s *subnet) bool {
+	return !m.cfg.Force && slices.ContainsFunc(s.found, func(st *station) bool { return st.atWork() && st.featureInUse() != "" })
+}
+
 func firstFew(errs []error) error {
 	const few = 10
 	if len(errs) > few {

@@ -22,7 +22,7 @@ var errDeposed = errors.New("this is no longer the master")
 func (e *election) reign(ctx context.Context, p *pass, s *subnet) error {
 	r := &reign{election: e, subnet: s, nextLook: time.Now().Add(e.cfg.Interval)}
 	err := p.finishSweep(s)
-	r.plan(p)
+	r.swept(p)
 	var heir *rival
 	for rivalsMayHaveChanged := true; err == nil; {
 		if p = e.newPass(ctx); rivalsMayHaveChanged {
@@ -45,11 +45,9 @@ func (e *election) reign(ctx context.Context, p *pass, s *subnet) error {
 	return err
 }
 
-// abdicate forgets what holds only for a master. The next may well use a link that this one has held down.
+// abdicate withdraws what holds only for a master.
 func (m *Manager) abdicate() {
 	m.admin.Withdraw()
-	clear(m.flaps.falls)
-	clear(m.flaps.held)
 	m.meters.switches.Set(0)
 	m.meters.hosts.Set(0)
 	m.meters.heldDown.Set(0)
@@ -105,9 +103,19 @@ func (r *reign) act(p *pass, work work, n news) error {
 	s, err := p.sweep(r.subnet)
 	if s != nil {
 		r.subnet = s
-		r.plan(p)
+		r.swept(p)
 	}
 	return err
+}
+
+// swept notes what a sweep has left out, and plans the next.
+func (r *reign) swept(p *pass) {
+	for _, o := range p.objections {
+		if o.inUse {
+			r.leftOut[o.to.guid] = true
+		}
+	}
+	r.plan(p)
 }
 
 // plan sets the time of the next sweep, if the last has left something undone.

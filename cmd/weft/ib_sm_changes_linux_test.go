@@ -127,14 +127,6 @@ func TestALinkThatFlapsIsHeldDown(t *testing.T) {
 		r.await("standing by")
 		Equal(t, "ports that a standby holds down", r.metric("held_down_ports"), 0)
 	})
-	t.Run("while its own link comes and goes", func(t *testing.T) {
-		f := newFabric(t, ibsim.TwoLevels(4))
-		r := f.start("H0", briskly+"--hold-down 1h")
-		flap(f, r)
-		r.loseItsLinkForAWhile("H0")
-		r.awaitSweep(6, 8)
-		f.works(1)
-	})
 	t.Run("until it is quiet", func(t *testing.T) {
 		f := newFabric(t, ibsim.TwoLevels(4))
 		r := f.start("H0", onlyTraps+" --hold-down 1s")

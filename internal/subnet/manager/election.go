@@ -161,9 +161,7 @@ func (e *election) accede(p *pass) error {
 func (e *election) follow(ctx context.Context, s *subnet, leader *rival) error {
 	e.startUp = false
 	e.complain(nil)
-	// The leader may well use what this one has left out or held down.
-	clear(e.leftOut)
-	e.flaps = flaps{window: e.cfg.HoldDown}
+	clear(e.leftOut) // the leader may well serve them
 	e.self.become(e.stateUnder(leader.managerInfo))
 	e.cfg.Log.Info("standing by", "for", leader.guid, "its_priority", leader.priority, "same_key", leader.key == e.cfg.Key)
 	for missed := 0; missed < missedPolls; {

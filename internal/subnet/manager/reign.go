@@ -45,9 +45,11 @@ func (e *election) reign(ctx context.Context, p *pass, s *subnet) error {
 	return err
 }
 
-// abdicate withdraws what holds only for a master.
+// abdicate forgets what holds only for a master. The next may well use a link that this one has held down, or sit behind it.
 func (m *Manager) abdicate() {
 	m.admin.Withdraw()
+	clear(m.flaps.falls)
+	clear(m.flaps.held)
 	m.meters.switches.Set(0)
 	m.meters.hosts.Set(0)
 	m.meters.heldDown.Set(0)

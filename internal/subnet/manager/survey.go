@@ -76,7 +76,8 @@ func subnetOf(f *ib.Fabric) (*subnet, map[*ib.Port]*port) {
 		}
 	}
 	for a, b := range f.Links() {
-		ports[a].peer, ports[b].peer = ports[b], ports[a]
+		gbps := max(a.Gbps(), b.Gbps()) // one end may not have said
+		ports[a].peer, ports[b].peer, ports[a].gbps, ports[b].gbps = ports[b], ports[a], gbps, gbps
 	}
 	s.local, s.found = ports[f.Local].station, s.stations
 	return s, ports

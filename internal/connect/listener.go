@@ -42,8 +42,12 @@ type Gate interface {
 // hangingUp is a listener whose Close takes effect at once, even while a child between fork and exec has a copy.
 type hangingUp struct{ net.Listener }
 
+func (l hangingUp) SyscallConn() (syscall.RawConn, error) {
+	return l.Listener.(syscall.Conn).SyscallConn()
+}
+
 func (l hangingUp) Close() error {
-	sys.HangupConn(l.Listener.(syscall.Conn))
+	sys.HangupConn(l)
 	return l.Listener.Close()
 }
 
@@ -108,11 +112,21 @@ func (l *Listener) serve() {
 		case err == nil:
 			l.greet(socket)
 		case sys.OutOfDescriptors(err) && l.spare >= 0:
-			l.dropSpare()
+			l.makeRoom()
 		case l.life.Err() == nil:
 			l.cfg.Logger.Error("weft: cannot accept", "addr", l.Addr.String(), "err", cause(err))
 			RestFromAccepting(l.life)
 		}
+	}
+}
+
+// makeRoom gives up the spare only for a dialler that waits. At the limit accepting fails without one too, and whatever
+// else the program opened would get the descriptor.
+func (l *Listener) makeRoom() {
+	if sys.Readable(l.door.Listener.(syscall.Conn)) {
+		l.dropSpare()
+	} else {
+		RestFromAccepting(l.life)
 	}
 }
 

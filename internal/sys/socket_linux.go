@@ -58,6 +58,15 @@ func HangupConn(c syscall.Conn) {
 	})
 }
 
+// Readable reports whether a socket has something to read or to accept.
+func Readable(c syscall.Conn) (is bool) {
+	_ = WithFD(c, func(fd int) error {
+		is = PollNow([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}})
+		return nil
+	})
+	return is
+}
+
 // WithFD calls f with the descriptor of c, which stays open meanwhile.
 func WithFD(c syscall.Conn, f func(fd int) error) error {
 	raw, err := c.SyscallConn()

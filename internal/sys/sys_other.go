@@ -34,5 +34,8 @@ func SpareFD() (int, error) { return -1, nil }
 // HangupConn does nothing here.
 func HangupConn(syscall.Conn) {}
 
+// Readable reports true: it is unknown here.
+func Readable(syscall.Conn) bool { return true }
+
 // Disconnected reports false: it is unknown here.
 func Disconnected(syscall.Conn) bool { return false }

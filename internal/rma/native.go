@@ -103,15 +103,20 @@ func (l *Link[P]) borrow(r *Remote[P], payload []byte) error {
 	return nil
 }
 
-// letGo ends r's use of its key, if it has one. Later operations go by frames.
+// letGo ends r's use of its key, if it has one. Later operations go by frames. One that the NIC has all of runs to its end:
+// the owner may be closing the region just because it has seen that arrive.
 func (r *Remote[P]) letGo() {
 	l, id := r.link, r.grant.ID
 	if id == 0 {
 		return
 	}
 	for _, o := range slices.Collect(l.ops.All()) {
-		if o.remote == r && o.native {
+		switch {
+		case o.remote != r || !o.native:
+		case o.done < o.size():
 			o.finish(errs.ErrNoRegion)
+		default:
+			l.nic.Quiesce()
 		}
 	}
 	r.grant = wire.Grant{}

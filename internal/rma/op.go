@@ -126,13 +126,15 @@ func (o *op[P]) finish(err error) {
 func (l *Link[P]) abandon(o *op[P]) {
 	l.abandonMoves(o)
 	for i := range l.requests.Len() {
-		if r := l.requests.At(i); r.op == o {
-			r.op = nil
+		r := l.requests.At(i)
+		if r.op != o {
+			continue
+		}
+		if r.op = nil; o.Kind == wire.Put || o.Kind == wire.Atomic {
+			l.abandonedUpTo = max(l.abandonedUpTo, l.answered+uint64(i)+1) // only the answer to such a one wakes Flush
 		}
 	}
-	if o.unanswered = 0; o.Kind == wire.Put || o.Kind == wire.Atomic {
-		l.abandonedUpTo = l.answered + uint64(l.requests.Len())
-	}
+	o.unanswered = 0
 }
 
 func (l *Link[P]) finishPosted(err error) {

@@ -13,13 +13,14 @@ import (
 // The target applies Put and Atomic frames as it takes them, so being behind them in the link is enough. It copies
 // the bytes for a Get only when there is room for the answer, so what could change them waits for that answer. A
 // mapping is reached without the link, and waits for every answer. So does a NIC's read or write, except that the NIC keeps
-// its writes before all that follows.
+// its writes before all that follows, and its reads only before its later reads.
 
 // A class says what a posted operation holds up until it has ended.
 type class uint8
 
 const (
-	anyGet class = iota // but through a mapping
+	framedGet class = iota
+	nativeGet
 	framedWrite
 	direct // through a mapping, or a NIC's write
 	classes
@@ -29,8 +30,10 @@ func (o *op[P]) class() class {
 	switch {
 	case o.mapped() || o.native && o.Kind == wire.Put:
 		return direct
+	case o.native:
+		return nativeGet
 	case o.Kind == wire.Get:
-		return anyGet
+		return framedGet
 	}
 	return framedWrite
 }
@@ -44,24 +47,35 @@ func gone[P any](q *list.List[op[P]], posts uint64) bool {
 // due reports whether nothing has to go before o.
 func (o *op[P]) due() bool {
 	l := o.remote.link
-	switch {
-	case o.Kind == wire.Attach:
+	if o.Kind == wire.Attach {
 		return !l.attaching // the link holds one file at a time
-	case o.class() == anyGet:
-		return gone(&l.posted, o.after) && (!o.native || gone(&l.inFlight[framedWrite], o.after))
-	case o.class() == framedWrite:
-		return l.Passed(o.after)
 	}
-	return l.Passed(o.after) && gone(&l.inFlight[framedWrite], o.after)
+	return l.clearOf(holdUp[o.class()], o.after)
+}
+
+// holdUp has the classes that an operation of each waits for.
+var holdUp = [classes][]class{
+	framedGet:   {nativeGet},
+	nativeGet:   {framedGet, framedWrite},
+	framedWrite: {framedGet, nativeGet},
+	direct:      {framedGet, nativeGet, framedWrite},
+}
+
+// clearOf reports whether the operations before a mark are issued, and those of some classes have ended.
+func (l *Link[P]) clearOf(some []class, mark uint64) bool {
+	for _, class := range some {
+		if !gone(&l.inFlight[class], mark) {
+			return false
+		}
+	}
+	return gone(&l.posted, mark)
 }
 
 // Mark returns the place in the order of a message that is sent now.
 func (l *Link[P]) Mark() uint64 { return l.posts }
 
 // Passed reports whether a frame that is written now takes effect after the operations before a mark.
-func (l *Link[P]) Passed(mark uint64) bool {
-	return gone(&l.posted, mark) && gone(&l.inFlight[anyGet], mark)
-}
+func (l *Link[P]) Passed(mark uint64) bool { return l.clearOf(holdUp[framedWrite], mark) }
 
 // Flush waits until the operations posted so far have ended, and those that were given up can change nothing any
 // more. It returns the error of a posted one that has failed since the last Flush that returned.

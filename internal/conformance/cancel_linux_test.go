@@ -92,6 +92,26 @@ func TestAReceiveCancelledPartWayGivesTheMessageBack(t *testing.T) {
 	})
 }
 
+func TestMessagesThatOneCancelGivesBackKeepTheirOrder(t *testing.T) {
+	onEveryTransport(t, func(w *world) {
+		s := w.server(nil, nil)
+		sender, r, cancelled := s.raw(), s.receives(), weft.Notify{Counter: s.domain.NewCounter()}
+		for range 3 {
+			NoError(w, s.PostRecv(weft.Any(), make([]byte, twoPieces), cancelled))
+		}
+		last := r.post(weft.Any(), twoPieces)
+		sender.offer()
+		sender.write(wire.Offer, 2, twoPieces, nil)
+		sender.sync()
+		Equal(w, "cancelled", s.Cancel(cancelled), 3)
+		probed, _ := s.Probe(weft.Any())
+		Equal(w, "the message that is left", probed.Tag, 2)
+		sender.piece(0)
+		sender.piece(1)
+		r.expect(last, 1, twoPieces)
+	})
+}
+
 func TestARealSenderStartsAgain(t *testing.T) {
 	onEveryTransport(t, func(w *world) {
 		c, s := w.pair(nil)
@@ -178,6 +198,24 @@ func TestAStalledMessageKeepsItsTurn(t *testing.T) {
 		sender.piece(1)
 		r.expect(first, 1, twoPieces)
 		NoError(w, s.peer.Err())
+	})
+}
+
+func TestASenderThatIsBusyWithAnotherMessageHasNotStalled(t *testing.T) {
+	onEveryTransport(t, func(w *world) {
+		s := w.server(&weft.Config{PeerTimeout: shortTimeout()}, nil)
+		sender, r := s.raw(), s.receives()
+		first := r.post(weft.Any(), twoPieces)
+		r.post(weft.Any(), twoPieces)
+		sender.offer()
+		sender.write(wire.Offer, 2, twoPieces, nil)
+		sender.piece(0)
+		for at, start := uint64(0), time.Now(); at < twoPieces-1 && time.Since(start) < 2*shortTimeout(); at++ {
+			sender.write(wire.Data, 1, at, []byte{0})
+			sender.sync()
+		}
+		sender.piece(1)
+		r.expect(first, 1, twoPieces)
 	})
 }
 

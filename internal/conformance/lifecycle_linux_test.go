@@ -91,6 +91,28 @@ func TestAcceptSeesEachPeerFirstAndMayRefuse(t *testing.T) {
 	})
 }
 
+func TestAGreetingThatAcceptLeavesToAGoroutineOutlivesItsClose(t *testing.T) {
+	onEveryTransport(t, func(w *world) {
+		seen, verdicts := make(chan *weft.Peer), make(chan error)
+		s := w.server(&weft.Config{Linger: Patience}, &weft.EndpointConfig{Accept: func(p *weft.Peer) error {
+			seen <- p
+			return <-verdicts
+		}})
+		c := w.open(nil, nil)
+		for _, verdict := range []error{errors.New("no"), nil} {
+			dialled := Go(func() error { return errorOf(c.Dial(w.ctx, s.addr)) })
+			p := Await(w, seen)
+			NoError(w, errors.Join(p.Send(w.ctx, 5, Pattern(5, small)), p.Flush(w.ctx)))
+			closed := Go(p.Close)
+			Eventually(w, "it is closing", func() bool { return errors.Is(p.PostSend(0, nil, weft.Notify{}), net.ErrClosed) })
+			verdicts <- verdict
+			Equal(w, "Dial and Close have succeeded", [2]bool{Await(w, dialled) == nil, Await(w, closed) == nil}, [2]bool{verdict == nil, verdict == nil})
+		}
+		c.expect(weft.Any(), 5, small)
+		c.expectNothing(weft.Any())
+	})
+}
+
 func TestClosingAListenerKeepsItsPeers(t *testing.T) {
 	onEveryTransport(t, func(w *world) {
 		s := w.open(nil, nil)

@@ -240,6 +240,27 @@ func TestANoticeComesBeforeALaterMessage(t *testing.T) {
 	})
 }
 
+func TestFlushAfterACancelEndsBesideABlockingOperation(t *testing.T) {
+	onEveryTransport(t, func(w *world) {
+		s := w.server(nil, nil)
+		owner, r := s.rawOwner()
+		ctx, cancel := context.WithCancel(w.ctx)
+		cancelled := Go(func() error { return r.Put(ctx, 0, []byte{1}) })
+		owner.await(wire.Put)
+		other := Go(func() error { return r.Put(w.ctx, 0, []byte{2}) })
+		owner.await(wire.Put)
+		cancel()
+		ErrorIs(w, Await(w, cancelled), context.Canceled)
+		flushed := Go(func() error { return s.peer.Flush(w.ctx) })
+		ErrorIs(w, s.peer.Flush(Briefly(w)), context.DeadlineExceeded)
+		owner.write(wire.Ack, 1, 0, nil)
+		owner.sync()
+		owner.write(wire.Ack, 1, 0, nil)
+		NoError(w, errors.Join(Await(w, other), Await(w, flushed)))
+		owner.leave()
+	})
+}
+
 func TestCloseReportsAPostedPutThatFailsMeanwhile(t *testing.T) {
 	onEveryTransport(t, func(w *world) {
 		s := w.server(nil, nil)

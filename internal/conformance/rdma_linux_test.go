@@ -3,6 +3,7 @@ package conformance
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net"
 	"net/netip"
@@ -113,6 +114,47 @@ func TestAStoppedOwnersDeviceServesItsMemory(t *testing.T) {
 	})
 }
 
+func TestTheDeviceReadsBehindAnEarlierGetByFrames(t *testing.T) {
+	onRDMA(t, func(w *world) {
+		s := w.server(nil, nil)
+		p := s.spawn("own", "2", "several buffers")
+		byDevice, byFrames := receiveKey(s.Endpoint, s.peer), receiveKey(s.Endpoint, s.peer)
+		p.Stop()
+		NoError(w, byFrames.PostGet(0, make([]byte, 8), weft.Notify{Counter: s.domain.NewCounter()}))
+		ErrorIs(w, byDevice.Get(Briefly(w), 0, make([]byte, 8)), context.DeadlineExceeded)
+		p.Continue()
+		NoError(w, errors.Join(byDevice.Get(w.ctx, 0, make([]byte, 8)), s.peer.Flush(w.ctx)))
+	})
+}
+
+// putAndRest posts Puts and a message behind them, and stops before it can have seen their ends.
+func putAndRest(d *weft.Domain, e *weft.Endpoint, p *weft.Peer, _ []string) {
+	r, n := receiveKey(e, p), weft.Notify{Counter: d.NewCounter()}
+	data := Pattern(1, 60<<10) // all eight fit the device's ring
+	for range 8 {
+		must(r.PostPut(0, data, n))
+	}
+	must(p.Send(forever, 0, nil))
+	must(unix.Kill(unix.Getpid(), unix.SIGSTOP))
+	Say(fmt.Sprint(p.Flush(forever)))
+	Hear()
+}
+
+func TestClosingARegionFailsNoPutThatHasArrived(t *testing.T) {
+	onRDMA(t, func(w *world) {
+		s := w.server(&weft.Config{Linger: Patience}, nil)
+		region, p := Must(s.domain.Alloc(60<<10, readWrite)), s.spawn("put and rest")
+		NoError(w, s.peer.Send(w.ctx, 0, region.Key()))
+		p.AwaitStopped()
+		closed := Go(region.Close)
+		ErrorIs(w, errorOf(s.Recv(Briefly(w), tag(1), nil)), context.DeadlineExceeded)
+		p.Continue()
+		s.expect(tag(0), 0, 0)
+		p.Expect("<nil>")
+		NoError(w, Await(w, closed))
+	})
+}
+
 // visit attaches the region whose key it is sent, and closes that again if told so.
 func visit(_ *weft.Domain, e *weft.Endpoint, p *weft.Peer, args []string) {
 	if r := receiveKey(e, p); args[0] == "close" {
@@ -163,6 +205,25 @@ func TestACancelledSendWaitsUntilItsReaderHasLetGo(t *testing.T) {
 			reader.sync()
 			NoError(w, s.peer.Err())
 		}
+	})
+}
+
+func TestAClosingCQIsNotAtItsEndWhileAReaderHasABuffer(t *testing.T) {
+	onRDMA(t, func(w *world) {
+		s := w.server(&weft.Config{Linger: Patience}, nil)
+		reader, r := s.raw(), s.receives()
+		n := weft.Notify{CQ: r.cq}
+		NoError(w, s.peer.PostSend(1, Pattern(1, large), n))
+		reader.await(wire.Offer)
+		reader.write(wire.Pull, 0, 1, nil)
+		reader.await(wire.Source)
+		closed := Go(r.cq.Close)
+		reader.await(wire.Withdraw)
+		r.expectNothing()
+		reader.write(wire.Done, 0, 0, nil)
+		r.next(n, net.ErrClosed)
+		NoError(w, Await(w, closed))
+		reader.leave()
 	})
 }
 

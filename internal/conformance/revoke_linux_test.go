@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"runtime"
+	"slices"
 	"strconv"
 	"sync"
 	"testing"
@@ -88,10 +89,14 @@ func TestNoPeerTouchesRegisteredMemoryAfterClose(t *testing.T) {
 	})
 }
 
-// own exposes an allocated and a registered region, sends their keys, and only computes from then on.
+// own exposes an allocated region and one that is registered, or of the layout given, sends their keys, and only computes from then on.
 func own(d *weft.Domain, _ *weft.Endpoint, p *weft.Peer, args []string) {
 	runtime.GOMAXPROCS(Must(strconv.Atoi(args[0])))
-	for _, l := range layouts[:2] {
+	second := 1
+	if len(args) > 1 {
+		second = slices.IndexFunc(layouts, func(l layout) bool { return l.name == args[1] })
+	}
+	for _, l := range []layout{layouts[0], layouts[second]} {
 		region, _ := l.make(d, large, readWrite)
 		must(p.Send(forever, 0, region.Key()))
 	}

@@ -14,16 +14,17 @@ import (
 var forever = context.Background()
 
 var roles = map[string]Role{
-	"idle":    dialler(func(*weft.Domain, *weft.Endpoint, *weft.Peer, []string) { Hear() }),
-	"add":     dialler(add),
-	"own":     dialler(own),
-	"visit":   dialler(visit),
-	"drain":   dialler(drainSmall),
-	"cramped": cramped,
-	"leave":   leave,
-	"lend":    lend,
-	"rank":    rank,
-	"echo":    dialler(func(_ *weft.Domain, e *weft.Endpoint, p *weft.Peer, _ []string) { echo(e, weft.AnyFrom(p)) }),
+	"idle":         dialler(func(*weft.Domain, *weft.Endpoint, *weft.Peer, []string) { Hear() }),
+	"add":          dialler(add),
+	"own":          dialler(own),
+	"visit":        dialler(visit),
+	"drain":        dialler(drainSmall),
+	"cramped":      cramped,
+	"leave":        leave,
+	"lend":         lend,
+	"rank":         rank,
+	"put and rest": dialler(putAndRest),
+	"echo":         dialler(func(_ *weft.Domain, e *weft.Endpoint, p *weft.Peer, _ []string) { echo(e, weft.AnyFrom(p)) }),
 
 	// stream sends message 0, 1, 2 and on for ever: each of streamSize, or of the size given.
 	"stream": dialler(func(_ *weft.Domain, _ *weft.Endpoint, p *weft.Peer, args []string) {

@@ -18,6 +18,7 @@ type inbound[P any] struct {
 	fetchers  list.List[receive[P]]  // those that have reads to start
 	fetches   uint64                 // the serial number of the latest Pull
 	move      transport.Move
+	gained    bool // a piece of one has come since the last sweep
 	stalled   bool // some of its messages are hidden from wildcard receives
 }
 

@@ -180,6 +180,8 @@ func (c *Conn[P]) endSends(cause error) {
 		c.loss = fmt.Errorf("weft: closing dropped %d posted operations: %w", dropped, why)
 	case failed != nil:
 		c.loss = fmt.Errorf("weft: a posted operation failed during closing: %w", failed)
+	case c.sentUnwelcomed():
+		c.loss = fmt.Errorf("weft: the peer was never accepted, and drops the messages sent: %w", net.ErrClosed)
 	case c.unconfirmed:
 		c.loss = fmt.Errorf("weft: the peer has not confirmed the last messages sent: %w", why)
 	case c.interrupted > 0:

@@ -132,8 +132,8 @@ func (c *Conn[P]) ReceiveBy(twin *Conn[P], also func()) {
 	also()
 }
 
-// AwaitWelcome waits until the peer has admitted this end. If it fails, the connection has ended and
-// left nothing behind.
+// AwaitWelcome waits until the peer has admitted this end. If it fails, the connection has ended. It leaves
+// messages behind only if the peer had admitted it after all, and so takes them for delivered.
 func (c *Conn[P]) AwaitWelcome(ctx context.Context) (err error) {
 	c.engine.Lock()
 	defer c.engine.Unlock()
@@ -146,14 +146,18 @@ func (c *Conn[P]) AwaitWelcome(ctx context.Context) (err error) {
 		err = c.engine.Await(ctx, &c.changed)
 	}
 	if err != nil {
-		c.cutOff()
-		c.ep.dropMessages(c.source)
+		if c.cutOff(); !c.credited {
+			c.ep.dropMessages(c.source)
+		}
 	}
 	if errors.Is(err, io.EOF) {
 		return fmt.Errorf("%w: the listener closed the connection", errs.ErrDenied)
 	}
 	return err
 }
+
+// sentUnwelcomed reports whether the peer has messages that it drops if the connection ends now.
+func (c *Conn[P]) sentUnwelcomed() bool { return !c.admitted && c.lastEager != 0 }
 
 func (c *Conn[P]) welcomed() bool { return c.credited || !c.dialled }
 

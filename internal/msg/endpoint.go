@@ -46,7 +46,8 @@ type Endpoint[P any] struct {
 	directFor Match[P]
 	maxEager  int
 	closed    bool
-	losses    []error // of the connections that ended after BeginClose
+	returned  []*arrival[P] // see offerReturned
+	losses    []error       // of the connections that ended after BeginClose
 
 	// The peers that wait for room in the budget: those without a floor, and those with one.
 	newcomers, borrowers list.List[Conn[P]]

@@ -99,7 +99,7 @@ func (c *Conn[P]) onData(id, offset uint64, piece []byte) error {
 // gain takes a piece that continues what has come, and reports whether that has ended the message.
 func (a *arrival[P]) gain(offset int, piece []byte) (whole bool) {
 	copy(a.receive.buf[offset:], piece)
-	if a.got, a.quiet = offset+len(piece), 0; a.got < a.length {
+	if a.got, a.conn.gained = offset+len(piece), true; a.got < a.length {
 		return false
 	}
 	r, message := a.detach(), a.describe()
@@ -158,11 +158,14 @@ func (c *Conn[P]) pulls() []*arrival[P] {
 	return pulls
 }
 
-// checkStalls frees the wildcard receives that the peer has kept waiting for more than patience sweeps. It
-// reports whether any message is still being pulled.
+// checkStalls frees the wildcard receives that the peer has kept waiting for more than patience sweeps. A piece of any
+// message counts for all, since they take turns. It reports whether any message is still being pulled.
 func (c *Conn[P]) checkStalls(patience int) (pulling bool) {
 	var stalled []*arrival[P]
 	for a := range c.announced.All() {
+		if c.gained {
+			a.quiet = 0
+		}
 		if a.receive == nil {
 			continue
 		}
@@ -173,7 +176,7 @@ func (c *Conn[P]) checkStalls(patience int) (pulling bool) {
 			}
 		}
 	}
-	if stalled != nil {
+	if c.gained = false; stalled != nil {
 		c.stall(stalled)
 	}
 	return pulling

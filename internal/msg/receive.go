@@ -171,14 +171,26 @@ func (r *receive[P]) pair(a *arrival[P]) {
 
 // Abort implements notify.Aborter.
 func (r *receive[P]) Abort(err error) {
-	a := r.pulling
+	ep, a := r.ep, r.pulling
 	if a != nil {
 		a.pause()
 	}
 	r.delist()
 	r.finish(notify.Message[P]{}, err)
 	if a != nil && !a.claimed {
-		a.wait()
+		ep.matcher.AddMessage(&a.entry)
+		ep.returned = append(ep.returned, a)
+		ep.scope.Hub.AfterAborting(ep.offerReturned)
+	}
+}
+
+// offerReturned finds other receives for the messages that aborted ones have given back, oldest first.
+func (e *Endpoint[P]) offerReturned() {
+	returned := e.returned
+	e.returned = nil
+	slices.SortFunc(returned, func(a, b *arrival[P]) int { return cmp.Compare(a.entry.Order(), b.entry.Order()) })
+	for _, a := range returned {
+		a.seekReceive()
 	}
 }
 

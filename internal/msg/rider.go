@@ -69,7 +69,9 @@ func (c *Conn[P]) onMoved(h wire.Header, bytes []byte) error {
 }
 
 // onlyOwes reports whether the connection is closing, and has nothing of its own left to wait for.
-func (c *Conn[P]) onlyOwes() bool { return c.closing && c.pending == 0 && !c.rider.Asking() }
+func (c *Conn[P]) onlyOwes() bool {
+	return c.closing && c.pending == 0 && !c.rider.Asking() && !c.sentUnwelcomed()
+}
 
 // writeBulk gives the rider and the large messages their turns. Whichever has just had the room goes second next.
 func (c *Conn[P]) writeBulk(limit int, room bool) (status progress.Status) {

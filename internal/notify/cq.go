@@ -26,6 +26,7 @@ type CQ[P any] struct {
 	free       int // entries that are neither ready nor reserved
 	arrival    progress.Cond
 	Member     Member
+	closed     bool // and has had its last completion
 }
 
 // Init makes q a queue of depth entries.
@@ -68,7 +69,7 @@ func (q *CQ[P]) Poll(n int) int {
 // Wait is Poll that waits for at least one entry.
 func (q *CQ[P]) Wait(ctx context.Context, n int) (int, error) {
 	for q.ready() == 0 {
-		if q.open == nil {
+		if q.closed {
 			return 0, net.ErrClosed
 		}
 		if err := q.hub.Engine.Await(ctx, &q.arrival); err != nil && q.ready() == 0 {
@@ -100,5 +101,6 @@ func (q *CQ[P]) Pop(n int) (first, rest []Completion[P]) {
 func (q *CQ[P]) Close() {
 	q.open = nil
 	q.hub.abort(slices.Collect(q.hub.posted.All()), func(o *Op[P]) bool { return o.target.CQ == q }, net.ErrClosed)
+	q.closed = true
 	q.hub.Engine.Broadcast(&q.arrival)
 }

@@ -61,16 +61,35 @@ type Hub[P any] struct {
 	Engine *progress.Engine
 	posted list.Table[Op[P]]
 	ended  progress.Cond // an operation that was postponed
+
+	aborting bool
+	sequels  []func()
+}
+
+// AfterAborting calls f once all the operations that are being aborted together have been, so that none of them takes
+// what another gives back.
+func (h *Hub[P]) AfterAborting(f func()) {
+	if h.aborting {
+		h.sequels = append(h.sequels, f)
+	} else {
+		f()
+	}
 }
 
 // abort ends the posted operations among ops that chosen picks, and returns how many there were.
 func (h *Hub[P]) abort(ops []*Op[P], chosen func(*Op[P]) bool, err error) (n int) {
 	ops = slices.DeleteFunc(ops, func(o *Op[P]) bool { return !chosen(o) })
+	h.aborting = true
 	for _, o := range ops {
 		if o.Posted() { // ending one operation can end another
 			o.self.Abort(err)
 			n++
 		}
+	}
+	sequels := h.sequels
+	h.aborting, h.sequels = false, nil
+	for _, f := range sequels {
+		f()
 	}
 	ops = slices.DeleteFunc(ops, func(o *Op[P]) bool { return !o.postponed })
 	for _, o := range ops {

@@ -134,6 +134,12 @@ func (p *Process) Kill() {
 func (p *Process) Stop() {
 	p.tb.Helper()
 	NoError(p.tb, p.cmd.Process.Signal(syscall.SIGSTOP))
+	p.AwaitStopped()
+}
+
+// AwaitStopped is for a process that stops itself.
+func (p *Process) AwaitStopped() {
+	p.tb.Helper()
 	var err error = unix.EINTR
 	for errors.Is(err, unix.EINTR) {
 		err = unix.Waitid(unix.P_PID, p.PID(), new(unix.Siginfo), unix.WSTOPPED, nil)

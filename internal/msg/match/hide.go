@@ -43,7 +43,7 @@ func (x *Matcher[R, M]) Show(from Source) []*Message[M] {
 			if at == nil {
 				at = x.messages.First(key)
 			}
-			insert(&x.messages, key, at, &m.nodes[c], (*Message[M]).number)
+			insert(&x.messages, key, at, &m.nodes[c], (*Message[M]).Order)
 			latest[key] = &m.nodes[c]
 		}
 	}

@@ -211,7 +211,7 @@ func (x *Matcher[R, M]) AddMessage(m *Message[M]) {
 		case m.order == x.order:
 			x.messages.Push(key, node)
 		default:
-			insert(&x.messages, key, x.messages.First(key), node, (*Message[M]).number)
+			insert(&x.messages, key, x.messages.First(key), node, (*Message[M]).Order)
 		}
 	}
 }
@@ -223,7 +223,8 @@ func (x *Matcher[R, M]) RemoveMessage(m *Message[M]) {
 	}
 }
 
-func (m *Message[M]) number() uint64 { return m.order }
+// Order returns the place of m in the order of arrival.
+func (m *Message[M]) Order() uint64 { return m.order }
 
 // insert puts n into key's queue, which is sorted by order, searching from the node at.
 func insert[T any](t *list.Table[T], key uint64, at, n *list.Node[T], order func(*T) uint64) {

@@ -80,7 +80,7 @@ type EndpointConfig struct {
 
 	// Accept sees each inbound peer before any message of it, on a goroutine of that peer's own. An error
 	// turns the peer away: its Dial gets [ErrDenied] with the error's text. That Dial waits for Accept to
-	// return, so Accept must not wait for the peer; it may start a goroutine that does.
+	// return, so Accept must not wait for the peer or close it; it may start a goroutine that does.
 	Accept func(*Peer) error
 
 	// MaxMessage is the longest message that peers may send, in bytes. Their calls enforce it, with

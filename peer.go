@@ -103,7 +103,8 @@ func (p *Peer) Flush(ctx context.Context) error {
 // Close ends the blocking sends and operations on the peer's memory with [net.ErrClosed], lets the posted ones
 // finish, says goodbye, and waits for the peer to confirm, all within [Config.Linger]. Then it closes the peer's
 // Remotes. Nil means that every message sent has reached the peer's endpoint, and every posted operation has
-// completed; an error says what was dropped or is unconfirmed. A second call returns nil.
+// completed; an error says what was dropped or is unconfirmed. A second call returns nil. If something was sent
+// while [EndpointConfig.Accept] is still deciding, Close waits for that too.
 //
 // Messages that had arrived from the peer can still be received, and count against the budget until then.
 func (p *Peer) Close() error {

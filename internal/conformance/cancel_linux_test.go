@@ -203,16 +203,18 @@ func TestAStalledMessageKeepsItsTurn(t *testing.T) {
 
 func TestASenderThatIsBusyWithAnotherMessageHasNotStalled(t *testing.T) {
 	onEveryTransport(t, func(w *world) {
-		s := w.server(&weft.Config{PeerTimeout: shortTimeout()}, nil)
+		timeout := max(shortTimeout(), time.Second) // for which this goroutine must never be held up
+		s := w.server(&weft.Config{PeerTimeout: timeout}, nil)
 		sender, r := s.raw(), s.receives()
 		first := r.post(weft.Any(), twoPieces)
 		r.post(weft.Any(), twoPieces)
 		sender.offer()
 		sender.write(wire.Offer, 2, twoPieces, nil)
 		sender.piece(0)
-		for at, start := uint64(0), time.Now(); at < twoPieces-1 && time.Since(start) < 2*shortTimeout(); at++ {
+		for at, start := uint64(0), time.Now(); at < twoPieces-1 && time.Since(start) < timeout*3/2; at++ {
 			sender.write(wire.Data, 1, at, []byte{0})
 			sender.sync()
+			time.Sleep(time.Millisecond) // only makes the message last
 		}
 		sender.piece(1)
 		r.expect(first, 1, twoPieces)

@@ -88,3 +88,20 @@ func TestAProxyPassesAFailureOnAsOne(t *testing.T) {
 	ErrorIs(t, err, weft.ErrPeerLost)
 	NoError(t, errors.Join(server.Close(), l.Close()))
 }
+
+func TestAnOrdinaryPeerThatKeepsTalkingGetsAllThatWasWrittenBeforeAClose(t *testing.T) {
+	l := Must(stream.Listen("shm://", nil))
+	_, entrance := startProxy(t, "plain://127.0.0.1:0", l.Addr().String())
+	client, server, data := dialOrdinary(t, entrance), Must(l.AcceptConn()), Pattern(1, 8<<20)
+	written := Go(func() error {
+		_, err := server.Write(data)
+		return errors.Join(err, server.Close())
+	})
+	var got bytes.Buffer
+	for err := error(nil); err == nil; time.Sleep(time.Millisecond) { // only makes it a slow reader
+		_, _ = client.Write([]byte("still here")) // which may fail once all has come
+		_, err = io.CopyN(&got, client, 64<<10)
+	}
+	Equal(t, "the bytes that came", got.Len(), len(data))
+	NoError(t, errors.Join(Await(t, written), l.Close()))
+}

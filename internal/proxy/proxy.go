@@ -74,6 +74,10 @@ func serve(ctx context.Context, cfg *stream.Config, client duplex, to string) er
 			return err
 		}
 	}
+	if err := o.awaitDelivery(ctx); err != nil {
+		fail()
+		return err
+	}
 	return errors.Join(client.Close(), server.Close())
 }
 

@@ -1,9 +1,11 @@
 package proxy
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -11,11 +13,12 @@ import (
 	"github.com/weft/weft/internal/sys"
 )
 
-// A watched is an ordinary socket. The kernel tells of a reset only once, and if a write gets it, reading just ends.
+// A watched is an ordinary socket. The kernel tells of a reset or a timeout only once, and if a write gets it, reading just ends.
 type watched struct {
 	duplex
 	writing chan struct{} // holds a token during a write
 	reset   atomic.Pointer[error]
+	silent  atomic.Bool // reading has ended
 }
 
 // writePatience is how long a write that has been told of a reset may take to return, where the system does not say that
@@ -26,8 +29,9 @@ func (w *watched) Write(p []byte) (int, error) {
 	w.writing <- struct{}{}
 	defer func() { <-w.writing }()
 	n, err := w.duplex.Write(p)
-	if errors.Is(err, syscall.ECONNRESET) {
-		reset := fmt.Errorf("%v: %w", w.RemoteAddr(), syscall.ECONNRESET)
+	// EPIPE comes after a FIN, or after a read has had the error.
+	if errno, ok := errors.AsType[syscall.Errno](err); ok && errno != syscall.EPIPE {
+		reset := fmt.Errorf("%v: %w", w.RemoteAddr(), errno)
 		w.reset.Store(&reset)
 	}
 	return n, err
@@ -35,7 +39,7 @@ func (w *watched) Write(p []byte) (int, error) {
 
 func (w *watched) Read(p []byte) (int, error) {
 	n, err := w.duplex.Read(p)
-	if errors.Is(err, io.EOF) {
+	if w.silent.Store(err != nil); errors.Is(err, io.EOF) {
 		patience := time.After(writePatience)
 		if socket, ok := w.duplex.(syscall.Conn); ok && sys.Disconnected(socket) {
 			patience = nil // no write can be waiting for room
@@ -50,4 +54,22 @@ func (w *watched) Read(p []byte) (int, error) {
 		}
 	}
 	return n, err
+}
+
+// deliveryPatience is how long a peer that is still writing has to take what was written to it.
+const deliveryPatience = 2 * time.Minute
+
+// awaitDelivery comes before Close, after which the peer's next byte would have the kernel drop what it has not yet sent.
+func (w *watched) awaitDelivery(ctx context.Context) error {
+	socket, ok := w.duplex.(*net.TCPConn)
+	ctx, cancel := context.WithTimeout(ctx, deliveryPatience)
+	defer cancel()
+	for ok && !w.silent.Load() && sys.Undelivered(socket) {
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("%v has not taken the last bytes: %w", w.RemoteAddr(), ctx.Err())
+		case <-time.After(10 * time.Millisecond):
+		}
+	}
+	return nil
 }

@@ -37,5 +37,8 @@ func HangupConn(syscall.Conn) {}
 // Readable reports true: it is unknown here.
 func Readable(syscall.Conn) bool { return true }
 
+// Undelivered reports false: it is unknown here.
+func Undelivered(syscall.Conn) bool { return false }
+
 // Disconnected reports false: it is unknown here.
 func Disconnected(syscall.Conn) bool { return false }

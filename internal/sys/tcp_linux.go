@@ -3,6 +3,7 @@ package sys
 import (
 	"io"
 	"os"
+	"syscall"
 	"time"
 	"unsafe"
 
@@ -99,6 +100,15 @@ func SetBuffers(fd, bytes int) {
 // between a second and two minutes.
 func LimitBackoff(fd int, limit time.Duration) {
 	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_RTO_MAX_MS, int(min(max(limit, time.Second), 2*time.Minute).Milliseconds()))
+}
+
+// Undelivered is Unacknowledged for a socket of package net.
+func Undelivered(c syscall.Conn) (is bool) {
+	_ = WithFD(c, func(fd int) error {
+		is = Unacknowledged(fd)
+		return nil
+	})
+	return is
 }
 
 // Unacknowledged reports whether a TCP connection that is still alive has something that its peer's kernel has not.

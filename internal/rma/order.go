@@ -53,6 +53,8 @@ func (o *op[P]) due() bool {
 	return l.clearOf(holdUp[o.class()], o.after)
 }
 
+var everyClass = []class{framedGet, nativeGet, framedWrite, direct}
+
 // holdUp has the classes that an operation of each waits for.
 var holdUp = [classes][]class{
 	framedGet:   {nativeGet},
@@ -83,7 +85,7 @@ func (l *Link[P]) Flush(ctx context.Context) error {
 	l.engine.Lock()
 	defer l.engine.Unlock()
 	posts, reported := l.posts, l.failure.reported
-	if err := l.awaitUntil(ctx, func() bool { return l.ended(posts) }); err != nil {
+	if err := l.awaitUntil(ctx, func() bool { return l.clearOf(everyClass, posts) }); err != nil {
 		return err
 	}
 	abandoned := l.abandonedUpTo
@@ -91,15 +93,6 @@ func (l *Link[P]) Flush(ctx context.Context) error {
 		return err
 	}
 	return l.failure.since(reported)
-}
-
-func (l *Link[P]) ended(posts uint64) bool {
-	for class := range classes {
-		if !gone(&l.inFlight[class], posts) {
-			return false
-		}
-	}
-	return true
 }
 
 func (l *Link[P]) awaitUntil(ctx context.Context, holds func() bool) (err error) {

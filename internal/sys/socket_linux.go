@@ -59,12 +59,17 @@ func HangupConn(c syscall.Conn) {
 }
 
 // Readable reports whether a socket has something to read or to accept.
-func Readable(c syscall.Conn) (is bool) {
+func Readable(c syscall.Conn) bool {
+	return askFD(c, func(fd int) bool { return PollNow([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}) })
+}
+
+// askFD is WithFD for a question, to which the answer is no once c is closed.
+func askFD(c syscall.Conn, question func(fd int) bool) (yes bool) {
 	_ = WithFD(c, func(fd int) error {
-		is = PollNow([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}})
+		yes = question(fd)
 		return nil
 	})
-	return is
+	return yes
 }
 
 // WithFD calls f with the descriptor of c, which stays open meanwhile.

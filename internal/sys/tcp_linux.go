@@ -103,13 +103,7 @@ func LimitBackoff(fd int, limit time.Duration) {
 }
 
 // Undelivered is Unacknowledged for a socket of package net.
-func Undelivered(c syscall.Conn) (is bool) {
-	_ = WithFD(c, func(fd int) error {
-		is = Unacknowledged(fd)
-		return nil
-	})
-	return is
-}
+func Undelivered(c syscall.Conn) bool { return askFD(c, Unacknowledged) }
 
 // Unacknowledged reports whether a TCP connection that is still alive has something that its peer's kernel has not.
 // Closing too early loses data, so this does not rest on TCPStateOf, of which an emulator may give only zeros.

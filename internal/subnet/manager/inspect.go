@@ -37,9 +37,7 @@ func (m *Manager) refuse(objections []objection, startUp bool) error {
 }
 
 // wouldRefuse reports whether a standby would, if it were handed s.
-func (m *Manager) wouldRefuse(s *subnet) bool {
-	return !m.cfg.Force && slices.ContainsFunc(s.found, func(st *station) bool { return st.atWork() && st.featureInUse() != "" })
-}
+func (m *Manager) wouldRefuse(s *subnet) bool { return m.refuse(featuresInUse(s.found), false) != nil }
 
 func firstFew(errs []error) error {
 	const few = 10
@@ -53,7 +51,7 @@ func firstFew(errs []error) error {
 func (p *pass) admit(s *subnet) {
 	objections := append(s.twins(), s.smallSwitches()...)
 	if !p.cfg.Force {
-		objections = append(objections, s.featuresInUse()...)
+		objections = append(objections, featuresInUse(s.stations)...)
 	}
 	leaveOut(s, objections)
 	homeless := p.assignLIDs(s)
@@ -106,8 +104,8 @@ func (s *subnet) smallSwitches() (objections []objection) {
 	return objections
 }
 
-func (s *subnet) featuresInUse() (objections []objection) {
-	for _, st := range s.stations {
+func featuresInUse(stations []*station) (objections []objection) {
+	for _, st := range stations {
 		if feature := st.featureInUse(); feature != "" {
 			objections = append(objections, objection{fmt.Errorf("%v has %s, which is not supported", st, feature), st, st.atWork()})
 		}

@@ -44,7 +44,7 @@ func TestAnIdlePortWithAnMKeyStopsOnlyAStartUp(t *testing.T) {
 		st := &station{ports: []port{{number: 1, info: portInfo{7: 1}}}}
 		st.own().station = st
 		st.own().info.setState(state)
-		objections := (&subnet{stations: []*station{st}}).featuresInUse()
+		objections := featuresInUse([]*station{st})
 		ErrorIs(t, new(Manager).refuse(objections, true), errRefused)
 		Equal(t, "a later election is refused", new(Manager).refuse(objections, false) != nil, state == ib.Active)
 	}

@@ -93,16 +93,20 @@ func TestAForwardPassesTheAsynchronousPutsThatNeedItsRoom(t *testing.T) {
 }
 
 func TestAForwardThatWaitsEndsWithItsSource(t *testing.T) {
-	// Each has the Replace wait for something else, and gives its entry.
-	for name, obstruct := range map[string]func(*world, *queue.Queue) queue.Entry{
-		"for room": func(*world, *queue.Queue) queue.Entry { return text("y") },
-		"for a buffer": func(w *world, full *queue.Queue) queue.Entry {
-			w.filled(full, 1, long)
-			return queue.Entry{Data: make([]byte, long)}
-		},
-		"for an asynchronous put": func(_ *world, full *queue.Queue) queue.Entry {
+	type pass = func(queue.Item) error
+	forward := func(w *world, full *queue.Queue) pass {
+		return func(item queue.Item) error { return item.Forward(w.ctx, full, nil) }
+	}
+	// Each gives a call that has to wait for something else.
+	for name, obstructed := range map[string]func(*world, *queue.Queue) pass{
+		"for room": forward,
+		"for an asynchronous put": func(w *world, full *queue.Queue) pass {
 			Must(full.PutAsync(text("x")))
-			return text("y")
+			return forward(w, full)
+		},
+		"for a buffer": func(w *world, full *queue.Queue) pass {
+			w.filled(full, 1, long)
+			return func(item queue.Item) error { return item.Replace(w.ctx, full, queue.Entry{Data: make([]byte, long)}) }
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -110,17 +114,17 @@ func TestAForwardThatWaitsEndsWithItsSource(t *testing.T) {
 				q, full := w.create("q", nil), w.create("full", &queue.Config{MaxItems: 1, PoolBytes: long})
 				w.put(q, "a")
 				w.put(full, "x")
-				e := obstruct(w, full)
-				replace := func(item queue.Item) <-chan error {
-					result := Go(func() error { return item.Replace(w.ctx, full, e) })
+				call := obstructed(w, full)
+				start := func(item queue.Item) <-chan error {
+					result := Go(func() error { return call(item) })
 					w.awaitWaiting(full, 1, 0)
 					return result
 				}
 				other := Must(w.admin.Attach(w.ctx, "q"))
-				result := replace(w.get(other, "a", 1))
+				result := start(w.get(other, "a", 1))
 				NoError(w, other.Close())
 				ErrorIs(w, Await(w, result), queue.ErrNotHeld)
-				result = replace(w.get(q, "a", 2))
+				result = start(w.get(q, "a", 2))
 				NoError(w, q.Destroy(w.ctx))
 				ErrorIs(w, Await(w, result), queue.ErrDestroyed)
 				NoError(w, full.Destroy(w.ctx))

@@ -34,6 +34,8 @@ func testSendAndReceive(t *testing.T) {
 
 func testChains(t *testing.T) {
 	a, b := pair(t)
+	a.device.watch.stop() // its first look at the events is a call too, and may come at any time
+	b.device.watch.stop()
 	data, buf := Pattern(1, depth), make([]byte, depth)
 	key := b.register(buf, LocalWrite).LocalKey
 	for _, n := range []int{depth, 3} { // the second must not run on into the rest of the first

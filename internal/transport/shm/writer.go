@@ -37,9 +37,12 @@ type writer struct {
 // Reserve implements transport.Sender.
 func (l *Link) Reserve(h wire.Header, n int) ([]byte, bool) {
 	w := &l.out
-	at := w.at
-	if !w.fits(at.behind(n)) {
+	at, behind := w.at, w.at.behind(n)
+	if !w.fits(behind) {
 		return l.reserveLater(h, n)
+	}
+	for s := at.slot + 1; s != behind.slot; s++ { // now, since the caller may write the payload and never commit it
+		w.stale[s%ringSlots] = true
 	}
 	w.reserved, w.a, w.b = newStamp(at.slot, h.Kind, n), h.A, h.B
 	return w.payload(at, n), true
@@ -89,9 +92,6 @@ func (l *Link) Commit() uint64 {
 	sys.RaceRelease(w.raceChannel)
 	sys.StoreRelease(&head.stamp, uint64(w.reserved)) // releases the frame to Poll
 
-	for s := first + 1; s != behind.slot; s++ {
-		w.stale[s%ringSlots] = true
-	}
 	w.at, w.unflushed = behind, true
 	if first^behind.slot >= prefetchSlots {
 		w.prefetch(behind.slot)

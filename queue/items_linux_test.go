@@ -544,7 +544,7 @@ func TestSmallItemsTakeNoAllocation(t *testing.T) {
 	}
 	onEveryWay(t, func(w *world) {
 		q, data := w.create("q", nil), make([]byte, 64)
-		Equal(w, "allocations", testing.AllocsPerRun(500, func() {
+		Equal(w, "allocations", Allocations(500, func() {
 			NoError(w, q.PutBytes(w.ctx, data))
 			NoError(w, Must(q.Get(w.ctx)).Ack(w.ctx))
 		}), 0)

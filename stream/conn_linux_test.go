@@ -382,7 +382,7 @@ func TestNoAllocationPerCall(t *testing.T) {
 		}
 		c, s := w.pair()
 		buf := make([]byte, 50<<10)
-		Equal(w, "allocations", testing.AllocsPerRun(200, func() {
+		Equal(w, "allocations", Allocations(200, func() {
 			for _, n := range [...]int{8, len(buf)} {
 				Must(c.Write(buf[:n]))
 				Must(io.ReadFull(s, buf[:n]))

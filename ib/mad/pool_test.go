@@ -65,6 +65,6 @@ func TestAPoolRecyclesWithoutAllocatingFromAnyGoroutine(t *testing.T) {
 		})
 	}
 	users.Wait()
-	Equal(t, "allocations", testing.AllocsPerRun(100, func() { NoError(t, pool.Put(Must(pool.Get(nil, mad.ByLID(1), mad.Size)))) }), 0)
+	Equal(t, "allocations", Allocations(100, func() { NoError(t, pool.Put(Must(pool.Get(nil, mad.ByLID(1), mad.Size)))) }), 0)
 	NoError(t, pool.Close())
 }

@@ -249,14 +249,7 @@ func (r *receives) expectNothing() {
 	ErrorIs(r.e.w, err, context.DeadlineExceeded)
 }
 
-// allocations returns how many f makes each time, once the queues and spare lists have grown to what it needs.
-func allocations(f func()) float64 {
-	runs := when(InGuest(), 20, 200)
-	for range runs {
-		f()
-	}
-	return testing.AllocsPerRun(runs, f)
-}
+func allocations(f func()) int { return Allocations(when(InGuest(), 20, 200), f) }
 
 // skipIfTLS ends a test of allocations under TLS, whose records do.
 func (w *world) skipIfTLS() {

@@ -47,23 +47,21 @@ func TestEachCompletionWakesOneOfManyWaiters(t *testing.T) {
 		c, s := w.pair(nil)
 		const waiters = 16
 		cq := Must(s.domain.NewCQ(waiters))
-		ids := make(chan uint64, waiters)
-		for i := range uint64(waiters) {
-			NoError(w, s.PostRecv(tag(i), nil, weft.Notify{CQ: cq, ID: i}))
-			go func() {
-				var out [1]weft.Completion
-				Must(cq.Wait(forever, out[:]))
-				ids <- out[0].ID
-			}()
+		var contexts [waiters]*ParkCounter
+		var results [waiters]<-chan error
+		var out [waiters][1]weft.Completion
+		for i := range waiters {
+			NoError(w, s.PostRecv(tag(uint64(i)), nil, weft.Notify{CQ: cq, ID: uint64(i)}))
+			contexts[i], results[i] = Asleep(w, func(ctx context.Context) error { return errorOf(cq.Wait(ctx, out[i][:])) })
 		}
-		seen := map[uint64]bool{}
-		for i := range uint64(waiters) {
-			c.send(i, 0)
+		for i := range waiters {
+			c.send(uint64(i), 0)
+			NoError(w, Await(w, results[i]))
+			Equal(w, "the completion of the oldest waiter", out[i][0].ID, uint64(i))
 		}
-		for range waiters {
-			seen[Await(w, ids)] = true
+		for _, ctx := range contexts { // a waiter that is woken in vain parks again
+			Equal(w, "how often a waiter has parked", ctx.Parks(), 1)
 		}
-		Equal(w, "different completions", len(seen), waiters)
 	})
 }
 

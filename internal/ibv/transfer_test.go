@@ -169,7 +169,7 @@ func testNoAllocation(t *testing.T) {
 		}
 		Equal(t, "the status", Must(e.Poll())[0].Status, 0)
 	}
-	allocations := testing.AllocsPerRun(50, func() {
+	allocations := Allocations(50, func() {
 		var from, to Memory
 		NoError(t, a.Register(&from, data, 0))
 		NoError(t, b.Register(&to, buf, LocalWrite))

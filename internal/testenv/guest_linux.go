@@ -22,6 +22,7 @@ import (
 const (
 	rdmaVariable  = "WEFT_TEST_RDMA"
 	guestVariable = "WEFT_TEST_GUEST"
+	askVariable   = "WEFT_GUESTS"
 	guestIP       = "192.0.2.1"
 
 	// bootTime is what the guest gets beyond the tests' own timeout, so that they can say where they hang.
@@ -54,6 +55,7 @@ func RunInGuest(t *testing.T, timeout time.Duration, args ...string) {
 	if repeatedBuild || testing.Short() {
 		t.Skip("the guest is slow, and only the ordinary build without -short runs it")
 	}
+	Need(t, underCI() || os.Getenv(askVariable) != "", "a guest, which takes minutes and runs with "+askVariable+"=1 or CI=true")
 	parts := findGuestParts(t)
 	if fields := strings.Fields(os.Getenv("WEFT_GUEST_ARGS")); len(fields) > 0 {
 		args = fields

@@ -2,7 +2,6 @@
 package testenv
 
 import (
-	"context"
 	"encoding/binary"
 	"errors"
 	"flag"
@@ -17,20 +16,6 @@ import (
 
 // Patience is how long a test waits for something that must happen. It only turns a hang into a failure.
 const Patience = 60 * time.Second
-
-// Context returns a context that ends with the test or with its patience.
-func Context(tb testing.TB) context.Context {
-	ctx, cancel := context.WithTimeout(tb.Context(), Patience)
-	tb.Cleanup(cancel)
-	return ctx
-}
-
-// Briefly returns a context for a call that is expected to block.
-func Briefly(tb testing.TB) context.Context {
-	ctx, cancel := context.WithTimeout(tb.Context(), 30*time.Millisecond)
-	tb.Cleanup(cancel)
-	return ctx
-}
 
 // Eventually waits until holds is true, for things that offer no event.
 func Eventually(tb testing.TB, what string, holds func() bool) {

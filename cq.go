@@ -36,7 +36,7 @@ type Completion struct {
 }
 
 // A CQ is a completion queue. It cannot overflow: each post reserves an entry, or gets [ErrFull], and the entry
-// is free again when its completion has been taken.
+// is free again when its completion has been taken. A nil CQ, as [Domain.NewCQ] returns with an error, is closed and empty.
 type CQ struct {
 	inner  notify.CQ[*Peer]
 	domain *Domain
@@ -59,6 +59,9 @@ func (d *Domain) NewCQ(depth int) (*CQ, error) {
 
 // Poll moves the completions that are ready to out, oldest first, and returns their number. It never blocks.
 func (q *CQ) Poll(out []Completion) int {
+	if q == nil {
+		return 0
+	}
 	engine := q.domain.hub.Engine
 	engine.Lock()
 	n := q.take(out[:q.inner.Poll(len(out))])
@@ -66,12 +69,18 @@ func (q *CQ) Poll(out []Completion) int {
 	return n
 }
 
-var errNoRoom = errors.New("weft: CQ.Wait needs room for at least one completion")
+var (
+	errNoRoom = errors.New("weft: CQ.Wait needs room for at least one completion")
+	errNilCQ  = fmt.Errorf("weft: the CQ is nil: %w", net.ErrClosed)
+)
 
 // Wait is [CQ.Poll] that waits for at least one completion. A queue that is closed and empty gives
 // [net.ErrClosed].
 func (q *CQ) Wait(ctx context.Context, out []Completion) (int, error) {
-	if len(out) == 0 {
+	switch {
+	case q == nil:
+		return 0, errNilCQ
+	case len(out) == 0:
 		return 0, errNoRoom
 	}
 	engine := q.domain.hub.Engine
@@ -96,12 +105,16 @@ func copyCompletions(dst []Completion, src []notify.Completion[*Peer]) {
 	for i := range src {
 		to, from := &dst[i], &src[i]
 		to.ID, to.Message, to.Err = from.ID, Message(from.Message), from.Err
+		from.From = nil // or the ring would keep a peer that has left from being freed
 	}
 }
 
 // Close completes the operations still posted to q with [net.ErrClosed], and refuses new ones. Completions can
 // still be taken.
 func (q *CQ) Close() error {
+	if q == nil {
+		return nil
+	}
 	q.domain.hub.Engine.Lock()
 	defer q.domain.hub.Engine.Unlock()
 	q.inner.Close()

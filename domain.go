@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"sync"
 
 	"github.com/weft/weft/internal/connect"
@@ -25,6 +26,8 @@ type Domain struct {
 	endpoints owned[*Endpoint]
 	logging   sync.WaitGroup
 	closing   sync.Once
+	life      context.Context
+	end       context.CancelCauseFunc
 }
 
 // Open returns a new domain.
@@ -38,14 +41,22 @@ func Open(cfg *Config) (*Domain, error) {
 		return nil, fmt.Errorf("weft: open: %w", err)
 	}
 	d := &Domain{cfg: resolved, hub: notify.Hub[*Peer]{Engine: engine}}
+	d.life, d.end = context.WithCancelCause(context.Background())
 	d.regions = rma.NewTable(&d.hub, resolved.Linger, resolved.RDMA != nil)
 	return d, nil
 }
+
+var errDomainClosed = fmt.Errorf("weft: the Domain is closed: %w", net.ErrClosed)
+
+// Context returns a context that [Domain.Close] cancels before it closes anything, with a cause that wraps
+// [net.ErrClosed]. It is for ending what is built on the domain.
+func (d *Domain) Context() context.Context { return d.life }
 
 // Close closes the domain's endpoints, all within one [Config.Linger], and reports what that dropped. Then it
 // closes its regions. Completions that its queues hold can still be taken.
 func (d *Domain) Close() (err error) {
 	d.closing.Do(func() {
+		d.end(errDomainClosed)
 		err = errors.Join(d.closeEndpoints(d.endpoints.close()...), d.hub.Engine.Close())
 		d.regions.Close()
 		d.logging.Wait()
@@ -60,9 +71,14 @@ func (d *Domain) closeEndpoints(endpoints ...*Endpoint) error {
 	for _, e := range endpoints {
 		failures = append(failures, e.beginClose())
 	}
+	for _, e := range endpoints { // all of them first, since an operation on one peer may use the mapping of another
+		e.messages.Drain(ctx)
+	}
+	for _, e := range endpoints {
+		e.memory.CloseMapped()
+	}
 	for _, e := range endpoints {
 		failures = append(failures, e.messages.FinishClose(ctx))
-		e.memory.FinishClose()
 		d.endpoints.remove(e)
 	}
 	return errors.Join(failures...)

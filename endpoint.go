@@ -37,7 +37,9 @@ func (d *Domain) NewEndpoint(cfg *EndpointConfig) (*Endpoint, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &Endpoint{domain: d, accept: c.Accept, hello: wire.Hello{Name: c.Name, MaxMessage: uint64(c.MaxMessage), Caps: uint64(c.Caps)}}
+	e := &Endpoint{domain: d, accept: c.Accept, hello: wire.Hello{
+		Name: c.Name, MaxMessage: uint64(c.MaxMessage), Caps: uint64(c.Caps), Features: wire.AllFeatures,
+	}}
 	withAnyone := caps.Pair{Local: caps.Set(c.Caps)}
 	_, _ = rand.Read(e.hello.ID[:]) // it never fails
 	e.life, e.stop = context.WithCancel(context.Background())
@@ -49,6 +51,9 @@ func (d *Domain) NewEndpoint(cfg *EndpointConfig) (*Endpoint, error) {
 	})
 	e.memory = rma.NewEndpoint(d.regions, e.messages.Scope(), rma.Config[*Peer]{
 		Mapping: !c.NoMapping, MaxPending: c.MaxPending, NoNotices: withAnyone.Inbound(caps.Put),
+		OnFault: func(p *Peer, err error) {
+			d.logLater(slog.LevelWarn, "weft: a peer's operation on a region has failed", p, slog.Any("err", err))
+		},
 		OnUnpinned: func(p *Peer, err error) {
 			d.logLater(slog.LevelWarn, "weft: a region is copied, as the RDMA device cannot have it", p, slog.Any("err", err))
 		},

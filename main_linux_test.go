@@ -21,12 +21,16 @@ func TestMain(m *testing.M) { Main(m, roles) }
 var forever = context.Background()
 
 var roles = map[string]Role{
-	"visit":          visit,
-	"serve":          serve,
-	"visit isolated": visitIsolated,
-	"serve at limit": serveAtLimit,
-	"dial at limit":  dialAtLimit,
-	"descriptors":    listDescriptors,
+	"visit":           visit,
+	"serve":           serve,
+	"visit isolated":  visitIsolated,
+	"serve at limit":  serveAtLimit,
+	"dial at limit":   dialAtLimit,
+	"descriptors":     listDescriptors,
+	"expose":          expose,
+	"keep only bytes": keepOnlyBytes,
+	"cycle at limit":  cycleAtLimit,
+	"map until limit": mapUntilLimit,
 }
 
 // visit dials args[0], allowing root, has a large message echoed, and says how that went.

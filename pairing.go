@@ -22,8 +22,15 @@ import (
 type pairing struct {
 	mu      sync.Mutex
 	peers   map[connect.Identity]*Peer
-	chosen  uint64        // how many the other ends have ever admitted
-	changed chan struct{} // closed and replaced when one is published
+	chosen  uint64           // how many the other ends have ever admitted
+	ids     map[[16]byte]int // how many of them lead to each endpoint
+	awaited map[connect.Identity]*awaited
+}
+
+// awaited is the calls that wait for a connection to one endpoint.
+type awaited struct {
+	calls     int
+	published chan struct{}
 }
 
 // A pair is a peer's part in that.
@@ -59,13 +66,16 @@ func (t *pairing) choose(p *Peer) {
 // set reports false if p has ended, so that forget has been called or is about to be.
 func (t *pairing) set(p *Peer) bool {
 	if t.peers == nil {
-		t.peers = map[connect.Identity]*Peer{}
+		t.peers, t.ids = map[connect.Identity]*Peer{}, map[[16]byte]int{}
 	}
-	alive := p.Err() == nil
-	if alive {
-		t.peers[p.pair.identity] = p
+	if p.Err() != nil {
+		return false
 	}
-	return alive
+	if t.peers[p.pair.identity] == nil {
+		t.ids[p.info.ID]++
+	}
+	t.peers[p.pair.identity] = p
+	return true
 }
 
 // publish hands p to the vectors. Of two connections to one endpoint, the earlier has ended at the senior end.
@@ -77,9 +87,10 @@ func (t *pairing) publish(p *Peer) {
 	} else if stale == p {
 		stale = nil
 	}
-	if p.pair.published = true; t.changed != nil {
-		close(t.changed)
-		t.changed = nil
+	p.pair.published = true
+	if a := t.awaited[p.pair.identity]; a != nil {
+		close(a.published)
+		a.published = make(chan struct{})
 	}
 	t.mu.Unlock()
 	if stale != nil {
@@ -92,16 +103,15 @@ func (t *pairing) publish(p *Peer) {
 func (t *pairing) hasNamesake(p *Peer) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for identity, other := range t.peers {
-		if other.info.ID == p.info.ID && identity != p.pair.identity {
-			return true
-		}
+	others := t.ids[p.info.ID]
+	if t.peers[p.pair.identity] != nil {
+		others--
 	}
-	return false
+	return others > 0
 }
 
 func (e *Endpoint) publish(p *Peer) {
-	if e.pairing.publish(p); e.domain.cfg.Logger.Enabled(e.life, slog.LevelWarn) && e.pairing.hasNamesake(p) {
+	if e.pairing.publish(p); e.pairing.hasNamesake(p) {
 		e.domain.log(slog.LevelWarn, "weft: address vectors have two connections to one endpoint, with different credentials", p)
 	}
 }
@@ -109,36 +119,60 @@ func (e *Endpoint) publish(p *Peer) {
 func (t *pairing) forget(p *Peer) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.peers[p.pair.identity] == p {
-		delete(t.peers, p.pair.identity)
+	if t.peers[p.pair.identity] != p {
+		return
+	}
+	delete(t.peers, p.pair.identity)
+	if t.ids[p.info.ID]--; t.ids[p.info.ID] == 0 {
+		delete(t.ids, p.info.ID)
 	}
 }
 
-// find returns the connection to an endpoint, and a channel that is closed when one is next published.
-func (t *pairing) find(identity connect.Identity) (p *Peer, published bool, changed <-chan struct{}) {
+// find returns the connection to an endpoint, or nil.
+func (t *pairing) find(identity connect.Identity) (p *Peer, published bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.changed == nil {
-		t.changed = make(chan struct{})
-	}
 	p = t.peers[identity]
-	return p, p != nil && p.pair.published, t.changed
+	return p, p != nil && p.pair.published
 }
 
 // await waits a while for a connection that is being made, and returns it or nil.
 func (t *pairing) await(ctx context.Context, identity connect.Identity, patience time.Duration) *Peer {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	for {
-		p, published, changed := t.find(identity)
-		if published {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	a := t.watch(identity)
+	defer t.unwatch(identity, a)
+	for ctx.Err() == nil {
+		if p := t.peers[identity]; p != nil && p.pair.published {
 			return p
 		}
+		published := a.published
+		t.mu.Unlock()
 		select {
-		case <-changed:
+		case <-published:
 		case <-ctx.Done():
-			return nil
 		}
+		t.mu.Lock()
+	}
+	return nil
+}
+
+func (t *pairing) watch(identity connect.Identity) *awaited {
+	if t.awaited == nil {
+		t.awaited = map[connect.Identity]*awaited{}
+	}
+	if t.awaited[identity] == nil {
+		t.awaited[identity] = &awaited{published: make(chan struct{})}
+	}
+	t.awaited[identity].calls++
+	return t.awaited[identity]
+}
+
+func (t *pairing) unwatch(identity connect.Identity, a *awaited) {
+	if a.calls--; a.calls == 0 {
+		delete(t.awaited, identity)
 	}
 }
 
@@ -211,7 +245,7 @@ func (e *Endpoint) admitShared(p *Peer) bool {
 		return true
 	}
 	// The two ends of a connection to this very endpoint appear as one peer.
-	if dialled, published, _ := e.pairing.find(p.pair.identity); dialled != nil && !published {
+	if dialled, published := e.pairing.find(p.pair.identity); dialled != nil && !published {
 		dialled.conn.ReceiveBy(&p.conn, func() { dialled.inbox = &p.conn; p.memory.Rename(dialled) })
 		p.conn.Admit()
 	} else {

@@ -59,12 +59,26 @@ func (e *Endpoint) newPeer(c *connect.Conn, dialled bool) (*Peer, error) {
 	e.memory.Connect(&p.memory, p, &p.conn, c.Link, declared)
 	err := e.messages.Connect(&p.conn, p, msg.Link{
 		Link: c.Link, Dialled: dialled, MaxMessage: c.Hello.MaxMessage, Caps: declared, Rider: &p.memory,
+		Features: c.Hello.Features, Footprint: p.footprint(),
 	})
 	if err != nil {
 		_ = c.Link.Close() // nothing was sent on it
 		return nil, err
 	}
 	return p, nil
+}
+
+// footprint returns about the memory that p takes once its connection has ended. A parsed certificate takes several times
+// its length.
+func (p *Peer) footprint() int {
+	bytes := 3<<10 + len(p.info.Name) + len(p.info.Route)
+	if state := p.info.TLS; state != nil {
+		bytes += 1 << 10
+		for _, c := range state.PeerCertificates {
+			bytes += 2<<10 + 4*len(c.Raw)
+		}
+	}
+	return bytes
 }
 
 // Info says who the peer is. It never changes.
@@ -101,13 +115,10 @@ func (p *Peer) Flush(ctx context.Context) error {
 }
 
 // Close ends the blocking sends and operations on the peer's memory with [net.ErrClosed], lets the posted ones
-// finish, says goodbye, and waits for the peer to confirm, all within [Config.Linger]. Then it closes the peer's
-// Remotes. Nil means that every message sent has reached the peer's endpoint, and every posted operation has
+// finish, closes the peer's Remotes, says goodbye, and waits for the peer to confirm, all within
+// [Config.Linger]. Nil means that every message sent has reached the peer's endpoint, and every posted operation has
 // completed; an error says what was dropped or is unconfirmed. A second call returns nil. If something was sent
 // while [EndpointConfig.Accept] is still deciding, Close waits for that too.
 //
 // Messages that had arrived from the peer can still be received, and count against the budget until then.
-func (p *Peer) Close() error {
-	defer p.memory.CloseRemotes()
-	return p.conn.Close()
-}
+func (p *Peer) Close() error { return p.conn.Close(p.memory.CloseRemotes) }

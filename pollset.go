@@ -17,14 +17,30 @@ type PollSet struct{ inner notify.PollSet }
 // A Pollable is a [*CQ] or a [*Counter].
 type Pollable interface{ member() *notify.Member }
 
-func (q *CQ) member() *notify.Member      { return &q.inner.Member }
-func (c *Counter) member() *notify.Member { return &c.inner.Member }
+func (q *CQ) member() *notify.Member {
+	if q == nil {
+		return nil
+	}
+	return &q.inner.Member
+}
+
+func (c *Counter) member() *notify.Member {
+	if c == nil {
+		return nil
+	}
+	return &c.inner.Member
+}
+
+var errNilMember = errors.New("weft: a PollSet cannot have a nil CQ or Counter")
 
 // NewPollSet returns an empty set.
 func (d *Domain) NewPollSet() *PollSet { return &PollSet{notify.PollSet{Engine: d.hub.Engine}} }
 
 // Add makes p a member, which is reported as id. It must be of the set's domain, and in no other open set.
 func (s *PollSet) Add(p Pollable, id uint64) error {
+	if p == nil || p.member() == nil {
+		return errNilMember
+	}
 	s.inner.Engine.Lock()
 	defer s.inner.Engine.Unlock()
 	return s.inner.Add(p.member(), id)
@@ -33,6 +49,9 @@ func (s *PollSet) Add(p Pollable, id uint64) error {
 // Remove undoes Add, and does nothing if p is no member. A member that is closed and empty costs nothing, so it need
 // not be removed.
 func (s *PollSet) Remove(p Pollable) {
+	if p == nil || p.member() == nil {
+		return
+	}
 	s.inner.Engine.Lock()
 	defer s.inner.Engine.Unlock()
 	s.inner.Remove(p.member())

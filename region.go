@@ -65,6 +65,10 @@ func (r *Region) Size() int64 { return int64(r.inner.Size()) }
 // counter.
 func (r *Region) Bytes() []byte { return r.inner.Bytes() }
 
+// Retain is [Region.Bytes] for a goroutine that may still use the bytes when another closes the region or its domain. They
+// keep their contents, and their memory, until release is called too. A second call of release does nothing.
+func (r *Region) Retain() (bytes []byte, release func()) { return r.inner.Retain() }
+
 // Key returns what a peer needs for [Peer.Attach]: at most [MaxKeySize] opaque bytes, which cannot be guessed.
 // Whoever has them has the region's rights.
 func (r *Region) Key() []byte { return r.inner.Key() }

@@ -17,7 +17,10 @@ import (
 // An operation that is refused changes no byte: [ErrDenied] for a missing right or capability, [ErrNoRegion] for a
 // closed region, [ErrOutOfRange] for a range that is not within it. One that is cancelled or cut short may have taken
 // effect in any part, and may still do so until [Peer.Flush] has returned nil.
-type Remote struct{ inner rma.Remote[*Peer] }
+type Remote struct {
+	_     [0]func() // so that being comparable is not promised
+	inner rma.Remote[*Peer]
+}
 
 var (
 	_ io.ReaderAt = (*Remote)(nil)
@@ -40,6 +43,11 @@ func (r *Remote) Size() int64 { return int64(r.inner.Size()) }
 // It is valid until r, its peer, endpoint or domain is closed at this end, whatever the owner does. Once the owner
 // has closed the region or died, it no longer changes with the owner's memory.
 func (r *Remote) Bytes() []byte { return r.inner.Bytes() }
+
+// Retain is [Remote.Bytes] for a goroutine that may still use the bytes when another closes r, its peer, endpoint or
+// domain. They stay mapped until release is called too, so the owner sees what is written to them even after the connection
+// has ended. A second call of release does nothing.
+func (r *Remote) Retain() (bytes []byte, release func()) { return r.inner.Retain() }
 
 func get(off int64, buf []byte) *rma.Work {
 	return &rma.Work{Kind: wire.Get, Off: off, Arrays: amo.Arrays{Old: buf}}

@@ -1,11 +1,13 @@
 package weft
 
 import (
+	"container/heap"
 	"context"
 	"errors"
 	"fmt"
 	"net"
 	"slices"
+	"sort"
 	"sync"
 
 	"github.com/weft/weft/internal/connect"
@@ -23,8 +25,18 @@ type AddressVector struct {
 
 	mu      sync.Mutex
 	entries []*entry // nil where one was removed
-	holes   []int    // those indices, the highest first
+	holes   holes
 	closed  bool
+}
+
+// holes is a heap.Interface of the indices that were removed.
+type holes struct{ sort.IntSlice }
+
+func (h *holes) Push(index any) { h.IntSlice = append(h.IntSlice, index.(int)) }
+
+func (h *holes) Pop() (index any) {
+	index, h.IntSlice = h.IntSlice[h.Len()-1], h.IntSlice[:h.Len()-1]
+	return index
 }
 
 type entry struct {
@@ -56,8 +68,8 @@ func (v *AddressVector) Insert(addrs ...string) ([]int, error) {
 	}
 	indices := make([]int, len(addrs))
 	for i, addr := range addrs {
-		if last := len(v.holes) - 1; last >= 0 {
-			indices[i], v.holes = v.holes[last], v.holes[:last]
+		if v.holes.Len() > 0 {
+			indices[i] = heap.Pop(&v.holes).(int)
 		} else {
 			indices[i], v.entries = len(v.entries), append(v.entries, nil)
 		}
@@ -166,8 +178,7 @@ func (v *AddressVector) Remove(index int) error {
 		return err
 	}
 	e.removed, v.entries[index] = true, nil
-	place, _ := slices.BinarySearchFunc(v.holes, index, func(hole, index int) int { return index - hole })
-	v.holes = slices.Insert(v.holes, place, index)
+	heap.Push(&v.holes, index)
 	v.mu.Unlock()
 	return v.release(e.peer)
 }
@@ -179,7 +190,7 @@ func (v *AddressVector) Close() error {
 	for _, e := range entries {
 		e.removed = true
 	}
-	v.entries, v.holes, v.closed = nil, nil, true
+	v.entries, v.holes, v.closed = nil, holes{}, true
 	v.mu.Unlock()
 
 	failures := make([]error, len(entries))

@@ -38,7 +38,7 @@ func (q *Queue) newBuffer(ctx context.Context, size int, wait bool) (*Buffer, er
 	if _, ok := d.cut(k.reply[replyStart:]); !ok || d.pool == 0 || d.size != size {
 		return nil, errMalformed
 	}
-	loan, err := c.borrow(ctx, &d)
+	loan, err := c.borrow(ctx, &d, true)
 	if err != nil {
 		c.abandon(d.hold)
 		return nil, err
@@ -83,18 +83,5 @@ func (b *Buffer) upload(ctx context.Context) error {
 	if b.loan.copy == nil {
 		return nil
 	}
-	return b.write(ctx, b.Bytes())
-}
-
-// write puts data at the buffer's place in the pool.
-func (b *Buffer) write(ctx context.Context, data []byte) error {
-	c, l := b.client, b.loan
-	if l.copy != nil {
-		// Even if this is cancelled, it takes effect before any release that is sent later.
-		if err := l.mapping.remote.Put(ctx, int64(l.offset), data); err != nil {
-			return c.explainTransfer(err)
-		}
-		return nil
-	}
-	return c.whileHeld(func() { copy(l.bytes, data) })
+	return b.client.write(ctx, b.loan, b.Bytes())
 }

@@ -29,10 +29,12 @@ const defaultGrace = 2 * time.Second
 //
 // It can have 8,192 calls in progress and 4,096 handles, and hold 1,048,576 items and buffers.
 type Client struct {
-	line  line
-	grace time.Duration
-	life  context.Context // ends with the connection; its cause says why
-	fail  context.CancelCauseFunc
+	line   line
+	grace  time.Duration
+	domain context.Context // of the Domain
+	local  bool
+	life   context.Context // ends with the connection; its cause says why
+	fail   context.CancelCauseFunc
 
 	// A client that makes one call at a time takes no lock for it, and keeps to one tag, for which Weft is quickest.
 	first     *call
@@ -47,15 +49,15 @@ type Client struct {
 	calls      uint64
 	queues     map[uint64]*Queue
 	lastHandle uint64
-	mappings   map[uint64]*mapping
+	mappings   map[mappingKey]*mapping
 	closing    bool
 	running    sync.WaitGroup
 	closed     sync.Once
 }
 
-func newClient(grace time.Duration) *Client {
-	c := &Client{grace: grace, first: newCall(1), calls: 1, queues: map[uint64]*Queue{}, mappings: map[uint64]*mapping{}}
-	c.life, c.fail = context.WithCancelCause(context.Background())
+func newClient(d *weft.Domain, grace time.Duration) *Client {
+	c := &Client{grace: grace, domain: d.Context(), first: newCall(1), calls: 1, queues: map[uint64]*Queue{}, mappings: map[mappingKey]*mapping{}}
+	c.life, c.fail = context.WithCancelCause(c.domain)
 	c.firstIdle.Store(true)
 	c.arrears.open, c.reserve = map[<-chan struct{}]struct{}{}, make(chan *call, 1)
 	c.reserve <- newCall(reserveTag)
@@ -73,7 +75,7 @@ func Dial(ctx context.Context, d *weft.Domain, addr string, cfg *ClientConfig) (
 	if err != nil {
 		return nil, err
 	}
-	c := newClient(cmp.Or(grace, defaultGrace))
+	c := newClient(d, cmp.Or(grace, defaultGrace))
 	c.line = l
 	c.spawn(func() {
 		c.fail(l.listen(c.notice))
@@ -84,7 +86,8 @@ func Dial(ctx context.Context, d *weft.Domain, addr string, cfg *ClientConfig) (
 
 // NewClient returns a client in the host's own process. It does all that one from [Dial] does, by function calls.
 func (h *Host) NewClient() *Client {
-	c := newClient(defaultGrace)
+	c := newClient(h.domain, defaultGrace)
+	c.local = true
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	s := h.newSession()
@@ -99,7 +102,19 @@ func (h *Host) NewClient() *Client {
 func (c *Client) Done() <-chan struct{} { return c.life.Done() }
 
 // Err is nil until then. Afterwards it wraps [ErrHostLost] or net.ErrClosed.
-func (c *Client) Err() error { return context.Cause(c.life) }
+func (c *Client) Err() error { return c.cause(c.life) }
+
+// cause returns why the life of c, or of one of its handles, has ended.
+func (c *Client) cause(life context.Context) error {
+	err := context.Cause(life)
+	switch {
+	case err == nil || err != context.Cause(c.domain): //nolint:errorlint // it is that very error
+		return err
+	case c.local:
+		return ErrHostLost
+	}
+	return errClosed
+}
 
 // Close ends the client's asynchronous puts as [Queue.Close] does, and then its connection. The items that it holds go
 // back to their queues, and the buffers to their pools: stop using both first.
@@ -114,7 +129,7 @@ func (c *Client) Close() (err error) {
 		}
 		ctx, cancel := context.WithDeadline(context.Background(), deadline)
 		defer cancel()
-		_ = c.arrears.await(ctx, c.life) // the host takes it all back anyway
+		_ = c.arrears.await(ctx, c) // the host takes it all back anyway
 		finishing.Wait()
 
 		c.copying.Lock()
@@ -131,7 +146,7 @@ func (c *Client) Close() (err error) {
 	return err
 }
 
-// whileHeld copies to or from a pool, unless the client has ended. Close waits for that, since the host then lends the
+// whileHeld copies to or from a local pool, unless the client has ended. Close waits for that, since the host then lends the
 // memory to another.
 func (c *Client) whileHeld(transfer func()) error {
 	c.copying.RLock()
@@ -248,11 +263,11 @@ func (c *Client) notice(kind byte, id uint64) {
 // forgetAll frees what a client that has ended no longer needs. A mapping stays while anything in it is borrowed.
 func (c *Client) forgetAll() {
 	c.mu.Lock()
-	pools := slices.Collect(maps.Keys(c.mappings))
+	keys := slices.Collect(maps.Keys(c.mappings))
 	clear(c.queues)
 	c.mu.Unlock()
-	for _, id := range pools {
-		c.forgetPool(id)
+	for _, key := range keys {
+		c.forget(key)
 	}
 }
 

@@ -3,6 +3,7 @@ package queue
 import (
 	"bytes"
 	"context"
+	"errors"
 )
 
 // Get waits for the oldest item and takes it. The client holds it until [Item.Ack] or [Item.Return]. If the client ends
@@ -35,7 +36,7 @@ func (q *Queue) GetBatch(ctx context.Context, items []Item) (n int, err error) {
 }
 
 func (q *Queue) get(ctx context.Context, items []Item, wait bool) (n int, err error) {
-	if err := q.client.arrears.await(ctx, q.life); err != nil {
+	if err := q.client.arrears.await(ctx, q); err != nil {
 		return 0, err
 	}
 	k, err := q.begin(opGet)
@@ -50,7 +51,7 @@ func (q *Queue) get(ctx context.Context, items []Item, wait bool) (n int, err er
 	if n == 0 || n > len(items) {
 		return 0, errMalformed
 	}
-	if err := q.unpack(ctx, k, items[:n], &q.loans); err != nil {
+	if err := q.unpack(ctx, k, items[:n]); err != nil {
 		return 0, err
 	}
 	return n, nil
@@ -59,7 +60,7 @@ func (q *Queue) get(ctx context.Context, items []Item, wait bool) (n int, err er
 // Peek returns a copy, the caller's for good, of the item that a get would take, or the error of [Queue.TryGet]. The item
 // stays where it is, so the copy cannot be acknowledged, and its Deliveries is how many there have been so far.
 func (q *Queue) Peek(ctx context.Context) (Item, error) {
-	if err := q.client.arrears.await(ctx, q.life); err != nil {
+	if err := q.client.arrears.await(ctx, q); err != nil {
 		return Item{}, err
 	}
 	c := q.client
@@ -70,11 +71,11 @@ func (q *Queue) Peek(ctx context.Context) (Item, error) {
 	defer c.end(k)
 	var items [1]Item
 	if _, err = c.exchange(ctx, k); err == nil {
-		err = q.unpack(ctx, k, items[:], new(loans))
+		err = q.unpack(ctx, k, items[:])
 	}
 	it := items[0]
 	if it.loan != nil {
-		err = c.whileHeld(func() { it.Data = bytes.Clone(it.Data) })
+		it.Data, err = c.clone(ctx, it.loan)
 		it.loan.end()
 		c.abandon(it.hold)
 	}
@@ -84,8 +85,16 @@ func (q *Queue) Peek(ctx context.Context) (Item, error) {
 	return Item{Header: it.Header, Data: it.Data, Deliveries: it.Deliveries}, nil
 }
 
+func (c *Client) clone(ctx context.Context, l *loan) ([]byte, error) {
+	if l.copy != nil {
+		return bytes.Clone(l.bytes), nil
+	}
+	data := make([]byte, len(l.bytes))
+	return data, c.read(ctx, l, data)
+}
+
 // unpack fills items from k's reply, or gives them all back.
-func (q *Queue) unpack(ctx context.Context, k *call, items []Item, among *loans) (err error) {
+func (q *Queue) unpack(ctx context.Context, k *call, items []Item) (err error) {
 	slab := k.keepResults(len(items))
 	rest := slab.bytes
 	var ok bool
@@ -100,7 +109,7 @@ func (q *Queue) unpack(ctx context.Context, k *call, items []Item, among *loans)
 		if !ok {
 			err = errMalformed
 		} else if d.pool != 0 {
-			err = it.fetch(ctx, &d, among)
+			err = it.fetch(ctx, &d)
 		}
 		if err != nil {
 			for j := range items[:i+1] {
@@ -114,15 +123,16 @@ func (q *Queue) unpack(ctx context.Context, k *call, items []Item, among *loans)
 	return nil
 }
 
-func (it *Item) fetch(ctx context.Context, d *delivery, among *loans) (err error) {
-	if it.loan, err = it.from.client.borrow(ctx, d); err != nil {
+func (it *Item) fetch(ctx context.Context, d *delivery) (err error) {
+	if it.loan, err = it.from.client.borrow(ctx, d, false); err != nil {
 		return err
 	}
 	if it.Data = it.loan.bytes; it.loan.copy != nil {
-		if err := it.loan.mapping.remote.Get(ctx, int64(d.offset), it.Data); err != nil {
-			return it.from.client.explainTransfer(err)
-		}
+		err = it.from.client.read(ctx, it.loan, it.Data)
 	}
-	among.add(it.loan)
-	return nil
+	// A Close hands the item back, and its buffer may be another's by now.
+	if err == nil && (it.from.closing.Load() || errors.Is(it.from.client.Err(), errClosed)) {
+		return errClosed
+	}
+	return err
 }

@@ -79,6 +79,11 @@ func (h *Host) Close() error {
 func (h *Host) shut() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	h.end()
+}
+
+// end needs mu.
+func (h *Host) end() {
 	if h.closed {
 		return
 	}

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,7 +18,7 @@ type line interface {
 	// cancel has the host answer k now, and waits for the reply.
 	cancel(k *call) error
 	// attach reaches the pool in which a hold lies.
-	attach(ctx context.Context, c *Client, hold uint64) (*mapping, error)
+	attach(ctx context.Context, c *Client, as mappingKey, hold uint64) (*mapping, error)
 	close()
 }
 
@@ -97,21 +98,20 @@ func (l *remoteLine) listen(notice func(kind byte, id uint64)) error {
 	}
 }
 
-func (l *remoteLine) attach(ctx context.Context, c *Client, hold uint64) (*mapping, error) {
-	k, err := c.begin(opKey, 0)
+func (l *remoteLine) attach(ctx context.Context, c *Client, as mappingKey, hold uint64) (*mapping, error) {
+	key, err := c.regionKey(ctx, as, hold)
 	if err != nil {
 		return nil, err
 	}
-	defer c.end(k)
-	k.request.u64(hold)
-	if _, err := c.exchange(ctx, k); err != nil {
-		return nil, err
-	}
-	remote, err := l.host.Attach(ctx, k.results().bytes())
+	remote, err := l.host.Attach(ctx, key)
 	if err != nil {
 		return nil, c.explainTransfer(err)
 	}
-	return &mapping{remote: remote, bytes: remote.Bytes(), size: int(remote.Size())}, nil
+	m := &mapping{remote: remote, key: key, bytes: remote.Bytes(), size: int(remote.Size())}
+	if !as.forBuffers {
+		m.retain(remote.Retain())
+	}
+	return m, nil
 }
 
 func (l *remoteLine) close() {
@@ -129,6 +129,9 @@ func (l localLine) ask(ctx context.Context, k *call) (sent bool, err error) {
 	if l.over {
 		h.mu.Unlock()
 		return false, errClosed
+	}
+	if h.domain.Context().Err() != nil { // the host's goroutine may not have noticed yet
+		h.end()
 	}
 	h.desk.calls++
 	k.answered = false
@@ -157,15 +160,18 @@ func (l localLine) cancel(k *call) error {
 	return nil
 }
 
-func (l localLine) attach(_ context.Context, _ *Client, hold uint64) (*mapping, error) {
+// attach retains the bytes of buffers too: once the domain is closed, no host is left to lend them to another.
+func (l localLine) attach(_ context.Context, c *Client, _ mappingKey, hold uint64) (*mapping, error) {
 	l.host.mu.Lock()
 	defer l.host.mu.Unlock()
-	block := l.blockOf(hold)
-	if block == nil {
-		return nil, errClosed // which alone takes a hold away so early
+	m := new(mapping)
+	if block := l.blockOf(hold); block != nil {
+		m.retain(block.pool.region.Retain())
 	}
-	bytes := block.pool.region.Bytes()
-	return &mapping{bytes: bytes, size: len(bytes)}, nil
+	if m.size = len(m.bytes); m.size == 0 { // only closing takes a hold or a region away so early
+		return nil, cmp.Or(c.Err(), errClosed)
+	}
+	return m, nil
 }
 
 func (l localLine) close() {

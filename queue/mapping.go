@@ -1,11 +1,14 @@
 package queue
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
 	"io"
 	"net"
+	"runtime"
 	"sync"
 	"sync/atomic"
 
@@ -13,53 +16,117 @@ import (
 )
 
 // A mapping is a pool as a client reaches it: in place if it can, and otherwise by remote memory, through copies.
+//
+// A client has one for its items and one for its buffers, since closing must do opposite things to them. A consumer that
+// is still reading must not get zeros, so the bytes of items are retained. A producer that is still writing must not reach
+// memory that the host has lent to another, so those of buffers are not, and Weft unmaps them before the connection ends.
 type mapping struct {
-	bytes  []byte       // nil if it is not mapped
-	remote *weft.Remote // nil if the host is local
-	size   int
-	refs   atomic.Int64 // one for Client.mappings, and one for each loan
-	copies sync.Pool    // of *[]byte
+	bytes   []byte       // nil if it is not mapped
+	remote  *weft.Remote // nil if the host is local
+	key     []byte       // of remote
+	release func()       // if the bytes are retained
+	size    int
+	refs    atomic.Int64 // one for Client.mappings, and one for each loan
+	copies  sync.Pool    // of *[]byte
+}
+
+// A mappingKey names one of a client's mappings.
+type mappingKey struct {
+	pool       uint64
+	forBuffers bool
+}
+
+// retain is for a program that may drop its items without ending their loans.
+func (m *mapping) retain(bytes []byte, release func()) {
+	m.bytes, m.release = bytes, release
+	runtime.AddCleanup(m, func(release func()) { release() }, release)
 }
 
 func (m *mapping) unref() {
-	if m.refs.Add(-1) == 0 && m.remote != nil {
-		_ = m.remote.Close() // nothing is in progress on it
+	if m.refs.Add(-1) == 0 {
+		m.close()
 	}
 }
 
-// mappingOf returns the pool of a delivery, with a reference.
-func (c *Client) mappingOf(ctx context.Context, d *delivery) (*mapping, error) {
-	c.mu.Lock()
-	m := c.mappings[d.pool]
-	if m != nil {
-		m.refs.Add(1)
+// close may be called again.
+func (m *mapping) close() {
+	if m.remote != nil {
+		_ = m.remote.Close() // it never fails
 	}
-	c.mu.Unlock()
-	if m != nil {
+	if m.release != nil {
+		m.release()
+	}
+}
+
+// mappingOf returns the pool in which a hold lies, with a reference.
+func (c *Client) mappingOf(ctx context.Context, key mappingKey, hold uint64) (*mapping, error) {
+	if m := c.share(key, nil); m != nil {
 		return m, nil
 	}
-	m, err := c.line.attach(ctx, c, d.hold)
+	attached, err := c.line.attach(ctx, c, key, hold)
 	if err != nil {
 		return nil, err
 	}
-	m.refs.Add(1)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	// If another goroutine was faster, this one serves a single loan.
-	if c.mappings[d.pool] == nil && c.life.Err() == nil {
-		m.refs.Add(1)
-		c.mappings[d.pool] = m
+	attached.refs.Add(1)
+	m := c.share(key, attached)
+	if m == nil { // the client has ended
+		return attached, nil
 	}
+	attached.unref()
 	return m, nil
 }
 
-func (c *Client) forgetPool(id uint64) {
+// share returns the client's mapping with a reference, or nil. If there is none yet, offered takes that place.
+func (c *Client) share(key mappingKey, offered *mapping) *mapping {
 	c.mu.Lock()
-	m := c.mappings[id]
-	delete(c.mappings, id)
+	defer c.mu.Unlock()
+	m := c.mappings[key]
+	if m == nil && offered != nil && c.life.Err() == nil {
+		m, c.mappings[key] = offered, offered
+		m.refs.Add(1)
+	}
+	if m != nil {
+		m.refs.Add(1)
+	}
+	return m
+}
+
+// regionKey returns the key of a pool in which a hold lies.
+func (c *Client) regionKey(ctx context.Context, of mappingKey, hold uint64) ([]byte, error) {
+	if other := c.share(mappingKey{of.pool, !of.forBuffers}, nil); other != nil {
+		defer other.unref()
+		return other.key, nil
+	}
+	k, err := c.begin(opKey, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer c.end(k)
+	k.request.u64(hold)
+	if _, err := c.exchange(ctx, k); err != nil {
+		return nil, err
+	}
+	return bytes.Clone(k.results().bytes()), nil
+}
+
+// forget returns the mapping that the client had, or nil.
+func (c *Client) forget(key mappingKey) *mapping {
+	c.mu.Lock()
+	m := c.mappings[key]
+	delete(c.mappings, key)
 	c.mu.Unlock()
 	if m != nil {
 		m.unref()
+	}
+	return m
+}
+
+// forgetPool is for a pool in which the client holds nothing. Items of a closed handle may still refer to its mapping.
+func (c *Client) forgetPool(id uint64) {
+	for _, forBuffers := range [...]bool{false, true} {
+		if m := c.forget(mappingKey{id, forBuffers}); m != nil {
+			m.close()
+		}
 	}
 }
 
@@ -70,10 +137,7 @@ func (c *Client) explainTransfer(err error) error {
 	} else if !errors.Is(err, net.ErrClosed) && !errors.Is(err, weft.ErrDenied) {
 		return err
 	}
-	if ended := c.Err(); ended != nil {
-		return ended
-	}
-	return err
+	return cmp.Or(c.Err(), err)
 }
 
 // A loan is a range of a pool that the client holds.
@@ -83,43 +147,11 @@ type loan struct {
 	bytes   []byte
 	copy    *[]byte // behind bytes, if the pool is not mapped
 	over    atomic.Bool
-	among   *loans // if it is an item's
-}
-
-// loans is those of the items that were got through one handle, and end when that is closed.
-type loans struct {
-	mu  sync.Mutex
-	all map[*loan]struct{}
-}
-
-func (s *loans) add(l *loan) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.all == nil {
-		s.all = map[*loan]struct{}{}
-	}
-	l.among, s.all[l] = s, struct{}{}
-}
-
-func (s *loans) remove(l *loan) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	delete(s.all, l)
-}
-
-func (s *loans) end() {
-	s.mu.Lock()
-	all := s.all
-	s.all = nil
-	s.mu.Unlock()
-	for l := range all {
-		l.end()
-	}
 }
 
 // borrow leaves it to the caller to fill a copy.
-func (c *Client) borrow(ctx context.Context, d *delivery) (*loan, error) {
-	m, err := c.mappingOf(ctx, d)
+func (c *Client) borrow(ctx context.Context, d *delivery, asBuffer bool) (*loan, error) {
+	m, err := c.mappingOf(ctx, mappingKey{d.pool, asBuffer}, d.hold)
 	if err != nil {
 		return nil, err
 	}
@@ -140,6 +172,23 @@ func (c *Client) borrow(ctx context.Context, d *delivery) (*loan, error) {
 	return l, nil
 }
 
+// write copies data to the loan's place in the pool. Even if that is cancelled, it takes effect before any release that
+// is sent later.
+func (c *Client) write(ctx context.Context, l *loan, data []byte) error {
+	if remote := l.mapping.remote; remote != nil {
+		return c.explainTransfer(remote.Put(ctx, int64(l.offset), data))
+	}
+	return c.whileHeld(func() { copy(l.bytes, data) })
+}
+
+// read fills buf from the loan's place in the pool. Nil means that the client has held that all the while.
+func (c *Client) read(ctx context.Context, l *loan, buf []byte) error {
+	if remote := l.mapping.remote; remote != nil {
+		return c.explainTransfer(remote.Get(ctx, int64(l.offset), buf))
+	}
+	return c.whileHeld(func() { copy(buf, l.bytes) })
+}
+
 // end does nothing for a nil loan, or a second time.
 func (l *loan) end() {
 	if l != nil && !l.over.Swap(true) {
@@ -148,9 +197,6 @@ func (l *loan) end() {
 }
 
 func (l *loan) free() {
-	if l.among != nil {
-		l.among.remove(l)
-	}
 	if l.copy != nil {
 		l.mapping.copies.Put(l.copy)
 	}

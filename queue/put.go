@@ -109,7 +109,7 @@ func (q *Queue) putLong(ctx context.Context, e *Entry, how putting) (n int, err 
 	if err != nil {
 		return 0, err
 	}
-	if err = b.write(ctx, e.Data); err == nil {
+	if err = q.client.write(ctx, b.loan, e.Data); err == nil {
 		how.staged = true
 		n, err = q.putSome(ctx, []Entry{{Header: e.Header, Buffer: b}}, how)
 	}

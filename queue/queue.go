@@ -18,13 +18,13 @@ type Queue struct {
 	maxItemSize int
 	opened      atomic.Bool // until then the host may not know the handle
 
-	life   context.Context // its cause says why the handle has ended
-	cancel context.CancelCauseFunc
-	closed sync.Once
+	life    context.Context // its cause says why the handle has ended
+	cancel  context.CancelCauseFunc
+	closed  sync.Once
+	closing atomic.Bool // Close is about to hand its items back
 
 	posts  posts
 	events events
-	loans  loans
 }
 
 func (c *Client) newQueue(name string) *Queue {
@@ -87,7 +87,7 @@ func (q *Queue) MaxItemSize() int { return q.maxItemSize }
 func (q *Queue) Done() <-chan struct{} { return q.life.Done() }
 
 // Err is nil until then. Afterwards it wraps [ErrDestroyed], [ErrHostLost] or net.ErrClosed.
-func (q *Queue) Err() error { return context.Cause(q.life) }
+func (q *Queue) Err() error { return q.client.cause(q.life) }
 
 // Close gives the asynchronous puts [ClientConfig.Grace] to go in, and cancels the rest. It returns the first error of
 // one that [Queue.Flush] has not reported. Then it ends the calls that wait, and hands back the items that were got
@@ -96,10 +96,10 @@ func (q *Queue) Close() (err error) {
 	q.closed.Do(func() {
 		err = q.posts.finish(time.Now().Add(q.client.grace))
 		q.end(errClosed)
-		q.loans.end()
+		q.closing.Store(true)
 		// If the host is slow this goes on, and if it is gone there is nothing to do.
 		_ = q.client.patiently(func(ctx context.Context) error {
-			return cmp.Or(q.client.arrears.await(ctx, q.client.life), q.client.detach(ctx, q.id))
+			return cmp.Or(q.client.arrears.await(ctx, q.client), q.client.detach(ctx, q.id))
 		})
 	})
 	return err

@@ -124,8 +124,14 @@ func (c *Client) owe(paid <-chan struct{}) {
 	})
 }
 
+// A lifetime is a client or a handle.
+type lifetime interface {
+	Done() <-chan struct{}
+	Err() error
+}
+
 // await waits for those that there are now, unless the life of the handle or the client ends first.
-func (a *arrears) await(ctx, life context.Context) error {
+func (a *arrears) await(ctx context.Context, life lifetime) error {
 	if a.count.Load() == 0 {
 		return nil
 	}
@@ -136,7 +142,7 @@ func (a *arrears) await(ctx, life context.Context) error {
 		select {
 		case <-paid:
 		case <-life.Done():
-			return context.Cause(life)
+			return life.Err()
 		case <-ctx.Done():
 			return ctx.Err()
 		}

@@ -12,7 +12,6 @@ import (
 	"runtime"
 
 	"github.com/weft/weft/internal/perf"
-	"github.com/weft/weft/internal/sys"
 )
 
 // A placement says where, and in what company, the two ends of a Weft trial run.
@@ -127,7 +126,7 @@ func onCPU(cpu int, start func() error) error {
 	result := make(chan error)
 	go func() {
 		runtime.LockOSThread() // the thread ends with the goroutine
-		err := sys.PinThread(cpu)
+		err := perf.PinThread(cpu)
 		if err == nil {
 			err = start()
 		}

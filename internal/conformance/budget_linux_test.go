@@ -283,3 +283,24 @@ func TestANewcomerDoesNotQueueBehindAFlooder(t *testing.T) {
 		}
 	})
 }
+
+func TestTheBudgetCountsWhatMessagesKeepOfDepartedPeers(t *testing.T) {
+	onEveryTransport(t, func(w *world) {
+		peers := when(InGuest(), 10, 100)
+		s, c := w.server(nil, nil), w.open(nil, nil)
+		for range peers {
+			c.peer = Must(c.Dial(w.ctx, s.addr))
+			c.send(1, 0)
+			NoError(w, c.peer.Close())
+		}
+		Eventually(w, "all have left", func() bool { return len(s.Peers()) == 0 })
+		counted, before := s.Stats().UnmatchedBytes, liveHeap()
+		for range peers {
+			s.expect(weft.Any(), 1, 0)
+		}
+		if kept := before - liveHeap(); kept > int64(counted) && !InGuest() { // there the links are still being freed
+			w.Fatalf("the messages kept %d bytes, and counted %d", kept, counted)
+		}
+		Equal(w, "the budget in use", s.Stats().UnmatchedBytes, 0)
+	})
+}

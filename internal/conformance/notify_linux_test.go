@@ -121,3 +121,38 @@ func TestABadNotifyIsRefused(t *testing.T) {
 		s.expectNothing(weft.Any())
 	})
 }
+
+func TestACounterWakesOnlyTheWaitersThatItSatisfies(t *testing.T) {
+	onEveryTransport(t, func(w *world) {
+		c, s := w.pair(nil)
+		const waiters = 16
+		n := weft.Notify{Counter: s.domain.NewCounter()}
+		var contexts [waiters]*ParkCounter
+		var results [waiters]<-chan error
+		for i := range waiters {
+			at := i * 7 % waiters
+			NoError(w, s.PostRecv(weft.Any(), nil, n))
+			contexts[at], results[at] = Asleep(w, func(ctx context.Context) error { return n.Counter.Wait(ctx, uint64(at+1)) })
+		}
+		ErrorIs(w, n.Counter.Wait(Briefly(w), 3), context.DeadlineExceeded)
+		for i := range waiters {
+			c.send(0, 0)
+			NoError(w, Await(w, results[i]))
+			Equal(w, "how often the waiter has parked", contexts[i].Parks(), 1)
+		}
+	})
+}
+
+func TestANilCQIsAnError(t *testing.T) {
+	d := newWorld(t, transports[0]).open(nil, nil).domain
+	var cq *weft.CQ
+	set := d.NewPollSet()
+	for _, member := range []weft.Pollable{nil, cq, (*weft.Counter)(nil)} {
+		ErrorSays(t, set.Add(member, 1), "nil CQ or Counter")
+		set.Remove(member)
+	}
+	out := make([]weft.Completion, 1)
+	Equal(t, "completions", cq.Poll(out), 0)
+	ErrorSays(t, errorOf(cq.Wait(Context(t), out)), "the CQ is nil")
+	NoError(t, cq.Close())
+}

@@ -175,3 +175,17 @@ func TestASlowAcceptDoesNotDisplaceALaterConnection(t *testing.T) {
 		}
 	})
 }
+
+func TestAReceiveFromOneselfAfterCloseGetsErrClosed(t *testing.T) {
+	onEveryTransport(t, func(w *world) {
+		s := w.server(nil, nil)
+		v := s.NewAddressVector()
+		s.peer = Must(v.Peer(w.ctx, Must(v.Insert(s.addr))[0]))
+		_, waiting := Asleep(w, func(ctx context.Context) error { return errorOf(s.Recv(ctx, weft.Match{From: s.peer, Tag: 2}, nil)) })
+		s.send(1, small)
+		NoError(w, s.peer.Close())
+		ErrorIs(w, Await(w, waiting), net.ErrClosed)
+		s.expect(weft.AnyFrom(s.peer), 1, small)
+		ErrorIs(w, errorOf(s.Recv(w.ctx, weft.AnyFrom(s.peer), nil)), net.ErrClosed)
+	})
+}

@@ -4,6 +4,7 @@ package errs
 import (
 	"errors"
 	"fmt"
+	"syscall"
 )
 
 // The sentinels. Like those of the standard library they have no prefix, which is for whoever names the operation.
@@ -19,6 +20,10 @@ var (
 
 	// ErrHangup is the ErrPeerLost of a link whose other end has gone.
 	ErrHangup = fmt.Errorf("%w: it ended without closing", ErrPeerLost)
+
+	// ErrBadMemory and ErrClosedMemory are for a program's memory that cannot be used.
+	ErrBadMemory    = fmt.Errorf("%w: the memory is read-only, unmapped, or beyond the end of its mapped file", syscall.EFAULT)
+	ErrClosedMemory = fmt.Errorf("%w: the memory belongs to a Region or a Remote that is closed", syscall.EFAULT)
 )
 
 // Protocolf describes something that a peer must never do, as an ErrProtocol.

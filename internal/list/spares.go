@@ -19,3 +19,6 @@ func (s *Spares[T]) Get() *T {
 
 // Put keeps v.
 func (s *Spares[T]) Put(v *T) { s.values = append(s.values, v) }
+
+// Len returns how many are kept.
+func (s *Spares[T]) Len() int { return len(s.values) }

@@ -55,7 +55,7 @@ func (t *Table[T]) Next(n *Node[T]) *Node[T] {
 // Push adds n at the back of key's queue.
 func (t *Table[T]) Push(key uint64, n *Node[T]) {
 	if t.keys == len(t.buckets) {
-		t.grow()
+		t.resize()
 	}
 	n.key = key
 	slot := t.find(key)
@@ -65,6 +65,27 @@ func (t *Table[T]) Push(key uint64, n *Node[T]) {
 	}
 	n.prev, n.next, *slot = n, n, n
 	t.keys++
+}
+
+// Insert adds n to key's queue, which is sorted by order. It searches from both ends, and at the front begins with the node
+// earlier, unless that is nil.
+func (t *Table[T]) Insert(key uint64, n, earlier *Node[T], order func(*T) uint64) {
+	front, place := t.First(key), order(n.Value)
+	if front == nil || order(front.prev.Value) < place {
+		t.Push(key, n)
+		return
+	}
+	back := front.prev
+	if earlier != nil {
+		front = earlier
+	}
+	for order(front.Value) < place {
+		if front = front.next; order(back.prev.Value) < place {
+			front = back
+		}
+		back = back.prev
+	}
+	t.InsertBefore(front, n)
 }
 
 // InsertBefore adds n to the queue of at, just ahead of it.
@@ -97,10 +118,12 @@ func (t *Table[T]) Remove(n *Node[T]) {
 // Empty reports whether t has no node.
 func (t *Table[T]) Empty() bool { return t.keys == 0 }
 
-// Trim gives back the memory of a table that is empty.
+// Trim gives back the memory that a table no longer needs.
 func (t *Table[T]) Trim() {
 	if t.keys == 0 {
 		t.buckets = nil
+	} else if t.keys < len(t.buckets)/8 {
+		t.resize()
 	}
 }
 
@@ -134,9 +157,10 @@ func (t *Table[T]) find(key uint64) **Node[T] {
 	return slot
 }
 
-func (t *Table[T]) grow() {
+// resize makes room for up to twice as many keys as there are.
+func (t *Table[T]) resize() {
 	old := t.buckets
-	t.buckets = make([]*Node[T], max(minBuckets, 2*len(old)))
+	t.buckets = make([]*Node[T], max(minBuckets, 1<<bits.Len(uint(t.keys))))
 	t.seed = rand.Uint64()
 	t.shift = uint8(64 - bits.TrailingZeros(uint(len(t.buckets))))
 	for _, first := range old {

@@ -5,6 +5,7 @@ import (
 	"github.com/weft/weft/internal/list"
 	"github.com/weft/weft/internal/msg/match"
 	"github.com/weft/weft/internal/notify"
+	"github.com/weft/weft/internal/sys"
 	"github.com/weft/weft/internal/transport"
 	"github.com/weft/weft/internal/wire"
 )
@@ -12,14 +13,17 @@ import (
 // inbound is what a connection knows of the peer's messages.
 type inbound[P any] struct {
 	account   account
+	footprint int                    // about the memory that the peer takes once it has left
+	charged   int                    // of that, what counts against the budget because its messages keep it from being freed
 	directed  list.List[receive[P]]  // the waiting receives that name this peer
 	announced list.Table[arrival[P]] // its large messages, by id
 	announces uint64                 // how many it ever offered
+	pulls     list.List[receive[P]]  // the receives that have one of those
 	fetchers  list.List[receive[P]]  // those that have reads to start
 	fetches   uint64                 // the serial number of the latest Pull
 	move      transport.Move
-	gained    bool // a piece of one has come since the last sweep
-	stalled   bool // some of its messages are hidden from wildcard receives
+	pieces    uint32 // counts those that have come
+	stalled   bool   // some of its messages are hidden from wildcard receives
 }
 
 // An arrival is a message that has come and is not yet delivered: a copy of an eager one, or the offer of a
@@ -51,8 +55,7 @@ func (c *Conn[P]) onEager(tag uint64, payload []byte) error {
 	c.ep.latest = c
 	c.stats.countReceived(len(payload))
 	r := c.ep.matcher.FindReceive(c.source, tag, nil)
-	if r != nil && !r.claiming && len(r.buf) >= len(payload) {
-		copy(r.buf, payload)
+	if r != nil && !r.claiming && len(r.buf) >= len(payload) && sys.CopyTo(r.buf, payload) == nil {
 		c.account.granted -= cost
 		r.delist()
 		r.finish(notify.Message[P]{From: c.peer, Tag: tag, Len: len(payload)}, nil)
@@ -77,7 +80,7 @@ func (c *Conn[P]) newArrival(tag uint64, length int) *arrival[P] {
 	return a
 }
 
-// wait puts a in its place among the waiting messages, from where a receive may take it at once.
+// wait puts a new message behind the waiting messages, from where a receive may take it at once.
 func (a *arrival[P]) wait() {
 	a.conn.ep.matcher.AddMessage(&a.entry)
 	a.seekReceive()
@@ -118,6 +121,10 @@ func (a *arrival[P]) free() {
 	c.ep.spares.putArrival(a)
 	c.ep.stir()
 
+	if c.stats.Unmatched == 1 {
+		cost += c.charged
+		c.charged = 0
+	}
 	c.countWaiting(-1, -cost)
 	c.release(cost)
 	if c.account.low() {

@@ -92,9 +92,14 @@ func (b *budget) grant(a *account, amount int) {
 	}
 }
 
-// depart leaves only the peer's waiting messages on the books.
-func (b *budget) depart(a *account) {
-	b.change(a, -a.booked, -a.floor)
+// depart leaves only the peer's waiting messages on the books. They keep its handle from being freed, so that counts too.
+func (c *Conn[P]) depart() {
+	if c.stats.Unmatched > 0 {
+		c.charged = c.footprint
+		c.countWaiting(0, c.charged)
+	}
+	a := &c.account
+	c.ep.budget.change(a, c.charged-a.booked, -a.floor)
 	*a = account{used: a.used}
 }
 

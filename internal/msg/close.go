@@ -45,14 +45,21 @@ func (c *Conn[P]) Err() error {
 	}
 }
 
-// Close sends what is posted, says goodbye and waits for the answer, all within Linger. It reports, once,
+// Close sends what is posted, calls unmap, says goodbye and waits for the answer, all within Linger. It reports, once,
 // whether anything sent may not have arrived.
-func (c *Conn[P]) Close() error {
+//
+// Goodbye waits for the rider's mappings to be gone, which unmap sees to without the lock: once the peer has heard it, it
+// may give that memory to another.
+func (c *Conn[P]) Close(unmap func()) error {
 	ctx, cancel := context.WithTimeout(context.Background(), c.ep.cfg.Linger)
 	defer cancel()
 	c.engine.Lock()
-	defer c.engine.Unlock()
 	c.beginClose()
+	c.drain(ctx)
+	c.engine.Unlock()
+	unmap()
+	c.engine.Lock()
+	defer c.engine.Unlock()
 	c.awaitEnd(ctx)
 	loss := c.loss
 	c.loss = nil
@@ -69,6 +76,15 @@ func (c *Conn[P]) beginClose() {
 	}
 	c.interrupted += c.rider.BeginClose()
 	c.post()
+}
+
+// drain waits until a closing connection has no operation left, and cuts it off when ctx ends.
+func (c *Conn[P]) drain(ctx context.Context) {
+	for c.err == nil && !c.onlyOwes() {
+		if c.engine.Await(ctx, &c.drained) != nil {
+			c.cutOff()
+		}
+	}
 }
 
 // awaitEnd waits for the connection to end, and cuts it off when ctx does.
@@ -143,17 +159,18 @@ func (c *Conn[P]) end(cause error) {
 	e.conns.Remove(&c.member)
 	c.starving.MoveTo(nil)
 	e.active.Remove(&c.active)
-	e.budget.depart(&c.account)
+	c.depart()
 	e.feedStarved()
 	c.stats = c.snapshot()
 	e.totals.add(c.stats)
 	if e.closed && c.loss != nil {
 		e.losses = append(e.losses, c.loss)
 	}
-	c.link, c.socket, c.nic = nil, nil, nil
+	c.link, c.guarded.Link, c.socket, c.nic = nil, nil, nil, nil
 
 	close(c.done)
 	c.engine.Broadcast(&c.changed)
+	c.engine.Broadcast(&c.drained)
 	e.cfg.OnEnd(c.peer, c.err)
 }
 

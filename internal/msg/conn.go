@@ -26,17 +26,20 @@ const (
 
 // A Conn is the protocol on the link to one peer.
 type Conn[P any] struct {
-	ep     *Endpoint[P]
-	engine *progress.Engine
-	link   transport.Link
-	socket transport.Socket // the same link, if it is one
-	nic    transport.NIC    // likewise
-	hub    *notify.Hub[P]
-	handle progress.Handle
-	peer   P
-	source match.Source
-	stats  Stats
-	rider  Rider
+	ep       *Endpoint[P]
+	engine   *progress.Engine
+	link     transport.Link
+	guarded  transport.Guarded // the same link, for buffers that may fault
+	socket   transport.Socket  // the same link, if it is one
+	nic      transport.NIC     // likewise
+	hub      *notify.Hub[P]
+	handle   progress.Handle
+	peer     P
+	source   match.Source
+	stats    Stats
+	rider    Rider
+	features wire.Features // of the peer
+	alias    *Conn[P]      // for the inbound half of a connection to oneself: the other half, as whose peer it appears
 
 	outbound[P]
 	inbound[P]
@@ -47,9 +50,9 @@ type Conn[P any] struct {
 	dialled   bool
 	admitted  bool // this end lets the peer send
 	credited  bool // the peer has let this end send
-	hidden    bool // it passes for another
 	servicing bool
 	changed   progress.Cond // it was credited, was flushed, or ended
+	drained   progress.Cond // it is closing and has no operation left, or has ended
 
 	// In the lists of ep.
 	member, active list.Link[Conn[P]]
@@ -63,6 +66,8 @@ type Link struct {
 	MaxMessage uint64 // of the other end; 0 for any
 	Caps       caps.Pair
 	Rider      Rider
+	Features   wire.Features // of the other end
+	Footprint  int           // about the memory of the peer's handle
 }
 
 // Connect starts c on a link, which it owns unless there is an error. The peer can send no message until
@@ -77,13 +82,14 @@ func (e *Endpoint[P]) Connect(c *Conn[P], peer P, link Link) error {
 	c.hub, c.source, c.done = e.scope.Hub, e.matcher.NewSource(), make(chan struct{})
 	c.member.Value, c.starving.Value, c.active.Value = c, c, c
 	c.rider, c.cannotSend, c.cannotReceive = link.Rider, link.Caps.Outbound(caps.Message), link.Caps.Inbound(caps.Message)
-	c.maxMessage = math.MaxInt
+	c.features, c.footprint, c.maxMessage = link.Features, link.Footprint, math.MaxInt
 	if link.MaxMessage != 0 {
 		c.maxMessage = int(min(link.MaxMessage, math.MaxInt))
 	}
 	if c.cannotSend != nil {
 		c.maxMessage = -1
 	}
+	c.guarded.Link = link.Link
 	c.nic, _ = link.Link.(transport.NIC)
 	if c.socket, _ = link.Link.(transport.Socket); c.socket != nil {
 		c.socket.SetPlacer(c)
@@ -128,7 +134,7 @@ func (c *Conn[P]) refuse(h wire.Header, reason []byte) {
 func (c *Conn[P]) ReceiveBy(twin *Conn[P], also func()) {
 	c.engine.Lock()
 	defer c.engine.Unlock()
-	twin.peer, twin.hidden = c.peer, true
+	twin.peer, twin.alias = c.peer, c
 	also()
 }
 
@@ -223,7 +229,7 @@ func (c *Conn[P]) take(h wire.Header, payload []byte) error {
 	case wire.Data:
 		return c.onData(h.A, h.B, payload)
 	case wire.Withdraw:
-		return c.onWithdraw(h.A, h.B != 0)
+		return c.onWithdraw(h.A, h.B)
 	case wire.Source:
 		return c.onSource(h.A, h.B, payload)
 	case wire.Pull, wire.Pause, wire.Done:

@@ -36,3 +36,10 @@ func (q *controlQueue) supersede(earlier ticket, h wire.Header) ticket {
 	}
 	return q.push(h)
 }
+
+// trim frees the memory of a queue that is empty, and has been long.
+func (q *controlQueue) trim() {
+	if q.empty() && cap(q.frames) > 16 {
+		q.frames, q.head = nil, 0
+	}
+}

@@ -4,6 +4,8 @@ import (
 	"context"
 
 	"github.com/weft/weft/internal/notify"
+	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/transport"
 	"github.com/weft/weft/internal/wire"
 )
 
@@ -19,7 +21,7 @@ func (c *Conn[P]) Send(ctx context.Context, tag uint64, buf []byte) error {
 	}
 	if engine := c.engine; engine.TryLock() {
 		if cost := wire.Cost(len(buf)); len(buf) < c.clearBelow && cost <= c.credit {
-			if position, sent := c.link.Write(wire.Eager, tag, buf); position != 0 {
+			if position, sent := c.access(buf).Write(wire.Eager, tag, buf); position != 0 {
 				c.lastEager, c.credit, c.replying = position, c.credit-cost, true
 				if !sent {
 					return c.awaitFlush(ctx, tag, buf)
@@ -42,7 +44,7 @@ func (c *Conn[P]) PostSend(tag uint64, buf []byte, t *notify.Target[P]) error {
 			if c.socket != nil {
 				return c.postToSocket(tag, buf, t)
 			}
-			if position, sent := c.link.Write(wire.Eager, tag, buf); position != 0 {
+			if position, sent := c.access(buf).Write(wire.Eager, tag, buf); position != 0 {
 				c.lastEager, c.credit, c.replying = position, c.credit-cost, true
 				if !sent {
 					return c.postFlush(tag, buf, t)
@@ -63,11 +65,10 @@ func (c *Conn[P]) PostSend(tag uint64, buf []byte, t *notify.Target[P]) error {
 // complete without one, and leave together.
 func (c *Conn[P]) postToSocket(tag uint64, buf []byte, t *notify.Target[P]) error {
 	payload, ok := c.link.Reserve(wire.Header{Kind: wire.Eager, A: tag}, len(buf))
-	if !ok {
+	if !ok || sys.CopyFrom(payload, buf) != nil {
 		c.engine.Unlock()
 		return c.PostSendBuffers(tag, [][]byte{buf}, t)
 	}
-	copy(payload, buf)
 	c.lastEager, c.credit = c.link.Commit(), c.credit-wire.Cost(len(buf))
 	if c.hold(1) {
 		c.backlog = true
@@ -95,7 +96,7 @@ func (e *Endpoint[P]) Recv(ctx context.Context, m Match[P], buf []byte) (notify.
 	if c := e.direct; c != nil && m == e.directFor && engine.Leased(&c.handle) || e.lease(m, true) {
 		c = e.direct
 		engine.Watch(&c.handle)
-		if tag, n := c.link.Read(wire.Eager, m.Tag, m.Ignore, buf[:min(len(buf), e.maxEager)]); n >= 0 {
+		if tag, n := c.access(buf).Read(wire.Eager, m.Tag, m.Ignore, buf[:min(len(buf), e.maxEager)]); n >= 0 {
 			if c.replying {
 				c.replying = false
 				c.link.Expect()
@@ -121,7 +122,7 @@ func (e *Endpoint[P]) PostRecv(m Match[P], buf []byte, t *notify.Target[P]) erro
 	}
 	if c := e.direct; (c != nil && m == e.directFor && engine.Leased(&c.handle) || e.lease(m, false)) && t.Admits(e.scope.Hub) {
 		c = e.direct
-		if tag, n := c.link.Read(wire.Eager, m.Tag, m.Ignore, buf[:min(len(buf), e.maxEager)]); n >= 0 {
+		if tag, n := c.access(buf).Read(wire.Eager, m.Tag, m.Ignore, buf[:min(len(buf), e.maxEager)]); n >= 0 {
 			c.stats.countReceived(n)
 			if c.account.granted -= wire.Cost(n); 2*c.account.granted < c.account.window {
 				c.topUp()
@@ -165,4 +166,12 @@ func (c *Conn[P]) contested(m Match[P]) bool {
 func (c *Conn[P]) topUp() {
 	c.engine.Revoke()
 	c.post()
+}
+
+// access returns the link through which buf can be written or read.
+func (c *Conn[P]) access(buf []byte) transport.Link {
+	if sys.OnHeap(buf) {
+		return c.link
+	}
+	return &c.guarded
 }

@@ -46,8 +46,8 @@ type Endpoint[P any] struct {
 	directFor Match[P]
 	maxEager  int
 	closed    bool
-	returned  []*arrival[P] // see offerReturned
-	losses    []error       // of the connections that ended after BeginClose
+	returned  []*match.Message[arrival[P]] // see offerReturned
+	losses    []error                      // of the connections that ended after BeginClose
 
 	// The peers that wait for room in the budget: those without a floor, and those with one.
 	newcomers, borrowers list.List[Conn[P]]
@@ -77,7 +77,7 @@ func (e *Endpoint[P]) Peers() []P {
 	defer e.engine.Unlock()
 	var peers []P
 	for c := range e.conns.All() {
-		if c.admitted && c.welcomed() && !c.hidden {
+		if c.admitted && c.welcomed() && c.alias == nil {
 			peers = append(peers, c.peer)
 		}
 	}
@@ -100,14 +100,23 @@ func (e *Endpoint[P]) BeginClose() {
 		r.Value.Abort(net.ErrClosed)
 	}
 	for c := range e.conns.All() {
-		for _, a := range c.pulls() {
-			a.receive.Abort(net.ErrClosed)
+		for r := c.pulls.Front(); r != nil; r = c.pulls.Front() {
+			r.Abort(net.ErrClosed)
 		}
 		c.beginClose()
 	}
 }
 
-// FinishClose follows BeginClose. It waits for the connections to end, cuts them off when ctx does, and
+// Drain follows BeginClose. It waits until no connection has an operation left, and cuts off those that do when ctx ends.
+func (e *Endpoint[P]) Drain(ctx context.Context) {
+	e.engine.Lock()
+	defer e.engine.Unlock()
+	for _, c := range slices.Collect(e.conns.All()) {
+		c.drain(ctx)
+	}
+}
+
+// FinishClose follows Drain. It waits for the connections to end, cuts them off when ctx does, and
 // drops the messages that nobody received.
 func (e *Endpoint[P]) FinishClose(ctx context.Context) error {
 	e.engine.Lock()

@@ -6,6 +6,7 @@ import (
 	"github.com/weft/weft/internal/errs"
 	"github.com/weft/weft/internal/list"
 	"github.com/weft/weft/internal/progress"
+	"github.com/weft/weft/internal/sys"
 	"github.com/weft/weft/internal/transport"
 	"github.com/weft/weft/internal/wire"
 )
@@ -58,7 +59,7 @@ func (c *Conn[P]) fetch() (status progress.Status) {
 		f, m := &r.fetch, &c.move
 		*m = transport.Move{Remote: f.source, Local: r.buf[f.asked:f.end], Echo: wire.Header{Kind: wire.Data, A: r.pulling.id, B: f.token}}
 		m.Within = c.rider.WindowOf(m.Local)
-		n := c.nic.Move(m)
+		n, _ := c.nic.Move(m) // only a write touches the buffer at once
 		if *m = (transport.Move{}); n == 0 {
 			break
 		}
@@ -122,13 +123,18 @@ func (c *Conn[P]) writeSource(s *send[P]) bool {
 		return false
 	}
 	bytes := s.data.next()
-	if window, err := c.nic.Expose(bytes[:min(len(bytes), stretch)], transport.PeerReads); err == nil {
-		s.window = window
-		window.Key().Append(payload[:0])
-		c.link.Commit()
-		s.place.MoveTo(nil)
-	}
 	s.token = 0
+	window, err := c.nic.Expose(bytes[:min(len(bytes), stretch)], transport.PeerReads)
+	if err != nil {
+		return true
+	}
+	if s.window = window; sys.CheckOpen(bytes) != nil { // the device has zeros; the first piece fails the send
+		s.conceal()
+		return true
+	}
+	window.Key().Append(payload[:0])
+	c.link.Commit()
+	s.place.MoveTo(nil)
 	return true
 }
 
@@ -157,6 +163,6 @@ func (s *send[P]) recall(err error) {
 	})
 	s.cancelled, s.deadline = err, deadline
 	s.Postpone()
-	c.control.push(wire.Header{Kind: wire.Withdraw, A: s.id, B: 1})
+	c.control.push(wire.Header{Kind: wire.Withdraw, A: s.id, B: wire.WantsDone})
 	c.postControl()
 }

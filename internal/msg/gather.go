@@ -1,5 +1,7 @@
 package msg
 
+import "github.com/weft/weft/internal/sys"
+
 // A gather reads a message out of the caller's buffers.
 type gather struct {
 	bufs   [][]byte // a copy of the caller's list
@@ -36,11 +38,16 @@ func (g *gather) next() []byte {
 // skip passes n bytes of next.
 func (g *gather) skip(n int) { g.offset, g.within = g.offset+n, g.within+n }
 
-// read fills dst, which is no longer than what is left.
-func (g *gather) read(dst []byte) {
+// read fills dst, which is no longer than what is left, unless a buffer faults.
+func (g *gather) read(dst []byte) error {
 	for len(dst) > 0 {
-		n := copy(dst, g.next())
+		next := g.next()
+		if err := sys.CopyFrom(dst, next); err != nil {
+			return err
+		}
+		n := min(len(dst), len(next))
 		g.skip(n)
 		dst = dst[n:]
 	}
+	return nil
 }

@@ -1,8 +1,11 @@
 package msg
 
 import (
+	"fmt"
+
 	"github.com/weft/weft/internal/errs"
 	"github.com/weft/weft/internal/progress"
+	"github.com/weft/weft/internal/transport"
 	"github.com/weft/weft/internal/wire"
 )
 
@@ -20,7 +23,10 @@ func (c *Conn[P]) writePieces(limit int, room bool) (status progress.Status) {
 			return status | progress.More
 		}
 		before := s.data.offset
-		if !c.writePiece(s) {
+		if ok, err := c.writePiece(s); err != nil {
+			s.fault(err)
+			return status | progress.More // to write the Withdraw
+		} else if !ok {
 			return status | progress.Blocked
 		}
 		limit, status = limit-(s.data.offset-before), progress.Worked
@@ -36,27 +42,42 @@ func (c *Conn[P]) writePieces(limit int, room bool) (status progress.Status) {
 // gatherBelow is the length under which buffers are gathered into one piece, rather than each being one.
 const gatherBelow = 16 << 10
 
-func (c *Conn[P]) writePiece(s *send[P]) bool {
+// writePiece returns an error, and writes nothing, if the caller's buffer faults.
+func (c *Conn[P]) writePiece(s *send[P]) (ok bool, err error) {
 	if s.token != 0 {
-		return c.writeSource(s)
+		return c.writeSource(s), nil
 	}
 	h := wire.Header{Kind: wire.Data, A: s.id, B: uint64(s.data.offset)}
 	n := min(c.link.PieceSize(s.data.length), s.data.left())
 	if next := s.data.next(); len(next) >= min(n, gatherBelow) {
 		n = min(n, len(next))
-		ok := c.link.WritePiece(h, next[:n])
-		if ok {
+		if ok, err = transport.WriteFrom(c.link, h, next[:n]); ok {
 			s.data.skip(n)
 		}
-		return ok
+		return ok, err
 	}
 	payload, ok := c.link.Reserve(h, min(n, gatherBelow))
-	if ok {
-		s.data.read(payload)
-		c.link.Commit()
+	if !ok {
+		return false, nil
 	}
-	return ok
+	if err := s.data.read(payload); err != nil {
+		return false, err
+	}
+	c.link.Commit()
+	return true, nil
 }
+
+// fault ends a large send whose buffer has faulted.
+func (s *send[P]) fault(err error) {
+	h := wire.Header{Kind: wire.Withdraw, A: s.id}
+	if s.conn.features&wire.MessageFaults != 0 {
+		h.B = wire.Faulted
+	}
+	s.conn.control.push(h)
+	s.finish(err)
+}
+
+var errReceiversMemory = fmt.Errorf("weft: the receiver cannot write to its buffer: %w", errs.ErrBadMemory)
 
 // onAnswer handles what the receiver says about a large message.
 func (c *Conn[P]) onAnswer(h wire.Header) error {
@@ -66,6 +87,8 @@ func (c *Conn[P]) onAnswer(h wire.Header) error {
 	s := c.offered.Get(h.A)
 	switch {
 	case s == nil: // withdrawn meanwhile
+	case h.Kind == wire.Done && h.B&wire.Faulted != 0:
+		s.finish(errReceiversMemory)
 	case h.Kind == wire.Done || s.cancelled != nil:
 		s.finish(s.cancelled)
 	case h.Kind == wire.Pull:

@@ -2,11 +2,13 @@ package msg
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"slices"
 
 	"github.com/weft/weft/internal/errs"
 	"github.com/weft/weft/internal/list"
+	"github.com/weft/weft/internal/sys"
 	"github.com/weft/weft/internal/wire"
 )
 
@@ -20,7 +22,8 @@ type transfer[P any] struct {
 	receive *receive[P] // that pulls it
 	got     int
 	told    ticket // the latest control frame about it
-	quiet   int    // sweeps for which it has kept a wildcard receive waiting
+	quiet   int32  // sweeps for which it has kept a wildcard receive waiting
+	pieces  uint32 // the connection's count during those
 	gone    error  // why a claimed one can no longer be had
 }
 
@@ -54,6 +57,7 @@ func (a *arrival[P]) tell(kind wire.Kind, b uint64) {
 
 func (a *arrival[P]) pull(r *receive[P]) {
 	a.receive, r.pulling, a.got = r, a, 0
+	a.conn.pulls.Push(&r.pull)
 	a.ask()
 	a.conn.used()
 }
@@ -62,6 +66,7 @@ func (a *arrival[P]) pull(r *receive[P]) {
 func (a *arrival[P]) detach() *receive[P] {
 	r := a.receive
 	r.stopFetching(a)
+	a.conn.pulls.Remove(&r.pull)
 	a.receive, r.pulling = nil, nil
 	return r
 }
@@ -74,7 +79,8 @@ func (a *arrival[P]) pause() *receive[P] {
 
 // place returns where n bytes from offset belong, if they continue a pull.
 func (a *arrival[P]) place(offset uint64, n int) []byte {
-	if a == nil || a.receive == nil || a.receive.fetch.end != 0 || offset != uint64(a.got) || n > a.length-a.got {
+	if a == nil || a.receive == nil || a.receive.fetch.end != 0 || offset != uint64(a.got) || n > a.length-a.got ||
+		!sys.OnHeap(a.receive.buf) {
 		return nil
 	}
 	return a.receive.buf[offset:][:n]
@@ -96,10 +102,14 @@ func (c *Conn[P]) onData(id, offset uint64, piece []byte) error {
 	return nil
 }
 
-// gain takes a piece that continues what has come, and reports whether that has ended the message.
-func (a *arrival[P]) gain(offset int, piece []byte) (whole bool) {
-	copy(a.receive.buf[offset:], piece)
-	if a.got, a.conn.gained = offset+len(piece), true; a.got < a.length {
+// gain takes a piece that continues what has come, and reports whether that has ended the receive.
+func (a *arrival[P]) gain(offset int, piece []byte) (ended bool) {
+	if err := sys.CopyTo(a.receive.buf[offset:], piece); err != nil {
+		a.fault(err)
+		return true
+	}
+	a.conn.pieces++
+	if a.got = offset + len(piece); a.got < a.length {
 		return false
 	}
 	r, message := a.detach(), a.describe()
@@ -108,18 +118,40 @@ func (a *arrival[P]) gain(offset int, piece []byte) (whole bool) {
 	return true
 }
 
-func (c *Conn[P]) onWithdraw(id uint64, answer bool) error {
+// fault ends a receive whose buffer has faulted, and the send with it. If the sender cannot be told, the message stays.
+func (a *arrival[P]) fault(err error) {
+	if a.conn.features&wire.MessageFaults == 0 {
+		a.receive.Abort(err)
+		return
+	}
+	r, message := a.detach(), a.describe()
+	a.tell(wire.Done, wire.Faulted)
+	a.free()
+	r.finish(message, err)
+}
+
+var errSendersMemory = fmt.Errorf("%w, which cannot read its buffer: %w", errs.ErrWithdrawn, errs.ErrBadMemory)
+
+func (c *Conn[P]) onWithdraw(id, flags uint64) error {
 	a, err := c.offer(id)
 	if a == nil {
 		return err
 	}
-	told := a.told
-	r := a.vanish(errs.ErrWithdrawn)
-	if answer && c.writable() {
+	told, message, why := a.told, a.describe(), errs.ErrWithdrawn
+	faulted := flags&wire.Faulted != 0
+	if faulted {
+		why = errSendersMemory
+	}
+	r := a.vanish(why)
+	if flags&wire.WantsDone != 0 && c.writable() {
 		c.control.supersede(told, wire.Header{Kind: wire.Done, A: id})
 		c.backlog = true
 	}
-	if r != nil && !r.settle() {
+	switch {
+	case r == nil:
+	case faulted && r.from != nil: // a wildcard receive never fails because of a peer
+		r.finish(message, why)
+	case !r.settle():
 		r.enlist()
 	}
 	return nil
@@ -147,39 +179,26 @@ func (a *arrival[P]) vanish(why error) (orphan *receive[P]) {
 	return nil
 }
 
-// pulls returns the peer's messages that are being pulled.
-func (c *Conn[P]) pulls() []*arrival[P] {
-	var pulls []*arrival[P]
-	for a := range c.announced.All() {
-		if a.receive != nil {
-			pulls = append(pulls, a)
-		}
-	}
-	return pulls
-}
-
 // checkStalls frees the wildcard receives that the peer has kept waiting for more than patience sweeps. A piece of any
-// message counts for all, since they take turns. It reports whether any message is still being pulled.
-func (c *Conn[P]) checkStalls(patience int) (pulling bool) {
+// message counts for all, since they take turns. It reports whether any such receive was waiting.
+func (c *Conn[P]) checkStalls(patience int) (waiting bool) {
 	var stalled []*arrival[P]
-	for a := range c.announced.All() {
-		if c.gained {
-			a.quiet = 0
-		}
-		if a.receive == nil {
+	for r := range c.pulls.All() {
+		if r.from != nil {
 			continue
 		}
-		pulling = true
-		if a.receive.from == nil {
-			if a.quiet++; a.quiet > patience {
-				stalled = append(stalled, a)
-			}
+		a := r.pulling
+		if waiting = true; a.pieces != c.pieces {
+			a.pieces, a.quiet = c.pieces, 0
+		}
+		if a.quiet++; int(a.quiet) > patience {
+			stalled = append(stalled, a)
 		}
 	}
-	if c.gained = false; stalled != nil {
+	if stalled != nil {
 		c.stall(stalled)
 	}
-	return pulling
+	return waiting
 }
 
 // stall hides messages from wildcard receives until the peer is heard from, and asks it to speak.
@@ -192,14 +211,12 @@ func (c *Conn[P]) stall(messages []*arrival[P]) {
 		c.ep.cfg.OnStall(c.peer)
 	}
 	var orphans []*receive[P]
-	for _, a := range slices.Backward(messages) {
+	for _, a := range messages {
 		a.quiet = 0
 		orphans = append(orphans, a.pause())
-		c.ep.matcher.AddMessage(&a.entry)
+		c.ep.returned = append(c.ep.returned, &a.entry)
 	}
-	for _, a := range messages {
-		a.seekReceive()
-	}
+	c.ep.offerReturned()
 	restore(orphans)
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/weft/weft/internal/list"
 	"github.com/weft/weft/internal/msg/match"
 	"github.com/weft/weft/internal/notify"
+	"github.com/weft/weft/internal/sys"
 )
 
 // A Match says which messages a receive wants. A nil From is any connection of the endpoint.
@@ -50,6 +51,7 @@ type receive[P any] struct {
 	place   list.Link[receive[P]] // in from.directed
 	buf     []byte
 	pulling *arrival[P]
+	pull    list.Link[receive[P]] // meanwhile, in the pulls of its connection
 	fetch   fetching[P]
 
 	claiming bool // it wants the message itself, which it then has in claim
@@ -102,7 +104,7 @@ func (e *Endpoint[P]) newReceive(m Match[P], buf []byte) *receive[P] {
 	if r == nil {
 		r = &receive[P]{ep: e}
 		r.Init(r, &e.scope)
-		r.entry.Value, r.place.Value, r.fetch.turn.Value = r, r, r
+		r.entry.Value, r.place.Value, r.pull.Value, r.fetch.turn.Value = r, r, r, r
 	}
 	r.entry.Pattern, r.from, r.buf = m.pattern(), m.From, buf
 	e.matcher.NumberReceive(&r.entry)
@@ -146,26 +148,28 @@ func (r *receive[P]) delist() {
 
 func (r *receive[P]) fits(length int) bool { return len(r.buf) >= length || r.claiming }
 
-// pair gives a message to r, which is not waiting. The message stays where it is if it does not fit.
+// pair gives a message to r, which is not waiting. The message stays where it is if it does not fit, or the buffer faults.
 func (r *receive[P]) pair(a *arrival[P]) {
 	message := a.describe()
-	if !r.fits(a.length) {
+	switch {
+	case !r.fits(a.length):
 		a.tooLong = true
 		r.finish(message, io.ErrShortBuffer)
-		return
-	}
-	r.ep.matcher.RemoveMessage(&a.entry)
-	switch {
 	case r.claiming:
+		r.ep.matcher.RemoveMessage(&a.entry)
 		a.claimed = true
 		r.claim = Claim[P]{r.ep, a, a.generation}
 		r.finish(message, nil)
 	case a.large():
+		r.ep.matcher.RemoveMessage(&a.entry)
 		a.pull(r)
 	default:
-		copy(r.buf, a.data)
-		a.consume()
-		r.finish(message, nil)
+		err := sys.CopyTo(r.buf, a.data)
+		if err == nil {
+			r.ep.matcher.RemoveMessage(&a.entry)
+			a.consume()
+		}
+		r.finish(message, err)
 	}
 }
 
@@ -178,19 +182,20 @@ func (r *receive[P]) Abort(err error) {
 	r.delist()
 	r.finish(notify.Message[P]{}, err)
 	if a != nil && !a.claimed {
-		ep.matcher.AddMessage(&a.entry)
-		ep.returned = append(ep.returned, a)
+		ep.returned = append(ep.returned, &a.entry)
 		ep.scope.Hub.AfterAborting(ep.offerReturned)
 	}
 }
 
-// offerReturned finds other receives for the messages that aborted ones have given back, oldest first.
+// offerReturned puts the messages that their receives have given back in their places, and finds them other receives,
+// oldest first.
 func (e *Endpoint[P]) offerReturned() {
 	returned := e.returned
 	e.returned = nil
-	slices.SortFunc(returned, func(a, b *arrival[P]) int { return cmp.Compare(a.entry.Order(), b.entry.Order()) })
-	for _, a := range returned {
-		a.seekReceive()
+	slices.SortFunc(returned, func(a, b *match.Message[arrival[P]]) int { return cmp.Compare(a.Order(), b.Order()) })
+	e.matcher.Restore(returned...)
+	for _, m := range returned {
+		m.Value.seekReceive()
 	}
 }
 
@@ -221,6 +226,9 @@ func restore[P any](receives []*receive[P]) {
 
 // receiveErr returns what a directed receive gets once the connection has ended.
 func (c *Conn[P]) receiveErr() error {
+	if c.alias != nil && c.alias.closing {
+		return net.ErrClosed
+	}
 	if c.closing || !errors.Is(c.err, io.EOF) {
 		return c.sendErr
 	}

@@ -24,11 +24,12 @@ type Rider interface {
 	Mark() uint64
 	Passed(mark uint64) bool
 
-	// Goodbye waits for both of these to be false.
+	// Goodbye waits for these to be false.
 	Asking() bool
 	Owing() bool
+	Maps() bool
 
-	Trim()
+	Trim() (done bool)
 	BeginClose() (interrupted int)
 	End(err error) (dropped int, failedInClosing error)
 }

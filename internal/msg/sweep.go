@@ -63,9 +63,9 @@ func (e *Endpoint[P]) sweep() {
 	patience := int((e.cfg.PeerTimeout-1)/e.sweepPeriod()) + 1
 	e.visiting = slices.AppendSeq(e.visiting, e.active.All())
 	for _, c := range e.visiting {
-		if pulling, trimmed := c.checkStalls(patience), c.link.Trim(false); trimmed && !pulling {
+		if waiting, linkIdle, riderIdle := c.checkStalls(patience), c.link.Trim(false), c.rider.Trim(); linkIdle && riderIdle && !waiting {
 			e.active.Remove(&c.active)
-			c.rider.Trim()
+			c.trim()
 			c.clearBelow = 0 // its next send goes the general way, which lists it again
 		}
 	}
@@ -82,8 +82,14 @@ func (e *Endpoint[P]) sweep() {
 	e.stirred = false
 }
 
+func (c *Conn[P]) trim() {
+	c.offered.Trim()
+	c.announced.Trim()
+	c.control.trim()
+}
+
 func (e *Endpoint[P]) trim() {
 	e.spares = spares[P]{}
 	e.matcher.Trim()
-	e.scope.Hub.Trim()
+	e.scope.Trim()
 }

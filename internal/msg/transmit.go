@@ -75,13 +75,16 @@ func (c *Conn[P]) transmit(streamBytes, unfinished int) (status progress.Status)
 		status |= progress.More
 	case c.link.Flush():
 		c.flushed()
-		if status&progress.Blocked == 0 && c.writable() && c.onlyOwes() && !c.rider.Owing() {
+		if status&progress.Blocked == 0 && c.writable() && c.onlyOwes() && !c.rider.Owing() && !c.rider.Maps() {
 			c.sayGoodbye()
 			status |= progress.More // to see that it has left
 		}
 	default:
 		status |= progress.Blocked
 		c.clearBelow = 0
+	}
+	if c.onlyOwes() {
+		c.engine.Broadcast(&c.drained)
 	}
 	blocked := status&progress.Blocked != 0
 	if blocked && !c.wasBlocked {
@@ -159,25 +162,33 @@ func (c *Conn[P]) writeMessages() bool {
 		if cost > c.credit {
 			return c.writeHunger(cost)
 		}
-		if !c.writeMessage(s) {
+		switch room, err := c.writeMessage(s); {
+		case err != nil:
+			s.finish(err)
+		case !room:
 			return false
+		default:
+			c.credit -= cost
 		}
-		c.credit -= cost
 	}
 	return c.writeHunger(0)
 }
 
-func (c *Conn[P]) writeMessage(s *send[P]) bool {
+// writeMessage returns an error, and writes nothing, if the caller's buffer faults.
+func (c *Conn[P]) writeMessage(s *send[P]) (room bool, err error) {
 	if s.data.length > wire.EagerSize {
-		return c.writeOffer(s)
+		return c.writeOffer(s), nil
 	}
 	payload, ok := c.link.Reserve(wire.Header{Kind: wire.Eager, A: s.tag}, s.data.length)
-	if ok {
-		s.data.read(payload)
-		c.lastEager = c.link.Commit()
-		s.place.MoveTo(&c.leaving)
+	if !ok {
+		return false, nil
 	}
-	return ok
+	if err := s.data.read(payload); err != nil {
+		return false, err
+	}
+	c.lastEager = c.link.Commit()
+	s.place.MoveTo(&c.leaving)
+	return true, nil
 }
 
 func (c *Conn[P]) writeOffer(s *send[P]) bool {

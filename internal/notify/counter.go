@@ -3,8 +3,8 @@ package notify
 import (
 	"context"
 	"math"
+	"math/rand/v2"
 	"net"
-	"slices"
 
 	"github.com/weft/weft/internal/progress"
 	"github.com/weft/weft/internal/ready"
@@ -17,9 +17,8 @@ type Counter[P any] struct {
 
 	hub     *Hub[P]
 	open    *Hub[P] // the same, until Close
-	pending int
-	lowest  uint64 // no waiter has a lower threshold
-	reached progress.Cond
+	posted  posted[P]
+	reached progress.Threshold
 	drained progress.Cond
 
 	Member   Member
@@ -28,7 +27,7 @@ type Counter[P any] struct {
 
 // Init makes c a counter of hub's operations.
 func (c *Counter[P]) Init(hub *Hub[P]) {
-	c.hub, c.open = hub, hub
+	c.hub, c.open, c.posted.salt = hub, hub, rand.Uint64()
 	c.Member.engine, c.Member.entry.Source = hub.Engine, c
 }
 
@@ -41,24 +40,18 @@ func (c *Counter[P]) Readiness() ready.State {
 	return ready.Once
 }
 
-// Tick counts a success that was not posted.
-func (c *Counter[P]) Tick() {
-	c.pending++
-	c.count(nil)
-}
-
-func (c *Counter[P]) count(err error) {
+// Count counts the end of an operation.
+func (c *Counter[P]) Count(err error) {
+	engine := c.hub.Engine
 	if err == nil {
 		c.Successes++
+		engine.Reach(&c.reached, c.Successes)
 	} else if c.Failures++; c.Err == nil {
 		c.Err = err
+		engine.Reach(&c.reached, math.MaxUint64)
 	}
-	if err != nil || c.Successes >= c.lowest {
-		c.lowest = math.MaxUint64
-		c.hub.Engine.Broadcast(&c.reached)
-	}
-	if c.pending--; c.pending == 0 {
-		c.hub.Engine.Broadcast(&c.drained)
+	if c.posted.Empty() {
+		engine.Broadcast(&c.drained)
 	}
 	c.Member.mark()
 }
@@ -72,8 +65,7 @@ func (c *Counter[P]) Wait(ctx context.Context, threshold uint64) error {
 		case c.open == nil:
 			return net.ErrClosed
 		}
-		c.lowest = min(c.lowest, threshold)
-		if err := c.hub.Engine.Await(ctx, &c.reached); err != nil {
+		if err := c.hub.Engine.AwaitGoal(ctx, &c.reached, threshold); err != nil {
 			return err
 		}
 	}
@@ -82,7 +74,7 @@ func (c *Counter[P]) Wait(ctx context.Context, threshold uint64) error {
 
 // Drain waits until no operation posted to c is in progress.
 func (c *Counter[P]) Drain(ctx context.Context) error {
-	for c.pending > 0 {
+	for !c.posted.Empty() {
 		if err := c.hub.Engine.Await(ctx, &c.drained); err != nil {
 			return err
 		}
@@ -93,8 +85,6 @@ func (c *Counter[P]) Drain(ctx context.Context) error {
 // Close ends the operations posted to c.
 func (c *Counter[P]) Close() {
 	c.open = nil
-	if c.pending > 0 {
-		c.hub.abort(slices.Collect(c.hub.posted.All()), func(o *Op[P]) bool { return o.target.Counter == c }, net.ErrClosed)
-	}
-	c.hub.Engine.Broadcast(&c.reached)
+	c.hub.abort(c.posted.all(), net.ErrClosed)
+	c.hub.Engine.Reach(&c.reached, math.MaxUint64)
 }

@@ -3,8 +3,8 @@ package notify
 import (
 	"context"
 	"math/bits"
+	"math/rand/v2"
 	"net"
-	"slices"
 
 	"github.com/weft/weft/internal/progress"
 	"github.com/weft/weft/internal/ready"
@@ -24,6 +24,7 @@ type CQ[P any] struct {
 	entries    []Completion[P] // a ring, of a power of two
 	head, tail uint
 	free       int // entries that are neither ready nor reserved
+	posted     posted[P]
 	arrival    progress.Cond
 	Member     Member
 	closed     bool // and has had its last completion
@@ -31,7 +32,7 @@ type CQ[P any] struct {
 
 // Init makes q a queue of depth entries.
 func (q *CQ[P]) Init(hub *Hub[P], depth int) {
-	q.hub, q.open, q.free = hub, hub, depth
+	q.hub, q.open, q.free, q.posted.salt = hub, hub, depth, rand.Uint64()
 	q.Member.engine, q.Member.entry.Source = hub.Engine, q
 	q.entries = make([]Completion[P], 1<<bits.Len(uint(depth-1)))
 }
@@ -100,7 +101,7 @@ func (q *CQ[P]) Pop(n int) (first, rest []Completion[P]) {
 // Close ends the operations posted to q. Their entries can still be taken.
 func (q *CQ[P]) Close() {
 	q.open = nil
-	q.hub.abort(slices.Collect(q.hub.posted.All()), func(o *Op[P]) bool { return o.target.CQ == q }, net.ErrClosed)
+	q.hub.abort(q.posted.all(), net.ErrClosed)
 	q.closed = true
 	q.hub.Engine.Broadcast(&q.arrival)
 }

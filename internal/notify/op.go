@@ -28,6 +28,26 @@ type Target[P any] struct {
 	ID      uint64
 }
 
+// posted is the operations in progress that report to one CQ or counter.
+type posted[P any] struct {
+	list.List[Op[P]]
+	salt uint64 // random
+}
+
+func (p *posted[P]) all() []*Op[P] { return slices.Collect(p.All()) }
+
+// key is the same for equal targets, and otherwise only by chance.
+func (t *Target[P]) key() uint64 {
+	key := t.ID
+	if t.CQ != nil {
+		key += t.CQ.posted.salt
+	}
+	if t.Counter != nil {
+		key += t.Counter.posted.salt
+	}
+	return key
+}
+
 // An Aborter is an operation in progress.
 type Aborter interface {
 	// Abort ends the operation with err, by calling Finish, or Postpone and later Finish.
@@ -39,10 +59,12 @@ type Op[P any] struct {
 	self      Aborter
 	scope     *Scope[P]
 	postponed bool
+	ended     progress.Cond // after it was postponed
 
 	// Of a posted operation.
-	target Target[P]
-	byID   list.Node[Op[P]]
+	target          Target[P]
+	byTarget        list.Node[Op[P]]
+	inCQ, inCounter list.Link[Op[P]]
 
 	// Of a blocking one.
 	waiter  progress.Waiter
@@ -51,16 +73,17 @@ type Op[P any] struct {
 }
 
 // Init ties o to the operation that embeds it, and to the scope of all its uses.
-func (o *Op[P]) Init(self Aborter, scope *Scope[P]) { o.self, o.scope, o.byID.Value = self, scope, o }
+func (o *Op[P]) Init(self Aborter, scope *Scope[P]) {
+	o.self, o.scope = self, scope
+	o.byTarget.Value, o.inCQ.Value, o.inCounter.Value = o, o, o
+}
 
 // Posted reports whether the operation is posted rather than blocking.
-func (o *Op[P]) Posted() bool { return o.byID.Linked() }
+func (o *Op[P]) Posted() bool { return o.byTarget.Linked() }
 
 // A Hub is what the operations of one domain share.
 type Hub[P any] struct {
 	Engine *progress.Engine
-	posted list.Table[Op[P]]
-	ended  progress.Cond // an operation that was postponed
 
 	aborting bool
 	sequels  []func()
@@ -76,9 +99,8 @@ func (h *Hub[P]) AfterAborting(f func()) {
 	}
 }
 
-// abort ends the posted operations among ops that chosen picks, and returns how many there were.
-func (h *Hub[P]) abort(ops []*Op[P], chosen func(*Op[P]) bool, err error) (n int) {
-	ops = slices.DeleteFunc(ops, func(o *Op[P]) bool { return !chosen(o) })
+// abort ends posted operations, and returns how many there were.
+func (h *Hub[P]) abort(ops []*Op[P], err error) (n int) {
 	h.aborting = true
 	for _, o := range ops {
 		if o.Posted() { // ending one operation can end another
@@ -103,7 +125,7 @@ func (o *Op[P]) Postpone() { o.postponed = true }
 
 func (h *Hub[P]) awaitPostponed(o *Op[P]) {
 	for o.postponed {
-		_ = h.Engine.Await(context.Background(), &h.ended) // the engine outlives its connections, whose end would end o
+		_ = h.Engine.Await(context.Background(), &o.ended) // the engine outlives its connections, whose end would end o
 	}
 }
 
@@ -112,6 +134,7 @@ type Scope[P any] struct {
 	Hub *Hub[P]
 	// Failures counts those that ended in an error.
 	Failures uint64
+	posted   list.Table[Op[P]] // by the key of their target
 }
 
 var (
@@ -147,12 +170,13 @@ func (t *Target[P]) Refusal(hub *Hub[P]) error {
 func (o *Op[P]) Post(t *Target[P]) {
 	if t.CQ != nil {
 		t.CQ.free--
+		t.CQ.posted.Push(&o.inCQ)
 	}
 	if t.Counter != nil {
-		t.Counter.pending++
+		t.Counter.posted.Push(&o.inCounter)
 	}
 	o.target = *t
-	o.scope.Hub.posted.Push(t.ID, &o.byID)
+	o.scope.posted.Push(t.key(), &o.byTarget)
 }
 
 // Report is Post and Finish in one, for an operation that succeeded at once.
@@ -175,7 +199,7 @@ func (t *Target[P]) announce() {
 		q.arrived()
 	}
 	if c := t.Counter; c != nil {
-		c.Tick()
+		c.Count(nil)
 	}
 }
 
@@ -187,20 +211,22 @@ func (o *Op[P]) Finish(m Message[P], err error) (free bool) {
 	}
 	if o.postponed {
 		o.postponed = false
-		hub.Engine.Broadcast(&hub.ended)
+		hub.Engine.Broadcast(&o.ended)
 	}
 	if !o.Posted() {
 		o.message, o.err = m, err
 		hub.Engine.Wake(&o.waiter)
 		return false
 	}
-	hub.posted.Remove(&o.byID)
+	o.scope.posted.Remove(&o.byTarget)
 	t := o.target
 	o.target = Target[P]{}
-	if t.Counter != nil {
-		t.Counter.count(err)
+	if c := t.Counter; c != nil {
+		c.posted.Remove(&o.inCounter)
+		c.Count(err)
 	}
 	if q := t.CQ; q != nil {
+		q.posted.Remove(&o.inCQ)
 		entry := q.next()
 		entry.ID, entry.Message, entry.Err = t.ID, m, err
 		q.arrived()
@@ -224,9 +250,12 @@ func (o *Op[P]) Wait(ctx context.Context) (Message[P], error) {
 
 // Cancel ends the operations that were posted to t, and returns how many there were.
 func (s *Scope[P]) Cancel(t Target[P]) int {
-	return s.Hub.abort(slices.Collect(s.Hub.posted.Queue(t.ID)),
-		func(o *Op[P]) bool { return o.scope == s && o.target == t }, context.Canceled)
+	ops := slices.DeleteFunc(slices.Collect(s.posted.Queue(t.key())), func(o *Op[P]) bool { return o.target != t })
+	return s.Hub.abort(ops, context.Canceled)
 }
 
-// Trim frees what the hub keeps for operations, if there are none.
-func (h *Hub[P]) Trim() { h.posted.Trim() }
+// Trim frees what is kept for later operations.
+func (s *Scope[P]) Trim() {
+	s.posted.Trim()
+	s.Hub.Engine.Trim()
+}

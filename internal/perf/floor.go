@@ -24,7 +24,7 @@ func Floor(cpus ...int) (nanos float64, err error) {
 			runtime.LockOSThread() // the thread, and so its affinity, ends with the goroutine
 			var err error
 			if len(cpus) == 2 {
-				err = sys.PinThread(cpus[side])
+				err = PinThread(cpus[side])
 			}
 			play()
 			results <- err

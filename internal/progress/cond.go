@@ -16,17 +16,29 @@ func (c *Cond) Idle() bool { return c.waiters.Empty() }
 
 // Await is Wait for the next Signal or Broadcast of c.
 func (e *Engine) Await(ctx context.Context, c *Cond) error {
+	w := e.newWaiter()
+	c.waiters.Push(&w.waiting)
+	err := e.Wait(ctx, w)
+	c.waiters.Remove(&w.waiting)
+	e.spares.Put(w)
+	return err
+}
+
+func (e *Engine) newWaiter() *Waiter {
 	w := e.spares.Get()
 	if w == nil {
 		w = new(Waiter)
 		w.waiting.Value = w
 	}
 	w.Reset()
-	c.waiters.Push(&w.waiting)
-	err := e.Wait(ctx, w)
-	c.waiters.Remove(&w.waiting)
-	e.spares.Put(w)
-	return err
+	return w
+}
+
+// Trim frees the waiters that are kept for reuse, if there are many.
+func (e *Engine) Trim() {
+	if e.spares.Len() > 64 {
+		e.spares = list.Spares[Waiter]{}
+	}
 }
 
 // Signal wakes the oldest waiter of c, if there is one.

@@ -77,6 +77,7 @@ type Engine struct {
 	untilChores int    // the effort left
 	age         uint64 // in rounds of chores
 	company     wait.Company
+	polls       pollRate
 
 	leased   *Handle
 	watchful bool // the holder of the lease may spin
@@ -168,20 +169,6 @@ func (e *Engine) pokeDriver() {
 	if e.driver != nil {
 		e.driver.poked.Store(true)
 	}
-}
-
-// Poll services the links once, unless someone else is driving them.
-func (e *Engine) Poll() {
-	e.called, e.leased = true, nil
-	if e.driver != nil || e.closed {
-		return
-	}
-	if e.untilChores -= serviceEffort; e.untilChores <= 0 {
-		e.chores()
-	}
-	e.disarm()
-	e.pass(nil)
-	e.cover()
 }
 
 // Refresh hears the doorbells now, so that a link whose other end has gone knows it.

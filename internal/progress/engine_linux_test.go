@@ -3,10 +3,12 @@ package progress
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"os"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -127,4 +129,29 @@ func TestIdleLinksAreNotPolledYetAreHeard(t *testing.T) {
 
 	idle.write()
 	keepBusyUntil(func() bool { return idle.frames == 2 })
+}
+
+func TestAPollLeavesTheLinksArmedForASleeper(t *testing.T) {
+	e, taps := newTaps(t, 1)
+	p := taps[0]
+	var never Cond
+	_, sleeping := Asleep(t, func(ctx context.Context) error {
+		e.Lock()
+		defer e.Unlock()
+		return e.Await(ctx, &never)
+	})
+	e.Lock()
+	for frames := range 2 {
+		e.Touch(&p.handle)
+		e.Poll()
+		Equal(t, "frames, and whether the link is armed", fmt.Sprint(p.frames, p.handle.armed), fmt.Sprint(frames, true))
+		p.write()
+	}
+	for range loopStreak {
+		e.pollBesideSleepers(time.Hour)
+	}
+	Equal(t, "a loop leaves it armed", p.handle.armed, false)
+	e.Signal(&never)
+	e.Unlock()
+	NoError(t, Await(t, sleeping))
 }

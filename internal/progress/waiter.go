@@ -19,6 +19,10 @@ type Waiter struct {
 	asleep  list.Link[Waiter]
 	alarm   chan struct{}
 	waiting list.Link[Waiter] // in a Cond
+
+	// In a Threshold.
+	goal  uint64
+	index int
 }
 
 // Reset makes w wait for a new event.

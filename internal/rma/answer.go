@@ -16,7 +16,18 @@ type answer[P any] struct {
 
 	region *Region[P]
 	last   bool
+	run    uint64  // of a Get, in the sequence
 	pin    *pin[P] // that an Attached waits for
+}
+
+// badMemory stands for a Fail frame with wire.BadMemory.
+const badMemory wire.Fault = 0xff
+
+// fail makes a the answer that refuses its request.
+func (a *answer[P]) fail(fault wire.Fault) {
+	if a.kind, a.value, a.n = wire.Fail, uint64(fault), 0; fault == badMemory {
+		a.value, a.n = uint64(wire.Beyond), wire.BadMemory
+	}
 }
 
 func (l *Link[P]) owe(kind wire.Kind) *answer[P] {
@@ -43,10 +54,12 @@ func (l *Link[P]) answer() bool {
 	switch {
 	case a.pin != nil:
 		return l.answerWithGrant(a)
-	case a.kind == wire.Get && a.region.open:
-		return l.answerGet(a)
+	case a.kind == wire.Get && !a.region.open:
+		a.fail(wire.NoRegion)
+	case a.kind == wire.Get && a.run == l.sequence.failedGet:
+		a.fail(badMemory)
 	case a.kind == wire.Get:
-		a.kind, a.value, a.n = wire.Fail, uint64(wire.NoRegion), 0
+		return l.answerGet(a)
 	case a.kind == wire.Notice && l.ep.deliver(l, a.value):
 		a.kind, a.value, l.notices = wire.Ack, 1, l.notices-1
 	case a.kind == wire.Notice && l.err != nil:
@@ -74,29 +87,35 @@ func (l *Link[P]) answerWithGrant(a *answer[P]) bool {
 	return true
 }
 
+// answerGet leaves a Get that faults for the next call of answer.
 func (l *Link[P]) answerGet(a *answer[P]) bool {
-	if !l.writeResult(a.region, int(a.value), a.n) {
-		return false
+	ok, err := l.writeResult(a.region, int(a.value), a.n)
+	if err != nil {
+		l.sequence.failedGet = a.run
+		l.reportFault(a.region, caps.Get, err)
+	}
+	if !ok {
+		return err != nil
 	}
 	sys.Barrier() // or on arm64 the next Get could read before this one
 	if a.last {
-		a.region.count(caps.Get)
+		a.region.count(caps.Get, nil)
 	}
 	l.paid(a)
 	return true
 }
 
-func (l *Link[P]) writeResult(r *Region[P], off, n int) bool {
+func (l *Link[P]) writeResult(r *Region[P], off, n int) (ok bool, err error) {
 	h := wire.Header{Kind: wire.Result}
-	if span := r.span(off, n); len(span) == n {
-		return l.write(h, span)
+	switch span := r.span(off, n); {
+	case len(span) == n && r.cannotFault(span):
+		return l.write(h, span), nil
+	case len(span) == n:
+		return l.writeFrom(h, span)
 	}
-	payload, ok := l.reserve(h, n)
-	if ok {
-		r.each(off, n, func(span []byte, at int) { copy(payload[at:], span) })
-		l.link.Commit()
-	}
-	return ok
+	return l.assemble(h, n, func(payload []byte) error {
+		return r.each(off, n, func(span []byte, at int) error { return sys.CopyFrom(payload[at:], span) })
+	})
 }
 
 // paid forgets the oldest answer.

@@ -19,6 +19,8 @@ type Config[P any] struct {
 	NoNotices  error // why no notice can come, or nil
 	// OnUnpinned is called with the lock held, when a region could not be exposed to the NIC of a peer's link.
 	OnUnpinned func(P, error)
+	// OnFault is called likewise, the first time that the memory of a region faults.
+	OnFault func(P, error)
 }
 
 // An Endpoint is what the links of one endpoint share, which is mostly the notices that they receive.
@@ -159,5 +161,5 @@ func (e *Endpoint[P]) BeginClose() {
 	}
 }
 
-// FinishClose follows the end of every connection. It closes the Remotes that are still mapped.
-func (e *Endpoint[P]) FinishClose() { closeAll(e.scope.Hub.Engine, &e.mapped) }
+// CloseMapped closes the Remotes that are mapped. No operation may need their bytes any more.
+func (e *Endpoint[P]) CloseMapped() { closeAll(e.scope.Hub.Engine, &e.mapped) }

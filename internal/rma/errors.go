@@ -12,6 +12,8 @@ var (
 	errNoRead  = errs.Deniedf("the key does not give RemoteRead")
 	errNoWrite = errs.Deniedf("the key does not give RemoteWrite")
 
+	errOwnersMemory = fmt.Errorf("the owner cannot access its region: %w", errs.ErrBadMemory)
+
 	faults = [...]error{
 		wire.NoRegion:    errs.ErrNoRegion,
 		wire.NoRight:     errs.Deniedf("the key does not give that right, says the peer"),
@@ -22,6 +24,14 @@ var (
 		wire.Closing:     fmt.Errorf("%w: it is closing the connection", errs.ErrPeerLost),
 	}
 )
+
+// errOfFail returns the error that a well-formed Fail frame stands for.
+func errOfFail(h wire.Header) error {
+	if h.B == wire.BadMemory {
+		return errOwnersMemory
+	}
+	return faults[h.A]
+}
 
 func errBeyond(off, n int64, size int) error {
 	return fmt.Errorf("%w: %d bytes at offset %d of a region of %d", errs.ErrOutOfRange, n, off, size)

@@ -10,6 +10,7 @@ import (
 	"github.com/weft/weft/internal/errs"
 	"github.com/weft/weft/internal/list"
 	"github.com/weft/weft/internal/progress"
+	"github.com/weft/weft/internal/sys"
 	"github.com/weft/weft/internal/transport"
 	"github.com/weft/weft/internal/wire"
 )
@@ -48,15 +49,18 @@ type Link[P any] struct {
 
 // initiator is what this end asks of the peer.
 type initiator[P any] struct {
-	remotes list.List[Remote[P]]
-	slots   slots
+	remotes  list.List[Remote[P]]
+	mappings int // of Remotes, which may still reach the peer's memory
+	slots    slots
 
-	ops              list.List[op[P]] // all in progress
-	posted, blocking list.List[op[P]] // those with parts to issue; the first go in order, the others take turns
-	inFlight         [classes]list.List[op[P]]
-	posts            uint64      // how many were ever posted
-	unfinished       int         // and of those, how many have not ended
-	behind           atomic.Bool // whether any has not
+	ops        list.List[op[P]]                // all in progress
+	posted     list.List[op[P]]                // posted ones with parts to issue, which go in order
+	held       [classes]list.List[op[P]]       // blocking ones that wait for posted ones, oldest first
+	blocking   [blockingLanes]list.List[op[P]] // the others with parts to issue, which take turns
+	inFlight   [classes]list.List[op[P]]
+	posts      uint64      // how many were ever posted
+	unfinished int         // and of those, how many have not ended
+	behind     atomic.Bool // whether any has not
 
 	requests      list.Queue[request[P]] // that are unanswered
 	answered      uint64
@@ -64,8 +68,8 @@ type initiator[P any] struct {
 	abandonedUpTo uint64 // the requests up to here may change memory for an operation that has ended
 	attaching     bool
 
-	failure failure
-	changed progress.Cond // a posted operation has ended, or a request was answered for none
+	failure      failure
+	ended, quiet progress.Threshold // for Flush: on oldestPosted, and on answered
 }
 
 // Connect starts l on a link that carrier drives.
@@ -109,95 +113,16 @@ func (l *Link[P]) Take(h wire.Header, payload []byte) error {
 	return nil
 }
 
-// A turn is the state of one Transmit.
-type turn struct {
-	left   int // bytes that may still be copied
-	status progress.Status
-	first  int // the lane that begins the next
-}
-
-// frameCost is what a frame counts as in a turn, besides its payload.
-const frameCost = 64
-
-// Transmit writes answers and requests, and copies about limit bytes. Answers, posted operations and blocking ones
-// take turns by the frame, so that none can starve another.
-func (l *Link[P]) Transmit(limit int) progress.Status {
-	const lanes = 3
-	l.left, l.status = max(limit, wire.EagerSize), 0
-	for lane, idle := l.first, 0; idle < lanes; lane = (lane + 1) % lanes {
-		held := l.status &^ progress.Worked
-		if idle++; l.runLane(lane) {
-			idle = 0
-			l.status |= progress.Worked
-		} else if held == 0 && l.status&^progress.Worked != 0 {
-			l.first = lane
-		}
-	}
-	return l.status
-}
-
-func (l *Link[P]) runLane(lane int) (worked bool) {
-	switch lane {
-	case 0:
-		return l.remarks.Len() > 0 && l.writeRemark() || l.answers.Len() > 0 && l.answer()
-	case 1:
-		o := l.posted.Front()
-		return o != nil && o.due() && o.issue()
-	}
-	for o := range l.blocking.All() {
-		if o.due() && o.issue() {
-			if o.queued.In() != nil {
-				o.queued.MoveTo(&l.blocking)
-			}
-			return true
-		}
-	}
-	return false
-}
-
-// spend reports whether this turn has time left, and takes that of copying n bytes.
-func (l *Link[P]) spend(n int) bool {
-	if l.left <= 0 {
-		l.status |= progress.More
-		return false
-	}
-	l.left -= n + frameCost
-	return true
-}
-
-// mayWrite reports whether a frame of n bytes is worth trying. Once the link has had no room, a shorter frame must not
-// take what a longer one waits for.
-func (l *Link[P]) mayWrite(n int) bool { return l.status&progress.Blocked == 0 && l.spend(n) }
-
-func (l *Link[P]) hadRoom(ok bool) bool {
-	if !ok {
-		l.status |= progress.Blocked
-	}
-	return ok
-}
-
-// write writes a frame, and reports whether it could.
-func (l *Link[P]) write(h wire.Header, payload []byte) bool {
-	return l.mayWrite(len(payload)) && l.hadRoom(l.link.WritePiece(h, payload))
-}
-
-// reserve is write for a payload that the caller puts together, and then commits.
-func (l *Link[P]) reserve(h wire.Header, n int) (payload []byte, ok bool) {
-	if !l.mayWrite(n) {
-		return nil, false
-	}
-	payload, ok = l.link.Reserve(h, n)
-	return payload, l.hadRoom(ok)
-}
-
 // Place implements transport.Placer.
 func (l *Link[P]) Place(h wire.Header, n int) []byte {
 	if h.Kind == wire.Put {
 		if r, fault := l.admit(wire.UnpackRequest(h.A).Slot, caps.Put, h.B, uint64(n)); fault == 0 {
-			return r.span(int(h.B), n)
+			if span := r.span(int(h.B), n); r.cannotFault(span) {
+				return span
+			}
 		}
 	} else if l.requests.Len() > 0 {
-		if r := l.requests.At(0); r.op != nil && r.continuedBy(h, n) {
+		if r := l.requests.At(0); r.op != nil && r.continuedBy(h, n) && sys.OnHeap(r.op.Old) {
 			return r.op.Old[r.at+r.got:][:n]
 		}
 	}
@@ -213,11 +138,17 @@ func (l *Link[P]) Asking() bool { return !l.ops.Empty() }
 // Owing reports whether it has a request to answer.
 func (l *Link[P]) Owing() bool { return l.answers.Len() > 0 || l.remarks.Len() > 0 }
 
-// Trim frees what is kept for later operations.
-func (l *Link[P]) Trim() {
-	l.requests.Trim()
-	l.answers.Trim()
-	l.ep.trim()
+// Maps reports whether this end can still reach the peer's memory without the link.
+func (l *Link[P]) Maps() bool { return l.mappings > 0 }
+
+// Trim frees what is kept for later operations, unless there were some since the last call. It reports whether it has.
+func (l *Link[P]) Trim() (done bool) {
+	if done, l.used = !l.used, false; done {
+		l.requests.Trim()
+		l.answers.Trim()
+		l.ep.trim()
+	}
+	return done
 }
 
 // BeginClose lets no more operations start, and ends the blocking ones. It returns their number.
@@ -249,18 +180,18 @@ func (l *Link[P]) End(err error) (dropped int, failedInClosing error) {
 	l.dropPins()
 	l.native = native[P]{}
 	l.requests, l.target, l.link, l.courier = list.Queue[request[P]]{}, target[P]{}, nil, nil
-	l.engine.Broadcast(&l.changed)
+	l.engine.Reach(&l.quiet, math.MaxUint64)
 	return dropped, failedInClosing
 }
 
 func (l *Link[P]) refuse(err error) {
 	l.err = err
 	for r := range l.remotes.All() {
-		r.usable.Store(false)
+		r.usable.Store(nil)
 	}
 }
 
-// CloseRemotes closes what is attached through a connection that has ended.
+// CloseRemotes closes what is attached through a connection that has no operation left.
 func (l *Link[P]) CloseRemotes() { closeAll(l.engine, &l.remotes) }
 
 func closeAll[P any](engine *progress.Engine, in *list.List[Remote[P]]) {

@@ -11,17 +11,18 @@ import (
 )
 
 // The mapped path has no guard against Close, which would cost more than an atomic does. A closed mapping turns
-// to private zeros instead of faulting, and each operation looks afterwards whether that may have happened.
+// to zeros instead of faulting, and keeps its addresses for as long as an operation has a pointer to it. Each
+// operation looks afterwards whether it may have been closed.
 
-// intact reports whether r is mapped, and closed by nobody.
-func (r *Remote[P]) intact() bool {
-	intact := r.usable.Load() && r.mapping.closed.Load() == 0
-	runtime.KeepAlive(r)
+// intact reports whether m, which was r's usable mapping or nil, is closed by nobody.
+func (r *Remote[P]) intact(m *mapping) bool {
+	intact := m != nil && m.closed.Load() == 0 && r.usable.Load() != nil
+	runtime.KeepAlive(m)
 	return intact
 }
 
-// clear reports whether an operation can use the mapping at once, as no earlier one has to go first.
-func (r *Remote[P]) clear() bool { return r.intact() && !r.link.behind.Load() }
+// clear reports whether an operation can use m at once, as no earlier one has to go first.
+func (r *Remote[P]) clear(m *mapping) bool { return r.intact(m) && !r.link.behind.Load() }
 
 // spoilt returns why r is no longer intact.
 func (r *Remote[P]) spoilt() error {
@@ -38,16 +39,17 @@ func (r *Remote[P]) Do(ctx context.Context, w *Work) error {
 	if err := r.check(w); err != nil {
 		return err
 	}
-	if !r.clear() {
+	m := r.usable.Load()
+	if !r.clear(m) {
 		return r.await(ctx, w, 0)
 	}
 	size := w.size()
 	for at := 0; ; {
 		n := min(size-at, w.step())
-		w.apply(r.mapping.bytes, at, n)
-		sys.Barrier()
-		if !r.intact() {
+		if err := w.apply(m.bytes, at, n); !r.intact(m) {
 			return r.spoilt()
+		} else if err != nil {
+			return err
 		}
 		if at += n; at == size {
 			break
@@ -68,45 +70,41 @@ func Scalar[T amo.Number, P any](ctx context.Context, r *Remote[P], off int64, o
 	if err := ctx.Err(); err != nil {
 		return 0, err
 	}
+	m := r.usable.Load()
 	if size := uint64(sys.SizeOf[T]()); uint64(off) >= r.scalars&^(size-1) || uint64(off)&(size-1) != 0 ||
-		!r.usable.Load() || r.mapping.closed.Load() != 0 || r.link.behind.Load() {
+		m == nil || m.closed.Load() != 0 || r.link.behind.Load() {
 		bits, err := r.awaitScalar(ctx, off, amo.TypeOf[T](), op, sys.ToBits(v), sys.ToBits(c))
 		return sys.FromBits[T](bits), err
 	}
-	if mem := r.mapping.bytes[off:]; op == amo.Sum && amo.HasAdd[T]() {
+	if mem := m.bytes[off:]; op == amo.Sum && amo.HasAdd[T]() {
 		old = amo.Add(mem, v)
 	} else {
 		old = sys.FromBits[T](amo.Apply(mem, amo.TypeOf[T](), op, sys.ToBits(v), sys.ToBits(c)))
 	}
-	if !r.usable.Load() { // and so r has been alive
+	if r.usable.Load() != m { // which also keeps m alive until here
 		return 0, r.spoilt()
 	}
 	return old, nil
 }
 
-// applyNow does a short posted operation, with the lock. If it reports false, the general way does it or fails it.
-func (r *Remote[P]) applyNow(w *Work) bool {
-	if w.HasNotice || w.size() > w.step() || !r.clear() {
-		return false
-	}
-	w.apply(r.mapping.bytes, 0, w.size())
-	sys.Barrier()
-	return true
+// appliesAtOnce reports whether a posted operation is done in its call, with the lock.
+func (r *Remote[P]) appliesAtOnce(w *Work) bool {
+	return !w.HasNotice && w.size() <= w.step() && r.clear(r.usable.Load())
 }
 
-// applyPart does the next part of an operation that had to wait, or is too long for applyNow.
-func (o *op[P]) applyPart() bool {
-	r, l := o.remote, o.remote.link
+// applyPart does the next part of an operation that had to wait, or is too long to be applied at once.
+func (o *op[P]) applyPart() (ok bool, err error) {
+	m, l := o.remote.mapping, o.remote.link
 	n := min(o.size()-o.done, o.step())
-	if !l.spend(n * max(1, cachedStep/o.step())) {
-		return false
+	switch {
+	case !l.spend(n * max(1, cachedStep/o.step())):
+		return false, nil
+	case m.closed.Load() != 0:
+		return false, errs.ErrNoRegion
 	}
-	if r.mapping.closed.Load() != 0 {
-		o.finish(errs.ErrNoRegion)
-		return true
+	if err := o.apply(m.bytes, o.done, n); err != nil {
+		return false, err
 	}
-	o.apply(r.mapping.bytes, o.done, n)
-	sys.Barrier()
 	o.advance(n)
-	return true
+	return true, nil
 }

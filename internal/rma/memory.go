@@ -60,13 +60,14 @@ func (m *memory) index(off int) (i int) {
 	return i
 }
 
-// each calls f with each span of n bytes from off, and how far into those it starts.
-func (m *memory) each(off, n int, f func(span []byte, at int)) {
-	for at := 0; at < n; {
+// each calls f with each span of n bytes from off, and how far into those it starts, up to the first error.
+func (m *memory) each(off, n int, f func(span []byte, at int) error) (err error) {
+	for at := 0; at < n && err == nil; {
 		span := m.span(off+at, n-at)
-		f(span, at)
+		err = f(span, at)
 		at += len(span)
 	}
+	return err
 }
 
 // aligned reports whether n bytes from off are whole values of a size, each aligned and in one buffer.
@@ -109,17 +110,40 @@ const maxSize = 1 << 56
 
 // A mapping is the file of an allocated region, in the owner or in a peer.
 type mapping struct {
-	file   *sys.Shared // must be kept alive during each use of the others
+	file   *sys.Shared
 	bytes  []byte
 	closed *atomic.Uint64
 }
 
-func newMapping(file *sys.Shared, size int) mapping {
-	return mapping{file, file.Bytes[:size:size], sys.View[atomic.Uint64](file.Bytes[closedAt(size):])}
+func newMapping(file *sys.Shared, size int) *mapping {
+	return &mapping{file, file.Bytes[:size:size], sys.View[atomic.Uint64](file.Bytes[closedAt(size):])}
 }
 
-func (m *mapping) retire() {
-	if m.file != nil {
-		m.file.Retire()
+func (m *mapping) bytesOrNil() []byte {
+	if m == nil {
+		return nil
+	}
+	return m.bytes
+}
+
+// retain keeps the file mapped until release is called. The caller has the lock, and m may be nil.
+func (m *mapping) retain() (release func()) {
+	if m == nil {
+		return func() {}
+	}
+	file := new(atomic.Pointer[sys.Shared]) // so that release, if it is kept, does not keep the addresses
+	file.Store(m.file)
+	m.file.Retain()
+	return func() {
+		if f := file.Swap(nil); f != nil {
+			f.Release()
+		}
+	}
+}
+
+// release can take long, and needs no lock. m may be nil.
+func (m *mapping) release() {
+	if m != nil {
+		m.file.Release()
 	}
 }

@@ -42,10 +42,10 @@ func (r *Remote[P]) isNative(w *Work) bool {
 }
 
 // movePart has the NIC start on the next part of o. If that has no room, the end of a move brings the next try.
-func (o *op[P]) movePart() bool {
+func (o *op[P]) movePart() (ok bool, err error) {
 	l, m := o.remote.link, &o.remote.link.move
 	if !l.spend(0) {
-		return false
+		return false, nil
 	}
 	*m = transport.Move{Write: o.Kind == wire.Put, Remote: o.remote.grant.MemoryKey, Echo: wire.Header{Kind: wire.Result}}
 	if m.Remote.Address += uint64(o.Off) + uint64(o.done); m.Write {
@@ -54,23 +54,20 @@ func (o *op[P]) movePart() bool {
 		m.Local = o.Old[o.done:]
 	}
 	m.Within = l.WindowOf(m.Local)
-	n := l.nic.Move(m)
+	n, err := l.nic.Move(m)
 	if *m = (transport.Move{}); n == 0 {
-		return false
+		return false, err
 	}
 	*l.moves.Push() = moving[P]{o, o.done}
 	o.unanswered++
 	o.advance(n)
-	return true
+	return true, nil
 }
 
 func (l *Link[P]) onMoved(bytes []byte) {
 	m := *l.moves.At(0)
 	l.moves.Pop()
-	if o := m.op; o != nil {
-		if o.Kind == wire.Get {
-			copy(o.Old[m.at:], bytes)
-		}
+	if o := m.op; o != nil && (o.Kind != wire.Get || o.deliver(m.at, bytes)) {
 		o.unanswered--
 		o.settle()
 	}
@@ -110,9 +107,9 @@ func (r *Remote[P]) letGo() {
 	if id == 0 {
 		return
 	}
-	for _, o := range slices.Collect(l.ops.All()) {
+	for _, o := range slices.Collect(r.ops.All()) {
 		switch {
-		case o.remote != r || !o.native:
+		case !o.native:
 		case o.done < o.size():
 			o.finish(errs.ErrNoRegion)
 		default:

@@ -10,7 +10,7 @@ import (
 	"github.com/weft/weft/internal/wire"
 )
 
-// An op is an operation that could not be done at once. It waits in one of its link's two queues until all its
+// An op is an operation that could not be done at once. It waits in one of its link's queues until all its
 // parts are issued, and ends when they are answered.
 type op[P any] struct {
 	notify.Op[P]
@@ -21,11 +21,13 @@ type op[P any] struct {
 	done       int  // bytes that are issued
 	onlyNotice bool // is left to issue
 	unanswered int
+	run        int // how many of its latest requests came directly after each other
 	native     bool
 
-	member  list.Link[op[P]]  // in link.ops
-	queued  list.Place[op[P]] // in link.posted or link.blocking
-	pending list.Place[op[P]] // if posted, in one of link.inFlight
+	member   list.Link[op[P]]  // in link.ops
+	ofRemote list.Link[op[P]]  // in remote.ops
+	queued   list.Place[op[P]] // in link.posted, link.held or link.blocking
+	pending  list.Place[op[P]] // if posted, in one of link.inFlight
 
 	scratch [24]byte
 	grant   grant
@@ -36,7 +38,7 @@ func (l *Link[P]) newOp(r *Remote[P], w *Work) *op[P] {
 	if o == nil {
 		o = new(op[P])
 		o.Init(o, l.ep.scope)
-		o.member.Value, o.queued.Value, o.pending.Value = o, o, o
+		o.member.Value, o.ofRemote.Value, o.queued.Value, o.pending.Value = o, o, o, o
 	}
 	o.Work, o.remote, o.after, o.done, o.onlyNotice = *w, r, l.posts, 0, false
 	o.native = r.isNative(w)
@@ -55,13 +57,18 @@ func (o *op[P]) recycle() {
 	ep.spares.Put(o)
 }
 
-func (o *op[P]) mapped() bool { return o.remote.mapping.file != nil }
+func (o *op[P]) mapped() bool { return o.remote.mapping != nil }
 
 func (o *op[P]) await(ctx context.Context) error {
 	l := o.remote.link
 	o.onlyNotice = o.HasNotice && o.done > 0
 	l.ops.Push(&o.member)
-	o.queued.MoveTo(&l.blocking)
+	o.remote.ops.Push(&o.ofRemote)
+	if o.due() {
+		o.queued.MoveTo(&l.blocking[o.lane()])
+	} else {
+		o.queued.MoveTo(&l.held[o.class()])
+	}
 	l.carrier.Post(0)
 	_, err := o.Wait(ctx)
 	return err
@@ -71,6 +78,7 @@ func (o *op[P]) post(t *notify.Target[P]) {
 	l := o.remote.link
 	o.Post(t)
 	l.ops.Push(&o.member)
+	o.remote.ops.Push(&o.ofRemote)
 	o.queued.MoveTo(&l.posted)
 	o.pending.MoveTo(&l.inFlight[o.class()])
 	l.posts++
@@ -112,6 +120,7 @@ func (o *op[P]) finish(err error) {
 		l.abandon(o)
 	}
 	l.ops.Remove(&o.member)
+	o.remote.ops.Remove(&o.ofRemote)
 	o.queued.MoveTo(nil)
 	if o.Posted() {
 		o.pending.MoveTo(nil)
@@ -131,7 +140,7 @@ func (l *Link[P]) abandon(o *op[P]) {
 			continue
 		}
 		if r.op = nil; o.Kind == wire.Put || o.Kind == wire.Atomic {
-			l.abandonedUpTo = max(l.abandonedUpTo, l.answered+uint64(i)+1) // only the answer to such a one wakes Flush
+			l.abandonedUpTo = max(l.abandonedUpTo, l.answered+uint64(i)+1)
 		}
 	}
 	o.unanswered = 0
@@ -144,5 +153,7 @@ func (l *Link[P]) finishPosted(err error) {
 	if err != nil && !errors.Is(err, context.Canceled) {
 		l.failure.note(err)
 	}
-	l.engine.Broadcast(&l.changed)
+	if !l.ended.Idle() {
+		l.engine.Reach(&l.ended, l.oldestPosted())
+	}
 }

@@ -46,14 +46,30 @@ func gone[P any](q *list.List[op[P]], posts uint64) bool {
 
 // due reports whether nothing has to go before o.
 func (o *op[P]) due() bool {
-	l := o.remote.link
-	if o.Kind == wire.Attach {
-		return !l.attaching // the link holds one file at a time
-	}
-	return l.clearOf(holdUp[o.class()], o.after)
+	return o.Kind == wire.Attach || o.remote.link.clearOf(holdUp[o.class()], o.after)
 }
 
-var everyClass = []class{framedGet, nativeGet, framedWrite, direct}
+// releaseHeld gives the blocking operations that have become due their lanes, and reports whether there were any.
+func (l *Link[P]) releaseHeld() (released bool) {
+	for c := range l.held {
+		for o := l.held[c].Front(); o != nil && o.due(); o = l.held[c].Front() {
+			o.queued.MoveTo(&l.blocking[o.lane()])
+			released = true
+		}
+	}
+	return released
+}
+
+// oldestPosted returns how many posted operations came before the oldest that has not ended.
+func (l *Link[P]) oldestPosted() uint64 {
+	oldest := l.posts
+	for c := range l.inFlight {
+		if o := l.inFlight[c].Front(); o != nil {
+			oldest = min(oldest, o.after)
+		}
+	}
+	return oldest
+}
 
 // holdUp has the classes that an operation of each waits for.
 var holdUp = [classes][]class{
@@ -85,21 +101,17 @@ func (l *Link[P]) Flush(ctx context.Context) error {
 	l.engine.Lock()
 	defer l.engine.Unlock()
 	posts, reported := l.posts, l.failure.reported
-	if err := l.awaitUntil(ctx, func() bool { return l.clearOf(everyClass, posts) }); err != nil {
-		return err
+	if l.oldestPosted() < posts {
+		if err := l.engine.AwaitGoal(ctx, &l.ended, posts); err != nil {
+			return err
+		}
 	}
-	abandoned := l.abandonedUpTo
-	if err := l.awaitUntil(ctx, func() bool { return l.answered >= abandoned || l.link == nil }); err != nil {
-		return err
+	if l.answered < l.abandonedUpTo && l.link != nil {
+		if err := l.engine.AwaitGoal(ctx, &l.quiet, l.abandonedUpTo); err != nil {
+			return err
+		}
 	}
 	return l.failure.since(reported)
-}
-
-func (l *Link[P]) awaitUntil(ctx context.Context, holds func() bool) (err error) {
-	for err == nil && !holds() {
-		err = l.engine.Await(ctx, &l.changed)
-	}
-	return err
 }
 
 // A failure is what Flush has to report. Each Flush that is in progress when it happens reports it.

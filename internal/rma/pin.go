@@ -197,9 +197,14 @@ func (t *Table[P]) index(r *Region[P]) {
 }
 
 func (t *Table[P]) unindex(r *Region[P]) {
-	if i := slices.Index(t.byAddress, r); i >= 0 {
-		t.byAddress = slices.Delete(t.byAddress, i, i+1)
+	if !t.indexed || r.parent != nil || len(r.bufs) != 1 {
+		return
 	}
+	i := t.behind(r.bufs[0]) - 1
+	for t.byAddress[i] != r { // others may start at the same address
+		i--
+	}
+	t.byAddress = slices.Delete(t.byAddress, i, i+1)
 }
 
 // behind returns the index of the first region that starts after buf does.

@@ -65,11 +65,12 @@ type Region[P any] struct {
 	size   int
 
 	memory
-	open bool
+	open    bool
+	faulted bool // the owner has been told so
 
-	// Of an allocated region.
-	mapping mapping
-	file    int // the descriptor for peers, or -1
+	// Of an allocated region, while it is open.
+	mapping *mapping // its windows have it too
+	file    int      // the descriptor for peers, or -1
 
 	shared bool                 // a peer has had the file, or a key for its NIC
 	pins   map[*pin[P]]struct{} // its windows' too
@@ -101,7 +102,8 @@ func (t *Table[P]) Alloc(r *Region[P], size int, a Access) error {
 	err = t.enter(r, a)
 	t.hub.Engine.Unlock()
 	if err != nil {
-		r.release()
+		r.closeFile()
+		r.mapping.release()
 	}
 	return err
 }
@@ -124,8 +126,11 @@ func (r *Region[P]) Window(w *Region[P], off, size int64, a Access) error {
 	case !within(uint64(off), uint64(size), uint64(r.size)):
 		return errBeyond(off, size, r.size)
 	}
-	r.each(int(off), int(size), func(span []byte, _ int) { w.add(span) })
-	w.file, w.parent, w.sibling.Value = -1, r, w
+	_ = r.each(int(off), int(size), func(span []byte, _ int) error {
+		w.add(span)
+		return nil
+	})
+	w.mapping, w.file, w.parent, w.sibling.Value = r.mapping, -1, r, w
 	if err := r.table.enter(w, a); err != nil {
 		return err
 	}
@@ -163,6 +168,19 @@ func (r *Region[P]) Bytes() []byte {
 	return r.bufs[0]
 }
 
+// Retain is Bytes, and keeps allocated memory as it is until release.
+func (r *Region[P]) Retain() (bytes []byte, release func()) {
+	r.table.hub.Engine.Lock()
+	defer r.table.hub.Engine.Unlock()
+	if len(r.bufs) == 1 {
+		bytes = r.bufs[0]
+	}
+	return bytes, r.mapping.retain()
+}
+
+// cannotFault reports whether a span of r can be handed to a link.
+func (r *Region[P]) cannotFault(span []byte) bool { return r.mapping != nil || sys.OnHeap(span) }
+
 var errUncountable = errors.New("weft: a peer reaches the region by itself already; set its counters before handing out its key")
 
 // SetCounters has the operations that peers do on r counted, by those of the counters that are not nil.
@@ -186,13 +204,13 @@ func (r *Region[P]) SetCounters(reads, writes *notify.Counter[P]) error {
 }
 
 // count counts an operation that did these things to r, and so to the regions around it.
-func (r *Region[P]) count(did caps.Mask) {
+func (r *Region[P]) count(did caps.Mask, err error) {
 	for ; r != nil; r = r.parent {
 		if r.reads != nil && did&Read.allows() != 0 {
-			r.reads.Tick()
+			r.reads.Count(err)
 		}
 		if r.writes != nil && did&Write.allows() != 0 {
-			r.writes.Tick()
+			r.writes.Count(err)
 		}
 	}
 }
@@ -206,12 +224,16 @@ func (r *Region[P]) mappable(allowed caps.Mask) bool {
 // For a NIC it has to wait.
 func (r *Region[P]) Close() {
 	r.table.hub.Engine.Lock()
-	open := r.open
+	var own *mapping
+	if r.parent == nil {
+		own = r.mapping
+	}
 	r.revoke()
 	pins := r.recallPins()
 	r.table.hub.Engine.Unlock()
-	if r.table.awaitPins(pins); open {
-		r.release()
+	if r.table.awaitPins(pins); own != nil {
+		r.closeFile()
+		own.release()
 	}
 }
 
@@ -224,19 +246,12 @@ func (r *Region[P]) revoke() {
 	}
 	if r.parent != nil {
 		r.parent.windows.Remove(&r.sibling)
-	}
-	if r.mapping.file != nil {
+	} else if r.mapping != nil {
 		r.mapping.closed.Store(1)
 	}
 	delete(r.table.regions, r.secret)
 	r.table.unindex(r)
-	r.open, r.memory, r.parent, r.reads, r.writes = false, memory{}, nil, nil, nil
-}
-
-// release frees what a revoked region had. That can take long, and needs no lock: nothing else reaches it now.
-func (r *Region[P]) release() {
-	r.closeFile()
-	r.mapping.retire()
+	r.open, r.memory, r.mapping, r.parent, r.reads, r.writes = false, memory{}, nil, nil, nil, nil
 }
 
 func (r *Region[P]) closeFile() {

@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"net"
-	"slices"
 	"sync/atomic"
 
 	"github.com/weft/weft/internal/caps"
@@ -24,12 +23,13 @@ type Remote[P any] struct {
 	slot    uint16
 	size    int
 	allowed caps.Mask // by the key and by both endpoints
-	mapping mapping
-	scalars uint64 // size, if it is mapped and allows every atomic; or else 0
+	scalars uint64    // size, if it is mapped and allows every atomic; or else 0
 
-	usable atomic.Bool // it is mapped, and neither it nor its link is closing or has ended
-	closed bool
-	grant  wire.Grant // for the NIC, until it is let go of
+	mapping *mapping                // nil if it is not mapped, or closed
+	usable  atomic.Pointer[mapping] // the same, for use without the lock; nil too once its link is closing or has ended
+	ops     list.List[op[P]]        // in progress
+	closed  bool
+	grant   wire.Grant // for the NIC, until it is let go of
 
 	attached, kept list.Link[Remote[P]] // in its link's list, and in its endpoint's
 }
@@ -55,11 +55,11 @@ func (l *Link[P]) Attach(ctx context.Context, r *Remote[P], key []byte) error {
 		}
 		sys.CloseFD(grant.file)
 	}
-	if both := caps.Fetch | caps.Update; r.mapping.file != nil && r.allowed&both == both {
+	if both := caps.Fetch | caps.Update; r.mapping != nil && r.allowed&both == both {
 		r.scalars = uint64(r.size)
 	}
 	if err = l.enlist(r); err != nil {
-		r.mapping.retire()
+		r.mapping.release()
 	}
 	return err
 }
@@ -105,9 +105,10 @@ func (l *Link[P]) enlist(r *Remote[P]) error {
 		return l.err
 	}
 	l.remotes.Push(&r.attached)
-	if r.mapping.file != nil {
+	if r.mapping != nil {
 		l.ep.mapped.Push(&r.kept)
-		r.usable.Store(true)
+		l.mappings++
+		r.usable.Store(r.mapping)
 	}
 	return nil
 }
@@ -140,10 +141,14 @@ func (r *Remote[P]) Size() int { return r.size }
 func (r *Remote[P]) Bytes() []byte {
 	r.link.engine.Lock()
 	defer r.link.engine.Unlock()
-	if r.closed {
-		return nil
-	}
-	return r.mapping.bytes
+	return r.mapping.bytesOrNil()
+}
+
+// Retain is Bytes, and keeps them mapped until release.
+func (r *Remote[P]) Retain() (bytes []byte, release func()) {
+	r.link.engine.Lock()
+	defer r.link.engine.Unlock()
+	return r.mapping.bytesOrNil(), r.mapping.retain()
 }
 
 // refusal returns why no operation can start.
@@ -200,7 +205,10 @@ func (r *Remote[P]) Post(w *Work, t *notify.Target[P]) error {
 		return err
 	case !t.Admits(l.ep.scope.Hub):
 		return t.Refusal(l.ep.scope.Hub)
-	case r.applyNow(w):
+	case r.appliesAtOnce(w):
+		if err := w.apply(r.mapping.bytes, 0, w.size()); err != nil {
+			return err
+		}
 		t.Report(l.peer, 0, w.size())
 	case l.unfinished >= l.ep.cfg.MaxPending:
 		l.engine.Poll() // the caller may do nothing but try again
@@ -213,23 +221,36 @@ func (r *Remote[P]) Post(w *Work, t *notify.Target[P]) error {
 
 // Close ends the operations on r with net.ErrClosed, and lets go of its mapping.
 func (r *Remote[P]) Close() {
-	l := r.link
-	l.engine.Lock()
-	if r.closed {
-		l.engine.Unlock()
+	m := r.detach()
+	if m == nil {
 		return
 	}
+	m.release()
+	l := r.link
+	l.engine.Lock()
+	defer l.engine.Unlock()
+	if l.mappings--; l.mappings == 0 && l.err != nil {
+		l.carrier.PostLater() // goodbye may have waited for this
+	}
+}
+
+// detach is the part of Close that needs the lock. It returns the mapping, or nil.
+func (r *Remote[P]) detach() (m *mapping) {
+	l := r.link
+	l.engine.Lock()
+	defer l.engine.Unlock()
+	if r.closed {
+		return nil
+	}
 	r.closed = true
-	r.usable.Store(false) // before the mapping turns to zeros
+	r.usable.Store(nil) // before the mapping turns to zeros
 	l.remotes.Remove(&r.attached)
 	l.ep.mapped.Remove(&r.kept)
-	for _, o := range slices.Collect(l.ops.All()) {
-		if o.remote == r {
-			o.Abort(errRemoteClosed)
-		}
+	for o := r.ops.Front(); o != nil; o = r.ops.Front() {
+		o.Abort(errRemoteClosed)
 	}
 	r.letGo()
 	l.slots.give(r.slot)
-	l.engine.Unlock()
-	r.mapping.retire()
+	m, r.mapping = r.mapping, nil
+	return m
 }

@@ -1,6 +1,8 @@
 package rma
 
 import (
+	"cmp"
+
 	"github.com/weft/weft/internal/errs"
 	"github.com/weft/weft/internal/rma/amo"
 	"github.com/weft/weft/internal/sys"
@@ -22,76 +24,97 @@ func (l *Link[P]) mayRequest() bool {
 	return l.requests.Len() < wire.MaxUnanswered && l.awaited < maxAwaited
 }
 
-// issue applies or requests the next part of o, and reports whether it could.
+// issue applies or requests the next part of o, and reports whether it could, or o has failed.
 func (o *op[P]) issue() bool {
-	l := o.remote.link
-	switch {
-	case o.mapped() && !o.onlyNotice:
+	ok, err := o.issuePart()
+	if err != nil {
+		o.finish(err)
+	}
+	return ok || err != nil
+}
+
+func (o *op[P]) issuePart() (ok bool, err error) {
+	switch lane := o.lane(); {
+	case lane == mappingLane:
 		return o.applyPart()
-	case o.native && !o.onlyNotice:
+	case lane == nicLane:
 		return o.movePart()
-	case !l.mayRequest():
-		return false
+	case !o.remote.link.mayRequest():
+		return false, nil
+	case lane == attachLane:
+		return o.requestAttach()
 	case o.onlyNotice:
 		return o.request(wire.Notice, o.Notice, 0, wire.Ack)
-	case o.Kind == wire.Attach:
-		return o.requestAttach()
 	}
-	n, expect := min(o.size()-o.done, l.link.PieceSize(o.size())), wire.Ack
-	if o.Kind == wire.Atomic {
-		n = min(n, wire.MaxAtomic)
-	}
+	expect := wire.Ack
 	if o.Kind == wire.Get || len(o.Old) > 0 {
 		expect = wire.Result
 	}
-	return o.request(o.Kind, uint64(o.Off)+uint64(o.done), n, expect)
+	return o.request(o.Kind, uint64(o.Off)+uint64(o.done), o.nextLength(), expect)
 }
 
-func (o *op[P]) requestAttach() bool {
+// nextLength returns how many bytes the next request of o is about.
+func (o *op[P]) nextLength() int {
+	if o.Kind == wire.Atomic {
+		return min(o.size()-o.done, wire.MaxAtomic)
+	}
+	return min(o.size()-o.done, o.remote.link.link.PieceSize(o.size()))
+}
+
+// awaitsAnswers reports whether the next request of o would end it, and has to wait for that reason.
+func (o *op[P]) awaitsAnswers() bool { return !o.mayEnd() && o.done+o.nextLength() == o.size() }
+
+func (o *op[P]) requestAttach() (ok bool, err error) {
 	l := o.remote.link
+	if l.attaching { // the link holds one file at a time
+		return false, nil
+	}
 	var wants uint64
 	if l.courier != nil {
 		wants = wire.WantsFile
 	} else if l.nic != nil && l.ep.cfg.Mapping {
 		wants = wire.WantsGrant
 	}
-	if !o.request(wire.Attach, wants, o.size(), wire.Attached) {
-		return false
+	if ok, err = o.request(wire.Attach, wants, o.size(), wire.Attached); !ok {
+		return false, err
 	}
 	if l.attaching = true; l.courier != nil {
 		l.courier.AwaitFile()
 	}
-	return true
+	return true, nil
 }
 
 // request writes a frame about the next n bytes of o.
-func (o *op[P]) request(kind wire.Kind, b uint64, n int, expect wire.Kind) bool {
+func (o *op[P]) request(kind wire.Kind, b uint64, n int, expect wire.Kind) (ok bool, err error) {
 	l, part := o.remote.link, o.Part(o.done, n)
 	a := wire.Request{
 		Slot: o.remote.slot, Op: uint8(o.Work.Op), Type: uint8(o.Type), Length: uint32(n),
-		Last: o.done+n == o.size(), Fetch: expect == wire.Result,
+		First: !o.continues(), Last: o.done+n == o.size(), Fetch: expect == wire.Result,
 	}
-	h := wire.Header{Kind: kind, A: a.Pack(), B: b}
-	if kind == wire.Atomic && !o.writeAtomic(h, part) || kind != wire.Atomic && !l.write(h, part.Operand) {
-		return false
+	if h := (wire.Header{Kind: kind, A: a.Pack(), B: b}); kind == wire.Atomic {
+		ok, err = o.writeAtomic(h, part)
+	} else {
+		ok, err = l.writeFrom(h, part.Operand)
+	}
+	if !ok {
+		return false, err
+	}
+	if o.run++; a.First {
+		o.run = 1
 	}
 	*l.requests.Push() = request[P]{op: o, expect: expect, at: o.done, n: len(part.Old)}
 	l.awaited += len(part.Old)
 	o.unanswered++
 	o.advance(n)
-	return true
+	return true, nil
 }
 
-func (o *op[P]) writeAtomic(h wire.Header, part amo.Arrays) bool {
-	l := o.remote.link
-	payload, ok := l.reserve(h, wire.AtomicPrefix+len(part.Operand)+len(part.Compare))
-	if ok {
+func (o *op[P]) writeAtomic(h wire.Header, part amo.Arrays) (ok bool, err error) {
+	return o.remote.link.assemble(h, wire.AtomicPrefix+len(part.Operand)+len(part.Compare), func(payload []byte) error {
 		wire.PutAtomicPrefix(payload, uint64(o.Off), uint64(o.size()))
 		operands := payload[wire.AtomicPrefix:]
-		copy(operands[copy(operands, part.Operand):], part.Compare)
-		l.link.Commit()
-	}
-	return ok
+		return cmp.Or(sys.CopyFrom(operands, part.Operand), sys.CopyFrom(operands[len(part.Operand):], part.Compare))
+	})
 }
 
 // onAnswer handles the answer to the oldest request.
@@ -104,8 +127,8 @@ func (l *Link[P]) onAnswer(h wire.Header, payload []byte) error {
 		return errs.Protocolf("a frame of kind %d with %d bytes is no answer to the request", h.Kind, len(payload))
 	}
 	if h.Kind == wire.Result {
-		if r.op != nil {
-			copy(r.op.Old[r.at+r.got:], payload)
+		if r.op != nil && !r.op.deliver(r.at+r.got, payload) {
+			r.op = nil
 		}
 		if l.requests.At(0).got += len(payload); h.More {
 			return nil
@@ -113,9 +136,8 @@ func (l *Link[P]) onAnswer(h wire.Header, payload []byte) error {
 	}
 	l.requests.Pop()
 	l.awaited -= r.n
-	if l.answered++; r.op == nil {
-		l.engine.Broadcast(&l.changed)
-	}
+	l.answered++
+	l.engine.Reach(&l.quiet, l.answered)
 	if r.expect == wire.Attached {
 		if err := l.onAttached(r.op, h, payload); err != nil {
 			return err
@@ -123,12 +145,21 @@ func (l *Link[P]) onAnswer(h wire.Header, payload []byte) error {
 	}
 	if o := r.op; o != nil {
 		if o.unanswered--; h.Kind == wire.Fail {
-			o.finish(faults[h.A])
+			o.finish(errOfFail(h))
 		} else {
 			o.settle()
 		}
 	}
 	return nil
+}
+
+// deliver copies what o has read to its buffer. If that faults, it ends o and reports false.
+func (o *op[P]) deliver(at int, bytes []byte) bool {
+	err := sys.CopyTo(o.Old[at:], bytes)
+	if err != nil {
+		o.finish(err)
+	}
+	return err == nil
 }
 
 func (r *request[P]) answeredBy(h wire.Header, payload []byte) bool {

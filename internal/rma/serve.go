@@ -17,6 +17,8 @@ type target[P any] struct {
 	answers  list.Queue[answer[P]]
 	owed     int // the requests that those are for
 	muted    bool
+	sequence sequence
+	fetched  []byte             // for the old values of the next atomic
 	unsaid   answer[P]          // stands in for the answers once muted
 	notices  int                // among the answers
 	stalled  list.Link[Link[P]] // among those that wait for room for a notice
@@ -25,7 +27,8 @@ type target[P any] struct {
 // serve handles one request. A request that is refused changes nothing; one that is malformed ends the connection.
 func (l *Link[P]) serve(h wire.Header, payload []byte) error {
 	req := wire.UnpackRequest(h.A)
-	if h.More { // whatever is wrong with this part of a Put is wrong with its last too, which gets the answer
+	l.sequence.follow(h, req)
+	if h.More { // the last part of a Put gets the answer, and is refused if this one is
 		l.put(req.Slot, h.B, payload)
 		return nil
 	}
@@ -52,7 +55,7 @@ func (l *Link[P]) serve(h wire.Header, payload []byte) error {
 		fault = l.serveNotice(req.Slot, h.B)
 	}
 	if fault != 0 {
-		l.owe(wire.Fail).value = uint64(fault)
+		l.owe(wire.Fail).fail(fault)
 	}
 	sys.Barrier() // or on arm64 the region's other users could see the next Put before this one
 	return nil
@@ -130,7 +133,7 @@ func (l *Link[P]) serveGet(req wire.Request, off uint64) wire.Fault {
 	r, fault := l.admit(req.Slot, caps.Get, off, uint64(req.Length))
 	if fault == 0 {
 		a := l.owe(wire.Get)
-		a.region, a.value, a.n, a.last = r, off, int(req.Length), req.Last
+		a.region, a.value, a.n, a.last, a.run = r, off, int(req.Length), req.Last, l.sequence.run
 	}
 	return fault
 }
@@ -138,9 +141,22 @@ func (l *Link[P]) serveGet(req wire.Request, off uint64) wire.Fault {
 func (l *Link[P]) put(slot uint16, off uint64, payload []byte) (*Region[P], wire.Fault) {
 	r, fault := l.admit(slot, caps.Put, off, uint64(len(payload)))
 	if fault == 0 {
-		r.each(int(off), len(payload), func(span []byte, at int) { copy(span, payload[at:]) })
+		fault = l.modify(r, caps.Put, int(off), len(payload), func(span []byte, at int) error { return sys.CopyTo(span, payload[at:]) })
 	}
 	return r, fault
+}
+
+// modify calls change with each span of n bytes of r, unless the operation has faulted or now does.
+func (l *Link[P]) modify(r *Region[P], does caps.Mask, off, n int, change func(span []byte, at int) error) wire.Fault {
+	if l.sequence.writeFailed() {
+		return badMemory
+	}
+	if err := r.each(off, n, change); err != nil {
+		l.sequence.failedWrite = l.sequence.run
+		l.reportFault(r, does, err)
+		return badMemory
+	}
+	return 0
 }
 
 func (l *Link[P]) servePut(req wire.Request, off uint64, payload []byte) wire.Fault {
@@ -149,7 +165,7 @@ func (l *Link[P]) servePut(req wire.Request, off uint64, payload []byte) wire.Fa
 		return fault
 	}
 	if req.Last {
-		r.count(caps.Put)
+		r.count(caps.Put, nil)
 	}
 	l.acknowledge()
 	return 0
@@ -174,15 +190,22 @@ func (l *Link[P]) serveAtomic(req wire.Request, off uint64, payload []byte) wire
 	operand, _ := operands(op, n)
 	arrays := amo.Arrays{Operand: payload[wire.AtomicPrefix:][:operand], Compare: payload[wire.AtomicPrefix+operand:]}
 	if req.Fetch {
+		l.fetched = slices.Grow(l.fetched[:0], n)[:n]
+		arrays.Old = l.fetched
+	}
+	if fault := l.modify(r, needs, int(off), n, func(span []byte, at int) error {
+		return sys.Write(span, func() { amo.ApplyAll(span, t, op, arrays.Part(at, len(span))) })
+	}); fault != 0 {
+		return fault
+	}
+	if req.Fetch {
 		a := l.owe(wire.Result)
-		a.old = slices.Grow(a.old[:0], n)[:n]
-		arrays.Old = a.old
+		a.old, l.fetched = l.fetched, a.old
 	} else {
 		l.acknowledge()
 	}
-	r.each(int(off), n, func(span []byte, at int) { amo.ApplyAll(span, t, op, arrays.Part(at, len(span))) })
 	if req.Last {
-		r.count(needs)
+		r.count(needs, nil)
 	}
 	return 0
 }
@@ -191,6 +214,8 @@ func (l *Link[P]) serveNotice(slot uint16, value uint64) wire.Fault {
 	_, fault := l.admit(slot, caps.Put, 0, 0)
 	switch {
 	case fault != 0:
+	case l.sequence.writeFailed():
+		return badMemory
 	case l.notices == 0 && l.ep.deliver(l, value): // now, so that it is there before a message behind it
 		l.acknowledge()
 	default:

@@ -1,12 +1,14 @@
 package rma
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
 	"github.com/weft/weft/internal/caps"
 	"github.com/weft/weft/internal/errs"
 	"github.com/weft/weft/internal/rma/amo"
+	"github.com/weft/weft/internal/sys"
 	"github.com/weft/weft/internal/wire"
 )
 
@@ -100,16 +102,37 @@ func (w *Work) errArray(name string, array []byte, wanted bool) error {
 	return fmt.Errorf("%w: for this %v, %s needs %d values and has %d", errs.ErrOutOfRange, w.Op, name, want/size, len(array)/size)
 }
 
-// apply does n bytes of w, from at, to a mapped region.
-func (w *Work) apply(region []byte, at, n int) {
+// apply does n bytes of w, from at, to a mapped region. The error is for the caller's memory.
+func (w *Work) apply(region []byte, at, n int) (err error) {
 	mem := region[int(w.Off)+at:][:n]
+	if sys.OnHeap(w.Operand) && sys.OnHeap(w.Old) && sys.OnHeap(w.Compare) {
+		w.applyTo(mem, at)
+	} else {
+		err = w.applyGuarded(mem, at)
+	}
+	sys.Barrier()
+	return err
+}
+
+func (w *Work) applyGuarded(mem []byte, at int) error {
+	if err := w.checkOpen(); err != nil {
+		return err
+	}
+	return cmp.Or(sys.Guard(func() { w.applyTo(mem, at) }), w.checkOpen())
+}
+
+func (w *Work) checkOpen() error {
+	return cmp.Or(sys.CheckOpen(w.Operand), sys.CheckOpen(w.Old), sys.CheckOpen(w.Compare))
+}
+
+func (w *Work) applyTo(mem []byte, at int) {
 	switch w.Kind {
 	case wire.Get:
 		copy(w.Old[at:], mem)
 	case wire.Put:
 		copy(mem, w.Operand[at:])
 	default:
-		amo.ApplyAll(mem, w.Type, w.Op, w.Part(at, n))
+		amo.ApplyAll(mem, w.Type, w.Op, w.Part(at, len(mem)))
 	}
 }
 

@@ -48,6 +48,7 @@ func nameMappingLimit(err error) error {
 	if !errors.Is(err, unix.ENOMEM) {
 		return err
 	}
-	return fmt.Errorf("%w: at the limit of %d mappings (sysctl vm.max_map_count), or of address space (ulimit -v)",
+	return fmt.Errorf("%w: at the limit of %d mappings (sysctl vm.max_map_count), of which Weft leaves a sixteenth free, "+
+		"or of address space (ulimit -v)",
 		err, MaxMappings())
 }

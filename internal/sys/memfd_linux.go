@@ -55,12 +55,12 @@ func MapMemfd(fd, size int) (Mapping, error) {
 	if err != nil {
 		return Mapping{}, err
 	}
-	mem, err := unix.Mmap(fd, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	mem, err := mapFile(fd, size, true, required)
 	switch {
 	case errors.Is(err, os.ErrPermission):
 		return Mapping{}, errs.Protocolf("the shared memory is not writable")
 	case err != nil:
-		return Mapping{}, nameMappingLimit(os.NewSyscallError("mmap", err))
+		return Mapping{}, err
 	}
 	// One touched byte must not cost a huge page. A kernel without them refuses the advice.
 	_ = unix.Madvise(mem, unix.MADV_NOHUGEPAGE)
@@ -87,7 +87,7 @@ func checkMemfd(fd, size int) (inode uint64, err error) {
 }
 
 // Unmap ends the mapping. Any later access to it faults.
-func (m Mapping) Unmap() error { return os.NewSyscallError("munmap", unix.Munmap(m.Bytes)) }
+func (m Mapping) Unmap() error { return unmap(m.Bytes) }
 
 // FreePages gives the pages of mem, a page-aligned part of a Mapping, back to the system. They read as
 // zeros afterwards. MADV_DONTNEED would only hide them from this process.

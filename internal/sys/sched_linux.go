@@ -1,8 +1,6 @@
 package sys
 
 import (
-	"os"
-	"runtime"
 	"time"
 	"unsafe"
 
@@ -11,6 +9,12 @@ import (
 
 // YieldCPU offers this thread's processor to another thread that is ready to run.
 func YieldCPU() { _, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) }
+
+// Nap has this thread sleep for the shortest time that makes it leave its processor.
+func Nap() {
+	length := unix.NsecToTimespec(int64(time.Microsecond))
+	_, _, _ = unix.RawSyscall(unix.SYS_NANOSLEEP, uintptr(unsafe.Pointer(&length)), 0, 0)
+}
 
 // PollEpoll returns the events that an epoll set has now, as many as fit in buf.
 func PollEpoll(fd int, buf []unix.EpollEvent) []unix.EpollEvent {
@@ -37,31 +41,4 @@ func SignalEventfd(fd int) {
 func SetTimerfd(fd int, after time.Duration) {
 	spec := unix.ItimerSpec{Value: unix.NsecToTimespec(int64(after))}
 	_, _, _ = unix.RawSyscall6(unix.SYS_TIMERFD_SETTIME, uintptr(fd), 0, uintptr(unsafe.Pointer(&spec)), 0, 0, 0)
-}
-
-// PinThread confines the calling thread, and what it starts, to one CPU.
-func PinThread(cpu int) error {
-	var set unix.CPUSet
-	set.Set(cpu)
-	return os.NewSyscallError("sched_setaffinity", unix.SchedSetaffinity(0, &set))
-}
-
-// LeaveCPU moves the calling thread to another of the CPUs that it may use. Its affinity is afterwards what
-// it was.
-func LeaveCPU() {
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	var allowed unix.CPUSet
-	if unix.SchedGetaffinity(0, &allowed) != nil || allowed.Count() < 2 {
-		return
-	}
-	var current uint32
-	if _, _, errno := unix.RawSyscall(unix.SYS_GETCPU, uintptr(unsafe.Pointer(&current)), 0, 0); errno != 0 {
-		return
-	}
-	others := allowed
-	others.Clear(int(current))
-	if unix.SchedSetaffinity(0, &others) == nil {
-		_ = unix.SchedSetaffinity(0, &allowed)
-	}
 }

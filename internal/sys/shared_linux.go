@@ -2,23 +2,24 @@ package sys
 
 import (
 	"fmt"
-	"os"
-	"runtime"
-	"sync"
 	"sync/atomic"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/weft/weft/internal/errs"
 )
 
-// Shared is a mapped memfd that goroutines use without a lock, even while another retires it. Bytes does not fault
-// for as long as the Shared is reachable.
-type Shared struct{ Bytes []byte }
+// Shared is the mapped memfd of a region. It counts its users, and stays as it is until the last has called Release.
+// The garbage collector never ends it, since it cannot see the slices that point into it.
+type Shared struct {
+	Bytes []byte
+	users atomic.Int64
+	// uncounted says that goroutines also use it without being counted, for as long as they can reach it.
+	uncounted bool
+}
 
-// NewShared returns size bytes of zeros, and the descriptor by which others can map them: for writing only if
-// writable. The descriptor is -1 if the kernel cannot keep them from that.
+// NewShared returns size bytes of zeros with one user, and the descriptor by which others can map them: for writing only
+// if writable. The descriptor is -1 if the kernel cannot keep them from that.
 func NewShared(size int, writable bool) (s *Shared, fd int, err error) {
 	if err := checkSize(size); err != nil {
 		return nil, -1, err
@@ -30,28 +31,34 @@ func NewShared(size int, writable bool) (s *Shared, fd int, err error) {
 	if !writable {
 		seals |= unix.F_SEAL_FUTURE_WRITE // mappings that exist by then stay writable
 	}
-	if s, err = mapShared(fd, size, true); err != nil || seal(fd, seals) != nil {
+	if s, err = mapShared(fd, size, true, required); err != nil || seal(fd, seals) != nil {
 		CloseFD(fd)
 		fd = -1
 	}
 	return s, fd, err
 }
 
+const maxAddresses = 32 << 40
+
+// openBytes is the size of all that have users.
+var openBytes atomic.Int64
+
 // checkSize refuses what could never be used, and what would leave the program too few addresses.
 func checkSize(size int) error {
 	var info unix.Sysinfo_t
 	if unix.Sysinfo(&info) == nil {
-		if limit := uint64(info.Totalram+info.Totalswap) * uint64(info.Unit); uint64(size) > limit { //nolint:unconvert // not on every architecture
+		if limit := (uint64(info.Totalram) + uint64(info.Totalswap)) * uint64(info.Unit); uint64(size) > limit { //nolint:unconvert // not on every architecture
 			return fmt.Errorf("%w: this machine has only %d bytes of memory and swap", errs.ErrOutOfRange, limit)
 		}
 	}
-	if addresses.inUse.Load()+int64(size) > maxAddresses {
+	if openBytes.Load()+int64(size) > maxAddresses {
 		return fmt.Errorf("%w: regions and Remotes take %d TiB of addresses, which is the limit", errs.ErrOutOfRange, maxAddresses>>40)
 	}
 	return nil
 }
 
-// MapShared maps the file behind fd, which may come from anyone, if it is what NewShared makes for this size.
+// MapShared maps the file behind fd, which may come from anyone, if it is what NewShared makes for this size. Even after
+// the last Release, its Bytes do not fault for as long as the Shared is reachable.
 func MapShared(fd, size int, writable bool) (*Shared, error) {
 	if err := checkSize(size); err != nil {
 		return nil, err
@@ -59,68 +66,31 @@ func MapShared(fd, size int, writable bool) (*Shared, error) {
 	if _, err := checkMemfd(fd, size); err != nil {
 		return nil, err
 	}
-	return mapShared(fd, size, writable)
+	s, err := mapShared(fd, size, writable, optional)
+	if err == nil {
+		s.uncounted = true
+	}
+	return s, err
 }
 
-func mapShared(fd, size int, writable bool) (*Shared, error) {
-	protection := unix.PROT_READ
-	if writable {
-		protection |= unix.PROT_WRITE
-	}
-	start, err := unix.MmapPtr(fd, 0, nil, uintptr(size), protection, unix.MAP_SHARED)
+func mapShared(fd, size int, writable bool, n need) (*Shared, error) {
+	mem, err := mapFile(fd, size, writable, n)
 	if err != nil {
-		return nil, nameMappingLimit(os.NewSyscallError("mmap", err))
+		return nil, err
 	}
-	s := &Shared{unsafe.Slice((*byte)(start), size)}
-	addresses.inUse.Add(int64(size))
-	runtime.AddCleanup(s, quarantine, s.Bytes)
+	s := &Shared{Bytes: mem}
+	s.users.Store(1)
+	openBytes.Add(int64(size))
 	return s, nil
 }
 
-// Retire lets go of the file, and puts private zeros in its place.
-func (s *Shared) Retire() {
-	blank(s.Bytes)
-	// Addresses weigh nothing with the garbage collector, which may otherwise not run before they are used up.
-	if size := int64(len(s.Bytes)); addresses.retired.Add(size)%collectEvery < size {
-		go runtime.GC()
-	}
-	runtime.KeepAlive(s)
-}
+// Retain adds a user. The caller is one.
+func (s *Shared) Retain() { s.users.Add(1) }
 
-// blank maps fresh pages over mem. If the kernel refuses, the old ones stay until mem is unmapped.
-func blank(mem []byte) {
-	_, _ = unix.MmapPtr(-1, 0, unsafe.Pointer(&mem[0]), uintptr(len(mem)), unix.PROT_READ|unix.PROT_WRITE,
-		unix.MAP_FIXED|unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE)
-}
-
-const (
-	maxAddresses = 32 << 40
-	collectEvery = 256 << 30
-
-	quarantineRanges, quarantineBytes = 64, 256 << 30
-)
-
-var addresses struct {
-	inUse, retired atomic.Int64 // bytes that are mapped, and that were ever retired
-
-	mu          sync.Mutex
-	quarantined [][]byte
-	bytes       int
-}
-
-// quarantine takes the addresses of a Shared that was collected. The garbage collector does not see slices into
-// a mapping, and one may be the buffer of an operation that is still ending. So the latest stay valid, which takes
-// no memory.
-func quarantine(mem []byte) {
-	blank(mem)
-	a := &addresses
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.quarantined, a.bytes = append(a.quarantined, mem), a.bytes+len(mem)
-	for len(a.quarantined) > quarantineRanges || a.bytes > quarantineBytes {
-		oldest := a.quarantined[0]
-		a.quarantined, a.bytes = a.quarantined[1:], a.bytes-len(oldest)
-		_ = unix.MunmapPtr(unsafe.Pointer(&oldest[0]), uintptr(len(oldest))) // it was mapped
-		a.inUse.Add(-int64(len(oldest)))
+// Release removes a user. After the last, this process no longer reaches the file. That can take long.
+func (s *Shared) Release() {
+	if s.users.Add(-1) == 0 {
+		openBytes.Add(-int64(len(s.Bytes)))
+		closedMappings.add(s)
 	}
 }

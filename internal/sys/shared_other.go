@@ -26,8 +26,16 @@ func NewShared(size int, _ bool) (s *Shared, fd int, err error) {
 // MapShared fails.
 func MapShared(int, int, bool) (*Shared, error) { return nil, errors.ErrUnsupported }
 
-// Retire leaves the memory to the garbage collector.
-func (*Shared) Retire() {}
+// Retain does nothing: the garbage collector keeps the memory.
+func (*Shared) Retain() {}
+
+// Release leaves the memory to the garbage collector.
+func (*Shared) Release() {}
+
+func isClosed([]byte) bool { return false }
+
+// nextMapping takes the address space for large where pointers have 64 bits.
+func nextMapping() uintptr { return ^uintptr(0) }
 
 // CloseFD has no descriptor to close.
 func CloseFD(int) {}

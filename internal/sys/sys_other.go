@@ -3,24 +3,20 @@
 package sys
 
 import (
-	"errors"
 	"syscall"
 )
 
 // YieldCPU does nothing here.
 func YieldCPU() {}
 
-// LeaveCPU does nothing here.
-func LeaveCPU() {}
+// Nap does nothing here.
+func Nap() {}
 
 // MaxDescriptors returns 0: the limit is unknown here.
 func MaxDescriptors() uint64 { return 0 }
 
 // MaxMappings returns 0: the limit is unknown here.
 func MaxMappings() uint64 { return 0 }
-
-// PinThread fails.
-func PinThread(int) error { return errors.ErrUnsupported }
 
 // NameLimit returns err.
 func NameLimit(err error) error { return err }

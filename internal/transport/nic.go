@@ -26,7 +26,8 @@ type NIC interface {
 	// Move starts on as many bytes of m as there is room for, and returns their number. They leave with the next Flush,
 	// before any later frame. The end of each move comes from Poll, in order, as m.Echo with Own set. Its payload is the
 	// bytes moved, which for a read have yet to be copied to their place, unless they are there.
-	Move(m *Move) (n int)
+	// The error is for a Local that faults, and leaves the link as it was.
+	Move(m *Move) (n int, err error)
 	// Quiesce waits until no move is in progress. If that takes too long, it fails the link.
 	Quiesce()
 	// Fail ends the link. Once it has returned, neither device touches this end's memory.

@@ -162,9 +162,10 @@ func (p *Policy) Yield() (took time.Duration) {
 		p.shared.Store(0)
 	case p.shared.Add(1) >= sharedStreak && rand.IntN(sharedStreak) == 0:
 		// The scheduler can take a fifth of a second to part two threads that hand one processor to and fro,
-		// though another is idle. Chance picks the moment, so that they do not move together.
+		// though another is idle. It does place a thread that wakes. Chance picks the moment, so that they do not
+		// move together.
 		p.shared.Store(-8 * sharedStreak)
-		sys.LeaveCPU()
+		sys.Nap()
 	}
 	return took
 }

@@ -15,8 +15,8 @@ const (
 	Pull          // send large message A, from its start; on a NIC, B says from where
 	Pause         // stop sending large message A until the next Pull
 	Data          // the payload is the bytes of large message A from offset B
-	Done          // large message A was received or discarded
-	Withdraw      // large message A will never be sent; with a B of 1, answer with Done
+	Done          // large message A was received or discarded, unless B has Faulted
+	Withdraw      // large message A will never be sent; B may have WantsDone and Faulted
 	Credit        // the other end may send messages that cost A more; the first Credit admits it
 	Starved       // a message that costs A waits for credit; with 0, none does any more
 	Ping          // answer with a Credit, if only of 0
@@ -39,6 +39,12 @@ const (
 	Source  // the payload is the MemoryKey by which the Pull B of large message A can be read
 	Revoke  // stop using the Grant A, and answer with Release
 	Release // the Grant A is no longer used
+)
+
+// The bits in the B of Withdraw and Done.
+const (
+	WantsDone = 1 << iota // answer with Done
+	Faulted               // the buffer at this end has faulted; only for an end that has MessageFaults
 )
 
 // IsPiece reports whether k carries bytes from the offset B. A link may hand such a frame on in parts, each with its

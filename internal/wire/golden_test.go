@@ -50,3 +50,9 @@ func TestTheRequestsAndKeysOfVersion1(t *testing.T) {
 	Equal(t, "a key's secret", Must(ParseKey(Unhex(key))), Secret{10, 15: 11})
 	SameBytes(t, "a key", Secret{10, 15: 11}.Key(), key)
 }
+
+func TestTheAdditionsForMemoryFaults(t *testing.T) {
+	Equal(t, "a first request", Request{First: true}.Pack(), 0x40_00_0000)
+	Equal(t, "the numbers", fmt.Sprint(BadMemory, WantsDone, Faulted, MessageFaults), "1 1 2 1")
+	SameBytes(t, "the features", (&Hello{Features: 5}).Encode()[prefixSize+0xa5:][:11], "0d 0800 0500000000000000")
+}

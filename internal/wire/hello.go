@@ -43,6 +43,7 @@ const (
 	fieldMeeting
 	fieldSeenAs
 	fieldCard
+	fieldFeatures
 )
 
 // A Verdict is the listener's answer to a hello.
@@ -67,6 +68,18 @@ const (
 	HasRDMA               // it would use RDMA, or has done its part of that
 )
 
+// Features is what an endpoint understands beyond the frames of the first release, whose hello has none.
+type Features uint64
+
+// The features.
+const (
+	// MessageFaults is Faulted in the B of Done and Withdraw.
+	MessageFaults Features = 1 << iota
+
+	// AllFeatures is those of this build.
+	AllFeatures = MessageFaults
+)
+
 // A Hello is a message of the handshake, in which the dialler speaks first.
 type Hello struct {
 	ID         [16]byte // random, of the endpoint
@@ -77,6 +90,7 @@ type Hello struct {
 	Verdict    Verdict
 	Reason     string // for a verdict other than Accepted, or why it does not share memory
 	Flags      uint64
+	Features   Features
 
 	// Over TCP.
 	Nonce   [32]byte // random: a challenge, or the token for a meeting
@@ -105,6 +119,7 @@ func (h *Hello) Encode() []byte {
 	field(fieldMeeting, h.Meeting[:])
 	field(fieldSeenAs, h.SeenAs[:])
 	field(fieldCard, []byte(h.Card))
+	field(fieldFeatures, le.AppendUint64(nil, uint64(h.Features)))
 	le.PutUint16(b[6:], uint16(len(b)-prefixSize))
 	return b
 }
@@ -167,6 +182,8 @@ func (h *Hello) set(id byte, value []byte) bool {
 		return setArray(h.SeenAs[:], value)
 	case fieldFlags:
 		return setUint64(&h.Flags, value)
+	case fieldFeatures:
+		return setUint64((*uint64)(&h.Features), value)
 	case fieldName:
 		h.Name = string(value)
 		return len(value) <= MaxName

@@ -20,10 +20,11 @@ const (
 
 // A Request is the A of a frame that asks for something:
 //
-//	| length u32 | 0 u2 | fetch u1 | last u1 | type u4 | op u8 | slot u16 |
+//	| length u32 | 0 u1 | first u1 | fetch u1 | last u1 | type u4 | op u8 | slot u16 |
 type Request struct {
 	Slot     uint16 // under which the region was attached
 	Op, Type uint8  // of an atomic
+	First    bool   // it does not continue the operation of the request before it
 	Last     bool   // it ends an operation, which the target then counts
 	Fetch    bool   // an atomic returns the old values
 	Length   uint32 // of the part of the region that it is about
@@ -32,6 +33,7 @@ type Request struct {
 const (
 	lastBit  = 1 << 28
 	fetchBit = 1 << 29
+	firstBit = 1 << 30
 )
 
 // Pack returns r as it is sent.
@@ -43,6 +45,9 @@ func (r Request) Pack() uint64 {
 	if r.Fetch {
 		a |= fetchBit
 	}
+	if r.First {
+		a |= firstBit
+	}
 	return a
 }
 
@@ -50,7 +55,7 @@ func (r Request) Pack() uint64 {
 func UnpackRequest(a uint64) Request {
 	return Request{
 		Slot: uint16(a), Op: uint8(a >> 16), Type: uint8(a>>24) & 0xf,
-		Last: a&lastBit != 0, Fetch: a&fetchBit != 0, Length: uint32(a >> 32),
+		First: a&firstBit != 0, Last: a&lastBit != 0, Fetch: a&fetchBit != 0, Length: uint32(a >> 32),
 	}
 }
 
@@ -131,6 +136,9 @@ const (
 	Unsupported       // the target has no such atomic
 	Closing           // the target is closing the connection
 )
+
+// BadMemory is the B of a Fail frame for a region whose memory has faulted. Its A is Beyond, which the first release knows.
+const BadMemory = 1
 
 // A region's key is a version and then a random secret:
 //

@@ -1,9 +1,8 @@
 package match
 
 import (
+	"cmp"
 	"slices"
-
-	"github.com/weft/weft/internal/list"
 )
 
 // Hide keeps m, and the later messages of its source, from FindMessage with Any until Show. The later ones
@@ -18,7 +17,7 @@ func (x *Matcher[R, M]) Hide(m *Message[M]) {
 	x.hidden[m.From] = m.order
 	for _, later := range x.hiddenOf(m.From) {
 		x.messages.Remove(&later.nodes[0])
-		x.messages.Remove(&later.nodes[masked])
+		x.messages.Remove(&later.nodes[anyTag])
 	}
 }
 
@@ -35,21 +34,20 @@ func (x *Matcher[R, M]) Hidden(m *Message[M]) bool {
 func (x *Matcher[R, M]) Show(from Source) []*Message[M] {
 	shown := x.hiddenOf(from)
 	delete(x.hidden, from)
-	latest := map[uint64]*list.Node[Message[M]]{} // by key; searching on from there makes this one merge
-	for _, m := range shown {
-		for _, c := range []class{0, masked} {
-			key := x.key(c, from, m.Tag)
-			at := latest[key]
-			if at == nil {
-				at = x.messages.First(key)
-			}
-			insert(&x.messages, key, at, &m.nodes[c], (*Message[M]).Order)
-			latest[key] = &m.nodes[c]
-		}
-	}
+	x.Restore(shown...)
 	return shown
 }
 
 func (x *Matcher[R, M]) hiddenOf(from Source) []*Message[M] {
 	return slices.DeleteFunc(slices.Collect(x.Messages(from)), func(m *Message[M]) bool { return !x.Hidden(m) })
+}
+
+// allMessages returns the waiting messages, hidden or not, oldest first.
+func (x *Matcher[R, M]) allMessages() []*Message[M] {
+	all := slices.Collect(x.Messages(Any))
+	for from := range x.hidden {
+		all = append(all, x.hiddenOf(from)...)
+	}
+	slices.SortFunc(all, func(a, b *Message[M]) int { return cmp.Compare(a.order, b.order) })
+	return all
 }

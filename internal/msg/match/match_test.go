@@ -49,7 +49,7 @@ func (m *model) pattern(t *rapid.T) Pattern {
 	return Pattern{
 		From:   rapid.SampledFrom(append([]Source{Any, Any}, m.sources...)).Draw(t, "from"),
 		Tag:    m.tag(t),
-		Ignore: rapid.SampledFrom([]uint64{0, 0, 1, 6, math.MaxUint64}).Draw(t, "ignore"),
+		Ignore: rapid.SampledFrom([]uint64{0, 0, 1, 4, 6, math.MaxUint64}).Draw(t, "ignore"),
 	}
 }
 
@@ -88,7 +88,7 @@ func (m *model) TakeOrReturnReceive(t *rapid.T) {
 func (m *model) TakeOrReturnMessage(t *rapid.T) {
 	a := pick(t, m.messages)
 	if m.waiting[a] = !m.waiting[a]; m.waiting[a] {
-		m.matcher.AddMessage(&a.entry)
+		m.matcher.Restore(&a.entry)
 	} else {
 		m.matcher.RemoveMessage(&a.entry)
 	}
@@ -156,27 +156,35 @@ func TestMatcherAgreesWithTwoPlainLists(t *testing.T) {
 			matcher: New[receive, message](), waits: map[*receive]bool{},
 			waiting: map[*message]bool{}, hidden: map[*message]bool{}, stalled: map[Source]bool{},
 		}
+		m.matcher.longSearch = rapid.IntRange(1, 8).Draw(t, "long search")
 		m.sources = []Source{m.matcher.NewSource(), m.matcher.NewSource(), m.matcher.NewSource()}
 		t.Repeat(rapid.StateMachineActions(m))
 	})
 }
 
-// The count of receives looked at stands in for time.
-func TestAnExactTagLooksAtOneReceive(t *testing.T) {
-	x := New[receive, message]()
-	from := x.NewSource()
-	for tag := range uint64(100_000) {
-		r := &receive{}
-		r.entry.Pattern, r.entry.Value = Pattern{Tag: tag}, r
-		x.NumberReceive(&r.entry)
-		x.AddReceive(&r.entry)
+// The length of the queue that is searched stands in for time.
+func TestASearchLooksAtOneReceiveOrMessage(t *testing.T) {
+	const last = 9_999 << 8
+	for _, ignore := range []uint64{0, 0xff} {
+		x := New[receive, message]()
+		from := x.NewSource()
+		for tag := uint64(0); tag <= last; tag += 1 << 8 {
+			r, a := &receive{}, &message{}
+			r.entry.Pattern, r.entry.Value = Pattern{Tag: tag, Ignore: ignore}, r
+			a.entry.From, a.entry.Tag, a.entry.Value = from, tag, a
+			x.NumberReceive(&r.entry)
+			x.AddReceive(&r.entry)
+			x.NumberMessage(&a.entry)
+			x.AddMessage(&a.entry)
+		}
+		r := x.FindReceive(from, last, nil)
+		testenv.Equal(t, "the receive found", r.entry.Tag, last)
+		testenv.Equal(t, "receives searched", len(slices.Collect(x.receives.Queue(r.entry.group.key(from, last)))), 1)
+
+		testenv.Equal(t, "the message found", x.FindMessage(r.entry.Pattern).entry.Tag, last)
+		searched := append([]shape{x.classes[r.entry.class()]}, x.indexes...)[len(x.indexes)]
+		testenv.Equal(t, "messages searched", len(slices.Collect(x.messages.Queue(searched.key(from, last)))), 1)
 	}
-	queued := 0
-	for range x.receives.Queue(x.key(0, from, 99_999)) {
-		queued++
-	}
-	testenv.Equal(t, "receives in the queue that is searched", queued, 1)
-	testenv.Equal(t, "the receive found", x.FindReceive(from, 99_999, nil).entry.Tag, 99_999)
 }
 
 func BenchmarkExactTag(b *testing.B) {

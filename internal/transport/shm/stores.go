@@ -88,3 +88,6 @@ func (s *storeChooser) endTrial(cost float64) {
 	}
 	s.trial, s.uncached, s.wait = false, best, s.patience
 }
+
+// Fill implements transport.Filler.
+func (l *Link) Fill(place, payload []byte) { l.out.fill(place, payload) }

@@ -50,7 +50,7 @@ func TestAnArmedLinkStillRingsAfterQuiesce(t *testing.T) {
 	for range recvSlots + 1 {
 		a.pair.send(nil, forNothing)
 	}
-	Equal(t, "the bytes moved", a.Move(&transport.Move{Remote: far.Key(), Local: make([]byte, 8)}), 8)
+	Equal(t, "the bytes moved", Must(a.Move(&transport.Move{Remote: far.Key(), Local: make([]byte, 8)})), 8)
 	time.AfterFunc(time.Second/4, func() { b.Notice(0) })
 	a.Quiesce()
 	NoError(t, a.pair.err)

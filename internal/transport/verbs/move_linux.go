@@ -55,29 +55,33 @@ func (m *moves) stage(n int) []byte {
 }
 
 // Move implements transport.NIC.
-func (l *Link) Move(m *transport.Move) int {
+func (l *Link) Move(m *transport.Move) (int, error) {
 	p := l.pair
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.err != nil || p.moves.queue.Len() == maxMoves || p.moves.bytes >= maxMoving {
-		return 0
+		return 0, nil
 	}
 	w := ibv.Work{Op: ibv.Read, Local: m.Local[:min(len(m.Local), p.moves.longest)], RemoteAddr: m.Remote.Address, RemoteKey: m.Remote.Key}
 	if m.Write {
 		w.Op = ibv.Write
 	}
+	head := p.moves.head
 	if m.Within != nil {
 		w.LocalKey = m.Within.(*window).LocalKey
 	} else if w.Local, w.LocalKey = p.moves.stage(min(len(w.Local), maxStagedMove)), p.region.LocalKey; w.Local == nil {
-		return 0
+		return 0, nil
 	} else if m.Write {
-		copy(w.Local, m.Local)
+		if err := sys.CopyFrom(w.Local, m.Local); err != nil {
+			p.moves.head = head
+			return 0, err
+		}
 	}
 	*p.moves.queue.Push() = move{m.Echo, w.Local, p.moves.head}
 	p.moves.bytes += len(w.Local)
 	p.work.add(w, forMove)
 	p.work.awaited = true
-	return len(w.Local)
+	return len(w.Local), nil
 }
 
 // endedMove returns the oldest move if it has ended, and otherwise a header of Kind 0.

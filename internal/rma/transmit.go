@@ -1,0 +1,141 @@
+package rma
+
+import (
+	"github.com/weft/weft/internal/progress"
+	"github.com/weft/weft/internal/transport"
+	"github.com/weft/weft/internal/wire"
+)
+
+// A lane is one kind of work for Transmit. Blocking operations have one for each thing that they can be short of, so that
+// if the first in a lane cannot go on, neither can the others.
+type lane uint8
+
+const (
+	attachLane lane = iota
+	requestLane
+	mappingLane
+	nicLane
+	answerLane
+	postedLane
+	lanes
+
+	blockingLanes = answerLane
+)
+
+// lane returns that of a blocking operation.
+func (o *op[P]) lane() lane {
+	switch {
+	case o.Kind == wire.Attach:
+		return attachLane
+	case o.mapped() && !o.onlyNotice:
+		return mappingLane
+	case o.native && !o.onlyNotice:
+		return nicLane
+	}
+	return requestLane
+}
+
+// A turn is the state of one Transmit.
+type turn struct {
+	left   int // bytes that may still be copied
+	status progress.Status
+	first  lane // that begins the next
+	used   bool // there has been one since the last Trim
+}
+
+// frameCost is what a frame counts as in a turn, besides its payload.
+const frameCost = 64
+
+// Transmit writes answers and requests, and copies about limit bytes. The lanes take turns by the frame, so that none can
+// starve another.
+func (l *Link[P]) Transmit(limit int) progress.Status {
+	l.left, l.status, l.used = max(limit, wire.EagerSize), 0, true
+	for next, idle := l.first, lane(0); idle < lanes; next = (next + 1) % lanes {
+		held := l.status &^ progress.Worked
+		if idle++; l.runLane(next) {
+			idle = 0
+			l.status |= progress.Worked
+		} else if held == 0 && l.status&^progress.Worked != 0 {
+			l.first = next
+		}
+	}
+	return l.status
+}
+
+func (l *Link[P]) runLane(which lane) (worked bool) {
+	switch which {
+	case answerLane:
+		return l.remarks.Len() > 0 && l.writeRemark() || l.answers.Len() > 0 && l.answer()
+	case postedLane:
+		o := l.posted.Front()
+		return l.releaseHeld() || o != nil && o.due() && !o.awaitsAnswers() && o.issue()
+	}
+	return !l.blocking[which].Empty() && l.runBlocking(which)
+}
+
+func (l *Link[P]) runBlocking(which lane) (worked bool) {
+	for o := range l.blocking[which].All() {
+		if o.awaitsAnswers() { // at most wire.MaxUnanswered do
+			continue
+		}
+		worked = o.issue()
+		if in := o.queued.In(); worked && in != nil && (!o.onlyNotice || which != requestLane) { // a notice follows its Put at once
+			o.queued.MoveTo(&l.blocking[o.lane()])
+		}
+		break
+	}
+	return worked
+}
+
+// spend reports whether this turn has time left, and takes that of copying n bytes.
+func (l *Link[P]) spend(n int) bool {
+	if l.left <= 0 {
+		l.status |= progress.More
+		return false
+	}
+	l.left -= n + frameCost
+	return true
+}
+
+// mayWrite reports whether a frame of n bytes is worth trying. Once the link has had no room, a shorter frame must not
+// take what a longer one waits for.
+func (l *Link[P]) mayWrite(n int) bool { return l.status&progress.Blocked == 0 && l.spend(n) }
+
+func (l *Link[P]) hadRoom(ok bool) bool {
+	if !ok {
+		l.status |= progress.Blocked
+	}
+	return ok
+}
+
+// write writes a frame, and reports whether it could.
+func (l *Link[P]) write(h wire.Header, payload []byte) bool {
+	return l.mayWrite(len(payload)) && l.hadRoom(l.link.WritePiece(h, payload))
+}
+
+// writeFrom is write for the program's memory, which may fault.
+func (l *Link[P]) writeFrom(h wire.Header, mem []byte) (ok bool, err error) {
+	if !l.mayWrite(len(mem)) {
+		return false, nil
+	}
+	if ok, err = transport.WriteFrom(l.link, h, mem); err != nil {
+		return false, err
+	}
+	return l.hadRoom(ok), nil
+}
+
+// assemble is writeFrom for a payload of n bytes that fill puts together.
+func (l *Link[P]) assemble(h wire.Header, n int, fill func(payload []byte) error) (ok bool, err error) {
+	if !l.mayWrite(n) {
+		return false, nil
+	}
+	payload, ok := l.link.Reserve(h, n)
+	if !l.hadRoom(ok) {
+		return false, nil
+	}
+	if err := fill(payload); err != nil {
+		return false, err
+	}
+	l.link.Commit()
+	return true, nil
+}

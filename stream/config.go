@@ -20,9 +20,9 @@ type Config struct {
 
 	weft.Config
 
-	// BufferSize is about how many bytes this end can write before the other reads. On shared memory it is kept between
-	// 128 KiB and the default of 1 MiB. Over TCP it fixes the sizes of the socket's buffers, which the kernel otherwise
-	// tunes. Over RDMA it has no effect.
+	// BufferSize is about how many bytes this end can write before the other reads. Less than 128 KiB counts as 128 KiB.
+	// On shared memory the default of 1 MiB is also the most. Over TCP it fixes the sizes of the socket's buffers, which the
+	// kernel otherwise tunes. Over RDMA it has no effect.
 	BufferSize int
 	// Backlog is how many connections may wait for Accept. A dialler beyond that waits, for at most the listener's
 	// PeerTimeout. The default is 1,024.

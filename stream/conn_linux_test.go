@@ -375,6 +375,21 @@ func TestBufferSizeBoundsWhatIsUnread(t *testing.T) {
 	})
 }
 
+// With socket buffers as small as were asked for, some of these move 60 KB a second.
+func TestASmallBufferSizeDoesNotStallTheStream(t *testing.T) {
+	data := Pattern(1, 6<<20)
+	onEveryTransport(t, func(w *world) {
+		for _, sizes := range [][2]int{{1, 1}, {4 << 10, 4 << 10}, {4 << 10, 0}, {0, 4 << 10}, {32 << 10, 32 << 10}} {
+			l := w.listen(&stream.Config{BufferSize: sizes[0]})
+			c, s := w.dial(l, &stream.Config{BufferSize: sizes[1]}), w.own(l.AcceptConn())
+			NoError(w, s.SetReadDeadline(time.Now().Add(Patience)))
+			writing := Go(func() error { return errorOf(c.Write(data)) })
+			w.expect(s, data)
+			NoError(w, Await(w, writing))
+		}
+	})
+}
+
 func TestNoAllocationPerCall(t *testing.T) {
 	onEveryTransport(t, func(w *world) {
 		if w.config(nil).TLS != nil {

@@ -170,8 +170,12 @@ func (l *Link) Err() error {
 	return l.in.err
 }
 
+// minLimit is two of the longest segments, those of loopback. With smaller buffers the kernel drops segments for which it
+// has already offered a window, and the rest wait for delayed acknowledgements.
+const minLimit = 128 << 10
+
 // Limit implements transport.Sender.
-func (l *Link) Limit(bytes int) { l.pipe.Limit(bytes) }
+func (l *Link) Limit(bytes int) { l.pipe.Limit(max(bytes, minLimit)) }
 
 // Settle implements transport.Socket.
 func (l *Link) Settle() (done bool) {

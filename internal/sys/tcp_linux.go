@@ -109,11 +109,20 @@ func Undelivered(c syscall.Conn) bool { return askFD(c, Unacknowledged) }
 // Closing too early loses data, so this does not rest on TCPStateOf, of which an emulator may give only zeros.
 func Unacknowledged(fd int) bool {
 	const closed = unix.BPF_TCP_CLOSE
-	if info, err := unix.GetsockoptTCPInfo(fd, unix.IPPROTO_TCP, unix.TCP_INFO); err == nil && info.State == closed {
+	if tcpInfo(fd).State == closed {
 		return false
 	}
-	bytes, err := unix.IoctlGetUint32(fd, unix.SIOCOUTQ)
-	return err != nil || bytes != 0
+	var bytes int32
+	_, _, errno := unix.RawSyscall(unix.SYS_IOCTL, uintptr(fd), unix.SIOCOUTQ, uintptr(unsafe.Pointer(&bytes)))
+	return errno != 0 || bytes != 0
+}
+
+// tcpInfo returns zeros if the kernel does not tell. Unlike unix.GetsockoptTCPInfo, it does not allocate.
+func tcpInfo(fd int) (info unix.TCPInfo) {
+	size := uint32(unix.SizeofTCPInfo)
+	_, _, _ = unix.RawSyscall6(unix.SYS_GETSOCKOPT, uintptr(fd), unix.IPPROTO_TCP, unix.TCP_INFO,
+		uintptr(unsafe.Pointer(&info)), uintptr(unsafe.Pointer(&size)), 0)
+	return info
 }
 
 // A TCPState is what the kernel knows of a connection's peer.
@@ -125,10 +134,7 @@ type TCPState struct {
 
 // TCPStateOf returns the zero state if the kernel does not tell.
 func TCPStateOf(fd int) TCPState {
-	info, err := unix.GetsockoptTCPInfo(fd, unix.IPPROTO_TCP, unix.TCP_INFO)
-	if err != nil {
-		return TCPState{}
-	}
+	info := tcpInfo(fd)
 	return TCPState{
 		InFlight:   info.Unacked > 0,
 		Silent:     time.Duration(min(info.Last_ack_recv, info.Last_data_recv)) * time.Millisecond,

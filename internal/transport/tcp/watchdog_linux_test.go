@@ -3,6 +3,7 @@
 package tcp
 
 import (
+	"net"
 	"testing"
 	"time"
 
@@ -32,4 +33,24 @@ func TestSilenceCountsOnlyOnceThePeerWasAsked(t *testing.T) {
 	Equal(t, "with other signs of life", wait(100), 0)
 	state.SegmentsOut++
 	Equal(t, "without", wait(2), 101*time.Second)
+}
+
+// stalledSocket returns a socket with bytes that wait behind a closed window.
+func stalledSocket(t *testing.T, timeout time.Duration) *socket {
+	l := Must(net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}))
+	s := Must(takeOver(Must(net.DialTCP("tcp", nil, l.Addr().(*net.TCPAddr))), timeout)).(*socket)
+	t.Cleanup(func() { _, _ = s.Close(), l.Close() })
+	bytes := make([]byte, 1<<20)
+	Eventually(t, "the window is closed", func() bool {
+		_, full, err := s.Write(bytes, nil)
+		NoError(t, err)
+		return full && !sys.TCPStateOf(s.fd).InFlight
+	})
+	return s
+}
+
+func TestACheckOfTheWatchdogDoesNotAllocate(t *testing.T) {
+	s := stalledSocket(t, time.Hour)
+	Equal(t, "allocations", Allocations(100, s.watchdog.check), 0)
+	Equal(t, "the checks have read the kernel's counts", s.watchdog.silence.last.SegmentsOut > 0, true)
 }

@@ -64,7 +64,7 @@ func (w *watchdog) check() {
 		sys.Abort(w.fd)
 	default:
 		w.running.Store(true)
-		w.timer.Reset(period)
+		w.timer.Reset(w.silence.nextCheck(w.timeout))
 	}
 }
 
@@ -82,6 +82,18 @@ type silence struct {
 	seen    bool
 	heardAt time.Duration
 	asked   bool // a segment has gone out since, at least one check ago
+
+	skipped time.Duration // by how much the next check is put off
+}
+
+// nextCheck returns how long to wait for it. A closed window can last for ever, so behind one the checks start only after
+// two fifths of the timeout in silence. The kernel at most doubles its pauses, so it asks again within the rest.
+func (s *silence) nextCheck(timeout time.Duration) time.Duration {
+	period := timeout / checksPerTimeout
+	if s.skipped = 0; !s.last.InFlight {
+		s.skipped = max(timeout/5*2-s.last.Silent-period, 0)
+	}
+	return period + s.skipped
 }
 
 // observe returns for how long the peer has been silent although it was asked, or 0. Behind a closed window the
@@ -90,7 +102,7 @@ func (s *silence) observe(state sys.TCPState, t time.Duration) (length time.Dura
 	heard := t - state.Silent
 	// Probes of the peer's own acknowledge nothing, but where nothing is in flight they are as good.
 	if s.seen && !state.InFlight && state.SegmentsIn != s.last.SegmentsIn {
-		heard = t
+		heard = max(heard, t-s.skipped) // they may have come early in a long pause
 	}
 	const clockTick = 20 * time.Millisecond // the kernel's times are coarse
 	switch {

@@ -54,3 +54,20 @@ func TestACheckOfTheWatchdogDoesNotAllocate(t *testing.T) {
 	Equal(t, "allocations", Allocations(100, s.watchdog.check), 0)
 	Equal(t, "the checks have read the kernel's counts", s.watchdog.silence.last.SegmentsOut > 0, true)
 }
+
+func TestChecksAreRareBehindAClosedWindowAndStillKeepTheTime(t *testing.T) {
+	const timeout, probeEvery = 10 * time.Second, 2 * time.Second
+	for death := 100 * time.Second; death < 110*time.Second; death += 300 * time.Millisecond {
+		var s silence
+		at, checks, lastAnswer := time.Duration(0), 0, death.Truncate(probeEvery)
+		for ; ; at += s.nextCheck(timeout) {
+			answered := min(at.Truncate(probeEvery), lastAnswer)
+			state := sys.TCPState{Silent: at - answered, SegmentsIn: uint32(answered / probeEvery), SegmentsOut: uint32(at / probeEvery)}
+			if checks++; s.observe(state, at) >= timeout-2*timeout/checksPerTimeout {
+				break
+			}
+		}
+		Equal(t, "the peer is lost in the last tenth of the timeout", at-lastAnswer >= timeout*9/10 && at-lastAnswer <= timeout, true)
+		Equal(t, "there are fewer checks than seconds", checks < 100, true)
+	}
+}

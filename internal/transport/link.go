@@ -54,8 +54,9 @@ type Sender interface {
 	CloseWrite()
 	// Leave follows CloseWrite, and says that the Close to come is on purpose. It needs no room either.
 	Leave()
-	// Trim frees buffers that were hardly used since the last call, and reports whether none is left. With
-	// keepNext it spares the place that is reserved.
+	// Trim frees buffers that were hardly used since the last call. With keepNext it spares the place that is reserved.
+	// It is called about once a second until it reports done, and again once the link has been written to, polled or rung.
+	// Bytes that wait for a reader stay, and do not keep it from being done.
 	Trim(keepNext bool) (done bool)
 }
 

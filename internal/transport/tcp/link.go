@@ -78,6 +78,8 @@ type Link struct {
 	// What is known of the pipe. They are atomic for Ready.
 	readable, full atomic.Bool
 	wasRung        uint64
+
+	used bool // since the last Trim
 }
 
 var _ transport.Socket = (*Link)(nil)
@@ -104,15 +106,30 @@ func (l *Link) Arm(want transport.Events) bool {
 	return true
 }
 
+// rest gives back the buffers that are empty.
 func (l *Link) rest() {
 	if l.in.buffered() == 0 {
-		release(&l.in.buf)
-		l.in.start, l.in.end = 0, 0
+		l.in.shrink()
 	}
+	l.restWriter()
+}
+
+func (l *Link) restWriter() {
 	if len(l.out.buf) == 0 {
 		release(&l.out.buf)
 	}
 	l.pipe.Rest()
+}
+
+// Trim implements transport.Sender. Bytes that wait for room in the pipe keep their buffer until a write has drained it.
+func (l *Link) Trim(bool) bool {
+	if l.used {
+		l.used = false
+		return false
+	}
+	l.in.shrink()
+	l.restWriter()
+	return true
 }
 
 // Disarm implements transport.Doorbell.

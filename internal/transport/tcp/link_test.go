@@ -58,6 +58,7 @@ type bucket struct {
 	buf    []byte
 	most   int
 	placed int
+	trims  int // how many more parts are followed by a Trim
 }
 
 func (b *bucket) Place(h wire.Header, n int) []byte {
@@ -83,6 +84,11 @@ func receive(t *rapid.T, from, to *Link, b *bucket) (wire.Header, []byte) {
 			to.Arm(transport.Readable)
 			continue
 		}
+		if b.trims > 0 { // the payload and what is behind it must survive that
+			b.trims--
+			trim(from)
+			trim(to)
+		}
 		if len(payload) > 0 && &payload[0] == &b.buf[got] {
 			b.placed += len(payload)
 		}
@@ -100,6 +106,7 @@ func TestFramesSurviveAnyCutting(t *testing.T) {
 		b := &bucket{buf: make([]byte, maxPiece), most: rapid.SampledFrom([]int{0, 5000, maxPiece}).Draw(t, "place")}
 		from, to := NewLink(h), NewLink(h)
 		to.SetPlacer(b)
+		b.trims = rapid.IntRange(0, 10).Draw(t, "trims")
 		for i := range rapid.IntRange(1, 8).Draw(t, "frames") {
 			kind, n := wire.Data, rapid.SampledFrom([]int{0, 1, minPlaced - 1, minPlaced, wire.MaxPayload, 200_000, maxPiece}).Draw(t, "length")
 			if n <= wire.MaxPayload && rapid.Bool().Draw(t, "whole") {
@@ -117,6 +124,37 @@ func TestFramesSurviveAnyCutting(t *testing.T) {
 		placed += b.placed
 	})
 	Equal(t, "pieces were read straight to their place", placed > 0, true)
+}
+
+// trim does what two idle seconds would.
+func trim(l *Link) (done bool) {
+	l.Trim(false)
+	return l.Trim(false)
+}
+
+func bufferBytes(l *Link) int { return cap(l.in.buf) + cap(l.in.saved) + cap(l.out.buf) }
+
+func TestAnIdleLinkKeepsNoBuffer(t *testing.T) {
+	h := &hose{most: 1 << 30}
+	from, to := NewLink(h), NewLink(h)
+	from.Write(wire.Eager, 0, []byte("one"))
+	from.Write(wire.Eager, 0, []byte("two"))
+	Equal(t, "the buffers after an unanswered send", bufferBytes(from), 0)
+
+	for _, want := range []string{"one", "two"} {
+		_, payload, _ := to.Poll()
+		Equal(t, "done", trim(to), true)
+		Equal(t, "little more than the unread frames is kept", bufferBytes(to) <= 64, true)
+		Equal(t, "the payload", string(payload), want)
+		to.Release()
+	}
+	to.Observe(everything)
+	_, _, _ = to.Poll()
+	to.Write(wire.Eager, 0, nil)
+	Equal(t, "done, busy", to.Trim(false), false)
+	Equal(t, "the buffers of a busy link", bufferBytes(to), 2*small.size)
+	Equal(t, "done, idle", to.Trim(false), true)
+	Equal(t, "the buffers of an idle link", bufferBytes(to), 0)
 }
 
 func TestOnlyASenderThatIsAheadIsHeldBack(t *testing.T) {

@@ -1,6 +1,7 @@
 package tcp
 
 import (
+	"bytes"
 	"cmp"
 	"io"
 	"sync/atomic"
@@ -21,8 +22,9 @@ const (
 // buffer of its user's.
 type reader struct {
 	buf        []byte
-	start, end int  // what is buffered
-	starved    bool // that is too little for Poll
+	saved      []byte // while there is no buf: what it held before end
+	start, end int    // what is buffered
+	starved    bool   // that is too little for Poll
 
 	piece  wire.Header // of the next part
 	left   int         // of that piece's payload
@@ -40,12 +42,33 @@ type reader struct {
 
 func (r *reader) buffered() int { return r.end - r.start }
 
+// shrink gives up the buffer, and keeps only the bytes in it. It leaves start and end alone, since Ready may be reading them.
+func (r *reader) shrink() {
+	switch {
+	case r.buffered() == 0:
+		release(&r.buf)
+		r.saved = nil
+	case r.buf != nil: // it cannot go to the pool, since a payload that Poll has returned may lie in it
+		r.buf, r.saved = nil, bytes.Clone(r.buf[r.start:r.end])
+	}
+}
+
+// restore undoes shrink.
+func (r *reader) restore() {
+	r.buf = small.get()[:small.size]
+	copy(r.buf[r.end-len(r.saved):], r.saved)
+	r.saved = nil
+}
+
 // SetPlacer implements transport.Socket.
 func (l *Link) SetPlacer(p transport.Placer) { l.in.placer = p }
 
 // Poll implements transport.Receiver.
 func (l *Link) Poll() (wire.Header, []byte, error) {
 	r := &l.in
+	if r.saved != nil {
+		r.restore()
+	}
 	for r.starved = false; r.err == nil; {
 		switch {
 		case r.left > 0 && r.buffered() > 0:
@@ -142,9 +165,8 @@ func (l *Link) fill(place []byte) (placed int, came bool) {
 	if !l.readable.Swap(false) {
 		return 0, false
 	}
-	if r.buf == nil {
-		r.buf = small.get()
-		r.buf = r.buf[:cap(r.buf)]
+	if l.used = true; r.buf == nil {
+		r.restore()
 	}
 	r.start, r.end = 0, copy(r.buf, r.buf[r.start:r.end])
 	behind := r.buf[r.end:]
@@ -167,13 +189,13 @@ func (l *Link) fill(place []byte) (placed int, came bool) {
 }
 
 // Drop implements transport.Socket.
-func (l *Link) Drop() (bytes int) {
-	for came := true; came && bytes < 4<<20; bytes += l.in.buffered() {
+func (l *Link) Drop() (n int) {
+	for came := true; came && n < 4<<20; n += l.in.buffered() {
 		l.in.start = l.in.end
 		l.readable.Store(true)
 		_, came = l.fill(nil)
 	}
-	return bytes
+	return n
 }
 
 // Left implements transport.Receiver.
@@ -194,7 +216,7 @@ func (l *Link) Release() {
 // Read implements transport.Receiver. It only looks at what is buffered.
 func (l *Link) Read(kind wire.Kind, a, ignore uint64, buf []byte) (gotA uint64, n int) {
 	r := &l.in
-	if r.buffered() < headerSize || r.left > 0 || r.ended {
+	if r.buffered() < headerSize || r.buf == nil || r.left > 0 || r.ended {
 		return 0, -1
 	}
 	h, n, taken := readHeader(r.buf[r.start:])

@@ -3,7 +3,9 @@
 package tcp
 
 import (
+	"errors"
 	"net"
+	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -44,19 +46,46 @@ func takeOver(conn *net.TCPConn, _ time.Duration) (Pipe, error) {
 }
 
 func (p *pump) pumpIn() {
-	buf := make([]byte, wire.MaxPayload)
+	in := inlet{conn: p.conn}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for p.readErr == nil {
 		p.mu.Unlock()
-		n, err := p.conn.Read(buf)
+		bytes, err := in.read()
 		p.mu.Lock()
-		p.in, p.readErr = buf[:n], err
+		p.in, p.readErr = bytes, err
 		p.ring()
 		for len(p.in) > 0 && !p.closed {
 			p.changed.Wait()
 		}
 	}
+}
+
+// An inlet reads from a connection. A read that blocks holds its buffer, so that is a short one unless much is coming.
+type inlet struct {
+	conn  *net.TCPConn
+	short [512]byte
+	long  []byte
+}
+
+// keepLong is how long an inlet waits with its long buffer.
+const keepLong = time.Second
+
+// read returns bytes that are valid until its next call.
+func (in *inlet) read() ([]byte, error) {
+	if in.long != nil {
+		_ = in.conn.SetReadDeadline(time.Now().Add(keepLong)) // a failure shows in Read
+		if n, err := in.conn.Read(in.long); !errors.Is(err, os.ErrDeadlineExceeded) {
+			return in.long[:n], err
+		}
+		release(&in.long)
+		_ = in.conn.SetReadDeadline(time.Time{})
+	}
+	n, err := in.conn.Read(in.short[:])
+	if n == len(in.short) {
+		in.long = small.get()[:wire.MaxPayload]
+	}
+	return in.short[:n], err
 }
 
 func (p *pump) pumpOut() {
@@ -85,6 +114,7 @@ func (p *pump) Read(first, second []byte) (n int, more bool, err error) {
 	n = copy(first, p.in)
 	n += copy(second, p.in[n:])
 	if p.in = p.in[n:]; len(p.in) == 0 {
+		p.in = nil
 		p.changed.Broadcast()
 	}
 	return n, len(p.in) > 0 || p.readErr != nil, nil

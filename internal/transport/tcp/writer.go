@@ -104,6 +104,10 @@ func (l *Link) write(payload []byte) {
 	if err != nil {
 		l.readable.Store(true) // what has come is still read, and then Poll tells
 	}
+	// Without an exchange under way, no Arm may follow. A long write is probably followed by more.
+	if l.used = true; l.in.buf == nil && n <= wire.MaxPayload {
+		l.restWriter()
+	}
 }
 
 // Write implements transport.Sender.
@@ -212,6 +216,3 @@ func (l *Link) mark(h wire.Header) {
 	l.full.Store(false) // even a full socket often has room for so little
 	l.Flush()
 }
-
-// Trim implements transport.Sender. Arm has done that.
-func (l *Link) Trim(bool) bool { return true }

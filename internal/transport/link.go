@@ -157,6 +157,9 @@ type Lender interface {
 	// Rewind has the next payloads take the memory of earlier ones, if the other end is done with all of them. Many links
 	// that take turns then touch few pages. It moves a reservation.
 	Rewind()
+	// AwaitTaken asks for the descriptor to have an event once Taken is past a position that it has returned. It reports
+	// false if the other end is of a release that cannot ring for that.
+	AwaitTaken(position uint64) (rings bool)
 	// Hangup is Close that leaves the payloads valid. No method but Close may follow.
 	Hangup()
 }

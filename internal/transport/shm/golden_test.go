@@ -36,3 +36,10 @@ func TestTheFileOfLayout1(t *testing.T) {
 		SameBytes(t, "the file", file[offset:][:len(Unhex(want))], want)
 	}
 }
+
+// Every later build must go on speaking this too.
+func TestTheRequestToReportWhatIsTaken(t *testing.T) {
+	a, _, file := pair(cursor{})
+	a.AwaitTaken(6)
+	SameBytes(t, "wantTaken and reports", file[648:664], "0700000000000000 0100000000000000")
+}

@@ -51,6 +51,7 @@ func newLink(file []byte, fileID uint64, dialler bool, h host) *Link {
 		l.out.lane, l.in.lane = l.in.lane, l.out.lane
 	}
 	l.out.limit, l.out.window = cursor{ringSlots - 1, bulkSize}, bulkSize
+	l.out.reports.Store(1)
 	return l
 }
 
@@ -124,6 +125,7 @@ func (l *Link) Notice(events transport.Events) {
 	}
 	l.wasRung++
 	l.answer()
+	l.reportTaken()
 }
 
 // Rings implements transport.Doorbell.

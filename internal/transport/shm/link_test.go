@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"os"
 	"reflect"
 	"testing"
 
@@ -50,7 +51,7 @@ func (b *bell) freePages(mem []byte) {
 func pair(start cursor) (a, b *Link, file []byte) {
 	file = make([]byte, FileSize)
 	a, b = newLink(file, 0, true, &bell{}), newLink(file, 0, false, &bell{})
-	a.out.at, a.out.emptiedAt, a.out.trimmedAt, b.in.at = start, start.bulk, start.bulk, start
+	a.out.at, a.out.trimmedAt, b.in.at = start, start.bulk, start
 	a.out.freed.Store(start.pack())
 	a.out.taken.Store(start.pack())
 	return a, b, file
@@ -104,7 +105,7 @@ func TestFramesArriveWholeAndInOrder(t *testing.T) {
 					sent, read = sent[1:], read+1
 				}
 			},
-			"trim": func(*rapid.T) { a.Trim(false) },
+			"trim": func(*rapid.T) { trim(a, false) },
 			"": func(t *rapid.T) {
 				if empty := len(sent) == 0; b.Ready(frames) == empty || a.Taken() == a.out.at.slot != empty {
 					t.Fatalf("with %d frames in the lane, Ready or Taken is wrong", len(sent))
@@ -214,6 +215,86 @@ func TestTrimFreesOnlyAnEmptyIdleBulkArea(t *testing.T) {
 	Equal(t, "done, idle", a.Trim(false), true)
 	Equal(t, "done, still idle", a.Trim(false), true)
 	Equal(t, "times freed", a.host.(*bell).frees, 1)
+}
+
+// trim does what two idle seconds would.
+func trim(l *Link, keepNext bool) (done bool) {
+	l.Trim(keepNext)
+	return l.Trim(keepNext)
+}
+
+// inUse counts the bytes of a bulk area that are not zero.
+func inUse(l *lane) int { return bulkBytes - bytes.Count(l.bulk[:], []byte{0}) }
+
+func TestTrimKeepsOnlyWhatIsUnreadOrReserved(t *testing.T) {
+	const length = 50_000
+	payload := bytes.Repeat([]byte{1}, length)
+	for before := range 45 { // so that these lie everywhere, and across the end
+		a, b, _ := pair(cursor{})
+		for range before {
+			write(a, 0, payload, false)
+			take(b, false)
+		}
+		write(a, 0, payload, false)
+		write(a, 0, payload, false)
+		place, _ := a.Reserve(wire.Header{Kind: wire.Eager}, length)
+		copy(place, payload)
+		Equal(t, "done", trim(a, true), true)
+		Equal(t, "little else is kept", inUse(&a.out.lane) <= 3*length+2*wire.MaxPayload+2*os.Getpagesize(), true)
+		a.Commit()
+		for range 3 {
+			_, got := take(b, false)
+			Equal(t, "the payload is whole", bytes.Equal(got, payload), true)
+		}
+		Equal(t, "done, once read", trim(a, false), true)
+		Equal(t, "the bytes kept", inUse(&a.out.lane), 0)
+	}
+}
+
+func TestALateReaderRingsForTheNextTrim(t *testing.T) {
+	for _, readsBeforeNotice := range []bool{true, false} {
+		a, b, _ := pair(cursor{})
+		write(a, 0, nil, true)
+		take(b, false)
+		write(a, 0, nil, true)
+		write(a, 0, scratch[:1000], true)
+		Equal(t, "done", trim(a, false), true)
+		Equal(t, "done, again", trim(a, false), true)
+		Equal(t, "the writer's rings", rings(a), 1)
+		if !readsBeforeNotice {
+			b.Notice(transport.Readable)
+			Equal(t, "rings before reading", rings(b), 0)
+		}
+		take(b, true)
+		if readsBeforeNotice {
+			b.Notice(transport.Readable)
+		}
+		Equal(t, "rings after reading", rings(b), 1)
+		take(b, true)
+		b.Notice(transport.Readable)
+		Equal(t, "rings for one request", rings(b), 1)
+	}
+}
+
+func TestTrimGoesOnForAReaderThatCannotRing(t *testing.T) {
+	a, b, _ := pair(cursor{})
+	b.out.reports.Store(0)
+	write(a, 0, scratch[:1000], true)
+	Equal(t, "done", trim(a, false), false)
+}
+
+func TestTrimFreesWhatAClosedWriterHasLeft(t *testing.T) {
+	a, b, _ := pair(cursor{})
+	write(a, 0, bytes.Repeat([]byte{1}, 1000), true)
+	a.CloseWrite()
+	a.Leave()
+	trim(b, false)
+	Equal(t, "the bytes kept while unread", inUse(&b.in.lane), 1000)
+	take(b, true)
+	_, _, err := b.Poll()
+	Equal(t, "the error", err, io.EOF)
+	trim(b, false)
+	Equal(t, "the bytes kept", inUse(&b.in.lane), 0)
 }
 
 func TestStoreChooserFollowsTheFasterWay(t *testing.T) {

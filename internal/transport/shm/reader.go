@@ -23,6 +23,8 @@ type reader struct {
 	length int    // of its payload, once polled
 	freeAt cursor // where freed is next moved
 	seen   uint64 // the latest wantRoom request
+
+	reported uint64 // the latest wantTaken request that was served
 }
 
 // Poll implements transport.Receiver.
@@ -75,6 +77,21 @@ func (l *Link) free() {
 	r.freeAt = cursor{r.at.slot + freeSlots, r.at.bulk + freeBulk}
 	sys.StoreRelease(&r.freed.Uint64, r.at.pack()) // releases the room to findRoom
 	if l.unserved(&r.wantRoom, &r.seen) {
+		l.ring()
+	}
+	l.reportTaken()
+}
+
+// reportTaken serves a wantTaken request, or has the next release do so. A ring follows each request, so the calls that
+// read need not look for one.
+func (l *Link) reportTaken() {
+	r := &l.in
+	switch request := r.wantTaken.Load(); request {
+	case r.reported:
+	case r.at.slot + 1:
+		r.freeAt = cursor{}
+	default:
+		r.reported = request
 		l.ring()
 	}
 }

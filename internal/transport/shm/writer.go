@@ -30,8 +30,10 @@ type writer struct {
 	// a second cache line for every frame.
 	stale [ringSlots]bool
 
-	trimmedAt, emptiedAt uint64 // at.bulk at the last Trim, and when the pages were last freed
-	stores               storeChooser
+	dirty     bool   // the bulk area may have pages
+	trimmedAt uint64 // at.bulk at the last Trim
+	takenThen uint64 // taken, likewise
+	stores    storeChooser
 }
 
 // Reserve implements transport.Sender.
@@ -43,6 +45,9 @@ func (l *Link) Reserve(h wire.Header, n int) ([]byte, bool) {
 	}
 	for s := at.slot + 1; s != behind.slot; s++ { // now, since the caller may write the payload and never commit it
 		w.stale[s%ringSlots] = true
+	}
+	if n > maxInline {
+		w.dirty = true
 	}
 	w.reserved, w.a, w.b = newStamp(at.slot, h.Kind, n), h.A, h.B
 	return w.payload(at, n), true
@@ -200,8 +205,23 @@ func (l *Link) Position() uint64 { return l.out.at.slot }
 // Taken implements transport.Sender.
 func (l *Link) Taken() uint64 {
 	sys.Fence(&l.scratch) // of two ends that each release and then ask, one must get the new answer
-	at := l.out.at
-	return at.slot - min(at.lead(l.out.taken.Load()).slot, at.slot)
+	return l.out.position(l.out.taken.Load())
+}
+
+// position returns the position of a packed cursor of the reader's.
+func (w *writer) position(packed uint64) uint64 {
+	return w.at.slot - min(w.at.lead(packed).slot, w.at.slot)
+}
+
+// AwaitTaken implements transport.Lender.
+func (l *Link) AwaitTaken(position uint64) (rings bool) {
+	if l.in.reports.Load() == 0 {
+		return false
+	}
+	if l.out.wantTaken.Swap(position+1) != position+1 {
+		l.ring()
+	}
+	return true
 }
 
 // CloseWrite implements transport.Sender.
@@ -214,25 +234,3 @@ func (l *Link) CloseWrite() {
 
 // Leave implements transport.Sender.
 func (l *Link) Leave() { l.out.left.Store(1) }
-
-// Trim implements transport.Sender. It frees the bulk area if that is empty and went round less than once.
-func (l *Link) Trim(keepNext bool) bool {
-	w := &l.out
-	moved := w.at.bulk - w.trimmedAt
-	w.trimmedAt = w.at.bulk
-	if w.emptiedAt != w.at.bulk && moved < bulkSize && w.at.lead(w.taken.Load()).bulk == 0 {
-		l.freeBulk(keepNext)
-		w.emptiedAt = w.at.bulk
-	}
-	return w.emptiedAt == w.at.bulk
-}
-
-func (l *Link) freeBulk(keepNext bool) {
-	bulk := l.out.bulk[:]
-	if keepNext {
-		from := l.out.offset(l.out.at) &^ (largestPage - 1)
-		l.host.freePages(bulk[:from])
-		bulk = bulk[min(from+largestPage+wire.MaxPayload, bulkBytes):]
-	}
-	l.host.freePages(bulk)
-}

@@ -36,8 +36,8 @@ func (c *Conn) close(cleanly bool) error {
 		s.stopTimer()
 		s.rouse()
 	}
-	if c.out.trimmer != nil {
-		c.out.trimmer.Stop()
+	if c.trimmer != nil {
+		c.trimmer.Stop()
 	}
 	watcher := c.watcher
 	c.mu.Unlock()

@@ -30,6 +30,9 @@ type Conn struct {
 	armed  transport.Events // what the reactor is to tell of
 	effort int              // since the last chores
 
+	trimmer  *time.Timer
+	trimming bool // the trimmer runs
+
 	reactor *reactor
 	watcher watcher // the Poller's, or nil
 	free    func()  // closes a link that was hung up while it had a buffer on loan

@@ -39,14 +39,11 @@ func (c *Conn) Borrow() ([]byte, error) {
 	r := &c.in
 	c.enter(&r.side)
 	defer c.leave(&r.side, 0)
-	var place []byte
-	if c.lender == nil {
-		place = r.loan.buffer()
-	}
-	if err := c.awaitData(place); err != nil {
+	if err := c.awaitData(&r.loan.own); err != nil {
 		return nil, err
 	}
 	if r.loan.bytes = r.rest; c.lender == nil {
+		place := r.loan.buffer()
 		if r.loan.bytes = place[:copy(place, r.rest)]; len(r.loan.bytes) == len(r.rest) {
 			r.rest = r.loan.bytes // it may have lain further on in that buffer
 		}
@@ -88,7 +85,7 @@ func (c *Conn) takeBack(s *side, l *loan, n int) error {
 	case n < 0 || n > len(l.bytes):
 		return fmt.Errorf("%w: %d of %d bytes", weft.ErrOutOfRange, n, len(l.bytes))
 	}
-	s.state &^= lent
+	s.state, l.bytes = s.state&^lent, nil
 	return nil
 }
 

@@ -122,6 +122,7 @@ func (m *member[T]) state() ready.State {
 	c := m.entry.Value.Conn
 	for r := &c.in; r.state&(closed|lent) == 0; {
 		hasData := r.state&shut == 0 && c.peek(nil)
+		c.trimLater()
 		atEnd := r.state&(shut|ended) != 0
 		if hasData || atEnd {
 			r.rouse() // a Read may sleep on the socket, which this has emptied

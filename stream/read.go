@@ -72,18 +72,19 @@ func (c *Conn) read(p []byte) (int, error) {
 	if len(p) == 0 && c.in.state&closed == 0 {
 		return 0, nil
 	}
-	if err := c.awaitData(p); err != nil {
+	if err := c.awaitData(&p); err != nil {
 		return 0, err
 	}
 	return c.take(p), nil
 }
 
-// awaitData waits until rest is not empty. That may already lie at the start of place.
-func (c *Conn) awaitData(place []byte) error {
+// awaitData waits until rest is not empty. That may already lie at the start of place, which can change
+// while the call sleeps.
+func (c *Conn) awaitData(place *[]byte) error {
 	var spell wait.Spell
 	for r := &c.in; ; c.pause(&r.side, &spell) {
 		err := c.readRefusal()
-		if err == nil && c.probe(place) {
+		if err == nil && c.probe(*place) {
 			r.vigil.Found(&spell)
 			return nil
 		}

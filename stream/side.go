@@ -50,6 +50,7 @@ func (c *Conn) enter(s *side) {
 // leave undoes enter, and lets go of the lock.
 func (c *Conn) leave(s *side, moved int) {
 	s.state &^= busy
+	c.trimLater()
 	s.turn.Unlock()
 	c.unlock(moved)
 }
@@ -127,6 +128,7 @@ func (c *Conn) giveWay() {
 
 func (c *Conn) park(s *side) {
 	if c.arm(s.want) {
+		c.trimLater()
 		s.parked = true
 		c.mu.Unlock()
 		<-s.alarm
@@ -174,6 +176,7 @@ func (c *Conn) notice(events transport.Events) (roused bool) {
 
 // tend does what no call is there for: it drops what comes after CloseRead, and writes what a full socket has left.
 func (c *Conn) tend() {
+	c.trimLater()
 	var want transport.Events
 	if c.in.state&(shut|lent) == shut {
 		if c.discard(); c.in.state&ended == 0 {

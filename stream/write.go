@@ -6,7 +6,6 @@ import (
 	"net"
 	"os"
 	"syscall"
-	"time"
 
 	"github.com/weft/weft/internal/errs"
 	"github.com/weft/weft/internal/transport"
@@ -20,9 +19,6 @@ type writing struct {
 	answering bool // something was written since the last direct Read, so what that gets is probably answered
 	heard     bool // something was read since the last long write
 	loan      loan
-
-	trimmer  *time.Timer
-	trimming bool
 }
 
 // maxDirect is the longest write that is one frame on every link.
@@ -38,7 +34,7 @@ func (c *Conn) Write(p []byte) (int, error) {
 	}
 	if w := &c.out; w.state == 0 && len(p) > 0 && len(p) <= maxDirect && c.socket == nil {
 		if _, sent := c.link.Write(wire.Data, 0, p); sent {
-			if w.answering = true; len(p) > transport.MaxAside && !w.trimming {
+			if w.answering = true; len(p) > transport.MaxAside && !c.trimming {
 				c.trimLater()
 			}
 			c.unlock(len(p))
@@ -90,7 +86,6 @@ func (c *Conn) flush(err error) error {
 	if c.out.state&closed == 0 {
 		c.out.state &^= busy
 		c.tend()
-		c.trimLater()
 	}
 	return err
 }
@@ -145,27 +140,6 @@ func (b brokenPipe) Error() string {
 }
 
 func (b brokenPipe) Unwrap() []error { return []error{b.cause, errs.ErrPeerLost, syscall.EPIPE} }
-
-// trimEvery is how often a link that has carried long writes is asked to give back its memory.
-const trimEvery = time.Second
-
-func (c *Conn) trimLater() {
-	w := &c.out
-	if w.trimming || c.socket != nil {
-		return
-	}
-	if w.trimming = true; w.trimmer != nil {
-		w.trimmer.Reset(trimEvery)
-		return
-	}
-	w.trimmer = time.AfterFunc(trimEvery, func() {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		if w.trimming = false; w.state&closed == 0 && !c.link.Trim(w.state&lent != 0) {
-			c.trimLater()
-		}
-	})
-}
 
 // CloseWrite has the other end read [io.EOF] after what was written. Writes, now or later, get [syscall.EPIPE].
 func (c *Conn) CloseWrite() error {

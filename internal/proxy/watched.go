@@ -64,11 +64,11 @@ func (w *watched) awaitDelivery(ctx context.Context) error {
 	socket, ok := w.duplex.(*net.TCPConn)
 	ctx, cancel := context.WithTimeout(ctx, deliveryPatience)
 	defer cancel()
-	for ok && !w.silent.Load() && sys.Undelivered(socket) {
+	for pause := time.Millisecond; ok && !w.silent.Load() && sys.Undelivered(socket); pause = min(pause*5/4, time.Second/2) {
 		select {
 		case <-ctx.Done():
 			return fmt.Errorf("%v has not taken the last bytes: %w", w.RemoteAddr(), ctx.Err())
-		case <-time.After(10 * time.Millisecond):
+		case <-time.After(pause):
 		}
 	}
 	return nil

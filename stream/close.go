@@ -1,15 +1,9 @@
 package stream
 
 import (
-	"cmp"
-	"context"
-	"fmt"
-	"net"
 	"runtime"
 	"sync"
 	"time"
-
-	"github.com/weft/weft/internal/transport"
 )
 
 // Close ends the calls in progress with [net.ErrClosed], and the loans. The other end reads what was written, and then
@@ -39,6 +33,7 @@ func (c *Conn) close(cleanly bool) error {
 	if c.trimmer != nil {
 		c.trimmer.Stop()
 	}
+	c.announce()
 	watcher := c.watcher
 	c.mu.Unlock()
 
@@ -82,86 +77,19 @@ const (
 // never learn that nobody reads.
 func (c *Conn) lingerAndClose() {
 	start, dropped := time.Now(), 0
-	_ = retry(context.Background(), func() bool {
-		c.mu.Lock()
-		defer c.mu.Unlock()
+	for ; ; time.Sleep(retryPause(start)) {
 		late, bytes := time.Since(start)-c.linger, c.socket.Drop()
 		if late > 0 {
 			dropped += bytes
 		}
-		if !c.socket.Settle() && dropped < pestering && late < maxLinger {
-			return false
-		}
-		_ = c.link.Close()
-		return true
-	})
-}
-
-// retry calls done until it reports true, with pauses of a quarter of the time so far, up to half a second. What it
-// waits for has no event.
-func retry(ctx context.Context, done func() bool) error {
-	for start := time.Now(); !done(); {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(min(max(time.Since(start)/4, 100*time.Microsecond), time.Second/2)):
+		if c.socket.Settle() || dropped >= pestering || late >= maxLinger {
+			_ = c.link.Close()
+			return
 		}
 	}
-	return nil
 }
 
-// Shutdown is Close that first waits until the other end has read all that was written, or has dropped it by CloseRead.
-// Nil means that it has, and that this process can exit. Over TCP and RDMA that is known only once the other end has
-// closed, or has both closed for writing and read on to [io.EOF]. What comes meanwhile is dropped.
-func (c *Conn) Shutdown(ctx context.Context) error {
-	defer func() { _ = c.Close() }()
-	if err := cmp.Or(c.CloseWrite(), c.CloseRead()); err != nil {
-		return err
-	}
-	return c.awaitOutcome(ctx, c.confirmed)
-}
-
-// WaitClosed is for after [io.EOF], which may only mean CloseWrite. It waits until the other end is gone, and returns nil
-// if that was by Close, and [weft.ErrPeerLost] if not. It may learn of that half a second late.
-func (c *Conn) WaitClosed(ctx context.Context) error {
-	return c.awaitOutcome(ctx, func() (known bool, err error) {
-		if err = c.link.Err(); c.link.Left() {
-			return true, nil
-		}
-		return err != nil, err
-	})
-}
-
-// awaitOutcome asks, with the lock, until the outcome is known.
-func (c *Conn) awaitOutcome(ctx context.Context, ask func() (known bool, err error)) error {
-	var outcome error
-	err := retry(ctx, func() (known bool) {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		if c.in.state&closed != 0 {
-			outcome = net.ErrClosed
-			return true
-		}
-		if c.socket != nil && c.in.state&ended != 0 { // marks come after the end of the stream too
-			c.socket.Observe(transport.Readable)
-			_, _, _ = c.link.Poll() // a failure shows in Err
-		}
-		known, outcome = ask()
-		return known
-	})
-	if err = cmp.Or(err, outcome); err != nil {
-		return c.fail("close", err)
-	}
-	return nil
-}
-
-func (c *Conn) confirmed() (known bool, err error) {
-	gone := c.link.Err() // first: what it has taken is final by then
-	if c.link.Taken() == c.link.Position() {
-		return c.link.Flush() || gone != nil, nil // the end mark has yet to leave too
-	}
-	if gone != nil {
-		return true, fmt.Errorf("the other end has not read everything: %w", brokenPipe{gone})
-	}
-	return false, nil
+// retryPause is for a wait that has no event: a quarter of the time so far, up to half a second.
+func retryPause(start time.Time) time.Duration {
+	return min(max(time.Since(start)/4, 100*time.Microsecond), time.Second/2)
 }

@@ -33,6 +33,8 @@ type Conn struct {
 	trimmer  *time.Timer
 	trimming bool // the trimmer runs
 
+	news chan struct{} // for the calls that wait for an outcome, or nil
+
 	reactor *reactor
 	watcher watcher // the Poller's, or nil
 	free    func()  // closes a link that was hung up while it had a buffer on loan

@@ -3,6 +3,7 @@ package stream_test
 import (
 	"errors"
 	"io"
+	"net"
 	"runtime"
 	"slices"
 	"testing"
@@ -116,4 +117,30 @@ func TestUnreadBytesRunNoTimerAndAreFreedOnceRead(t *testing.T) {
 		w.expect(s, data)
 	}
 	Eventually(t, "the pages are freed", func() bool { return hurryTrims(writers) && sharedKiB() < unread-pairs*length>>10/2 })
+}
+
+func TestWaitClosedAndShutdownSleepUntilSomethingHappens(t *testing.T) {
+	onEveryTransport(t, func(w *world) {
+		c, s := w.pair()
+		NoError(w, s.CloseWrite())
+		Equal(w, "the error at the end", readError(c), io.EOF)
+		w.write(c, []byte("late"))
+		waitParks, waiting := Asleep(w, c.WaitClosed)
+		shutParks, shutting := Asleep(w, c.Shutdown)
+		<-Briefly(w).Done() // in which polling would go round twenty times
+		Equal(w, "they are seldom woken", max(waitParks.Parks(), shutParks.Parks()) < 8, true)
+		w.expect(s, []byte("late"))
+		if w.transport != "shm" {
+			Equal(w, "the error at the other end", readError(s), io.EOF)
+		}
+		NoError(w, Await(w, shutting))
+		ErrorIs(w, Await(w, waiting), net.ErrClosed)
+
+		c, s = w.pair()
+		_, waiting = Asleep(w, c.WaitClosed) // before the end has been read
+		NoError(w, s.CloseWrite())
+		Equal(w, "the error at the end", readError(c), io.EOF)
+		NoError(w, s.Close())
+		NoError(w, Await(w, waiting))
+	})
 }

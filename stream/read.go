@@ -132,6 +132,7 @@ func (c *Conn) peek(place []byte) bool {
 	}
 	if err != nil {
 		r.end(err)
+		c.announce()
 		return false
 	}
 	r.rest = payload

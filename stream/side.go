@@ -177,6 +177,7 @@ func (c *Conn) notice(events transport.Events) (roused bool) {
 // tend does what no call is there for: it drops what comes after CloseRead, and writes what a full socket has left.
 func (c *Conn) tend() {
 	c.trimLater()
+	c.announce()
 	var want transport.Events
 	if c.in.state&(shut|lent) == shut {
 		if c.discard(); c.in.state&ended == 0 {

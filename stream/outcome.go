@@ -1,0 +1,133 @@
+package stream
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"time"
+
+	"github.com/weft/weft/internal/transport"
+)
+
+// Shutdown is Close that first waits until the other end has read all that was written, or has dropped it by CloseRead.
+// Nil means that it has, and that this process can exit. Over TCP and RDMA that is known only once the other end has
+// closed, or has both closed for writing and read on to [io.EOF]. What comes meanwhile is dropped.
+func (c *Conn) Shutdown(ctx context.Context) error {
+	defer func() { _ = c.Close() }()
+	if err := cmp.Or(c.CloseWrite(), c.CloseRead()); err != nil {
+		return err
+	}
+	return c.awaitOutcome(ctx, c.confirmed)
+}
+
+// WaitClosed is for after [io.EOF], which may only mean CloseWrite. It waits until the other end is gone, and returns nil
+// if that was by Close, and [weft.ErrPeerLost] if not.
+func (c *Conn) WaitClosed(ctx context.Context) error { return c.awaitOutcome(ctx, c.departed) }
+
+// A verdict is what is known of an outcome.
+type verdict uint8
+
+const (
+	decided   verdict = iota
+	pending           // an event will tell when to ask again
+	unwatched         // none will
+)
+
+func (c *Conn) confirmed() (verdict, error) {
+	gone := c.gone() // first: what it has taken is final by then
+	switch taken := c.link.Taken(); {
+	case taken == c.link.Position():
+		if c.link.Flush() || gone != nil { // the end mark has yet to leave too
+			return decided, nil //nolint:nilerr // it may go once it has everything
+		}
+	case gone != nil:
+		return decided, fmt.Errorf("the other end has not read everything: %w", brokenPipe{gone})
+	case c.lender != nil && !c.lender.AwaitTaken(taken):
+		return unwatched, nil
+	}
+	return pending, nil
+}
+
+func (c *Conn) departed() (verdict, error) {
+	switch gone := c.gone(); {
+	case c.link.Left():
+		return decided, nil
+	case gone != nil:
+		return decided, gone
+	}
+	return pending, nil
+}
+
+// gone returns why nothing more will be heard from the other end, or nil.
+func (c *Conn) gone() error {
+	if err := c.link.Err(); err != nil || errors.Is(c.in.err, io.EOF) {
+		return err
+	}
+	return c.in.err
+}
+
+// awaitOutcome asks, with the lock, until the outcome is decided.
+func (c *Conn) awaitOutcome(ctx context.Context, ask func() (verdict, error)) error {
+	for start := time.Now(); ; {
+		news, v, err := c.inquire(ask)
+		var retry <-chan time.Time
+		switch {
+		case err != nil:
+			return c.fail("close", err)
+		case v == decided:
+			return nil
+		case v == unwatched:
+			retry = time.After(retryPause(start))
+		}
+		select {
+		case <-news:
+		case <-retry:
+		case <-ctx.Done():
+			return c.fail("close", ctx.Err())
+		}
+	}
+}
+
+// inquire asks once. Unless the outcome is decided, it returns a channel that is closed when that may have changed.
+func (c *Conn) inquire(ask func() (verdict, error)) (news <-chan struct{}, v verdict, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.in.state&closed != 0 {
+		return nil, decided, net.ErrClosed
+	}
+	for armed := false; !armed; {
+		marksFollow := c.socket != nil && errors.Is(c.in.err, io.EOF)
+		if marksFollow {
+			c.readMarks()
+		}
+		if v, err = ask(); v == decided {
+			return nil, v, err
+		}
+		armed = !marksFollow || c.arm(transport.Readable)
+	}
+	if c.news == nil {
+		c.news = make(chan struct{})
+	}
+	return c.news, v, nil
+}
+
+// readMarks reads what a socket has behind the end of the stream. That then makes no event, so it tells the other waiters.
+func (c *Conn) readMarks() {
+	taken, left := c.link.Taken(), c.link.Left()
+	c.socket.Observe(transport.Readable)
+	if _, _, err := c.link.Poll(); err != nil || c.link.Taken() != taken || c.link.Left() != left {
+		c.announce()
+	}
+	c.trimLater()
+}
+
+// announce wakes the calls that wait for an outcome.
+func (c *Conn) announce() {
+	if c.news != nil {
+		close(c.news)
+		c.news = nil
+	}
+}

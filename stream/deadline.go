@@ -18,15 +18,23 @@ func (c *Conn) SetWriteDeadline(t time.Time) error { return c.setDeadline(t, &c.
 
 func (c *Conn) setDeadline(t time.Time, sides ...*side) error {
 	c.mu.Lock()
-	defer c.mu.Unlock()
 	if c.in.state&closed != 0 {
+		c.mu.Unlock()
 		return c.fail("set", net.ErrClosed)
 	}
+	before := c.in.state
 	for _, s := range sides {
-		s.deadline = t
+		s.deadline, s.toldExpiry = t, false
 		c.checkDeadline(s)
 	}
+	c.unlockAndMark((before|c.in.state)&expired != 0)
 	return nil
+}
+
+func (c *Conn) onDeadline(s *side) {
+	c.mu.Lock()
+	c.checkDeadline(s)
+	c.unlockAndMark(c.in.state&expired != 0)
 }
 
 // checkDeadline sets the state and the timer by the deadline. A timer that was just stopped may still go off.
@@ -43,11 +51,7 @@ func (c *Conn) checkDeadline(s *side) {
 	case s.timer != nil:
 		s.timer.Reset(left)
 	default:
-		s.timer = time.AfterFunc(left, func() {
-			c.mu.Lock()
-			defer c.mu.Unlock()
-			c.checkDeadline(s)
-		})
+		s.timer = time.AfterFunc(left, func() { c.onDeadline(s) })
 	}
 }
 

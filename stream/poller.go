@@ -13,7 +13,8 @@ import (
 // A Poller lets one goroutine read from many connections, at a cost that follows the number that are ready.
 //
 // A connection is ready when a Read would not wait. They are reported in the order in which they became so. One that
-// has data left at the next Wait is reported again, behind the others, and the end of its stream is reported once.
+// has data left at the next Wait is reported again, behind the others, and the end of its stream is reported once. So is
+// a read deadline that has passed; nothing more is then reported until that deadline is set again or cleared.
 type Poller[T any] struct {
 	mu      sync.Mutex // taken before a Conn's
 	members map[*Conn]*member[T]
@@ -32,6 +33,15 @@ type Ready[T any] struct {
 type watcher interface {
 	mark()
 	forget()
+}
+
+// unlockAndMark lets go of the lock, and then tells c's Poller if c may have become ready.
+func (c *Conn) unlockAndMark(mayBeReady bool) {
+	watcher := c.watcher
+	c.mu.Unlock()
+	if mayBeReady && watcher != nil {
+		watcher.mark()
+	}
 }
 
 type member[T any] struct {
@@ -62,8 +72,8 @@ func (p *Poller[T]) Add(c *Conn, value T) error {
 	m := &member[T]{poller: p}
 	m.entry.Source, m.entry.Value = m, Ready[T]{c, value}
 	c.watcher, p.members[c] = m, m
-	if m.state() != ready.Idle {
-		m.toldEnd = false
+	if c.in.toldExpiry = false; m.state() != ready.Idle {
+		m.toldEnd, c.in.toldExpiry = false, false
 		p.mark(m)
 	}
 	return nil
@@ -120,7 +130,11 @@ func (m *member[T]) Readiness() ready.State {
 // state arms a connection that is not ready. It needs both locks.
 func (m *member[T]) state() ready.State {
 	c := m.entry.Value.Conn
-	for r := &c.in; r.state&(closed|lent) == 0; {
+	for r := &c.in; r.state&(closed|lent) == 0 && !m.toldEnd && !r.toldExpiry; {
+		if r.state&expired != 0 { // it hides any data, since a Read would only fail
+			r.toldExpiry = true
+			return ready.Once
+		}
 		hasData := r.state&shut == 0 && c.peek(nil)
 		c.trimLater()
 		atEnd := r.state&(shut|ended) != 0
@@ -130,10 +144,10 @@ func (m *member[T]) state() ready.State {
 		switch {
 		case hasData:
 			return ready.Again
-		case atEnd && !m.toldEnd:
+		case atEnd:
 			m.toldEnd = true
 			return ready.Once
-		case atEnd || c.arm(transport.Readable):
+		case c.arm(transport.Readable):
 			return ready.Idle
 		}
 	}

@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"os"
 	"testing"
+	"time"
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/internal/sys"
@@ -99,6 +101,33 @@ func TestAPollerSeesWhatAnUnpromptedReadLeavesOver(t *testing.T) {
 		}
 		NoError(w, s.CloseRead())
 		NoError(w, errorOf(p.Wait(w.ctx, out)))
+	})
+}
+
+func TestAPollerReportsEachReadDeadlineOnce(t *testing.T) {
+	onEveryTransport(t, func(w *world) {
+		c, s := w.pair()
+		p, past := stream.NewPoller[int](), time.Unix(1, 0)
+		wait := func(ctx context.Context) error { return errorOf(p.Wait(ctx, make([]stream.Ready[int], 1))) }
+		wakes := func(deadline time.Time) {
+			w.Helper()
+			_, waiting := Asleep(w, wait)
+			NoError(w, s.SetReadDeadline(deadline))
+			NoError(w, Await(w, waiting))
+		}
+		NoError(w, errors.Join(s.SetReadDeadline(past), p.Add(s, 0), wait(w.ctx)))
+		wakes(past)
+		wakes(time.Now().Add(10 * time.Millisecond))
+		ErrorIs(w, readError(s), os.ErrDeadlineExceeded)
+
+		NoError(w, errors.Join(s.SetReadDeadline(past), s.SetReadDeadline(time.Now().Add(time.Hour)), s.SetWriteDeadline(past)))
+		ErrorIs(w, wait(Briefly(w)), context.DeadlineExceeded)
+
+		wakes(past)
+		w.write(c, []byte("hidden"))
+		ErrorIs(w, wait(Briefly(w)), context.DeadlineExceeded)
+		wakes(time.Time{})
+		w.expect(s, []byte("hidden"))
 	})
 }
 

@@ -184,10 +184,7 @@ func (c *Conn) CloseRead() error {
 	c.in.state |= shut
 	c.in.rouse()
 	c.tend()
-	watcher := c.watcher
-	if c.mu.Unlock(); watcher != nil {
-		watcher.mark()
-	}
+	c.unlockAndMark(true)
 	return nil
 }
 

@@ -20,8 +20,9 @@ type side struct {
 	parked bool
 	alarm  chan struct{}
 
-	deadline time.Time
-	timer    *time.Timer
+	deadline   time.Time
+	timer      *time.Timer
+	toldExpiry bool // a Poller has reported that this deadline has passed
 }
 
 func (s *side) init(want transport.Events) {
@@ -166,11 +167,7 @@ func (c *Conn) notice(events transport.Events) (roused bool) {
 		c.reactor.set.Await(c.link.Descriptor(), c.armed)
 	}
 	c.tend()
-	watcher := c.watcher
-	c.mu.Unlock()
-	if watcher != nil {
-		watcher.mark()
-	}
+	c.unlockAndMark(true)
 	return roused
 }
 

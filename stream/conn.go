@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"errors"
 	"net"
 	"os"
 	"time"
@@ -88,6 +89,9 @@ func (c *Conn) Info() weft.PeerInfo { return c.info }
 func (c *Conn) fail(op string, err error) error {
 	return &net.OpError{Op: op, Net: network, Source: c.local, Addr: c.remote, Err: err}
 }
+
+// nilArgument is the error for one that would otherwise panic, perhaps with a lock or a loan held.
+func nilArgument(name string) error { return errors.New("weft: the " + name + " is nil") }
 
 // A condition is something unusual about one direction of a Conn.
 type condition uint8

@@ -365,6 +365,23 @@ func TestAddressesAndSettings(t *testing.T) {
 	}
 }
 
+func TestNilArgumentsAreErrors(t *testing.T) {
+	onEveryTransport(t, func(w *world) {
+		c, s := w.pair()
+		p := stream.NewPoller[int]()
+		p.Remove(nil)
+		w.write(s, []byte("unread"))
+		var none context.Context
+		for _, err := range []error{
+			p.Add(nil, 0), errorOf(p.Wait(none, make([]stream.Ready[int], 1))), errorOf(stream.Dial(none, "shm://none", nil)),
+			errorOf(c.ReadFrom(nil)), errorOf(c.WriteTo(nil)), c.WaitClosed(none), s.Shutdown(none),
+		} {
+			ErrorSays(w, err, "is nil")
+		}
+		w.expect(c, []byte("unread"))
+	})
+}
+
 func TestBufferSizeBoundsWhatIsUnread(t *testing.T) {
 	onEveryTransport(t, func(w *world) {
 		cfg := &stream.Config{BufferSize: 128 << 10}

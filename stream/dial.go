@@ -26,6 +26,9 @@ func Dial(ctx context.Context, addr string, cfg *Config) (*Conn, error) {
 }
 
 func dial(ctx context.Context, addr string, cfg *Config) (*Conn, error) {
+	if ctx == nil {
+		return nil, nilArgument("context")
+	}
 	s, err := cfg.resolve()
 	if err != nil {
 		return nil, err

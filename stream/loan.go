@@ -157,6 +157,9 @@ func (c *Conn) commit(bytes []byte) bool {
 // Other writes can come between its reads, and a Reserve meanwhile fails. As with [io.Copy], what it has last read from r
 // is lost if the write of that fails.
 func (c *Conn) ReadFrom(r io.Reader) (total int64, err error) {
+	if r == nil {
+		return 0, c.fail("write", nilArgument("reader"))
+	}
 	for err == nil {
 		var n int
 		n, err = c.fillFrom(r)
@@ -201,6 +204,9 @@ func exhausted(r io.Reader) bool {
 // WriteTo gives w all that comes, until [io.EOF]. On shared memory, w gets the bytes where they lie, so it must not
 // keep or change them. They are borrowed during each of its writes, and other calls that read then fail.
 func (c *Conn) WriteTo(w io.Writer) (total int64, err error) {
+	if w == nil {
+		return 0, c.fail("read", nilArgument("writer"))
+	}
 	for {
 		bytes, err := c.Borrow()
 		if err == io.EOF { //nolint:errorlint // it is never wrapped

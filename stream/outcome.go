@@ -71,6 +71,9 @@ func (c *Conn) gone() error {
 
 // awaitOutcome asks, with the lock, until the outcome is decided.
 func (c *Conn) awaitOutcome(ctx context.Context, ask func() (verdict, error)) error {
+	if ctx == nil {
+		return c.fail("close", nilArgument("context"))
+	}
 	for start := time.Now(); ; {
 		news, v, err := c.inquire(ask)
 		var retry <-chan time.Time

@@ -59,6 +59,9 @@ var errWatched = errors.New("weft: the Conn is in a Poller already")
 
 // Add starts watching c, which is in no poller. Closing it removes it.
 func (p *Poller[T]) Add(c *Conn, value T) error {
+	if c == nil {
+		return nilArgument("Conn")
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	c.mu.Lock()
@@ -162,6 +165,9 @@ var errNoRoom = errors.New("weft: Poller.Wait needs room for at least one connec
 // Several goroutines may wait at once, each with an out of its own. A connection that stays ready can then be reported to
 // more than one, and the Read of the slower may wait.
 func (p *Poller[T]) Wait(ctx context.Context, out []Ready[T]) (int, error) {
+	if ctx == nil {
+		return 0, nilArgument("context")
+	}
 	if len(out) == 0 {
 		return 0, errNoRoom
 	}

@@ -4,7 +4,8 @@ import (
 	"errors"
 	"net"
 	"os"
-	"time"
+	"runtime"
+	"weak"
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/internal/connect"
@@ -18,6 +19,8 @@ import (
 // Reading gives all that the other end wrote, and then io.EOF if that closed, or [weft.ErrPeerLost] if it crashed,
 // aborted or exited without Close. Writing to an end that is gone gives ErrPeerLost too, though as on a socket the
 // first writes may still succeed.
+//
+// The garbage collector aborts a Conn that the program has dropped without Close.
 type Conn struct {
 	mu      wait.Mutex // guards the link and all that changes, and is held during copies
 	link    transport.Link
@@ -31,16 +34,15 @@ type Conn struct {
 	armed  transport.Events // what the reactor is to tell of
 	effort int              // since the last chores
 
-	trimmer  *time.Timer
-	trimming bool // the trimmer runs
+	trimming bool // the timer that gives back memory runs
 
 	news chan struct{} // for the calls that wait for an outcome, or nil
 
-	reactor *reactor
-	watcher watcher // the Poller's, or nil
-	free    func()  // closes a link that was hung up while it had a buffer on loan
+	owned   *resources
+	onDrop  runtime.Cleanup
+	watcher weak.Pointer[watcher] // its place in a Poller, if it has one
+	free    func()                // closes a link that was hung up while it had a buffer on loan
 
-	linger        time.Duration
 	local, remote net.Addr
 	info          weft.PeerInfo
 }
@@ -49,19 +51,20 @@ var _ net.Conn = (*Conn)(nil)
 
 // newConn takes over the link of met.
 func newConn(met *connect.Conn, s settings, dialled bool) (*Conn, error) {
-	c := &Conn{link: met.Link, linger: s.Linger, local: met.Addr, remote: met.Addr, info: weft.PeerInfo{
+	c := &Conn{link: met.Link, local: met.Addr, remote: met.Addr, info: weft.PeerInfo{
 		Transport: met.Transport, Route: met.Route, Addr: met.Addr.String(), Inbound: !dialled,
 		PID: met.PID, UID: met.UID, GID: met.GID, RemoteAddr: met.Remote, TLS: met.TLS,
 	}}
 	if met.Remote.IsValid() {
 		c.local, c.remote = net.TCPAddrFromAddrPort(met.Local), net.TCPAddrFromAddrPort(met.Remote)
 	}
-	c.in.init(transport.Readable)
-	c.out.init(transport.Writable)
+	c.owned, c.in.placer = &resources{link: c.link, linger: s.Linger}, new(placer)
+	c.in.init(transport.Readable, &c.owned.readTimer)
+	c.out.init(transport.Writable, &c.owned.writeTimer)
 	c.lender, _ = c.link.(transport.Lender)
 	c.polled = transport.Polled(c.link) != nil
 	if c.socket, _ = c.link.(transport.Socket); c.socket != nil {
-		c.socket.SetPlacer(&c.in)
+		c.socket.SetPlacer(c.in.placer)
 	}
 	if nic, ok := c.link.(transport.NIC); ok {
 		nic.Gather()
@@ -74,6 +77,8 @@ func newConn(met *connect.Conn, s settings, dialled bool) (*Conn, error) {
 		_ = c.link.Close()
 		return nil, err
 	}
+	// Closing an RDMA link can take a moment, in which other cleanups should run.
+	c.onDrop = runtime.AddCleanup(c, func(r *resources) { go r.drop() }, c.owned)
 	return c, nil
 }
 

@@ -432,8 +432,7 @@ func mappedLinks() int {
 func TestConnectionsLeaveNothing(t *testing.T) {
 	onEveryTransport(t, func(w *world) {
 		l := w.listen(nil)
-		files := func() int { return len(Must(os.ReadDir("/proc/self/fd"))) }
-		before, goroutines := files(), runtime.NumGoroutine()
+		before, goroutines := descriptors(), runtime.NumGoroutine()
 		for i := range Rounds(300) {
 			c, s := Must(stream.Dial(Context(w), l.Addr().String(), w.config(nil))), Must(l.AcceptConn())
 			w.write(c, make([]byte, 1000))
@@ -444,7 +443,7 @@ func TestConnectionsLeaveNothing(t *testing.T) {
 		}
 		Eventually(w, "descriptors, goroutines and mappings are back", func() bool {
 			runtime.GC()
-			return files() <= before && runtime.NumGoroutine() <= goroutines && mappedLinks() == 0
+			return descriptors() <= before && runtime.NumGoroutine() <= goroutines && mappedLinks() == 0
 		})
 	})
 }

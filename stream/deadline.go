@@ -31,32 +31,24 @@ func (c *Conn) setDeadline(t time.Time, sides ...*side) error {
 	return nil
 }
 
-func (c *Conn) onDeadline(s *side) {
+func (c *Conn) onDeadline() {
 	c.mu.Lock()
-	c.checkDeadline(s)
+	if c.in.state&closed == 0 {
+		c.checkDeadline(&c.in.side)
+		c.checkDeadline(&c.out.side)
+	}
 	c.unlockAndMark(c.in.state&expired != 0)
 }
 
-// checkDeadline sets the state and the timer by the deadline. A timer that was just stopped may still go off.
+// checkDeadline sets the state and the timer by the deadline.
 func (c *Conn) checkDeadline(s *side) {
 	if s.state &^= expired; s.deadline.IsZero() {
-		s.stopTimer()
-		return
-	}
-	switch left := time.Until(s.deadline); {
-	case left <= 0:
-		s.stopTimer()
+		s.timer.stop()
+	} else if left := time.Until(s.deadline); left > 0 {
+		s.timer.start(left, c, (*Conn).onDeadline)
+	} else {
+		s.timer.stop()
 		s.state |= expired
 		s.rouse()
-	case s.timer != nil:
-		s.timer.Reset(left)
-	default:
-		s.timer = time.AfterFunc(left, func() { c.onDeadline(s) })
-	}
-}
-
-func (s *side) stopTimer() {
-	if s.timer != nil {
-		s.timer.Stop()
 	}
 }

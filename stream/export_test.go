@@ -4,8 +4,8 @@ package stream
 func HurryTrim(c *Conn) (running bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.trimming && c.trimmer.Stop() {
-		c.trimmer.Reset(0)
+	if c.trimming && c.owned.trimTimer.stop() {
+		c.owned.trimTimer.start(0, c, (*Conn).trim)
 	}
 	return c.trimming
 }

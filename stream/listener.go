@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"runtime"
 	"sync"
 
 	"github.com/weft/weft"
@@ -11,12 +12,20 @@ import (
 	"github.com/weft/weft/internal/list"
 )
 
-// A Listener is a [net.Listener] whose connections are [*Conn].
+// A Listener is a [net.Listener] whose connections are [*Conn]. The garbage collector closes one that the program has dropped.
 type Listener struct {
+	_ [0]func() // the API does not promise that Listeners can be compared
+
 	settings settings
-	inner    *connect.Listener
 	addr     net.Addr
 	backlog  backlog
+	arrivals *arrivals
+	onDrop   runtime.Cleanup
+}
+
+// arrivals is the part of a Listener that its goroutines keep alive.
+type arrivals struct {
+	source *connect.Listener
 
 	mu      sync.Mutex
 	arrival sync.Cond
@@ -43,29 +52,31 @@ func (b backlog) Leave() { <-b }
 // Listen starts accepting connections at addr, as [weft.Endpoint.Listen] does.
 func Listen(addr string, cfg *Config) (*Listener, error) {
 	s, err := cfg.resolve()
-	l := &Listener{settings: s, backlog: make(backlog, s.backlog)}
-	l.arrival.L = &l.mu
+	a := new(arrivals)
+	a.arrival.L = &a.mu
+	l := &Listener{settings: s, backlog: make(backlog, s.backlog), arrivals: a}
 	if err == nil {
-		l.inner, err = connect.Listen(s.Config, addr, hello, l.backlog, l.arrive)
+		a.source, err = connect.Listen(s.Config, addr, hello, l.backlog, a.arrive)
 	}
 	if err != nil {
 		return nil, &net.OpError{Op: "listen", Net: network, Addr: unparsed(addr), Err: err}
 	}
-	if l.addr = l.inner.Addr; l.inner.Addr.Transport == "" {
-		l.addr = l.inner.Bound()
+	if l.addr = a.source.Addr; a.source.Addr.Transport == "" {
+		l.addr = a.source.Bound()
 	}
+	l.onDrop = runtime.AddCleanup(l, func(a *arrivals) { go func() { _ = a.close() }() }, a) // closing waits for the handshakes
 	return l, nil
 }
 
-func (l *Listener) arrive(met *connect.Conn) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.closed {
+func (a *arrivals) arrive(met *connect.Conn) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.closed {
 		_ = met.Link.Close()
 		return
 	}
-	*l.waiting.Push() = met
-	l.arrival.Signal()
+	*a.waiting.Push() = met
+	a.arrival.Signal()
 }
 
 // Accept is [Listener.AcceptConn] for a [net.Listener].
@@ -80,7 +91,7 @@ func (l *Listener) Accept() (net.Conn, error) {
 // AcceptConn waits for the next connection. It fails only when l is closed: a connection that cannot be served is
 // logged and dropped.
 func (l *Listener) AcceptConn() (*Conn, error) {
-	for met := l.next(); met != nil; met = l.next() {
+	for met := l.arrivals.next(); met != nil; met = l.arrivals.next() {
 		l.backlog.Leave()
 		c, err := newConn(met, l.settings, false)
 		if err == nil {
@@ -91,20 +102,20 @@ func (l *Listener) AcceptConn() (*Conn, error) {
 	return nil, &net.OpError{Op: "accept", Net: network, Addr: l.addr, Err: net.ErrClosed}
 }
 
-// next returns nil once l is closed.
-func (l *Listener) next() *connect.Conn {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for l.waiting.Len() == 0 && !l.closed {
-		l.arrival.Wait()
+// next returns nil once the listener is closed.
+func (a *arrivals) next() *connect.Conn {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for a.waiting.Len() == 0 && !a.closed {
+		a.arrival.Wait()
 	}
-	return l.pop()
+	return a.pop()
 }
 
-func (l *Listener) pop() (met *connect.Conn) {
-	if l.waiting.Len() > 0 {
-		met, *l.waiting.At(0) = *l.waiting.At(0), nil
-		l.waiting.Pop()
+func (a *arrivals) pop() (met *connect.Conn) {
+	if a.waiting.Len() > 0 {
+		met, *a.waiting.At(0) = *a.waiting.At(0), nil
+		a.waiting.Pop()
 	}
 	return met
 }
@@ -115,13 +126,18 @@ func (l *Listener) Addr() net.Addr { return l.addr }
 // Close stops listening. The connections that were accepted stay; the diallers of those that were not get
 // [weft.ErrPeerLost].
 func (l *Listener) Close() error {
-	err := l.inner.Close()
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.closed = true
-	for met := l.pop(); met != nil; met = l.pop() {
+	l.onDrop.Stop()
+	return l.arrivals.close()
+}
+
+func (a *arrivals) close() error {
+	err := a.source.Close()
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.closed = true
+	for met := a.pop(); met != nil; met = a.pop() {
 		_ = met.Link.Close()
 	}
-	l.arrival.Broadcast()
+	a.arrival.Broadcast()
 	return err
 }

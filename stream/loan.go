@@ -31,6 +31,18 @@ func (l *loan) buffer() []byte {
 	return l.own
 }
 
+func (c *Conn) lend(s *side) {
+	s.state |= lent
+	c.owned.loans++
+}
+
+func (c *Conn) endLoan(s *side, l *loan) {
+	if s.state&lent != 0 {
+		s.state, l.bytes = s.state&^lent, nil
+		c.owned.loans--
+	}
+}
+
 // Borrow waits as Read does, and returns the next bytes where they lie, for reading only. They are valid until Release
 // or Close, and until then other calls that read fail; writes go on. On shared memory, a hostile writer can change them
 // meanwhile.
@@ -48,7 +60,7 @@ func (c *Conn) Borrow() ([]byte, error) {
 			r.rest = r.loan.bytes // it may have lain further on in that buffer
 		}
 	}
-	r.state |= lent
+	c.lend(&r.side)
 	return slices.Clip(r.loan.bytes), nil
 }
 
@@ -64,7 +76,7 @@ func (c *Conn) Release(n int) error {
 		c.consume(n)
 	}
 	c.tend()
-	watcher := c.watcher
+	watcher := c.watcher.Value()
 	if c.unlock(n); watcher != nil {
 		watcher.mark()
 	}
@@ -77,7 +89,7 @@ var errNothingLent = errors.New("nothing is borrowed or reserved")
 func (c *Conn) takeBack(s *side, l *loan, n int) error {
 	switch {
 	case s.state&closed != 0:
-		s.state &^= lent
+		c.endLoan(s, l)
 		c.freeIfDue()
 		return net.ErrClosed
 	case s.state&lent == 0:
@@ -85,7 +97,7 @@ func (c *Conn) takeBack(s *side, l *loan, n int) error {
 	case n < 0 || n > len(l.bytes):
 		return fmt.Errorf("%w: %d of %d bytes", weft.ErrOutOfRange, n, len(l.bytes))
 	}
-	s.state, l.bytes = s.state&^lent, nil
+	c.endLoan(s, l)
 	return nil
 }
 
@@ -116,7 +128,7 @@ func (c *Conn) Reserve(n int) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	w.state |= lent
+	c.lend(&w.side)
 	w.loan.bytes = w.loan.bytes[:n:n]
 	return w.loan.bytes, nil
 }

@@ -165,6 +165,7 @@ var roles = map[string]Role{
 		Say("written")
 		Hear()
 	}),
+	"keep only the loans":   dialler(keepOnlyTheLoans),
 	"write and exit":        writer(func(*stream.Conn) {}),
 	"write, close and exit": writer(func(c *stream.Conn) { Must(0, c.Close()) }),
 }

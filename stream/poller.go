@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"sync"
+	"weak"
 
 	"github.com/weft/weft/internal/ready"
 	"github.com/weft/weft/internal/transport"
@@ -29,23 +30,29 @@ type Ready[T any] struct {
 	Value T
 }
 
-// A watcher is a Conn's place in a Poller. Its methods are called without the Conn's lock.
-type watcher interface {
+// A watcher is a Conn's place in a Poller. Its methods are called without the Conn's lock. The Conn holds it weakly, or a
+// Poller that the program has dropped would live on through one member, and keep all the others.
+type watcher struct{ membership }
+
+type membership interface {
 	mark()
 	forget()
 }
 
 // unlockAndMark lets go of the lock, and then tells c's Poller if c may have become ready.
 func (c *Conn) unlockAndMark(mayBeReady bool) {
-	watcher := c.watcher
-	c.mu.Unlock()
-	if mayBeReady && watcher != nil {
+	place := c.watcher
+	if c.mu.Unlock(); !mayBeReady {
+		return
+	}
+	if watcher := place.Value(); watcher != nil {
 		watcher.mark()
 	}
 }
 
 type member[T any] struct {
 	poller  *Poller[T]
+	watcher watcher
 	entry   ready.Entry[Ready[T]]
 	toldEnd bool
 }
@@ -69,12 +76,12 @@ func (p *Poller[T]) Add(c *Conn, value T) error {
 	switch {
 	case p.members == nil || c.in.state&closed != 0:
 		return c.fail("poll", net.ErrClosed)
-	case c.watcher != nil:
+	case c.watcher.Value() != nil:
 		return errWatched
 	}
 	m := &member[T]{poller: p}
-	m.entry.Source, m.entry.Value = m, Ready[T]{c, value}
-	c.watcher, p.members[c] = m, m
+	m.watcher, m.entry.Source, m.entry.Value = watcher{m}, m, Ready[T]{c, value}
+	c.watcher, p.members[c] = weak.Make(&m.watcher), m
 	if c.in.toldExpiry = false; m.state() != ready.Idle {
 		m.toldEnd, c.in.toldExpiry = false, false
 		p.mark(m)
@@ -94,7 +101,7 @@ func (p *Poller[T]) remove(c *Conn) {
 		p.ready.Unmark(&m.entry)
 		delete(p.members, c)
 		c.mu.Lock()
-		c.watcher = nil
+		c.watcher = weak.Pointer[watcher]{}
 		c.mu.Unlock()
 	}
 }

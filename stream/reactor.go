@@ -4,6 +4,7 @@ import (
 	"runtime"
 	"sync"
 	"time"
+	"weak"
 
 	"github.com/weft/weft/internal/transport"
 	"github.com/weft/weft/internal/wait"
@@ -15,7 +16,7 @@ type reactor struct {
 	set *wait.Set
 
 	mu      sync.Mutex
-	conns   map[int]*Conn // by descriptor
+	conns   map[int]weak.Pointer[Conn] // by descriptor
 	company wait.Company
 	roused  bool
 	report  func(fd int, events transport.Events)
@@ -37,10 +38,10 @@ func join(c *Conn) error {
 	if err != nil {
 		return err
 	}
-	c.reactor = r
+	c.owned.reactor = r
 	r.mu.Lock()
 	if err = r.set.Add(c.link); err == nil {
-		r.conns[c.link.Descriptor()] = c
+		r.conns[c.link.Descriptor()] = weak.Make(c)
 	}
 	r.mu.Unlock()
 	if err != nil {
@@ -49,14 +50,14 @@ func join(c *Conn) error {
 	return err
 }
 
-// part undoes join. No notice reaches c afterwards.
-func (r *reactor) part(c *Conn) {
-	if c.socket != nil {
-		c.socket.OnReady(func() {})
+// part undoes join. No notice reaches the link's Conn afterwards.
+func (r *reactor) part(link transport.Link) {
+	if socket, ok := link.(transport.Socket); ok {
+		socket.OnReady(func() {})
 	}
 	r.mu.Lock()
-	r.set.Remove(c.link.Descriptor())
-	delete(r.conns, c.link.Descriptor())
+	r.set.Remove(link.Descriptor())
+	delete(r.conns, link.Descriptor())
 	r.mu.Unlock()
 	r.release()
 }
@@ -69,7 +70,7 @@ func acquire() (*reactor, error) {
 		if err != nil {
 			return nil, err
 		}
-		r := &reactor{set: set, conns: map[int]*Conn{}}
+		r := &reactor{set: set, conns: map[int]weak.Pointer[Conn]{}}
 		r.report = r.notice
 		shared.reactor = r
 		go set.Watch(r.wake)
@@ -124,7 +125,9 @@ func (r *reactor) hear() (roused bool) {
 }
 
 func (r *reactor) notice(fd int, events transport.Events) {
-	r.roused = r.conns[fd].notice(events) || r.roused
+	if c := r.conns[fd].Value(); c != nil && c.notice(events) {
+		r.roused = true
+	}
 }
 
 // poll hears the doorbells, unless someone else is doing that.

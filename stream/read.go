@@ -15,21 +15,24 @@ import (
 // reading is the incoming direction. The bytes of a stream are the payloads of its Data frames.
 type reading struct {
 	side
-	rest  []byte // what is unread of the frame that the link has handed out
-	err   error  // once ended: io.EOF, or why not
-	place []byte // the buffer of the Read in progress
-	loan  loan
+	rest   []byte // what is unread of the frame that the link has handed out
+	err    error  // once ended: io.EOF, or why not
+	placer *placer
+	loan   loan
 }
 
 // minPlace is the shortest buffer that is worth a system call of its own.
 const minPlace = 8 << 10
 
+// A placer has the buffer of the Read in progress. The link keeps it, so it is no part of the Conn.
+type placer struct{ place []byte }
+
 // Place implements transport.Placer.
-func (r *reading) Place(_ wire.Header, n int) []byte {
-	if len(r.place) < minPlace {
+func (p *placer) Place(_ wire.Header, n int) []byte {
+	if len(p.place) < minPlace {
 		return nil
 	}
-	return r.place[:min(n, len(r.place))]
+	return p.place[:min(n, len(p.place))]
 }
 
 // directLooks is how often a Read looks for a frame before it goes the general way: for about a microsecond.
@@ -59,7 +62,7 @@ func (c *Conn) Read(p []byte) (int, error) {
 	}
 	c.enter(&c.in.side)
 	n, err := c.read(p)
-	watcher := c.watcher
+	watcher := c.watcher.Value()
 	if c.leave(&c.in.side, n); watcher != nil && c.socket != nil {
 		watcher.mark() // what is left over may now lie in the link, where it makes no event
 	}
@@ -125,9 +128,9 @@ func (c *Conn) peek(place []byte) bool {
 	if len(r.rest) > 0 || r.state&ended != 0 {
 		return len(r.rest) > 0
 	}
-	r.place = place
+	r.placer.place = place
 	h, payload, err := c.link.Poll()
-	if r.place = nil; h.Kind != 0 && (h.Kind != wire.Data || len(payload) == 0) {
+	if r.placer.place = nil; h.Kind != 0 && (h.Kind != wire.Data || len(payload) == 0) {
 		err = errs.Protocolf("a frame of kind %d with %d bytes has no place in a stream", h.Kind, len(payload))
 	}
 	if err != nil {

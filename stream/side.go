@@ -21,12 +21,12 @@ type side struct {
 	alarm  chan struct{}
 
 	deadline   time.Time
-	timer      *time.Timer
+	timer      *timer
 	toldExpiry bool // a Poller has reported that this deadline has passed
 }
 
-func (s *side) init(want transport.Events) {
-	s.want, s.alarm = want, make(chan struct{}, 1)
+func (s *side) init(want transport.Events, t *timer) {
+	s.want, s.timer, s.alarm = want, t, make(chan struct{}, 1)
 	s.vigil.Begin()
 }
 
@@ -71,7 +71,7 @@ func (c *Conn) unlock(moved int) {
 	}
 	c.effort = 0
 	c.mu.Unlock()
-	c.reactor.chores()
+	c.owned.reactor.chores()
 }
 
 const (
@@ -99,7 +99,7 @@ func (c *Conn) pause(s *side, spell *wait.Spell) {
 	c.mu.Unlock()
 	runtime.Gosched()
 	if spell.Steps()%stepsPerPoll == 0 {
-		c.reactor.poll()
+		c.owned.reactor.poll()
 	}
 	var took time.Duration
 	if step == wait.Yield {
@@ -143,7 +143,7 @@ func (c *Conn) arm(want transport.Events) bool {
 		return false
 	}
 	if c.armed |= want; c.polled {
-		c.reactor.set.Await(c.link.Descriptor(), c.armed)
+		c.owned.reactor.set.Await(c.link.Descriptor(), c.armed)
 	}
 	return true
 }
@@ -164,7 +164,7 @@ func (c *Conn) notice(events transport.Events) (roused bool) {
 		}
 	}
 	if c.polled && c.armed != 0 {
-		c.reactor.set.Await(c.link.Descriptor(), c.armed)
+		c.owned.reactor.set.Await(c.link.Descriptor(), c.armed)
 	}
 	c.tend()
 	c.unlockAndMark(true)

@@ -10,14 +10,10 @@ const trimEvery = time.Second
 
 // trimLater follows whatever may have taken memory, or let some become free.
 func (c *Conn) trimLater() {
-	if c.trimming || c.in.state&closed != 0 {
-		return
+	if !c.trimming && c.in.state&closed == 0 {
+		c.trimming = true
+		c.owned.trimTimer.start(trimEvery, c, (*Conn).trim)
 	}
-	if c.trimming = true; c.trimmer != nil {
-		c.trimmer.Reset(trimEvery)
-		return
-	}
-	c.trimmer = time.AfterFunc(trimEvery, c.trim)
 }
 
 func (c *Conn) trim() {

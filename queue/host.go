@@ -33,6 +33,7 @@ type Host struct {
 	// mu guards all queues, pools and sessions, and nothing blocks under it. It comes before the lock of any Client.
 	mu       sync.Mutex
 	queues   map[string]*store
+	byName   tree[string, *store] // the same queues, for List
 	sessions map[*weft.Peer]*session
 	locals   map[*session]*Client
 	reserved int // of MaxMemory

@@ -1,7 +1,5 @@
 package queue
 
-import "math/bits"
-
 // alignment is that of every block: a cache line.
 const alignment = 64
 
@@ -13,34 +11,18 @@ type block struct {
 	offset, size int
 	refs         int
 
-	before, after      *block // its neighbours in the pool
-	prevFree, nextFree *block
+	before, after *block // its neighbours in the pool
+	amongFree     node[int, *block]
 }
 
-// An arena hands out blocks of any size. No two free ones are neighbours, and each is on the list for its power of two.
+// An arena hands out blocks of any size. No two free ones are neighbours.
 type arena struct {
-	classes [bits.UintSize]*block
-	free    int // bytes
+	blocks tree[int, *block] // the free ones by offset; the need of each is its size, negated
+	free   int               // bytes
 }
 
-func classOf(size int) int { return bits.Len(uint(size)) - 1 }
-
-// find returns a free block of at least this size, or nil. It prefers the last one freed of about that size, whose
-// pages have been touched, and searches a list only if there is no other way.
-func (a *arena) find(size int) *block {
-	size = aligned(size)
-	class := classOf(size)
-	for _, b := range a.classes[class:] {
-		if b != nil && b.size >= size {
-			return b
-		}
-	}
-	b := a.classes[class]
-	for b != nil && b.size < size {
-		b = b.nextFree
-	}
-	return b
-}
+// find returns a free block of at least this size, or nil. It chooses the lowest, so that few pages are ever touched.
+func (a *arena) find(size int) *block { return a.blocks.firstWithin(-aligned(size)) }
 
 // take needs find to succeed.
 func (a *arena) take(size int) *block {
@@ -78,22 +60,11 @@ func (b *block) absorbNext() {
 }
 
 func (a *arena) list(b *block) {
-	head := &a.classes[classOf(b.size)]
-	if b.prevFree, b.nextFree = nil, *head; b.nextFree != nil {
-		b.nextFree.prevFree = b
-	}
-	*head = b
+	a.blocks.put(&b.amongFree, b.offset, -b.size, b)
 	a.free += b.size
 }
 
 func (a *arena) unlist(b *block) {
-	if b.prevFree == nil {
-		a.classes[classOf(b.size)] = b.nextFree
-	} else {
-		b.prevFree.nextFree = b.nextFree
-	}
-	if b.nextFree != nil {
-		b.nextFree.prevFree = b.prevFree
-	}
+	a.blocks.remove(&b.amongFree)
 	a.free -= b.size
 }

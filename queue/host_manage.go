@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"slices"
 
@@ -35,6 +34,7 @@ func (r *request) create() error {
 		return err
 	}
 	h.queues[name] = q
+	h.byName.put(&q.amongNames, name, 0, q)
 	r.open(q, allRights)
 	return nil
 }
@@ -128,11 +128,8 @@ func (r *request) status() error {
 
 func (r *request) list() error {
 	h, last := r.session.host, string(r.args.bytes())
-	for _, name := range slices.Sorted(maps.Keys(h.queues)) {
-		if name <= last {
-			continue
-		}
-		status := h.queues[name].status()
+	for q := h.byName.after(last); q != nil; q = h.byName.after(q.name) {
+		status := q.status()
 		if !r.reply.fits(len(status)) {
 			break
 		}

@@ -10,6 +10,7 @@ type store struct {
 	settings
 	host             *Host
 	name, generation string
+	amongNames       node[string, *store]
 	pool             *pool
 	handles          map[*handle]struct{}
 
@@ -170,6 +171,7 @@ func (q *store) destroy(cause error) {
 	h := q.host
 	q.ended = cause
 	delete(h.queues, q.name)
+	h.byName.remove(&q.amongNames)
 	h.cutRoutesTo(q)
 	q.failWhere(cause, func(*request) bool { return true })
 	for _, to := range q.onward() {

@@ -24,6 +24,14 @@ type arena struct {
 // find returns a free block of at least this size, or nil. It chooses the lowest, so that few pages are ever touched.
 func (a *arena) find(size int) *block { return a.blocks.firstWithin(-aligned(size)) }
 
+// widest returns the size of the largest free block.
+func (a *arena) widest() int {
+	if b := a.blocks.smallest(); b != nil {
+		return b.size
+	}
+	return 0
+}
+
 // take needs find to succeed.
 func (a *arena) take(size int) *block {
 	b := a.find(size)

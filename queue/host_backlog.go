@@ -12,7 +12,8 @@ type item struct {
 
 	payload
 
-	move *move // while it is on its way to other queues
+	holder *handle // while a consumer has it
+	move   *move   // while it is on its way to other queues
 }
 
 // A payload is what an item is made of.

@@ -2,7 +2,6 @@ package queue
 
 import (
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"io"
 )
@@ -20,27 +19,6 @@ func (h *handle) nothing() error {
 		return io.EOF
 	}
 	return ErrEmpty
-}
-
-func (h *handle) atWork() bool { return h.held > 0 && !h.done }
-
-// atEnd reports whether a closed and empty queue is over for h. It is not while another consumer holds an item, which
-// would come back if that died. But of two that both hold some and want more, neither waits for the other.
-func (h *handle) atEnd() bool {
-	for other := range h.queue.handles {
-		if other != h && (other.atWork() || other.held > 0 && h.held == 0) {
-			return false
-		}
-	}
-	return true
-}
-
-// askedInVain follows a get that has found nothing. Consumers that have all come to the end must not wait for each other.
-func (h *handle) askedInVain() {
-	if q := h.queue; q.writeClosed && q.backlog.len == 0 && !h.done {
-		h.done = true
-		q.host.touch(q)
-	}
 }
 
 func (r *request) get() error {
@@ -65,13 +43,11 @@ func (r *request) get() error {
 		if it.deliveries++; it.deliveries > 1 {
 			q.counts.Redeliveries++
 		}
-		hold, id := holds.add()
-		hold.item, hold.handle = it, r.handle
-		r.deliver(id, it)
+		r.deliver(holds.addItem(it, r.handle), it)
 	}
 	q.counts.Gets += uint64(r.count)
-	r.handle.held += r.count
 	r.handle.done = false
+	r.handle.updateStanding()
 	return nil
 }
 
@@ -108,15 +84,4 @@ func (r *request) deliver(hold uint64, it *item) {
 		r.reply.size(it.size)
 	}
 	r.count++
-}
-
-// awaitItem does not park a consumer for which others may be waiting: only its next get says that it is done.
-func (r *request) awaitItem() error {
-	q, h := r.queue, r.handle
-	if err := h.nothing(); err == nil {
-		q.counts.NotEmptyEvents++
-	} else if errors.Is(err, ErrEmpty) && (!q.writeClosed || !h.atWork()) {
-		return q.watchers.park(r)
-	}
-	return nil
 }

@@ -9,13 +9,20 @@ import (
 	"github.com/weft/weft"
 )
 
-// A hold is something that a client has borrowed: an item, with the handle that got it, or else a block.
+// A hold is something that a client has borrowed: an item, or else a block.
 type hold struct {
 	item   *item
-	handle *handle
 	block  *block
 	peeked bool   // the block is an item's, and cannot be put
 	serial uint32 // of the slot, so that an ID is good once
+
+	prev, next uint32 // among the items of its handle
+}
+
+// heldItems is a list of holds, in the order of their gets. Slots move, so it names each by its index plus one.
+type heldItems struct {
+	first, last uint32
+	len         int
 }
 
 // holds is one client's. An ID is a slot's serial and its index plus one, in 63 bits.
@@ -41,6 +48,35 @@ func (t *holds) add() (*hold, uint64) {
 	return h, uint64(h.serial)<<32 | uint64(index+1)
 }
 
+func (t *holds) addItem(it *item, owner *handle) (id uint64) {
+	h, id := t.add()
+	held := &owner.held
+	h.item, it.holder, h.prev = it, owner, held.last
+	if held.last == 0 {
+		held.first = uint32(id)
+	} else {
+		t.slots[held.last-1].next = uint32(id)
+	}
+	held.last = uint32(id)
+	held.len++
+	return id
+}
+
+func (t *holds) unlinkItem(h *hold) {
+	held := &h.item.holder.held
+	if h.prev == 0 {
+		held.first = h.next
+	} else {
+		t.slots[h.prev-1].next = h.next
+	}
+	if h.next == 0 {
+		held.last = h.prev
+	} else {
+		t.slots[h.next-1].prev = h.prev
+	}
+	held.len--
+}
+
 // find returns nil unless id is held.
 func (t *holds) find(id uint64) *hold {
 	if index := uint32(id) - 1; uint64(index) < uint64(len(t.slots)) {
@@ -57,24 +93,37 @@ func (t *holds) release(id uint64, v verdict) error {
 	if h == nil {
 		return ErrNotHeld
 	}
-	it, handle, block := h.item, h.handle, h.block
+	it, block := h.item, h.block
+	if it != nil {
+		t.unlinkItem(h)
+	}
 	*h = hold{serial: (h.serial + 1) & math.MaxInt32}
 	t.free = append(t.free, uint32(id)-1)
 	if it == nil {
 		block.release()
 		return nil
 	}
-	handle.held--
-	handle.queue.takeBack(it, v)
-	return handle.queue.ended
+	q := it.queue
+	it.holder.released()
+	it.holder = nil
+	q.takeBack(it, v)
+	return q.ended
 }
 
-func (t *holds) releaseWhere(chosen func(*hold) bool) {
-	for i := range t.slots {
-		if h := &t.slots[i]; chosen(h) {
-			_ = t.release(uint64(h.serial)<<32|uint64(i+1), returned) // the slot may be free
-		}
+func (t *holds) returnItemsOf(h *handle) {
+	for h.held.len > 0 {
+		t.returnSlot(h.held.first - 1)
 	}
+}
+
+func (t *holds) returnAll() {
+	for i := range t.slots {
+		t.returnSlot(uint32(i))
+	}
+}
+
+func (t *holds) returnSlot(index uint32) {
+	_ = t.release(uint64(t.slots[index].serial)<<32|uint64(index+1), returned) // the slot may be free
 }
 
 // release goes on after a hold that fails, and reports the first.

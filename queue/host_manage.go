@@ -29,7 +29,10 @@ func (r *request) create() error {
 	if len(h.queues) >= h.cfg.MaxQueues {
 		return because(weft.ErrOutOfRange, fmt.Sprintf("the host has %d queues, which is its limit", len(h.queues)))
 	}
-	q := &store{settings: s, host: h, name: name, generation: fmt.Sprintf("%016x", rand.Uint64()), handles: map[*handle]struct{}{}}
+	q := &store{
+		settings: s, host: h, name: name, generation: fmt.Sprintf("%016x", rand.Uint64()),
+		handles: map[*handle]struct{}{}, clients: map[*session]int{}, sources: map[*store]struct{}{},
+	}
 	if err := q.connect(r.session); err != nil {
 		return err
 	}
@@ -51,13 +54,14 @@ func (q *store) connect(creator *session) error {
 	if err := q.complete(); err != nil {
 		return err
 	}
+	var deadLetter *store
 	if id := q.deadLetterID; id != 0 {
 		other, err := creator.handle(id, CanPut)
 		if err != nil {
 			return err
 		}
-		q.deadLetter = other.queue
-		if err := q.deadLetter.takesAllOf(q.name, q.maxItemSize); err != nil {
+		deadLetter = other.queue
+		if err := deadLetter.takesAllOf(q.name, q.maxItemSize); err != nil {
 			return err
 		}
 	}
@@ -71,7 +75,8 @@ func (q *store) connect(creator *session) error {
 	if q.pool == nil {
 		q.pool = q.host.newPool(q.poolBytes)
 	}
-	q.pool.queues = append(q.pool.queues, q)
+	q.pool.queues++
+	q.setOnward(nil, deadLetter)
 	return nil
 }
 
@@ -96,18 +101,6 @@ func (r *request) attach() error {
 		return because(weft.ErrDenied, fmt.Sprintf("%q needs a token", name))
 	}
 	r.open(q, rights)
-	return nil
-}
-
-// detach takes back the handle's items, even if its queue is gone.
-func (r *request) detach() error {
-	s := r.session
-	if h := s.handles[r.id]; h != nil {
-		h.queue.failWhere(errClosed, func(other *request) bool { return other.handle == h })
-		h.forget()
-	}
-	s.holds.releaseWhere(func(h *hold) bool { return h.item != nil && h.handle.id == r.id })
-	s.retryPuts()
 	return nil
 }
 
@@ -140,22 +133,13 @@ func (r *request) list() error {
 
 func (q *store) status() []byte {
 	q.expire()
-	clients := map[*session]bool{}
-	for h := range q.handles {
-		clients[h.session] = true
-	}
 	s := Status{
 		Name: q.name, Generation: q.generation,
 		MaxItems: q.maxItems, MaxBytes: q.maxBytes, MaxItemSize: q.maxItemSize,
 		WhenFull: q.whenFull, MaxAge: q.maxAge, MaxDeliveries: q.maxDeliveries, WriteClosed: q.writeClosed,
 		Depth: q.backlog.len, Unacknowledged: q.items - q.backlog.len, Bytes: q.bytes,
 		PoolBytes: q.pool.size, PoolFree: q.pool.arena.free,
-		Clients: len(clients), WaitingPuts: q.putters.len, WaitingGets: q.getters.len, Counts: q.showCounts(),
-	}
-	for r := q.pool.takers.first; r != nil; r = r.next {
-		if r.queue == q {
-			s.WaitingPuts++
-		}
+		Clients: len(q.clients), WaitingPuts: q.putters.len + q.takers.len, WaitingGets: q.getters.len, Counts: q.showCounts(),
 	}
 	if q.deadLetter != nil {
 		s.DeadLetter = q.deadLetter.name

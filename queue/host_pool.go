@@ -2,7 +2,6 @@ package queue
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/weft/weft"
 )
@@ -14,9 +13,11 @@ type pool struct {
 	size   int
 	arena  arena
 	region *weft.Region // made when the first block is taken
-	queues []*store
+	queues int
 	takers waitLine
 	known  map[*session]struct{} // those that have its key
+
+	watching tree[string, *store] // see watchPool
 }
 
 func (h *Host) newPool(size int) *pool {
@@ -47,15 +48,23 @@ func (b *block) release() {
 }
 
 func (p *pool) leave(q *store) {
-	p.queues = slices.DeleteFunc(p.queues, func(other *store) bool { return other == q })
+	p.queues--
+	p.watching.remove(&q.amongWatching)
 	p.changed()
 }
 
+// changed touches only the queues that can now go on. No watcher can while a request waits for a buffer.
 func (p *pool) changed() {
-	for _, q := range p.queues {
+	if r := p.takers.first(); r != nil {
+		p.host.touch(r.queue)
+		return
+	}
+	widest := p.arena.widest()
+	for q := p.watching.firstWithin(widest); q != nil; q = p.watching.firstWithin(widest) {
+		p.watching.remove(&q.amongWatching)
 		p.host.touch(q)
 	}
-	if len(p.queues) == 0 && p.arena.free == p.size {
+	if p.queues == 0 && p.arena.free == p.size {
 		p.close()
 	}
 }

@@ -28,13 +28,8 @@ func (r *request) put() error {
 		if e.headerSize > MaxHeader || e.size > q.maxItemSize {
 			return checkItem(q.name, e.headerSize, e.size, q.maxItemSize)
 		}
-		// An item that goes to the end of its own queue must pass the puts that wait for its room.
-		if !q.admits(e.size, e.leaving) || !q.putters.turnOf(r) && !e.leaves(q) {
-			err := r.full(wait, &q.putters)
-			if r.line != nil && e.leaves(q) {
-				q.putters.letPass(r)
-			}
-			return err
+		if !r.mayPut(e.size, e.leaving) {
+			return r.waitToPut(wait, e.size, e.leaving)
 		}
 		it := q.host.spares.newItem(&e.payload)
 		if e.buffer != 0 {
@@ -48,6 +43,33 @@ func (r *request) put() error {
 	return nil
 }
 
+// mayPut reports whether an item can go in now. One that goes to the end of its own queue must pass the puts that wait
+// for its room.
+func (r *request) mayPut(size int, leaving *item) bool {
+	q := r.queue
+	return q.admits(size, leaving) && (q.putters.turnOf(r) || leaving.leaves(q))
+}
+
+func (r *request) waitToPut(wait bool, size int, leaving *item) error {
+	err := r.full(wait, &r.queue.putters)
+	if r.line != nil && leaving != nil {
+		leaving.holder.forwards.put(&r.ofOrigin, r)
+		if leaving.leaves(r.queue) {
+			r.setNeed(size - leaving.size)
+		}
+	}
+	return err
+}
+
+// resumePutters tries the puts that may pass and have room, and then the others in their order.
+func (q *store) resumePutters() {
+	passing := &q.putters.byNeed
+	for r := passing.firstWithin(q.spareBytes()); r != nil && r.retry(); {
+		r = passing.firstWithin(q.spareBytes())
+	}
+	q.putters.resume()
+}
+
 // An entry is an Entry at the host.
 type entry struct {
 	payload
@@ -55,7 +77,8 @@ type entry struct {
 	leaving *item  // is acknowledged with it
 }
 
-func (e *entry) leaves(q *store) bool { return e.leaving != nil && e.leaving.queue == q }
+// leaves is for the item, or nil, that a put to q acknowledges. It reports whether that makes room in q.
+func (it *item) leaves(q *store) bool { return it != nil && it.queue == q }
 
 // cut reads an entry from the start of b, and checks that the client holds what it names.
 func (e *entry) cut(b []byte, holds *holds, acked uint64) (rest []byte, err error) {
@@ -101,7 +124,7 @@ func (r *request) take() error {
 		return errTooManyHolds
 	}
 	if q.expire(); !q.pool.takers.turnOf(r) || !q.makePoolRoom(size) {
-		return r.full(wait, &q.pool.takers)
+		return r.waitToTake(wait)
 	}
 	block, err := q.pool.take(size)
 	if err != nil {
@@ -111,6 +134,14 @@ func (r *request) take() error {
 	hold.block = block
 	r.deliver(id, &item{payload: payload{block: block, size: size}})
 	return nil
+}
+
+func (r *request) waitToTake(wait bool) error {
+	err := r.full(wait, &r.queue.pool.takers)
+	if r.line != nil {
+		r.queue.takers.put(&r.ofOrigin, r)
+	}
+	return err
 }
 
 // makePoolRoom reports whether the pool has a block of this size. A queue that overwrites drops items for it, since
@@ -126,17 +157,3 @@ func (q *store) makePoolRoom(size int) bool {
 }
 
 func (q *store) canOverwriteForPool() bool { return q.whenFull == Overwrite && q.backlog.pooled > 0 }
-
-func (r *request) awaitRoom() error {
-	needsBuffer, asked, _ := r.args.flagged()
-	q, size := r.queue, asSize(asked)
-	if q.writeClosed || size > q.maxItemSize {
-		return nil // a put does not wait either
-	}
-	poolRoom := !needsBuffer || q.pool.takers.len == 0 && (q.pool.arena.find(size) != nil || q.canOverwriteForPool())
-	if !poolRoom || q.putters.len > 0 || !q.admits(size, nil) {
-		return q.watchers.park(r)
-	}
-	q.counts.NotFullEvents++
-	return nil
-}

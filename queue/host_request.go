@@ -8,7 +8,7 @@ import (
 )
 
 // A request is a call at the host. One that cannot be answered yet is parked, and tried again from its arguments
-// whenever its queue has changed.
+// after each change that can have helped it.
 type request struct {
 	session  *session
 	tag      uint64
@@ -26,9 +26,7 @@ type request struct {
 	moving *item
 	queue  *store
 
-	line       *waitLine // on which it is parked
-	prev, next *request
-	passes     bool
+	parking
 }
 
 // An operation is how the host serves one op. Run appends its results to the reply, or parks the request.
@@ -114,15 +112,7 @@ func (r *request) try() bool {
 
 // answer ends r.
 func (r *request) answer(err error) {
-	if r.line != nil {
-		// It may have stood in the way.
-		if q := r.queue; r.line == &q.pool.takers {
-			q.pool.changed()
-		} else if r.next != nil || q.watchers.len > 0 {
-			q.host.touch(q)
-		}
-		r.line.remove(r)
-	}
+	r.unpark()
 	if r.moving != nil {
 		r.moving.moved(err == nil)
 		return

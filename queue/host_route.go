@@ -31,10 +31,19 @@ func (it *item) moveTo(queues []*store, deadLetter bool) {
 func (r *request) arrive() error {
 	to, p := r.queue, &r.moving.payload
 	if !to.putters.turnOf(r) || !to.admits(p.size, nil) {
-		return to.putters.park(r)
+		err := to.putters.park(r)
+		r.moving.parkedMoves().put(&r.ofOrigin, r)
+		return err
 	}
 	to.add(to.host.spares.newItem(p))
 	return nil
+}
+
+func (it *item) parkedMoves() *list[*request] {
+	if it.move.deadLetter {
+		return &it.queue.parkedDeadLetters
+	}
+	return &it.queue.parkedOnRoutes
 }
 
 // moved is the end of the move to one queue.
@@ -66,24 +75,40 @@ func (q *store) onward() []*store {
 	return append(slices.Clone(q.routes), q.deadLetter)
 }
 
-// recall gives up the moves from q that wait at to, except dead letters while that is still the place for them.
-func (q *store) recall(to *store) {
-	to.putters.fail(ErrDestroyed, func(r *request) bool {
-		return r.moving != nil && r.moving.queue == q && (q.ended != nil || !r.moving.move.deadLetter)
-	})
+// setOnward is the only way to change q's routes and dead-letter queue, since their ends must know q as a source.
+func (q *store) setOnward(routes []*store, deadLetter *store) {
+	for _, to := range q.onward() {
+		delete(to.sources, q)
+	}
+	q.routes, q.deadLetter = routes, deadLetter
+	for _, to := range q.onward() {
+		to.sources[q] = struct{}{}
+	}
 }
 
-// cutRoutesTo is for a queue that takes nothing any more.
-func (h *Host) cutRoutesTo(to *store) {
-	for _, q := range h.queues {
-		if q.dropRoute(to); q.deadLetter == to {
-			q.deadLetter = nil
+func (q *store) routesExcept(to *store) []*store {
+	return slices.DeleteFunc(slices.Clone(q.routes), func(other *store) bool { return other == to })
+}
+
+// recall gives up the move that waits at the end of a route, if there is one.
+func (q *store) recall(to *store) {
+	for k := q.parkedOnRoutes.head; k != nil; k = k.next {
+		if k.value.queue == to {
+			k.value.answer(ErrDestroyed)
+			return
 		}
 	}
 }
 
-func (q *store) dropRoute(to *store) {
-	q.routes = slices.DeleteFunc(q.routes, func(other *store) bool { return other == to })
+// cutSources is for a queue that takes nothing any more.
+func (q *store) cutSources() {
+	for from := range q.sources {
+		deadLetter := from.deadLetter
+		if deadLetter == q {
+			deadLetter = nil
+		}
+		from.setOnward(from.routesExcept(q), deadLetter)
+	}
 }
 
 // takesAllOf is the check for a queue to which the host is to move items, and cannot refuse one later.
@@ -99,8 +124,8 @@ func (q *store) takesAllOf(from string, maxItemSize int) error {
 }
 
 func (q *store) leadsTo(goal *store, seen map[*store]bool) bool {
-	if seen[q] {
-		return false
+	if seen[q] || len(goal.sources) == 0 {
+		return q == goal
 	}
 	seen[q] = true
 	return q == goal || slices.ContainsFunc(q.onward(), func(next *store) bool { return next.leadsTo(goal, seen) })
@@ -129,7 +154,7 @@ func (r *request) bind() error {
 			return errTooManyRoutes
 		}
 	}
-	q.routes = routes
+	q.setOnward(routes, q.deadLetter)
 	q.host.touch(q)
 	return nil
 }
@@ -138,7 +163,7 @@ func (r *request) bind() error {
 func (r *request) unbind() error {
 	for r.args.more() {
 		if to, err := r.session.handle(r.args.u64(), 0); err == nil {
-			r.queue.dropRoute(to.queue)
+			r.queue.setOnward(r.queue.routesExcept(to.queue), r.queue.deadLetter)
 			r.queue.recall(to.queue)
 		}
 	}

@@ -16,23 +16,14 @@ type session struct {
 
 	requests []*request // by tag, from 1
 	handles  map[uint64]*handle
-	latest   *handle // spares a lookup
+	orphans  map[uint64]*handle // those that have ended and still hold items
+	latest   *handle            // spares a lookup
 	holds    holds
 	pools    map[*pool]struct{} // those whose key it has
 }
 
-// A handle is a Queue at the host.
-type handle struct {
-	id      uint64
-	session *session
-	queue   *store
-	rights  Rights
-	held    int  // items
-	done    bool // a get of its has come to the end of a closed queue, and it has got nothing since
-}
-
 func (h *Host) newSession() *session {
-	return &session{host: h, handles: map[uint64]*handle{}, pools: map[*pool]struct{}{}}
+	return &session{host: h, handles: map[uint64]*handle{}, orphans: map[uint64]*handle{}, pools: map[*pool]struct{}{}}
 }
 
 // request returns nil for a tag that no call can have.
@@ -76,44 +67,16 @@ func (s *session) checkNewHandle(id uint64) error {
 	return nil
 }
 
-func (r *request) open(q *store, rights Rights) {
-	h := &handle{id: r.id, session: r.session, queue: q, rights: rights}
-	r.session.handles[r.id], q.handles[h] = h, struct{}{}
-	r.reply.u8(byte(rights))
-	r.reply.size(q.maxItemSize)
-}
-
-// forget leaves what the handle has borrowed.
-func (h *handle) forget() {
-	delete(h.session.handles, h.id)
-	delete(h.queue.handles, h)
-	h.session.latest = nil
-}
-
-// retryPuts ends the forwards that wait at any queue with an item that has been lost to the client.
-func (s *session) retryPuts() {
-	for _, r := range s.requests {
-		if r.line != nil && r.line == &r.queue.putters {
-			r.try()
-		}
-	}
-}
-
 // end fails the client's calls, and takes back all that it holds.
 func (s *session) end(cause error) {
 	s.over = true
-	for _, r := range s.requests {
-		if r.line != nil {
-			r.answer(cause)
-		}
-	}
 	for _, h := range s.handles {
-		h.forget()
+		h.forget(cause)
 	}
 	for p := range s.pools {
 		delete(p.known, s)
 	}
-	s.holds.releaseWhere(func(*hold) bool { return true })
+	s.holds.returnAll()
 	s.host.settle()
 }
 

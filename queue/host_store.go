@@ -13,17 +13,28 @@ type store struct {
 	amongNames       node[string, *store]
 	pool             *pool
 	handles          map[*handle]struct{}
+	clients          map[*session]int // how many handles each has
+	consumers        consumers
 
 	backlog      backlog
 	items, bytes int // all that count toward the bound
 	counts       Counts
 	shown        Counts // by the last status
 
-	getters, putters, watchers waitLine
+	getters, putters waitLine
+	takers           list[*request] // its own among those of the pool
+
+	// The waits for an event: for an item, for room, and for room and a buffer.
+	itemWatchers, roomWatchers, bufferWatchers waitLine
+	amongWatching                              node[string, *store]
 
 	deadLetter *store
 	routes     []*store
-	routing    bool // an item is on its way along the routes
+	routing    bool                // an item is on its way along the routes
+	sources    map[*store]struct{} // the queues whose routes or dead letters lead here
+
+	// Its items that wait for room in other queues.
+	parkedOnRoutes, parkedDeadLetters list[*request]
 
 	alarm   *time.Timer // for MaxAge
 	alarmAt time.Duration
@@ -43,28 +54,37 @@ func (q *store) advance() {
 	if len(q.routes) > 0 {
 		q.route()
 	}
-	if q.writeClosed {
-		q.getters.resumeEach() // the first may be waiting for a consumer that is itself in the line
-	} else {
-		q.getters.resume()
+	q.getters.resume()
+	if q.writeClosed && q.backlog.len == 0 {
+		q.consumers.resumeHolders()
 	}
-	q.putters.resume()
+	if q.putters.len > 0 {
+		q.resumePutters()
+	}
 	q.pool.takers.resume()
-	if q.watchers.len > 0 && !q.touched {
-		q.watchers.resumeEach()
+	if !q.touched {
+		q.resumeWatchers()
 	}
 }
 
 // admits reports whether an item of this size can go in, once leaving has left; that may be nil, or another queue's.
 func (q *store) admits(size int, leaving *item) bool {
-	items, bytes := q.items, q.bytes
+	if leaving.leaves(q) {
+		return size-leaving.size <= q.spareBytes()
+	}
+	items := q.items
 	if q.whenFull == Overwrite {
-		items, bytes = items-q.backlog.len, bytes-q.backlog.bytes
+		items -= q.backlog.len
 	}
-	if leaving != nil && leaving.queue == q {
-		items, bytes = items-1, bytes-leaving.size
+	return items < q.maxItems && size <= q.spareBytes()
+}
+
+// spareBytes counts the bytes that a put may overwrite too.
+func (q *store) spareBytes() int {
+	if q.whenFull == Overwrite {
+		return q.maxBytes - q.bytes + q.backlog.bytes
 	}
-	return items < q.maxItems && bytes+size <= q.maxBytes
+	return q.maxBytes - q.bytes
 }
 
 // add takes an item that q admits.
@@ -151,18 +171,10 @@ func (q *store) ring() {
 	h.settle()
 }
 
-// failWhere answers the chosen ones of the requests that are parked for q.
-func (q *store) failWhere(err error, chosen func(*request) bool) {
-	for _, line := range []*waitLine{&q.getters, &q.putters, &q.watchers, &q.pool.takers} {
-		line.fail(err, func(r *request) bool { return r.queue == q && chosen(r) })
-	}
-}
-
 func (q *store) closeWrite() {
 	q.writeClosed = true
-	q.host.cutRoutesTo(q)
-	q.putters.fail(ErrWriteClosed, func(*request) bool { return true })
-	q.pool.takers.fail(ErrWriteClosed, func(r *request) bool { return r.queue == q })
+	q.cutSources()
+	failAll(ErrWriteClosed, &q.putters.list, &q.takers)
 	q.host.touch(q)
 }
 
@@ -172,16 +184,14 @@ func (q *store) destroy(cause error) {
 	q.ended = cause
 	delete(h.queues, q.name)
 	h.byName.remove(&q.amongNames)
-	h.cutRoutesTo(q)
-	q.failWhere(cause, func(*request) bool { return true })
-	for _, to := range q.onward() {
-		q.recall(to)
-	}
-	q.routes, q.deadLetter = nil, nil
+	q.cutSources()
+	q.setOnward(nil, nil)
+	failAll(cause, &q.putters.list, &q.parkedOnRoutes, &q.parkedDeadLetters)
 	for handle := range q.handles {
-		if handle.forget(); !h.closed {
+		handle.forget(cause)
+		failAll(cause, &handle.forwards)
+		if !h.closed {
 			handle.session.notify(noticeDestroyed, handle.id)
-			handle.session.retryPuts()
 		}
 	}
 	for q.backlog.len > 0 {

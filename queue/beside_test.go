@@ -117,6 +117,18 @@ func (c *crowd) closedWithAnItemHeld() (*Queue, Item) {
 	return q, held
 }
 
+// splitPool returns an overwriting queue whose n items lie on both sides of a buffer, and an entry that fits neither side.
+func (c *crowd) splitPool() (*Queue, Entry) {
+	const size = InlineSize / 16
+	q := c.create("q", &Config{WhenFull: Overwrite, MaxItems: c.n, PoolBytes: (c.n + 1) * size})
+	for i := range c.n + 1 {
+		if b := testenv.Must(q.NewBuffer(c.ctx, size)); i != c.n/2 {
+			c.ok(q.Put(c.ctx, Entry{Buffer: b}))
+		}
+	}
+	return q, Entry{Data: make([]byte, c.n*size)}
+}
+
 // parkedCrowds set up requests that are parked, and return calls that cannot help any of them.
 var parkedCrowds = map[string]func(*crowd) (call func()){
 	"GetsAtTheEnd/TryGetAndClose": func(c *crowd) func() {
@@ -218,6 +230,10 @@ var otherCrowds = map[string]func(*crowd) (call func()){
 		q := c.create("q", nil)
 		c.sharers("q", func(*Queue) {})
 		return c.passBuffer(q, 64)
+	},
+	"ItemsToOverwrite/TryPut": func(c *crowd) func() {
+		q, e := c.splitPool()
+		return func() { testenv.ErrorIs(c, q.TryPut(c.ctx, e), ErrFull) }
 	},
 	"FreeBlocks/TryPut": func(c *crowd) func() {
 		q, gaps := c.create("q", &Config{PoolBytes: c.n * (InlineSize + 64)}), make([]*Buffer, c.n)

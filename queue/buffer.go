@@ -17,10 +17,11 @@ type Buffer struct {
 // The buffer can be put to any queue of the host. Where the client maps the pool, as a rule on the same host, its bytes
 // are never copied. Elsewhere they move by remote memory when it is put.
 func (q *Queue) NewBuffer(ctx context.Context, size int) (*Buffer, error) {
-	return q.newBuffer(ctx, size, true)
+	return q.newBuffer(ctx, size, nil)
 }
 
-func (q *Queue) newBuffer(ctx context.Context, size int, wait bool) (*Buffer, error) {
+// newBuffer tells the host of the put that follows, if forPut is not nil.
+func (q *Queue) newBuffer(ctx context.Context, size int, forPut *putting) (*Buffer, error) {
 	if err := checkItem(q.name, 0, size, q.maxItemSize); err != nil {
 		return nil, err
 	}
@@ -30,7 +31,10 @@ func (q *Queue) newBuffer(ctx context.Context, size int, wait bool) (*Buffer, er
 		return nil, err
 	}
 	defer c.end(k)
-	k.request.u64(flagged(wait, size))
+	k.request.u64(flagged(forPut == nil || forPut.wait, size))
+	if forPut != nil {
+		k.request.u64(flagged(true, forPut.acks))
+	}
 	if _, err := c.exchange(ctx, k); err != nil {
 		return nil, q.explain(err)
 	}

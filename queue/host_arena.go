@@ -13,6 +13,7 @@ type block struct {
 
 	before, after *block // its neighbours in the pool
 	amongFree     node[int, *block]
+	inTrial       trialBlock
 }
 
 // An arena hands out blocks of any size. No two free ones are neighbours.
@@ -61,10 +62,12 @@ func (a *arena) give(b *block) {
 }
 
 func (b *block) absorbNext() {
-	b.size += b.after.size
-	if b.after = b.after.after; b.after != nil {
+	next := b.after
+	b.size += next.size
+	if b.after = next.after; b.after != nil {
 		b.after.before = b
 	}
+	*next = block{} // a trial may still point to it, and must not keep a chain of old blocks in memory
 }
 
 func (a *arena) list(b *block) {

@@ -71,7 +71,7 @@ type backlog struct {
 	first, last *item
 
 	len, bytes int
-	pooled     int // those that have a block of their queue's own pool
+	pooled     int // the bytes of their blocks, as far as those are in their queue's own pool
 }
 
 func (b *backlog) push(it *item) {
@@ -98,6 +98,18 @@ func (b *backlog) oldest() *item {
 	return b.again[0]
 }
 
+// all yields the items, roughly oldest first.
+func (b *backlog) all(yield func(*item) bool) {
+	for _, it := range b.again {
+		if !yield(it) {
+			return
+		}
+	}
+	for it := b.first; it != nil && yield(it); {
+		it = it.next
+	}
+}
+
 func (b *backlog) pop() *item {
 	it := b.first
 	if len(b.again) > 0 {
@@ -113,7 +125,10 @@ func (b *backlog) count(it *item, sign int) {
 	b.len += sign
 	b.bytes += sign * it.size
 	if it.block != nil && it.block.pool == it.queue.pool {
-		b.pooled += sign
+		b.pooled += sign * it.block.size
+		if sign > 0 {
+			it.block.pool.trial.reconsider(it.block)
+		}
 	}
 }
 

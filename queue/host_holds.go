@@ -87,6 +87,18 @@ func (t *holds) find(id uint64) *hold {
 	return nil
 }
 
+// leaving returns the item that a put acknowledges, or nil for the ID 0.
+func (t *holds) leaving(id uint64) (*item, error) {
+	if id == 0 {
+		return nil, nil
+	}
+	h := t.find(id)
+	if h == nil || h.item == nil {
+		return nil, ErrNotHeld
+	}
+	return h.item, h.item.queue.ended
+}
+
 // release reports why the queue of an item has ended, if it has.
 func (t *holds) release(id uint64, v verdict) error {
 	h := t.find(id)

@@ -18,6 +18,7 @@ type pool struct {
 	known  map[*session]struct{} // those that have its key
 
 	watching tree[string, *store] // see watchPool
+	trial    trial
 }
 
 func (h *Host) newPool(size int) *pool {
@@ -40,15 +41,17 @@ func (p *pool) take(size int) (*block, error) {
 }
 
 func (b *block) release() {
+	p := b.pool
+	p.trial.reconsider(b)
 	if b.refs--; b.refs == 0 {
-		p := b.pool
 		p.arena.give(b)
-		p.changed()
 	}
+	p.changed() // even if an item still has the block, a queue that overwrites may now be able to free it
 }
 
 func (p *pool) leave(q *store) {
 	p.queues--
+	p.trial.failedFor = nil
 	p.watching.remove(&q.amongWatching)
 	p.changed()
 }

@@ -82,14 +82,8 @@ func (it *item) leaves(q *store) bool { return it != nil && it.queue == q }
 
 // cut reads an entry from the start of b, and checks that the client holds what it names.
 func (e *entry) cut(b []byte, holds *holds, acked uint64) (rest []byte, err error) {
-	if acked != 0 {
-		h := holds.find(acked)
-		if h == nil || h.item == nil {
-			return nil, ErrNotHeld
-		}
-		if e.leaving = h.item; h.item.queue.ended != nil {
-			return nil, h.item.queue.ended
-		}
+	if e.leaving, err = holds.leaving(acked); err != nil {
+		return nil, err
 	}
 	e.size, rest = e.record.cut(b)
 	switch e.block, e.buffer = nil, 0; {
@@ -110,50 +104,3 @@ func (e *entry) cut(b []byte, holds *holds, acked uint64) (rest []byte, err erro
 	e.block = h.block
 	return from.rest(), nil
 }
-
-// take lends a buffer.
-func (r *request) take() error {
-	wait, asked, _ := r.args.flagged()
-	q, size := r.queue, asSize(asked)
-	switch {
-	case q.writeClosed:
-		return ErrWriteClosed
-	case size > q.maxItemSize:
-		return checkItem(q.name, 0, size, q.maxItemSize)
-	case r.session.holds.full():
-		return errTooManyHolds
-	}
-	if q.expire(); !q.pool.takers.turnOf(r) || !q.makePoolRoom(size) {
-		return r.waitToTake(wait)
-	}
-	block, err := q.pool.take(size)
-	if err != nil {
-		return err
-	}
-	hold, id := r.session.holds.add()
-	hold.block = block
-	r.deliver(id, &item{payload: payload{block: block, size: size}})
-	return nil
-}
-
-func (r *request) waitToTake(wait bool) error {
-	err := r.full(wait, &r.queue.pool.takers)
-	if r.line != nil {
-		r.queue.takers.put(&r.ofOrigin, r)
-	}
-	return err
-}
-
-// makePoolRoom reports whether the pool has a block of this size. A queue that overwrites drops items for it, since
-// a producer would otherwise wait for a consumer after all.
-func (q *store) makePoolRoom(size int) bool {
-	for q.pool.arena.find(size) == nil {
-		if !q.canOverwriteForPool() {
-			return false
-		}
-		q.retire(q.backlog.pop(), &q.counts.Overwritten)
-	}
-	return true
-}
-
-func (q *store) canOverwriteForPool() bool { return q.whenFull == Overwrite && q.backlog.pooled > 0 }

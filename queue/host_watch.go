@@ -38,7 +38,7 @@ func (r *request) awaitRoom() error {
 func (q *store) takesAtOnce(size int) bool { return q.putters.len == 0 && q.admits(size, nil) }
 
 func (q *store) lendsAtOnce(size int) bool {
-	return q.pool.takers.len == 0 && (q.pool.arena.find(size) != nil || q.canOverwriteForPool())
+	return q.pool.takers.len == 0 && q.canMakePoolRoom(size)
 }
 
 // resumeWatchers sends the events that are due.
@@ -59,7 +59,7 @@ func (q *store) watchPool() {
 	switch {
 	case r == nil || !q.takesAtOnce(r.byNeed.need):
 		q.pool.watching.remove(&q.amongWatching)
-	case q.canOverwriteForPool(): // any block may complete a range with those of its items
+	case q.overwritesForPool(): // any block may complete a range with those of its items
 		q.pool.watching.put(&q.amongWatching, q.name, 0, q)
 	default:
 		q.pool.watching.put(&q.amongWatching, q.name, aligned(r.byNeed.need), q)

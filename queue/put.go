@@ -105,7 +105,7 @@ func (q *Queue) put(ctx context.Context, entries []Entry, how putting) (n int, e
 }
 
 func (q *Queue) putLong(ctx context.Context, e *Entry, how putting) (n int, err error) {
-	b, err := q.newBuffer(ctx, len(e.Data), how.wait)
+	b, err := q.newBuffer(ctx, len(e.Data), &how)
 	if err != nil {
 		return 0, err
 	}

@@ -44,7 +44,7 @@ const (
 	opCloseWrite               //
 	opBind                     // handle:64...
 	opUnbind                   // handle:64...
-	opTake                     // wait:1 size:63 -> delivery
+	opTake                     // wait:1 size:63, and if it is for long Data, 1:1 acknowledged:63 of that put -> delivery
 	opKey                      // hold:64 -> the key of the pool in which that lies
 	opPut                      // wait:1 acknowledged:63 entry... -> in count, how many went in, even after an error
 	opGet                      // wait:1 most:63 -> count deliveries

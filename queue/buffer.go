@@ -5,10 +5,11 @@ import "context"
 // A Buffer is memory from a pool, which its client holds until it puts or releases it, or its connection ends. It is for
 // one goroutine at a time, and while a put of it is in progress it must be left alone.
 type Buffer struct {
-	client *Client
-	hold   uint64
-	loan   *loan
-	size   int
+	client    *Client
+	hold      uint64
+	loan      *loan
+	size      int
+	overwrote bool // items were dropped for it
 }
 
 // NewBuffer takes size bytes from the queue's pool, aligned to 64. They are not cleared. If the pool has no room, it does
@@ -42,12 +43,16 @@ func (q *Queue) newBuffer(ctx context.Context, size int, forPut *putting) (*Buff
 	if _, ok := d.cut(k.reply[replyStart:]); !ok || d.pool == 0 || d.size != size {
 		return nil, errMalformed
 	}
-	loan, err := c.borrow(ctx, &d, true)
+	b := &Buffer{client: c, hold: d.hold, size: size, overwrote: d.deliveries > 0}
+	err = c.insistIf(ctx, b.overwrote, func(ctx context.Context) (err error) {
+		b.loan, err = c.borrow(ctx, &d, true)
+		return err
+	})
 	if err != nil {
 		c.abandon(d.hold)
 		return nil, err
 	}
-	return &Buffer{client: c, hold: d.hold, loan: loan, size: size}, nil
+	return b, nil
 }
 
 func (b *Buffer) held() bool { return b != nil && b.loan != nil && !b.loan.over.Load() }

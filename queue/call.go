@@ -129,7 +129,7 @@ func (c *Client) exchange(ctx context.Context, k *call) (count int, err error) {
 	}
 	if err := c.withdraw(k); err != nil && !k.op().reads() {
 		return 0, k.unanswered(err)
-	} else if k.op().reads() {
+	} else if k.op().reads() && (err != nil || !k.overwrote()) {
 		return 0, ctx.Err()
 	}
 	if count, err = k.outcome(); errors.Is(err, context.Canceled) {

@@ -24,6 +24,7 @@ func (r *request) take() error {
 			return r.waitToPut(wait, size, leaving)
 		}
 	}
+	overwritten := q.counts.Overwritten
 	if !q.pool.takers.turnOf(r) || !q.makePoolRoom(size) {
 		return r.waitToTake(wait)
 	}
@@ -33,7 +34,7 @@ func (r *request) take() error {
 	}
 	hold, id := r.session.holds.add()
 	hold.block = block
-	r.deliver(id, &item{payload: payload{block: block, size: size}})
+	r.deliver(id, &item{payload: payload{block: block, size: size}, deliveries: uint32(q.counts.Overwritten - overwritten)})
 	return nil
 }
 

@@ -119,3 +119,36 @@ func TestALongReplaceOverwritesWithTheRoomOfItsOwnItem(t *testing.T) {
 		NoError(w, Await(w, put))
 	})
 }
+
+// An endingContext ends as soon as it is asked after the queue has dropped an item.
+type endingContext struct {
+	context.Context
+	endIfDropped func()
+}
+
+func (c endingContext) Err() error {
+	c.endIfDropped()
+	return c.Context.Err()
+}
+
+func (c endingContext) Done() <-chan struct{} {
+	c.endIfDropped()
+	return c.Context.Done()
+}
+
+func TestAPutThatHasOverwrittenItemsOutlastsItsContext(t *testing.T) {
+	onEveryWay(t, func(w *world) {
+		observer := overwriting(w, 4, 4)
+		w.putUnits(observer, 2, 2)
+		ctx, cancel := context.WithCancel(w.ctx)
+		defer cancel()
+		err := w.attach("q").Put(endingContext{ctx, func() {
+			if w.status(observer).Drops() > 0 {
+				cancel()
+			}
+		}}, units(3))
+		NoError(w, err)
+		Equal(w, "the context has ended during the put", ctx.Err(), context.Canceled)
+		w.getPattern(observer, 9, 3*unit)
+	})
+}

@@ -109,10 +109,13 @@ func (q *Queue) putLong(ctx context.Context, e *Entry, how putting) (n int, err 
 	if err != nil {
 		return 0, err
 	}
-	if err = q.client.write(ctx, b.loan, e.Data); err == nil {
-		how.staged = true
-		n, err = q.putSome(ctx, []Entry{{Header: e.Header, Buffer: b}}, how)
-	}
+	how.staged = true
+	err = q.client.insistIf(ctx, b.overwrote, func(ctx context.Context) (err error) {
+		if err = q.client.write(ctx, b.loan, e.Data); err == nil {
+			n, err = q.putSome(ctx, []Entry{{Header: e.Header, Buffer: b}}, how)
+		}
+		return err
+	})
 	if b.held() {
 		b.loan.end()
 		q.client.abandon(b.hold)

@@ -63,7 +63,8 @@ func (o op) reads() bool {
 }
 
 // An entry is a record, and a delivery is hold:64 deliveries:32 and a record. A record is headerSize:16 inlineSize:16,
-// and then the bytes of both. Two inline sizes stand for other payloads, which follow the header.
+// and then the bytes of both. Two inline sizes stand for other payloads, which follow the header. The delivery of a
+// buffer has the number of items that were overwritten for it in the place of deliveries.
 const (
 	payloadPooled    = 0xffff // in an entry hold:64 size:64; in a delivery pool:64 offset:64 size:64
 	payloadForwarded = 0xfffe // nothing: it is that of the item acknowledged

@@ -25,8 +25,9 @@ func (c *Client) withdraw(k *call) error {
 		defer close(done)
 		err := c.line.cancel(k)
 		if err != nil {
+			k.reply = k.reply[:0] // it is that of an earlier call
 			err = c.explain(context.Background(), err)
-		} else if k.op().lends() {
+		} else if k.op().lends() && !k.overwrote() {
 			c.releaseAll(unseen, k.deliveries())
 		}
 		select {
@@ -65,9 +66,43 @@ func (k *call) deliveries() (holds []uint64) {
 	return holds
 }
 
+// overwrote reports whether k's reply has a buffer for which items were dropped. That cannot be undone, so the call
+// goes on though its context has ended.
+func (k *call) overwrote() bool {
+	if _, err := k.outcome(); err != nil || k.op() != opTake {
+		return false
+	}
+	var d delivery
+	_, ok := d.cut(k.reply[replyStart:])
+	return ok && d.deliveries > 0
+}
+
+// insistIf runs a step of a call. If the call has overwritten items and ctx ends the step, it runs the step again with
+// the grace period.
+func (c *Client) insistIf(ctx context.Context, overwrote bool, step func(context.Context) error) error {
+	err := step(ctx)
+	if !overwrote || !undoneBy(ctx, err) {
+		return err
+	}
+	longer, cancel := context.WithTimeout(context.WithoutCancel(ctx), c.grace)
+	defer cancel()
+	if again := step(longer); !undoneBy(longer, again) {
+		return again
+	}
+	return err
+}
+
+// undoneBy reports whether err says that a step has had no effect because ctx has ended.
+func undoneBy(ctx context.Context, err error) bool {
+	return err != nil && errors.Is(err, ctx.Err()) && !errors.Is(err, ErrOutcomeUnknown)
+}
+
 // mopUp follows the reply to a call that was abandoned. It does not matter which of the holds that has consumed.
 func (c *Client) mopUp(k *call) {
 	c.releaseAll(returned, k.passing)
+	if k.overwrote() {
+		c.releaseAll(unseen, k.deliveries())
+	}
 	if o := k.op(); o == opCreate || o == opAttach {
 		_ = c.detach(context.Background(), binary.LittleEndian.Uint64(k.request)>>8)
 	}

@@ -26,9 +26,10 @@ const (
 	defaultMaxItems = 1024
 	defaultMaxBytes = 64 << 20
 
-	mostItems = 1 << 24
-	mostBytes = min(1<<40, math.MaxInt/8)
-	maxRoutes = 64
+	mostItems     = 1 << 24
+	mostBytes     = min(1<<40, math.MaxInt/8)
+	mostPoolBytes = 4*mostBytes - 1
+	maxRoutes     = 64
 
 	// For each client.
 	maxCalls   = 8192 // and the one in reserve
@@ -57,7 +58,8 @@ type Config struct {
 	DeadLetter    *Queue
 
 	// PoolBytes is the size of the queue's pool, from which each buffer takes its length rounded up to 64. The default is
-	// twice what a full queue takes. Pages take memory once they are touched. A buffer that is forwarded still counts here.
+	// twice what a full queue takes, halved until the host can make it. Pages take memory once they are touched. A buffer
+	// that is forwarded still counts here.
 	//
 	// A put that waits for room keeps its buffer. If consumers take buffers too, the pool must hold a full queue, one buffer
 	// for each producer and one for each consumer, or those that could make room can wait for the pool for ever.
@@ -211,14 +213,23 @@ func (s *settings) check() error {
 	}
 	return cmp.Or(
 		within("MaxItems", s.maxItems, mostItems), within("MaxBytes", s.maxBytes, mostBytes),
-		within("MaxDeliveries", s.maxDeliveries, math.MaxInt32/8), within("PoolBytes", s.poolBytes, 4*mostBytes-1))
+		within("MaxDeliveries", s.maxDeliveries, math.MaxInt32/8), within("PoolBytes", s.poolBytes, mostPoolBytes))
 }
 
-// complete fills in the defaults.
-func (s *settings) complete() error {
+// completeBounds fills in the defaults that do not depend on the pool.
+func (s *settings) completeBounds() error {
 	s.maxItems, s.maxBytes = cmp.Or(s.maxItems, defaultMaxItems), cmp.Or(s.maxBytes, defaultMaxBytes)
-	s.poolBytes = aligned(cmp.Or(s.poolBytes, 2*(s.maxBytes+s.maxItems*alignment)))
-	largest := min(s.maxBytes, s.poolBytes)
+	return within("MaxItemSize", s.maxItemSize, s.maxBytes)
+}
+
+// poolSize returns that of a pool of the queue's own.
+func (s *settings) poolSize() int {
+	full := int64(s.maxBytes) + int64(s.maxItems)*alignment
+	return aligned(cmp.Or(s.poolBytes, int(min(2*full, mostPoolBytes))))
+}
+
+func (s *settings) completeItemSize(poolSize int) error {
+	largest := min(s.maxBytes, poolSize)
 	s.maxItemSize = cmp.Or(s.maxItemSize, largest)
 	return within("MaxItemSize", s.maxItemSize, largest)
 }

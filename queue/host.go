@@ -36,7 +36,7 @@ type Host struct {
 	byName   tree[string, *store] // the same queues, for List
 	sessions map[*weft.Peer]*session
 	locals   map[*session]*Client
-	reserved int // of MaxMemory
+	reserved int64 // of MaxMemory
 	lastPool uint64
 	closed   bool
 
@@ -129,14 +129,6 @@ func (h *Host) outlive(s *session) {
 	defer h.mu.Unlock()
 	delete(h.sessions, s.peer)
 	s.end(errClosed)
-}
-
-func (h *Host) reserve(bytes int) error {
-	if left := h.cfg.MaxMemory - h.reserved; bytes > left {
-		return because(weft.ErrOutOfRange, fmt.Sprintf("the queue could take %d bytes, and the host has %d left", bytes, left))
-	}
-	h.reserved += bytes
-	return nil
 }
 
 // touch says that a queue has changed, so that something which waits on it may now go on.

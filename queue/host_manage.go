@@ -42,41 +42,50 @@ func (r *request) create() error {
 	return nil
 }
 
-// connect completes the settings of a new queue, and gives it its dead-letter queue and its pool.
-func (q *store) connect(creator *session) error {
-	if q.sharePoolID != 0 {
-		other, err := creator.handle(q.sharePoolID, CanManage)
-		if err != nil {
-			return err
-		}
-		q.pool, q.poolBytes = other.queue.pool, other.queue.pool.size
-	}
-	if err := q.complete(); err != nil {
+// connect completes the settings of a new queue, and gives it its pool and its dead-letter queue.
+func (q *store) connect(creator *session) (err error) {
+	if err := q.completeBounds(); err != nil {
 		return err
 	}
-	var deadLetter *store
-	if id := q.deadLetterID; id != 0 {
-		other, err := creator.handle(id, CanPut)
-		if err != nil {
-			return err
-		}
-		deadLetter = other.queue
-		if err := deadLetter.takesAllOf(q.name, q.maxItemSize); err != nil {
-			return err
-		}
-	}
-	needed := q.footprint()
-	if q.pool == nil {
-		needed += q.poolBytes
-	}
-	if err := q.host.reserve(needed); err != nil {
+	if q.pool, err = q.choosePool(creator); err != nil {
 		return err
-	}
-	if q.pool == nil {
-		q.pool = q.host.newPool(q.poolBytes)
 	}
 	q.pool.queues++
-	q.setOnward(nil, deadLetter)
+	if err = q.completeItemSize(q.pool.size); err == nil {
+		err = q.connectDeadLetter(creator)
+	}
+	if err != nil {
+		q.pool.leave(q)
+		return err
+	}
+	q.pool.least = max(q.pool.least, aligned(q.maxItemSize))
+	q.host.reserved += q.footprint()
+	return nil
+}
+
+func (q *store) choosePool(creator *session) (*pool, error) {
+	if q.sharePoolID == 0 {
+		return q.host.ownPool(&q.settings)
+	}
+	other, err := creator.handle(q.sharePoolID, CanManage)
+	if err != nil {
+		return nil, err
+	}
+	return other.queue.pool, q.host.checkMemory(q.footprint())
+}
+
+func (q *store) connectDeadLetter(creator *session) error {
+	if q.deadLetterID == 0 {
+		return nil
+	}
+	other, err := creator.handle(q.deadLetterID, CanPut)
+	if err != nil {
+		return err
+	}
+	if err := other.queue.takesAllOf(q.name, q.maxItemSize); err != nil {
+		return err
+	}
+	q.setOnward(nil, other.queue)
 	return nil
 }
 

@@ -1,18 +1,15 @@
 package queue
 
-import (
-	"fmt"
-
-	"github.com/weft/weft"
-)
+import "github.com/weft/weft"
 
 // A pool is the memory for the buffers of one or more queues. It lasts while it has a queue, or a block is in use.
 type pool struct {
 	host   *Host
 	id     uint64
 	size   int
+	least  int // the size to which it may shrink when it is made
 	arena  arena
-	region *weft.Region // made when the first block is taken
+	region *weft.Region // see mostLazyBytes
 	queues int
 	takers waitLine
 	known  map[*session]struct{} // those that have its key
@@ -23,19 +20,17 @@ type pool struct {
 
 func (h *Host) newPool(size int) *pool {
 	h.lastPool++
-	p := &pool{host: h, id: h.lastPool, size: size, known: map[*session]struct{}{}}
-	p.arena.list(&block{pool: p, size: size})
+	p := &pool{host: h, id: h.lastPool, least: size, known: map[*session]struct{}{}}
+	p.resize(size)
 	return p
 }
 
 // take needs a block of this size to be free.
 func (p *pool) take(size int) (*block, error) {
 	if p.region == nil {
-		region, err := p.host.domain.Alloc(p.size, weft.RemoteRead|weft.RemoteWrite)
-		if err != nil {
-			return nil, fmt.Errorf("queue: making a pool of %d bytes: %w", p.size, err)
+		if err := p.allocate(); err != nil {
+			return nil, err
 		}
-		p.region = region
 	}
 	return p.arena.take(size), nil
 }
@@ -74,7 +69,7 @@ func (p *pool) changed() {
 
 func (p *pool) close() {
 	h := p.host
-	h.reserved -= p.size
+	h.reserved -= int64(p.size)
 	for s := range p.known {
 		delete(s.pools, p)
 		s.notify(noticePoolClosed, p.id)

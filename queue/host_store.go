@@ -203,9 +203,3 @@ func (q *store) destroy(cause error) {
 	h.reserved -= q.footprint()
 	q.pool.leave(q)
 }
-
-// footprint is the most that the queue takes beside its pool.
-func (s *settings) footprint() int {
-	const perItem = 192 + 2*MaxHeader
-	return s.maxItems*perItem + 2*min(s.maxBytes, s.maxItems*InlineSize)
-}

@@ -28,7 +28,7 @@ const (
 
 	mostItems     = 1 << 24
 	mostBytes     = min(1<<40, math.MaxInt/8)
-	mostPoolBytes = 4*mostBytes - 1
+	mostPoolBytes = min(4*mostBytes, beyondLimits) - 1
 	maxRoutes     = 64
 
 	// For each client.

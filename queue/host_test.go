@@ -1,6 +1,8 @@
 package queue
 
 import (
+	"fmt"
+	"math"
 	"slices"
 	"testing"
 
@@ -163,4 +165,19 @@ func openDomain(t *testing.T) *weft.Domain {
 	d := testenv.Must(weft.Open(nil))
 	t.Cleanup(func() { _ = d.Close() })
 	return d
+}
+
+func TestAStatusWithSizesBeyond32BitsIsRead(t *testing.T) {
+	var e encoder
+	e.bytes([]byte(`{"name":"q","generation":"0a","max_bytes":1099511627776,"pool_free_bytes":4294967296}`))
+	s := testenv.Must(decodeStatus(&decoder{data: e}))
+	testenv.Equal(t, "the sizes", [2]int{s.MaxBytes, s.PoolFree}, [2]int{min(1<<40, math.MaxInt), min(1<<32, math.MaxInt)})
+}
+
+func TestByDefaultNothingBoundsTheMemoryOfAllQueues(t *testing.T) {
+	c := newCrowd(t, 0)
+	for i := range 3 {
+		c.create(fmt.Sprint(i), &Config{MaxItems: mostItems, PoolBytes: 64})
+	}
+	testenv.Equal(t, "the bytes reserved", c.host.reserved > 3*mostItems*2*MaxHeader, true)
 }

@@ -26,7 +26,7 @@ func TestNamesAndSettingsAreChecked(t *testing.T) {
 		ErrorIs(w, failure(w.admin.Attach(w.ctx, "none")), queue.ErrNotFound)
 		for says, cfg := range map[string]*queue.Config{
 			"MaxItems":      {MaxItems: -1},
-			"MaxBytes":      {MaxBytes: 1<<40 + 1},
+			"MaxBytes":      {MaxBytes: mostMaxBytes + 1},
 			"MaxItemSize":   {MaxBytes: 10, MaxItemSize: 11},
 			"PoolBytes":     {PoolBytes: -1},
 			"MaxAge":        {MaxAge: -1},

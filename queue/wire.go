@@ -163,8 +163,10 @@ func (d *decoder) bad() bool     { return d.at > len(d.data) }
 
 func (d *decoder) size() int { return asSize(d.u64()) }
 
-// asSize gives a number that is beyond every limit for one that is no int, and sums of a few do not overflow.
-func asSize(n uint64) int { return int(min(n, math.MaxInt/4)) }
+// beyondLimits stands for every size that is larger, or is no int. Sums of a few do not overflow.
+const beyondLimits = math.MaxInt / 4
+
+func asSize(n uint64) int { return int(min(n, beyondLimits)) }
 
 // flagged reads the word that starts the arguments of a request that may be parked, and leaves d as it is.
 func (d *decoder) flagged() (flag bool, n uint64, rest []byte) {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -124,7 +123,8 @@ func (p *posts) next() *batch {
 		return nil
 	}
 	b := p.gathered[0]
-	b.sealed, p.gathered = true, slices.Delete(p.gathered, 0, 1)
+	b.sealed = true
+	p.gathered[0], p.gathered = nil, p.gathered[1:]
 	return b
 }
 

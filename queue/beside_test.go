@@ -338,3 +338,16 @@ func TestClosingAHandleReturnsOnlyItsOwnItemsEvenAfterTheQueueHasEnded(t *testin
 	testenv.ErrorIs(t, AckBatch(c.ctx, []Item{items[1], items[4]}), ErrDestroyed)
 	testenv.Equal(t, "the ended handles that the host keeps", len(c.client.line.(localLine).orphans), 0)
 }
+
+func TestAGetWaitsForAnEarlierDebtThoughALaterOneIsPaid(t *testing.T) {
+	c := newCrowd(t, 0)
+	q, earlier, later := c.create("q", nil), make(chan struct{}), make(chan struct{})
+	c.ok(q.PutBytes(c.ctx, nil))
+	c.client.owe(earlier)
+	c.client.owe(later)
+	close(later)
+	_, err := q.TryGet(testenv.Briefly(t))
+	close(earlier)
+	testenv.ErrorIs(t, err, context.DeadlineExceeded)
+	testenv.Must(q.TryGet(testenv.Context(t)))
+}

@@ -59,7 +59,7 @@ func newClient(d *weft.Domain, grace time.Duration) *Client {
 	c := &Client{grace: grace, domain: d.Context(), first: newCall(1), calls: 1, queues: map[uint64]*Queue{}, mappings: map[mappingKey]*mapping{}}
 	c.life, c.fail = context.WithCancelCause(c.domain)
 	c.firstIdle.Store(true)
-	c.arrears.open, c.reserve = map[<-chan struct{}]struct{}{}, make(chan *call, 1)
+	c.reserve = make(chan *call, 1)
 	c.reserve <- newCall(reserveTag)
 	return c
 }

@@ -5,9 +5,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -138,24 +135,23 @@ func (c *Client) patiently(f func(context.Context) error) error {
 // must not overtake that: it would pass over an item, or come to an end that is none. Nor must a Close, at which the host
 // counts the delivery of every item that is held.
 type arrears struct {
-	count atomic.Int32 // of open, for a look without the lock
-	mu    sync.Mutex
-	open  map[<-chan struct{}]struct{}
+	latest atomic.Pointer[debt] // nil if all is paid
 }
+
+// A debt is settled when it and all earlier ones are paid, so a call has only the latest to wait for.
+type debt struct{ settled chan struct{} }
 
 // owe keeps the client in arrears until paid is closed.
 func (c *Client) owe(paid <-chan struct{}) {
-	a := &c.arrears
-	a.mu.Lock()
-	a.open[paid] = struct{}{}
-	a.count.Add(1)
-	a.mu.Unlock()
+	d := &debt{make(chan struct{})}
+	earlier := c.arrears.latest.Swap(d)
 	c.spawn(func() {
 		<-paid
-		a.mu.Lock()
-		defer a.mu.Unlock()
-		delete(a.open, paid)
-		a.count.Add(-1)
+		if earlier != nil {
+			<-earlier.settled
+		}
+		c.arrears.latest.CompareAndSwap(d, nil)
+		close(d.settled)
 	})
 }
 
@@ -167,20 +163,16 @@ type lifetime interface {
 
 // await waits for those that there are now, unless the life of the handle or the client ends first.
 func (a *arrears) await(ctx context.Context, life lifetime) error {
-	if a.count.Load() == 0 {
+	d := a.latest.Load()
+	if d == nil {
 		return nil
 	}
-	a.mu.Lock()
-	open := slices.Collect(maps.Keys(a.open))
-	a.mu.Unlock()
-	for _, paid := range open {
-		select {
-		case <-paid:
-		case <-life.Done():
-			return life.Err()
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+	select {
+	case <-d.settled:
+		return nil
+	case <-life.Done():
+		return life.Err()
+	case <-ctx.Done():
+		return ctx.Err()
 	}
-	return nil
 }

@@ -59,7 +59,8 @@ func (s *spareItems) free(it *item) {
 		it.block.release()
 		it.block = nil
 	}
-	if it.queue = nil; s.len < maxSpareItems {
+	ended := it.queue.ended != nil
+	if it.queue = nil; s.len < maxSpareItems && !ended {
 		s.first, it.next = it, s.first
 		s.len++
 	}

@@ -27,9 +27,13 @@ type heldItems struct {
 
 // holds is one client's. An ID is a slot's serial and its index plus one, in 63 bits.
 type holds struct {
-	slots []hold
-	free  []uint32
+	slots       []hold
+	free        []uint32
+	firstSerial uint32 // of a new slot
 }
+
+// keptSlots is the most slots that a client keeps while it holds nothing.
+const keptSlots = 8192
 
 var errTooManyHolds = because(weft.ErrOutOfRange, fmt.Sprintf("a client can hold %d items and buffers", maxHolds))
 
@@ -42,7 +46,7 @@ func (t *holds) add() (*hold, uint64) {
 	if last := len(t.free) - 1; last >= 0 {
 		index, t.free = t.free[last], t.free[:last]
 	} else {
-		index, t.slots = uint32(len(t.slots)), append(t.slots, hold{})
+		index, t.slots = uint32(len(t.slots)), append(t.slots, hold{serial: t.firstSerial})
 	}
 	h := &t.slots[index]
 	return h, uint64(h.serial)<<32 | uint64(index+1)
@@ -111,6 +115,9 @@ func (t *holds) release(id uint64, v verdict) error {
 	}
 	*h = hold{serial: (h.serial + 1) & math.MaxInt32}
 	t.free = append(t.free, uint32(id)-1)
+	if len(t.free) > keptSlots && len(t.free) == len(t.slots) {
+		t.dropSlots()
+	}
 	if it == nil {
 		block.release()
 		return nil
@@ -122,6 +129,14 @@ func (t *holds) release(id uint64, v verdict) error {
 	return q.ended
 }
 
+// dropSlots has later slots start above every serial so far, so that no old ID is good again.
+func (t *holds) dropSlots() {
+	for i := range t.slots {
+		t.firstSerial = max(t.firstSerial, t.slots[i].serial)
+	}
+	t.slots, t.free = nil, nil
+}
+
 func (t *holds) returnItemsOf(h *handle) {
 	for h.held.len > 0 {
 		t.returnSlot(h.held.first - 1)
@@ -129,9 +144,10 @@ func (t *holds) returnItemsOf(h *handle) {
 }
 
 func (t *holds) returnAll() {
-	for i := range t.slots {
+	for i := 0; len(t.free) < len(t.slots); i++ {
 		t.returnSlot(uint32(i))
 	}
+	t.dropSlots()
 }
 
 func (t *holds) returnSlot(index uint32) {

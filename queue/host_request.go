@@ -128,4 +128,13 @@ func (r *request) answer(err error) {
 		r.session.send(r.tag, r.reply)
 	}
 	r.handle, r.queue, r.local, r.args.data = nil, nil, nil, nil
+	if r.tag > keptReplies && cap(r.reply) > shortReply {
+		r.reply = make(encoder, replyStart)
+	}
 }
+
+// Only the requests with the lowest tags keep the memory of a long reply, or one burst of calls would cost 128 MiB for good.
+const (
+	keptReplies = 64
+	shortReply  = 256
+)

@@ -76,7 +76,9 @@ func (s *session) end(cause error) {
 	for p := range s.pools {
 		delete(p.known, s)
 	}
+	clear(s.pools)
 	s.holds.returnAll()
+	s.requests = nil
 	s.host.settle()
 }
 

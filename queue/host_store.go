@@ -197,6 +197,7 @@ func (q *store) destroy(cause error) {
 	for q.backlog.len > 0 {
 		h.spares.free(q.backlog.pop())
 	}
+	h.spares = spareItems{} // they may be this queue's
 	if q.alarm != nil {
 		q.alarm.Stop()
 	}

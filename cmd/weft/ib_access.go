@@ -57,7 +57,7 @@ func readKey(flag, path string, usual uint64) (uint64, error) {
 	if err != nil {
 		return 0, err
 	}
-	key, err := strconv.ParseUint(strings.TrimSpace(strings.TrimPrefix(string(text), "\ufeff")), 0, 64)
+	key, err := strconv.ParseUint(strings.TrimSpace(string(text)), 0, 64)
 	if err != nil {
 		return 0, fmt.Errorf("%s: %q has no number of 64 bits, such as 0x1a2b", flag, path)
 	}

@@ -1,24 +1,21 @@
 package main
 
 import (
-	"bytes"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"io"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/weft/weft"
+	"github.com/weft/weft/internal/connect"
 )
 
 // secretVariable holds a secret. None is ever an argument, which every user of a host can see.
 const secretVariable = "WEFT_SECRET"
-
-// maxCredential bounds the files read, in case one is a device.
-const maxCredential = 1 << 20
 
 // securityOptions are the flags of every command that listens or dials.
 type securityOptions struct {
@@ -54,18 +51,19 @@ func (o *securityOptions) config() (cfg weft.Config, err error) {
 	return cfg, err
 }
 
-// secret leaves out a line ending, which an editor or echo adds to a file and a shell takes off a variable.
-func (o *securityOptions) secret() (secret []byte, err error) {
+// secret takes a line ending off the variable too, as Kubernetes fills one with the bytes of a file.
+func (o *securityOptions) secret() ([]byte, error) {
+	if o.secretFile != "" {
+		return weft.ReadSecretFile(o.secretFile)
+	}
 	text, set := os.LookupEnv(secretVariable)
-	source := secretVariable
-	if secret = []byte(text); o.secretFile != "" {
-		source, set = "--secret-file", true
-		secret, err = readCredential(source, o.secretFile)
+	if !set {
+		return nil, nil
 	}
-	if secret = bytes.TrimRight(secret, "\r\n"); err == nil && set && len(secret) == 0 {
-		return nil, fmt.Errorf("%s is empty", source)
+	if text = strings.TrimRight(text, "\r\n"); text == "" {
+		return nil, fmt.Errorf("%s is empty", secretVariable)
 	}
-	return secret, err
+	return []byte(text), nil
 }
 
 func (o *securityOptions) tlsConfig() (*tls.Config, error) {
@@ -96,17 +94,9 @@ func (o *securityOptions) tlsConfig() (*tls.Config, error) {
 }
 
 func readCredential(flag, path string) ([]byte, error) {
-	file, err := os.Open(path)
+	content, err := connect.ReadCredential(path)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", flag, err)
 	}
-	defer func() { _ = file.Close() }()
-	content, err := io.ReadAll(io.LimitReader(file, maxCredential+1))
-	if err == nil && len(content) > maxCredential {
-		err = fmt.Errorf("%q has more than %d bytes", path, maxCredential)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", flag, err)
-	}
-	return bytes.TrimPrefix(content, []byte("\ufeff")), nil // some editors begin with a byte order mark
+	return content, nil
 }

@@ -68,6 +68,8 @@ serves until interrupted then exits with 0. With --json, later versions may add 
 		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
+
+		PersistentPreRunE: refuseEmpty,
 	}
 	root.AddCommand(newCat(), newProxy(), newQueue(), newIB(), newPerf(), newInfo())
 	root.SetOut(stdout)

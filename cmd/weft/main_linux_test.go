@@ -55,6 +55,8 @@ func TestStatusAndWhereTheTextGoes(t *testing.T) {
 		{"proxy shm://a shm://b", 2, "exactly one"},
 		{"proxy shm:// plain://nowhere", 2, "plain://host:port"},
 		{"proxy plain://:0 shm://b", 1, "--insecure"},
+		{"cat shm:///nonexistent/weft.sock --secret-file=", 2, "--secret-file is empty"},
+		{"queue serve --addr shm:///nonexistent/weft.sock --tls-ca=", 2, "--tls-ca is empty"},
 		{"nonsense", 2, "unknown command"},
 		{"help nonsense", 2, "unknown command"},
 		{"completion bsh", 2, "unknown command"},

@@ -26,11 +26,17 @@ func (o *rdmaOptions) register(cmd *cobra.Command) {
 
 // args returns the flags for a second process.
 func (o *rdmaOptions) args() []string {
-	gid, _ := o.GID.MarshalText() // it never fails
-	return []string{
-		"--rdma-device=" + o.Device, "--rdma-port=" + strconv.Itoa(o.Port), "--rdma-gid=" + string(gid), "--rdma-mtu=" + strconv.Itoa(o.MTU),
+	args := []string{
+		"--rdma-port=" + strconv.Itoa(o.Port), "--rdma-mtu=" + strconv.Itoa(o.MTU),
 		fmt.Sprint("--rdma-service-level=", o.ServiceLevel), fmt.Sprint("--rdma-traffic-class=", o.TrafficClass),
 	}
+	if o.Device != "" {
+		args = append(args, "--rdma-device="+o.Device)
+	}
+	if o.GID.IsValid() {
+		args = append(args, "--rdma-gid="+o.GID.String())
+	}
+	return args
 }
 
 // driver returns one that is closed when the command ends.

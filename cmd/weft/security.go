@@ -60,10 +60,7 @@ func (o *securityOptions) secret() ([]byte, error) {
 	if !set {
 		return nil, nil
 	}
-	if text = strings.TrimRight(text, "\r\n"); text == "" {
-		return nil, fmt.Errorf("%s is empty", secretVariable)
-	}
-	return []byte(text), nil
+	return []byte(strings.TrimRight(text, "\r\n")), nil
 }
 
 func (o *securityOptions) tlsConfig() (*tls.Config, error) {

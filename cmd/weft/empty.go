@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 )
 
@@ -22,8 +21,8 @@ var flagVariables = map[string]string{"secret-file": secretVariable, "token-file
 
 // refuseEmpty runs before every command. An unset shell variable gives an empty value, and taking that for the default
 // would turn a check off without a word.
-func refuseEmpty(cmd *cobra.Command, _ []string) (err error) {
-	cmd.Flags().VisitAll(func(f *pflag.Flag) {
+func refuseEmpty(flags *pflag.FlagSet) (err error) {
+	flags.VisitAll(func(f *pflag.Flag) {
 		if f.Changed && !slices.Contains(mayBeEmpty, f.Name) {
 			err = errors.Join(err, checkNotEmpty("--"+f.Name, f.Value.String()))
 		}

@@ -69,7 +69,9 @@ serves until interrupted then exits with 0. With --json, later versions may add 
 		SilenceErrors: true,
 		SilenceUsage:  true,
 
-		PersistentPreRunE: refuseEmpty,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			return errors.Join(refuseEmpty(cmd.Flags()), checkTLSSwitch(cmd.Flags()))
+		},
 	}
 	root.AddCommand(newCat(), newProxy(), newQueue(), newIB(), newPerf(), newInfo())
 	root.SetOut(stdout)

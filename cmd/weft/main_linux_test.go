@@ -57,6 +57,8 @@ func TestStatusAndWhereTheTextGoes(t *testing.T) {
 		{"proxy plain://:0 shm://b", 1, "--insecure"},
 		{"cat shm:///nonexistent/weft.sock --secret-file=", 2, "--secret-file is empty"},
 		{"queue serve --addr shm:///nonexistent/weft.sock --tls-ca=", 2, "--tls-ca is empty"},
+		{"cat shm:///nonexistent/weft.sock --tls=false --tls-ca ca", 2, "contradicts --tls-ca"},
+		{"cat shm:///nonexistent/weft.sock --tls=false", 1, "nobody listens"},
 		{"nonsense", 2, "unknown command"},
 		{"help nonsense", 2, "unknown command"},
 		{"completion bsh", 2, "unknown command"},

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/internal/connect"
@@ -38,6 +39,19 @@ func (o *securityOptions) register(cmd *cobra.Command) {
 	flags.BoolVar(&o.insecure, "insecure", false, "allow listening beyond loopback with neither a secret nor TLS")
 	o.rdma.register(cmd)
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
+}
+
+// checkTLSSwitch refuses --tls=false beside a flag that implies TLS, since one of the two would have to be ignored.
+func checkTLSSwitch(flags *pflag.FlagSet) (err error) {
+	if on, _ := flags.GetBool("tls"); on || !flags.Changed("tls") {
+		return nil
+	}
+	flags.Visit(func(f *pflag.Flag) {
+		if strings.HasPrefix(f.Name, "tls-") {
+			err = fmt.Errorf("--tls=false contradicts --%s, which implies TLS", f.Name)
+		}
+	})
+	return err
 }
 
 func (o *securityOptions) config() (cfg weft.Config, err error) {

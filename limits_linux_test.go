@@ -7,9 +7,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"slices"
-	"strconv"
 	"sync"
-	"syscall"
 	"testing"
 	"unsafe"
 
@@ -19,25 +17,6 @@ import (
 	"github.com/weft/weft/internal/sys"
 	. "github.com/weft/weft/internal/testenv"
 )
-
-// exhaust uses up a resource of this process but for some spare, and returns the function that gives it back.
-func exhaust(resource string, spare int) (relieve func()) {
-	if resource == "mappings" {
-		return exhaustMappings()
-	}
-	Must(0, syscall.Setrlimit(unix.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 64, Max: 64}))
-	var held []int
-	for fd, err := unix.Dup(0); err == nil; fd, err = unix.Dup(0) {
-		held = append(held, fd)
-	}
-	release := func(fds []int) {
-		for _, fd := range fds {
-			sys.CloseFD(fd)
-		}
-	}
-	release(held[:spare])
-	return func() { release(held[spare:]) }
-}
 
 // exhaustMappings cuts one reservation into as many mappings as the kernel allows.
 func exhaustMappings() (relieve func()) {
@@ -73,11 +52,11 @@ func warmUpRuntime() {
 	debug.SetGCPercent(-1)
 }
 
-func serveAtLimit(args []string) {
+func serveAtLimit([]string) {
 	e := Must(Must(weft.Open(nil)).NewEndpoint(nil))
 	addr := Must(e.Listen("shm://")).Addr().String()
 	go echo(e)
-	relieve := exhaust(args[0], Must(strconv.Atoi(args[1])))
+	relieve := exhaustMappings()
 	Say(addr)
 	Hear()
 	relieve()
@@ -87,45 +66,32 @@ func serveAtLimit(args []string) {
 
 func dialAtLimit(args []string) {
 	e := Must(Must(weft.Open(nil)).NewEndpoint(nil))
-	Must(0, exchange(forever, e, args[2]))
-	relieve := exhaust(args[0], Must(strconv.Atoi(args[1])))
-	_, err := e.Dial(forever, args[2])
+	Must(0, exchange(forever, e, args[0]))
+	relieve := exhaustMappings()
+	_, err := e.Dial(forever, args[0])
 	relieve()
 	Say(outcome(err))
-	Say(outcome(exchange(forever, e, args[2])))
+	Say(outcome(exchange(forever, e, args[0])))
 }
 
-// A handshake takes three descriptors at each end, and each number short of that makes another step fail. A
-// listener at the limit gives up one of its own, so two can be enough for it.
-func TestRunningOutNamesTheLimit(t *testing.T) {
-	for _, c := range []struct{ resource, spare, limit string }{
-		{"descriptors", "0", "64 descriptors (RLIMIT_NOFILE"},
-		{"descriptors", "1", "64 descriptors (RLIMIT_NOFILE"},
-		{"descriptors", "2", "64 descriptors (RLIMIT_NOFILE"},
-		{"mappings", "0", "vm.max_map_count"},
-	} {
-		t.Run(c.resource+" "+c.spare, func(t *testing.T) {
-			if c.resource == "mappings" {
-				if sys.Race {
-					t.Skip("the race detector itself dies without mappings")
-				}
-				Need(t, sys.MaxMappings() <= 1<<21, "a vm.max_map_count that can be reached")
-			}
-			e := newEndpoint(t, nil)
-			server := Start(t, "serve at limit", c.resource, min(c.spare, "1"))
-			addr := server.Line()
-			for range 3 {
-				ErrorSays(t, exchange(Context(t), e, addr), "the listener failed", c.limit)
-			}
-			server.Tell("relieve")
-			server.Expect("relieved")
-			NoError(t, exchange(Context(t), e, addr))
-
-			client := Start(t, "dial at limit", c.resource, c.spare, echoServer(t, nil, "shm://"))
-			ErrorSays(t, errors.New(client.Line()), c.limit)
-			client.Expect("ok")
-		})
+func TestRunningOutOfMappingsNamesTheLimit(t *testing.T) {
+	if sys.Race {
+		t.Skip("the race detector itself dies without mappings")
 	}
+	Need(t, sys.MaxMappings() <= 1<<21, "a vm.max_map_count that can be reached")
+	e := newEndpoint(t, nil)
+	server := Start(t, "serve at limit")
+	addr := server.Line()
+	for range 3 {
+		ErrorSays(t, exchange(Context(t), e, addr), "the listener failed", "vm.max_map_count")
+	}
+	server.Tell("relieve")
+	server.Expect("relieved")
+	NoError(t, exchange(Context(t), e, addr))
+
+	client := Start(t, "dial at limit", echoServer(t, nil, "shm://"))
+	ErrorSays(t, errors.New(client.Line()), "vm.max_map_count")
+	client.Expect("ok")
 }
 
 // sharedBytes returns the memory that this process's links take, whether or not it is mapped in.

@@ -26,6 +26,7 @@ var roles = map[string]Role{
 	"visit isolated":  visitIsolated,
 	"serve at limit":  serveAtLimit,
 	"dial at limit":   dialAtLimit,
+	"few descriptors": withFewDescriptors,
 	"descriptors":     listDescriptors,
 	"expose":          expose,
 	"keep only bytes": keepOnlyBytes,

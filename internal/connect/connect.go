@@ -41,6 +41,9 @@ func Dial(ctx context.Context, cfg *Config, address string, hello wire.Hello) (c
 	if err == nil {
 		err = addr.dialable()
 	}
+	if err == nil { // a resolver without descriptors would say that there is no such host
+		err = sys.CheckRoom(headroom)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -75,6 +78,9 @@ func interruptOn(ctx context.Context, socket net.Conn) (stop func() bool) {
 func cause(err error) error {
 	if op, ok := errors.AsType[*net.OpError](err); ok {
 		err = op.Err
+	}
+	if _, named := errors.AsType[sys.ReserveError](err); named {
+		return err
 	}
 	return sys.NameLimit(err)
 }

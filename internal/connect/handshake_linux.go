@@ -99,6 +99,9 @@ func (c *Conn) offerMemory(socket *net.UnixConn, dialler bool, pass func(memfd i
 		return err
 	}
 	defer sys.CloseFD(memfd)
+	if err := sys.CheckDescriptor(memfd); err != nil {
+		return err
+	}
 	link, err := shm.Open(memfd, socket, dialler)
 	if err != nil {
 		return err
@@ -183,6 +186,11 @@ func (r *descriptorReader) Read(p []byte) (int, error) {
 	for _, m := range messages {
 		fds, _ := unix.ParseUnixRights(&m) // none, in any other kind of message
 		r.fds = append(r.fds, fds...)
+	}
+	if len(r.fds) > 0 { // the rest of the hello may never come
+		if err := sys.CheckDescriptor(slices.Max(r.fds)); err != nil {
+			return 0, err
+		}
 	}
 	return n, nil
 }

@@ -1,6 +1,7 @@
 package connect
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -71,6 +72,9 @@ type Listener struct {
 // Listen starts a listener. Each connection goes to accept, on a goroutine of its own. The gate may be nil.
 func Listen(cfg *Config, address string, hello wire.Hello, gate Gate, accept func(*Conn)) (*Listener, error) {
 	addr, err := cfg.parse(address)
+	if err == nil {
+		err = sys.CheckRoom(headroom)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -147,12 +151,8 @@ func (l *Listener) dropSpare() {
 }
 
 func (l *Listener) greet(socket net.Conn) {
-	if err := l.keepSpare(); err != nil {
-		l.logRefusal(socket, err)
-		if answer := refusal(err); l.cfg.TLS == nil || l.Addr.Transport == "shm" { // or it would look like a listener without TLS
-			_, _ = socket.Write(answer.Encode())
-		}
-		_ = socket.Close()
+	if err := cmp.Or(sys.CheckConn(socket.(syscall.Conn)), l.keepSpare()); err != nil {
+		l.refuseAtOnce(socket, err)
 		_ = l.keepSpare()
 		return
 	}
@@ -168,6 +168,18 @@ func (l *Listener) greet(socket net.Conn) {
 	}()
 }
 
+// refuseAtOnce waits for nothing from the dialler, so that a silent one cannot keep the descriptor.
+func (l *Listener) refuseAtOnce(socket net.Conn, why error) {
+	answer := refusal(why)
+	text := answer.Encode()
+	if l.cfg.TLS != nil && l.Addr.Transport != "shm" {
+		text = append([]byte(closeNotify), text...)
+	}
+	_, _ = socket.Write(text)
+	_ = socket.Close()
+	l.logRefusal(socket, why)
+}
+
 func (l *Listener) handshake(socket net.Conn) (*Conn, error) {
 	ctx, cancel := context.WithTimeout(l.life, l.cfg.PeerTimeout)
 	defer cancel()
@@ -177,6 +189,9 @@ func (l *Listener) handshake(socket net.Conn) (*Conn, error) {
 		if err = l.checkKind(dialler); err == nil && l.gate != nil {
 			err = l.gate.Enter(ctx)
 			entered = err == nil
+		}
+		if err == nil {
+			err = sys.CheckRoom(headroom)
 		}
 		return err
 	})

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/weft/weft/internal/sys"
 	"github.com/weft/weft/internal/transport/shm"
 	"github.com/weft/weft/internal/wire"
 )
@@ -48,7 +49,7 @@ var errApart = errors.New("the two ends are on different hosts, or in different 
 
 // leaveMemory goes to the place that a dialler's hello describes. It waits for nothing.
 func (c *Conn) leaveMemory(ctx context.Context, cfg *Config, dialler wire.Hello) error {
-	socket, err := new(net.Dialer).DialUnix(ctx, "unix", nil, &net.UnixAddr{Name: meetingName(dialler)})
+	socket, err := dialUnix(ctx, meetingName(dialler))
 	if errors.Is(err, unix.ECONNREFUSED) {
 		return errApart
 	} else if err != nil {
@@ -74,7 +75,9 @@ func (c *Conn) fetchMemory(ctx context.Context, cfg *Config, place *meetingPlace
 	why := errNothingLeft
 	for ctx.Err() == nil {
 		socket, err := place.socket.AcceptUnix() // an honest listener has come before saying so
-		if err != nil {
+		if sys.OutOfDescriptors(err) {
+			return cause(err)
+		} else if err != nil {
 			break
 		}
 		stop := interruptOn(ctx, socket)
@@ -89,6 +92,9 @@ func (c *Conn) fetchMemory(ctx context.Context, cfg *Config, place *meetingPlace
 }
 
 func (c *Conn) fetchFrom(cfg *Config, socket *net.UnixConn, token [32]byte) error {
+	if err := sys.CheckConn(socket); err != nil {
+		return err
+	}
 	if err := c.identify(cfg, socket); err != nil {
 		return err
 	}

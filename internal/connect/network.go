@@ -29,7 +29,7 @@ import (
 // rdma.go has what may follow. So a stranger learns nothing of a listener, and gets no proof to test guesses against.
 
 func dialNetwork(ctx context.Context, cfg *Config, addr Addr, hello wire.Hello) (*Conn, error) {
-	dialer := net.Dialer{KeepAlive: -1}
+	dialer := net.Dialer{KeepAlive: -1, Control: leaveReserve}
 	dialer.SetMultipathTCP(false)
 	socket, err := dialer.DialContext(ctx, "tcp", addr.Target)
 	switch {
@@ -75,6 +75,9 @@ func addrPort(a net.Addr) netip.AddrPort {
 }
 
 func (g *greeting) dial(ctx context.Context, hello wire.Hello) (err error) {
+	if err := g.socket.Prepare(); err != nil {
+		return err
+	}
 	if err := g.dialTLS(); err != nil {
 		return err
 	}
@@ -114,6 +117,9 @@ func (g *greeting) answer(ctx context.Context, hello wire.Hello, vet func(wire.H
 	if err := vet(g.Hello); err != nil {
 		return err
 	}
+	if err := g.socket.Prepare(); err != nil {
+		return err
+	}
 	if err := g.attendMeeting(ctx, &hello); err != nil {
 		return err
 	}
@@ -151,6 +157,7 @@ func (g *greeting) hearIntroduction() (err error) {
 
 // finish turns a handshake that has ended with err into a connection, which then owns the socket.
 func (g *greeting) finish(err error) (*Conn, error) {
+	defer g.socket.Release()
 	switch {
 	case err != nil && g.Link != nil:
 		_ = g.Link.Close()
@@ -195,7 +202,7 @@ func listenNetwork(cfg *Config, addr Addr, hello wire.Hello) (*door, error) {
 			return nil, err
 		}
 	}
-	config := net.ListenConfig{KeepAlive: -1}
+	config := net.ListenConfig{KeepAlive: -1, Control: leaveReserve}
 	config.SetMultipathTCP(false) // the links' probes and options are those of plain TCP
 	l, err := config.Listen(context.Background(), "tcp", local.String())
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/weft/weft/internal/sys"
 	"github.com/weft/weft/internal/transport"
 	"github.com/weft/weft/internal/wire"
 )
@@ -128,7 +129,10 @@ func (g *greeting) hearStep() (card, why string, err error) {
 
 func (g *greeting) openHalf() (err error) {
 	g.half, err = transport.DriverOf(g.cfg.RDMA).Open(g.Local.Addr(), g.cfg.PeerTimeout)
-	return err
+	if err != nil {
+		return err
+	}
+	return sys.CheckRoom(1) // the device has taken descriptors, and the link takes one more for its doorbell
 }
 
 func (g *greeting) dropHalf() {
@@ -140,6 +144,7 @@ func (g *greeting) dropHalf() {
 
 // linkByRDMA ends a handshake that has chosen that.
 func (g *greeting) linkByRDMA() error {
+	g.socket.Release() // the link makes a copy of its own
 	tether, err := g.socket.Tether(g.cfg.PeerTimeout)
 	if err == nil {
 		g.Link, err = g.half.Link(tether)

@@ -3,6 +3,7 @@
 package connect
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -36,9 +37,14 @@ func socketName(a Addr) string {
 	return "@weft/" + a.Target
 }
 
+func dialUnix(ctx context.Context, name string) (*net.UnixConn, error) {
+	dialer := net.Dialer{Control: leaveReserve}
+	return dialer.DialUnix(ctx, "unix", nil, &net.UnixAddr{Name: name})
+}
+
 func dialSocket(ctx context.Context, addr Addr) (*net.UnixConn, error) {
 	for {
-		socket, err := new(net.Dialer).DialUnix(ctx, "unix", nil, &net.UnixAddr{Name: socketName(addr)})
+		socket, err := dialUnix(ctx, socketName(addr))
 		switch {
 		case err == nil:
 			return socket, nil
@@ -113,8 +119,8 @@ func bindFile(path string, mode fs.FileMode) (*boundSocket, error) {
 
 func listenOn(name string, mode fs.FileMode) (*boundSocket, error) {
 	// The mode of the socket becomes that of its file, which is so never more open than asked.
-	config := net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) error {
-		return raw.Control(func(fd uintptr) { _ = unix.Fchmod(int(fd), uint32(mode.Perm())) })
+	config := net.ListenConfig{Control: func(network, address string, raw syscall.RawConn) error {
+		return cmp.Or(leaveReserve(network, address, raw), raw.Control(func(fd uintptr) { _ = unix.Fchmod(int(fd), uint32(mode.Perm())) }))
 	}}
 	l, err := config.Listen(context.Background(), "unix", name)
 	if err != nil {

@@ -1,9 +1,11 @@
 package connect
 
 import (
+	"bytes"
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"slices"
 
@@ -25,6 +27,11 @@ const httpRefusal = "HTTP/1.1 400 Bad Request\r\nContent-Type: text/plain\r\nCon
 // tlsHandshake is the first byte of every TLS connection.
 const tlsHandshake = 0x16
 
+// closeNotify is the TLS record that ends a connection. A listener that has no descriptor for a TLS handshake sends it,
+// and then its refusal in the clear. A dialler that does not look for the refusal sees the listener hang up, where the
+// refusal alone would look like a listener without TLS.
+const closeNotify = "\x15\x03\x03\x00\x02\x01\x00"
+
 func (g *greeting) dialTLS() error {
 	cfg := g.cfg.TLS
 	if cfg == nil {
@@ -34,7 +41,37 @@ func (g *greeting) dialTLS() error {
 		cfg = cfg.Clone()
 		cfg.ServerName = g.Addr.host()
 	}
-	return g.secure(tls.Client, cfg)
+	heard := &recorder{recording: true}
+	err := g.secure(func(socket net.Conn, cfg *tls.Config) *tls.Conn {
+		heard.Conn = socket
+		return tls.Client(heard, cfg)
+	}, cfg)
+	if rest, closed := bytes.CutPrefix(heard.stop(), []byte(closeNotify)); closed {
+		if h, unreadable := wire.ReadHello(io.MultiReader(bytes.NewReader(rest), heard)); unreadable == nil {
+			return refused(wire.Hello{Verdict: wire.Failed, Reason: h.Reason}) // nothing vouches for its verdict
+		}
+	}
+	return err
+}
+
+// A recorder keeps what is read from a connection, until stop.
+type recorder struct {
+	net.Conn
+	recording bool
+	kept      []byte
+}
+
+func (r *recorder) Read(p []byte) (int, error) {
+	n, err := r.Conn.Read(p)
+	if r.recording {
+		r.kept = append(r.kept, p[:n]...)
+	}
+	return n, err
+}
+
+func (r *recorder) stop() (kept []byte) {
+	kept, r.kept, r.recording = r.kept, nil, false
+	return kept
 }
 
 // acceptTLS looks what the dialler speaks, so that each mismatch gets an error of its own.

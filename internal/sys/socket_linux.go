@@ -85,15 +85,6 @@ func WithFD(c syscall.Conn, f func(fd int) error) error {
 	return inner
 }
 
-// Dup returns a second descriptor for c, which Go's poller does not watch and children do not inherit.
-func Dup(c syscall.Conn) (dup int, err error) {
-	err = WithFD(c, func(fd int) error {
-		dup, err = unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
-		return NameLimit(os.NewSyscallError("dup", err))
-	})
-	return dup, err
-}
-
 // Disconnected reports whether a TCP connection is over in both directions, as after a reset.
 func Disconnected(c syscall.Conn) bool {
 	return errors.Is(WithFD(c, func(fd int) error {
@@ -135,10 +126,4 @@ func peerGroups(fd int) []int {
 		}
 		return groups
 	}
-}
-
-// SpareFD returns a descriptor that is good for nothing but to be closed when one is needed.
-func SpareFD() (int, error) {
-	fd, err := unix.Eventfd(0, unix.EFD_CLOEXEC)
-	return fd, NameLimit(os.NewSyscallError("eventfd", err))
 }

@@ -24,6 +24,15 @@ func NameLimit(err error) error { return err }
 // OutOfDescriptors reports false: no descriptor is kept spare here.
 func OutOfDescriptors(error) bool { return false }
 
+// CheckDescriptor returns nil: no reserve is kept here.
+func CheckDescriptor(int) error { return nil }
+
+// CheckConn returns nil, likewise.
+func CheckConn(syscall.Conn) error { return nil }
+
+// CheckRoom returns nil, likewise.
+func CheckRoom(int) error { return nil }
+
 // SpareFD returns -1.
 func SpareFD() (int, error) { return -1, nil }
 

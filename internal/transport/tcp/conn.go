@@ -16,6 +16,7 @@ type Conn struct {
 	net.Conn // what the handshake speaks on: wire, or TLS over it
 	wire     wireConn
 	tls      *tls.Conn
+	handover handover
 }
 
 // NewConn starts a handshake on c.
@@ -43,14 +44,20 @@ func (c *Conn) Secure(start func(net.Conn, *tls.Config) *tls.Conn, cfg *tls.Conf
 	return &state, nil
 }
 
-// Link ends the handshake. Unless there is an error, the link owns the connection, and finds within about timeout
-// that the peer's host is gone.
+// Prepare takes the descriptor that Link needs, while the other end can still be told that there is none.
+func (c *Conn) Prepare() error { return c.handover.prepare(c.wire.socket) }
+
+// Release undoes Prepare, for a connection that does not become a link. It leaves the socket open.
+func (c *Conn) Release() { c.handover.release() }
+
+// Link ends the handshake, after Prepare. Unless there is an error, the link owns the connection, and finds within
+// about timeout that the peer's host is gone.
 func (c *Conn) Link(timeout time.Duration) (*Link, error) {
 	socket, err := c.Tether(timeout)
 	if err != nil {
 		return nil, err
 	}
-	p, err := takeOver(socket, max(timeout, MinTimeout))
+	p, err := c.handover.takeOver(socket, max(timeout, MinTimeout))
 	if err != nil {
 		return nil, err
 	}

@@ -16,15 +16,34 @@ type socket struct {
 	watchdog watchdog
 }
 
-// takeOver returns a pipe in the place of conn, which it closes.
-func takeOver(conn *net.TCPConn, timeout time.Duration) (Pipe, error) {
-	fd, err := sys.Dup(conn)
-	if err != nil {
-		return nil, err
+// A handover has the descriptor for a socket, from prepare until takeOver or release.
+type handover struct {
+	fd   int
+	held bool
+}
+
+func (h *handover) prepare(conn *net.TCPConn) (err error) {
+	h.fd, err = sys.Dup(conn)
+	h.held = err == nil
+	return err
+}
+
+func (h *handover) release() {
+	if h.held {
+		sys.CloseFD(h.fd)
+		h.held = false
 	}
-	_ = conn.Close() // the connection lives on in fd
-	s := &socket{fd: fd}
-	s.watchdog.init(fd, timeout)
+}
+
+// takeOver returns a pipe in the place of conn, which it closes.
+func (h *handover) takeOver(conn *net.TCPConn, timeout time.Duration) (Pipe, error) {
+	if !h.held {
+		return nil, net.ErrClosed
+	}
+	h.held = false
+	_ = conn.Close() // the connection lives on in h.fd
+	s := &socket{fd: h.fd}
+	s.watchdog.init(h.fd, timeout)
 	return s, nil
 }
 

@@ -33,8 +33,14 @@ const lastWrite = time.Second
 // pumps numbers the pumps. Their descriptors are negative, so as to be no real one's.
 var pumps atomic.Int64
 
+// A handover has nothing to hold, as a pump keeps the connection's own descriptor.
+type handover struct{}
+
+func (handover) prepare(*net.TCPConn) error { return nil }
+func (handover) release()                   {}
+
 // takeOver returns a pipe in the place of conn.
-func takeOver(conn *net.TCPConn, _ time.Duration) (Pipe, error) {
+func (handover) takeOver(conn *net.TCPConn, _ time.Duration) (Pipe, error) {
 	if err := conn.SetDeadline(time.Time{}); err != nil {
 		return nil, err
 	}

@@ -57,7 +57,8 @@ type Config struct {
 	// let go of a closed region or of the buffer of a cancelled send. The default is 3 seconds.
 	Linger time.Duration
 
-	// Logger gets rare events: peers that come, go, stall or are refused. The default is silence.
+	// Logger gets rare events: peers that come, go, stall or are refused, and settings that look like mistakes. The
+	// default is silence.
 	// Its handler may call Weft, but not Close, which waits for it.
 	Logger *slog.Logger
 }

@@ -129,6 +129,7 @@ func (o *catOptions) connect(cmd *cobra.Command, addr string) (*stream.Conn, err
 	if !o.listen {
 		return stream.Dial(cmd.Context(), addr, cfg)
 	}
+	cfg.Logger = warningLog(cmd)
 	l, err := stream.Listen(addr, cfg)
 	if err != nil {
 		return nil, err

@@ -13,7 +13,6 @@ import (
 
 	"github.com/weft/weft/ib"
 	"github.com/weft/weft/ib/mad"
-	"github.com/weft/weft/internal/metrics"
 	"github.com/weft/weft/internal/subnet/exporter"
 )
 
@@ -63,7 +62,7 @@ func (o *exporterOptions) run(cmd *cobra.Command) error {
 		}
 		return f, err
 	})
-	server, err := metrics.Serve(o.metrics, e)
+	server, err := serveMetrics(cmd, o.metrics, e)
 	if err != nil {
 		return err
 	}

@@ -12,7 +12,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weft/weft/ib/mad"
-	"github.com/weft/weft/internal/metrics"
 	"github.com/weft/weft/internal/subnet/manager"
 )
 
@@ -92,7 +91,7 @@ func (o *managerOptions) run(cmd *cobra.Command) (err error) {
 		}
 		return err
 	case o.metrics != "":
-		server, err := metrics.Serve(o.metrics, m)
+		server, err := serveMetrics(cmd, o.metrics, m)
 		if err != nil {
 			return err
 		}

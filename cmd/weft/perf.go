@@ -128,6 +128,8 @@ func (o *perfOptions) run(cmd *cobra.Command) error {
 	case cmd.Flags().Changed("listen"):
 		if o.child {
 			ctx = perf.WhileParentLives(ctx)
+		} else {
+			cfg.Logger = warningLog(cmd)
 		}
 		return perf.Serve(ctx, &cfg, o.listen, perf.Announce(cmd.OutOrStdout()))
 	case cmd.Flags().Changed("connect"):

@@ -3,9 +3,11 @@ package main
 import (
 	"errors"
 	"log/slog"
+	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/weft/weft/internal/connect"
 	"github.com/weft/weft/internal/perf"
 	"github.com/weft/weft/internal/proxy"
 	"github.com/weft/weft/stream"
@@ -41,7 +43,12 @@ one beyond loopback takes --insecure. A Unix socket is made for this user alone.
 			}
 			cfg.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
 			args := cmd.Flags().Args()
-			return proxy.Run(cmd.Context(), &stream.Config{Config: cfg}, args[0], args[1], perf.Announce(cmd.OutOrStdout()))
+			return proxy.Run(cmd.Context(), &stream.Config{Config: cfg}, args[0], args[1], func(addr string) {
+				if bound, plain := strings.CutPrefix(addr, "plain://"); plain && cfg.Insecure {
+					connect.WarnOfLoopback(cfg.Logger, strings.TrimPrefix(args[0], "plain://"), bound)
+				}
+				perf.Announce(cmd.OutOrStdout())(addr)
+			})
 		}),
 	}
 	security.register(cmd)

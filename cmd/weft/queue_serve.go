@@ -5,12 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 
 	"github.com/spf13/cobra"
 
 	"github.com/weft/weft"
-	"github.com/weft/weft/internal/metrics"
 	"github.com/weft/weft/internal/perf"
 	"github.com/weft/weft/internal/queuetool"
 	"github.com/weft/weft/queue"
@@ -45,7 +43,7 @@ func (o *serveOptions) run(cmd *cobra.Command) (err error) {
 	if err != nil {
 		return err
 	}
-	cfg.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: slog.LevelWarn}))
+	cfg.Logger = warningLog(cmd)
 	domain, err := weft.Open(&cfg)
 	if err != nil {
 		return err
@@ -62,7 +60,7 @@ func (o *serveOptions) run(cmd *cobra.Command) (err error) {
 	}
 	where := served{Addr: l.Addr().String()}
 	if o.metrics != "" {
-		server, err := metrics.Serve(o.metrics, queuetool.Collector{Client: host.NewClient()})
+		server, err := serveMetrics(cmd, o.metrics, queuetool.Collector{Client: host.NewClient()})
 		if err != nil {
 			return err
 		}

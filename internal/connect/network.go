@@ -190,7 +190,8 @@ func ResolveListening(hostPort string, allowed bool, refusal error) (*net.TCPAdd
 }
 
 func listenNetwork(cfg *Config, addr Addr, hello wire.Hello) (*door, error) {
-	local, err := ResolveListening(addr.Target, len(cfg.Secret) > 0 || cfg.TLS != nil || cfg.Insecure, errExposed)
+	forOtherHosts := len(cfg.Secret) > 0 || cfg.TLS != nil || cfg.Insecure
+	local, err := ResolveListening(addr.Target, forOtherHosts, errExposed)
 	switch {
 	case err != nil:
 		return nil, err
@@ -207,6 +208,9 @@ func listenNetwork(cfg *Config, addr Addr, hello wire.Hello) (*door, error) {
 	l, err := config.Listen(context.Background(), "tcp", local.String())
 	if err != nil {
 		return nil, cause(err)
+	}
+	if forOtherHosts {
+		WarnOfLoopback(cfg.Logger, addr.Target, l.Addr().String())
 	}
 	addr = addr.withPort(l.Addr().(*net.TCPAddr).Port)
 	return &door{Listener: hangingUp{l}, addr: addr, handshake: func(ctx context.Context, socket net.Conn, vet func(wire.Hello) error) (*Conn, error) {

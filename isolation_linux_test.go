@@ -56,6 +56,29 @@ func TestAnotherUserIsRefusedUnlessAllowed(t *testing.T) {
 	}
 }
 
+// listenOnce says whether args[0] is in use, and the error.
+func listenOnce(args []string) {
+	_, err := Must(Must(weft.Open(nil)).NewEndpoint(nil)).Listen(args[0])
+	Say(fmt.Sprintf("in use %v: %v", errors.Is(err, syscall.EADDRINUSE), err))
+}
+
+func TestAnotherUsersStaleSocketIsExplained(t *testing.T) {
+	needRoot(t)
+	for _, c := range []struct {
+		dir, socket os.FileMode
+		says        string
+	}{
+		{0o777, 0o600, "may not connect"},
+		{0o777 | os.ModeSticky, 0o666, "nobody listens"},
+		{0o755, 0o666, "nobody listens"},
+	} {
+		dir := publicDir(t)
+		staleSocket(t, dir+"/s")
+		NoError(t, errors.Join(os.Chown(dir+"/s", otherUser+1, -1), os.Chmod(dir+"/s", c.socket), os.Chmod(dir, c.dir)))
+		ErrorSays(t, errors.New(asOtherUser(t, "listen", "shm://"+dir+"/s").Line()), "in use true", "belongs to uid 54322", c.says, "remove the file")
+	}
+}
+
 func TestSocketModeOverridesTheDefault(t *testing.T) {
 	path := publicDir(t) + "/s"
 	echoServer(t, &weft.Config{AllowUIDs: []int{otherUser}, SocketMode: 0o660}, "shm://"+path)

@@ -22,6 +22,7 @@ var forever = context.Background()
 
 var roles = map[string]Role{
 	"visit":           visit,
+	"listen":          listenOnce,
 	"serve":           serve,
 	"visit isolated":  visitIsolated,
 	"serve at limit":  serveAtLimit,

@@ -76,7 +76,7 @@ func bind(addr Addr, mode fs.FileMode) (*boundSocket, error) {
 	// A child between fork and exec keeps the name of a listener that was just closed.
 	for deadline := time.Now().Add(bindPatience); ; time.Sleep(retryEvery) {
 		socket, err := listenOn(socketName(addr), 0)
-		if !errors.Is(err, unix.EADDRINUSE) || !abandoned(socketName(addr)) || time.Now().After(deadline) {
+		if !errors.Is(err, unix.EADDRINUSE) || !sys.Refused(tryConnect(socketName(addr))) || time.Now().After(deadline) {
 			return socket, err
 		}
 	}
@@ -93,15 +93,8 @@ func ListenFile(path string, mode fs.FileMode) (net.Listener, error) {
 
 func bindFile(path string, mode fs.FileMode) (*boundSocket, error) {
 	defer lockDirectory(filepath.Dir(path))()
-	if old, err := os.Lstat(path); err == nil {
-		if old.Mode().Type() != fs.ModeSocket {
-			return nil, fmt.Errorf("the file there is not a socket, and is left alone: %w", unix.EADDRINUSE)
-		}
-		if abandoned(path) {
-			if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
-				return nil, err
-			}
-		}
+	if err := removeStale(path); err != nil {
+		return nil, err
 	}
 	socket, err := listenOn(path, mode)
 	if err != nil {
@@ -115,6 +108,30 @@ func bindFile(path string, mode fs.FileMode) (*boundSocket, error) {
 		return nil, errors.Join(err, socket.Close())
 	}
 	return socket, nil
+}
+
+// removeStale removes a socket file on which nobody listens. Any other socket is left for bind to refuse.
+func removeStale(path string) error {
+	var old unix.Stat_t
+	if unix.Lstat(path, &old) != nil {
+		return nil //nolint:nilerr // bind tells what is wrong with the path
+	}
+	if old.Mode&unix.S_IFMT != unix.S_IFSOCK {
+		return fmt.Errorf("the file there is not a socket, and is left alone: %w", unix.EADDRINUSE)
+	}
+	obstacle := func(what string, why error) error {
+		return fmt.Errorf("%w: the socket file belongs to uid %d, and uid %d %s (%w); "+
+			"choose another path, or have its owner or root remove the file once it is unused", unix.EADDRINUSE, old.Uid, os.Geteuid(), what, why)
+	}
+	switch err := tryConnect(path); {
+	case errors.Is(err, fs.ErrPermission):
+		return obstacle("may not connect to see whether its listener is dead", cause(err))
+	case errors.Is(err, unix.ECONNREFUSED):
+		if err := unix.Unlink(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return obstacle("cannot remove it, though nobody listens on it", err)
+		}
+	}
+	return nil
 }
 
 func listenOn(name string, mode fs.FileMode) (*boundSocket, error) {
@@ -131,13 +148,13 @@ func listenOn(name string, mode fs.FileMode) (*boundSocket, error) {
 	return &boundSocket{UnixListener: socket}, nil
 }
 
-// abandoned reports whether it is certain that nobody listens on a socket.
-func abandoned(name string) bool {
-	c, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: name})
-	if err == nil {
-		_ = c.Close()
+// tryConnect returns ECONNREFUSED if it is certain that nobody listens on a socket.
+func tryConnect(name string) error {
+	c, err := dialUnix(context.Background(), name)
+	if err != nil {
+		return err
 	}
-	return errors.Is(err, unix.ECONNREFUSED)
+	return c.Close()
 }
 
 // lockDirectory keeps two listeners that start together from each taking the other's new socket for a

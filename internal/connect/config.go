@@ -65,8 +65,19 @@ func NewConfig[Public any](public *Public) (*Config, error) {
 	c.SocketMode = cmp.Or(c.SocketMode, 0o600)
 	c.PeerTimeout = cmp.Or(c.PeerTimeout, defaultPeerTimeout)
 	c.Linger = cmp.Or(c.Linger, defaultLinger)
-	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
+	if isBlank(c.Logger) {
+		c.Logger = slog.New(slog.DiscardHandler)
+	}
+	if isBlank(c.RDMA) {
+		c.RDMA = nil
+	}
 	return c, nil
+}
+
+// isBlank reports whether v is nil, a nil pointer or a pointer to a zero value, none of which can be used.
+func isBlank[T any](v T) bool {
+	value := reflect.Indirect(reflect.ValueOf(v))
+	return !value.IsValid() || value.IsZero()
 }
 
 func (cfg *Config) check() error {

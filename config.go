@@ -26,7 +26,7 @@ type Config struct {
 
 	// Secret is what both ends must prove that they know when they meet over TCP. It never crosses the wire, and
 	// it encrypts nothing. Make it long and random: whoever sees a handshake can test guesses against that.
-	// [ReadSecretFile] reads one from a file.
+	// [ReadSecretFile] reads one from a file. An empty Secret is none, and unless it is nil the Logger gets a warning.
 	Secret []byte
 	// TLS secures what meets over TCP, for dialling and listening alike. A dialler without a ServerName expects the
 	// host of the address. A listener admits anyone, unless ClientAuth asks for a certificate or there is a Secret too.

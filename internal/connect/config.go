@@ -71,7 +71,19 @@ func NewConfig[Public any](public *Public) (*Config, error) {
 	if isBlank(c.RDMA) {
 		c.RDMA = nil
 	}
+	c.warnOfOpenSettings()
 	return c, nil
+}
+
+// warnOfOpenSettings logs the settings that look like a check, and are none. Programs that run with them must keep
+// working, so they are no errors.
+func (cfg *Config) warnOfOpenSettings() {
+	if cfg.Secret != nil && len(cfg.Secret) == 0 {
+		cfg.Logger.Warn("weft: Config.Secret is empty, so no secret is asked for; set it to nil if that is meant")
+	}
+	if t := cfg.TLS; t != nil && t.ClientCAs != nil && t.ClientAuth == tls.NoClientCert && t.GetConfigForClient == nil {
+		cfg.Logger.Warn("weft: Config.TLS has ClientCAs and no ClientAuth, so a listener asks for no certificate")
+	}
 }
 
 // isBlank reports whether v is nil, a nil pointer or a pointer to a zero value, none of which can be used.

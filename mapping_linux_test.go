@@ -151,7 +151,7 @@ func TestClosedRegionsAndRemotesLeaveNothing(t *testing.T) {
 	}
 	Equal(t, "descriptors are left", openFiles() > files, false)
 	Equal(t, "a region is still mapped", strings.Contains(maps(), "weft-region"), false)
-	Equal(t, "addresses were given back", addressSpace()-before < rounds/2*size, true)
+	Equal(t, "addresses were given back", int64(addressSpace()-before) < rounds/2*size, true)
 
 	e := newEndpoint(t, nil)
 	region := Must(d.Alloc(8, readWrite))

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"math/bits"
 	"net"
 	"testing"
 	"time"
@@ -64,6 +65,9 @@ func TestBatchesLongerThanAMessageOrTheQueue(t *testing.T) {
 }
 
 func TestNoPayloadByteIsCopiedOnOneHost(t *testing.T) {
+	if bits.UintSize < 64 {
+		t.Skip("a 32-bit program has no shared memory")
+	}
 	on(t, []way{localWay, {"shm", "shm://"}}, func(w *world) {
 		first := w.create("first", nil)
 		second := w.create("second", &queue.Config{SharePool: first})

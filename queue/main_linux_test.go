@@ -3,6 +3,7 @@ package queue_test
 import (
 	"bytes"
 	"context"
+	"math/bits"
 	"net"
 	"testing"
 	"time"
@@ -15,6 +16,9 @@ import (
 
 func TestMain(m *testing.M) {
 	driver := Must(rdma.New(nil))
+	if bits.UintSize < 64 {
+		remoteWays = remoteWays[1:] // there is no shared memory
+	}
 	if host := RDMAHost(); host != "" {
 		remoteWays = []way{{"rdma", "rdma://" + net.JoinHostPort(host, "0")}}
 		domainConfig = &weft.Config{RDMA: driver, Insecure: true}

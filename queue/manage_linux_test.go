@@ -70,7 +70,7 @@ func TestOnlyHostsAndClientsMeet(t *testing.T) {
 	ErrorSays(t, failure(queue.Dial(w.ctx, domain, w.addr, nil)), "one is enough")
 	plain := Must(domain.NewEndpoint(nil))
 	ErrorSays(t, failure(plain.Dial(w.ctx, w.addr)), "host of queues")
-	ErrorIs(t, failure(queue.Dial(w.ctx, domain, Must(plain.Listen("shm://")).Addr().String(), nil)), weft.ErrProtocol)
+	ErrorIs(t, failure(queue.Dial(w.ctx, domain, Must(plain.Listen("127.0.0.1:0")).Addr().String(), nil)), weft.ErrProtocol)
 }
 
 func TestEachRightNeedsItsToken(t *testing.T) {

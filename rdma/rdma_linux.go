@@ -1,4 +1,4 @@
-//go:build !portable && !nordma
+//go:build (amd64 || arm64) && !portable && !nordma
 
 package rdma
 

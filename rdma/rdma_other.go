@@ -1,4 +1,4 @@
-//go:build !linux || portable || nordma
+//go:build !linux || !(amd64 || arm64) || portable || nordma
 
 package rdma
 
@@ -11,7 +11,7 @@ import (
 	"github.com/weft/weft/internal/transport"
 )
 
-var errLeftOut = fmt.Errorf("%w: this binary has no RDMA, which needs Linux and a build without the tag nordma", errors.ErrUnsupported)
+var errLeftOut = fmt.Errorf("%w: this binary has no RDMA, which needs Linux on amd64 or arm64, and a build without the tag nordma", errors.ErrUnsupported)
 
 type noDriver struct{}
 

@@ -68,7 +68,7 @@ func (n *network) pairApart(cfg *weft.Config) (client, server *end) {
 	NoError(n, client.dialFrom(n.there, server.addr))
 	server.meetNewest()
 	Equal(n, "the transport", client.peer.Info().Transport, "tcp")
-	ErrorSays(n, errors.New(client.peer.Info().Route), when(portable, "needs Linux", "different hosts"))
+	ErrorSays(n, errors.New(client.peer.Info().Route), when(portable, "shared memory needs", "different hosts"))
 	return client, server
 }
 

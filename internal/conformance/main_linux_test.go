@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"math/bits"
 	"net"
 	"os"
 	"sync"
@@ -88,8 +89,15 @@ func (w *world) address() string { return w.way.address(w.T) }
 // second, and on a busy machine several times that.
 func shortTimeout() time.Duration { return when(InGuest(), 2*time.Second, time.Second/4) }
 
+func need64Bits(t *testing.T) {
+	if bits.UintSize < 64 {
+		t.Skip("a 32-bit program has too few addresses")
+	}
+}
+
 // beyondFourGiB starts a test that moves that much.
 func beyondFourGiB(t *testing.T) {
+	need64Bits(t)
 	if Repeated() || testing.Short() {
 		t.Skip("only the ordinary build without -short runs this")
 	}

@@ -170,10 +170,11 @@ func TestOffsetsBeyondFourGiB(t *testing.T) {
 	if InGuest() {
 		t.Skip("the guest has too little memory")
 	}
+	need64Bits(t)
 	onEveryTransport(t, func(w *world) {
-		const off = 4<<30 + 8
+		off := int64(4<<30 + 8)
 		c, s := w.pair(nil)
-		arena := Must(s.domain.Alloc(off+large, readWrite))
+		arena := Must(s.domain.Alloc(int(off)+large, readWrite))
 		for i, region := range []*weft.Region{arena, Must(arena.Window(0, arena.Size(), readWrite))} {
 			r, data, got := c.attach(region), Pattern(uint64(i), large), make([]byte, large)
 			NoError(w, r.Put(w.ctx, off, data))
@@ -189,7 +190,7 @@ func TestOffsetsBeyondFourGiB(t *testing.T) {
 func TestOneOperationBeyondFourGiB(t *testing.T) {
 	beyondFourGiB(t)
 	onEveryTransport(t, func(w *world) {
-		const lap, laps = 8 << 20, 513
+		lap, laps := 8<<20, 513
 		c, s := w.pair(nil)
 		// Both sides are the same few pages over and over, and then some of their own.
 		buf := Repeating(w, lap, laps)
@@ -355,7 +356,7 @@ func TestWindowsServeTenantsApart(t *testing.T) {
 
 func TestBadRegionsAreRefused(t *testing.T) {
 	d := Must(weft.Open(nil))
-	for _, size := range []int{-1, 1 << 50, math.MaxInt} {
+	for _, size := range []int{-1, min(1<<50, math.MaxInt), math.MaxInt} {
 		ErrorIs(t, errorOf(d.Alloc(size, readWrite)), weft.ErrOutOfRange)
 	}
 	ErrorIs(t, errorOf(d.Alloc(8, 4)), weft.ErrOutOfRange)

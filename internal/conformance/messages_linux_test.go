@@ -84,8 +84,8 @@ func TestMessageBeyond4GiB(t *testing.T) {
 	beyondFourGiB(t)
 	var memory syscall.Sysinfo_t
 	NoError(t, syscall.Sysinfo(&memory))
-	Need(t, memory.Totalram*uint64(memory.Unit) > 7<<30, "8 GiB of memory")
-	part := Pattern(1, 64<<20+1) // an odd length, so that an offset cut to 32 bits lands on other bytes
+	Need(t, uint64(memory.Totalram)*uint64(memory.Unit) > 7<<30, "8 GiB of memory") //nolint:unconvert // not on every architecture
+	part := Pattern(1, 64<<20+1)                                                    // an odd length, so that an offset cut to 32 bits lands on other bytes
 	const parts = 65
 	buf := make([]byte, parts*len(part))
 	defer debug.FreeOSMemory()

@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"math/bits"
 	"os"
 	"reflect"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -119,6 +121,8 @@ func (cfg *Config) permits(name string) error {
 		return fmt.Errorf("%w: Config.Transports leaves out %s", errors.ErrUnsupported, name)
 	case leftOut(cfg.fromEnvironment):
 		return fmt.Errorf("%w: %s leaves out %s", errors.ErrUnsupported, transportsVariable, name)
+	case name == "shm" && bits.UintSize < 64:
+		return fmt.Errorf("%w: shared memory needs a 64-bit program, and this one is built for %s", errors.ErrUnsupported, runtime.GOARCH)
 	case name == "rdma" && cfg.RDMA == nil:
 		return fmt.Errorf("%w: this program has no RDMA driver; Config.RDMA takes one from package rdma", errors.ErrUnsupported)
 	}

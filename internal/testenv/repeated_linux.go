@@ -1,4 +1,4 @@
-//go:build race || portable
+//go:build race || portable || 386 || arm
 
 package testenv
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"math"
 	"time"
 
 	"github.com/weft/weft/internal/caps"
@@ -86,7 +87,7 @@ type EndpointConfig struct {
 	Accept func(*Peer) error
 
 	// MaxMessage is the longest message that peers may send, in bytes. Their calls enforce it, with
-	// [ErrOutOfRange]. By default there is no limit.
+	// [ErrOutOfRange]. By default there is no limit but that of an int.
 	MaxMessage int
 
 	// PeerBudget and Budget bound the memory of messages that have come and are not yet received: from one peer
@@ -109,6 +110,9 @@ func (c *EndpointConfig) resolve() (EndpointConfig, error) {
 	r := *cmp.Or(c, &EndpointConfig{})
 	r.Budget = cmp.Or(r.Budget, max(defaultBudget, r.PeerBudget))
 	r.PeerBudget = cmp.Or(r.PeerBudget, defaultPeerBudget)
+	if math.MaxInt < math.MaxInt64 { // so that a 64-bit peer knows what a 32-bit program cannot receive
+		r.MaxMessage = cmp.Or(r.MaxMessage, math.MaxInt)
+	}
 	r.MaxPending = cmp.Or(r.MaxPending, defaultMaxPending)
 	switch {
 	case len(r.Name) > wire.MaxName:

@@ -35,7 +35,7 @@ func (p *Peer) Attach(ctx context.Context, key []byte) (*Remote, error) {
 }
 
 // Size returns the number of bytes.
-func (r *Remote) Size() int64 { return int64(r.inner.Size()) }
+func (r *Remote) Size() int64 { return r.inner.Size() }
 
 // Bytes returns the region's own memory if it is mapped, and nil if not. Without [RemoteWrite], a write to it
 // crashes this process. What is done through it is not checked, and not ordered after posted operations.

@@ -26,9 +26,9 @@ const (
 	defaultMaxItems = 1024
 	defaultMaxBytes = 64 << 20
 
-	mostItems     = 1 << 24
-	mostBytes     = min(1<<40, math.MaxInt/8)
-	mostPoolBytes = min(4*mostBytes, beyondLimits) - 1
+	mostItems     = min(1<<24, math.MaxInt>>11)
+	mostBytes     = min(1<<40, beyondLimits/4)
+	mostPoolBytes = 4*mostBytes - 1
 	maxRoutes     = 64
 
 	// For each client.

@@ -107,6 +107,10 @@ func (l *remoteLine) attach(ctx context.Context, c *Client, as mappingKey, hold 
 	if err != nil {
 		return nil, c.explainTransfer(err)
 	}
+	if remote.Size() >= beyondLimits { // its offsets would be cut
+		_ = remote.Close()
+		return nil, because(weft.ErrOutOfRange, "the queue's pool is too large for a 32-bit program")
+	}
 	m := &mapping{remote: remote, key: key, bytes: remote.Bytes(), size: int(remote.Size())}
 	if !as.forBuffers {
 		m.retain(remote.Retain())

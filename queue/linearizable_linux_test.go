@@ -126,7 +126,7 @@ func TestHistoriesAreLinearizable(t *testing.T) {
 		for round := range uint64(60) {
 			w.ctx = Context(w)
 			name := fmt.Sprint("q", round)
-			w.create(name, &queue.Config{MaxItems: modelBound})
+			w.create(name, &queue.Config{MaxItems: modelBound, MaxBytes: 1 << 20})
 			var h history
 			var playing sync.WaitGroup
 			for i, c := range clients {

@@ -16,7 +16,7 @@ import (
 )
 
 // mostMaxBytes is the limit of Config.MaxBytes.
-const mostMaxBytes = min(1<<40, 1<<(strconv.IntSize-4)-1)
+const mostMaxBytes = min(1<<40, 1<<(strconv.IntSize-5)-1)
 
 func TestTheLargestQueueTakesItsLargestItem(t *testing.T) {
 	w := newWorld(t, localWay, nil)

@@ -2,8 +2,6 @@ package queue
 
 import (
 	"context"
-	"encoding/json"
-	"math"
 	"time"
 )
 
@@ -117,32 +115,11 @@ func (c *Client) listMore(ctx context.Context, all []Status) ([]Status, error) {
 	return all, nil
 }
 
-// A wideStatus has room for the sizes of a host whose int is longer than this program's.
-type wideStatus struct {
-	Status
-
-	MaxBytes    int64 `json:"max_bytes"`
-	MaxItemSize int64 `json:"max_item_size_bytes"`
-	Bytes       int64 `json:"bytes"`
-	PoolBytes   int64 `json:"pool_bytes"`
-	PoolFree    int64 `json:"pool_free_bytes"`
-}
-
-func (w *wideStatus) narrow() Status {
-	fit := func(n int64) int { return int(min(n, math.MaxInt)) }
-	s := w.Status
-	s.MaxBytes, s.MaxItemSize, s.Bytes = fit(w.MaxBytes), fit(w.MaxItemSize), fit(w.Bytes)
-	s.PoolBytes, s.PoolFree = fit(w.PoolBytes), fit(w.PoolFree)
-	return s
-}
-
 // decodeStatus lets no text through but names, which programs will print.
 func decodeStatus(d *decoder) (s Status, err error) {
-	var wide wideStatus
-	if json.Unmarshal(d.bytes(), &wide) != nil {
+	if unmarshalStatus(d.bytes(), &s) != nil {
 		return Status{}, errMalformed
 	}
-	s = wide.narrow()
 	texts := append([]string{s.Name, s.Generation}, s.Routes...)
 	if s.DeadLetter != "" {
 		texts = append(texts, s.DeadLetter)

@@ -2,6 +2,7 @@ package perf
 
 import (
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 )
@@ -10,7 +11,7 @@ import (
 type Size int64
 
 // MaxSize is the longest message that a trial may use.
-const MaxSize Size = 8 << 30
+const MaxSize Size = min(8<<30, (math.MaxInt+1)/8)
 
 var units = []struct {
 	prefix string

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"path/filepath"
 
@@ -94,7 +95,7 @@ func (p *Putter) File(ctx context.Context, path string) error {
 	name = name[:min(len(name), queue.MaxHeader)]
 	info, err := file.Stat()
 	if err == nil && info.Mode().IsRegular() && info.Size() > queue.InlineSize {
-		err = p.inPlace(ctx, name, file, int(info.Size()))
+		err = p.inPlace(ctx, name, file, int(min(info.Size(), math.MaxInt)))
 	} else if err == nil {
 		err = p.Whole(ctx, name, file)
 	}

@@ -33,6 +33,6 @@ func errOfFail(h wire.Header) error {
 	return faults[h.A]
 }
 
-func errBeyond(off, n int64, size int) error {
+func errBeyond(off, n, size int64) error {
 	return fmt.Errorf("%w: %d bytes at offset %d of a region of %d", errs.ErrOutOfRange, n, off, size)
 }

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"net"
 	"slices"
 	"time"
@@ -111,6 +112,9 @@ func (t *Table[P]) Alloc(r *Region[P], size int, a Access) error {
 // Register makes r a region of the caller's buffers.
 func (t *Table[P]) Register(r *Region[P], bufs [][]byte, a Access) error {
 	r.memory, r.file = newMemory(bufs), -1
+	if !slices.IsSorted(r.ends) { // with 32 bits, buffers that overlap can overflow the sum
+		return fmt.Errorf("%w: a region cannot have more than %d bytes", errs.ErrOutOfRange, math.MaxInt)
+	}
 	t.hub.Engine.Lock()
 	defer t.hub.Engine.Unlock()
 	return t.enter(r, a)
@@ -124,7 +128,7 @@ func (r *Region[P]) Window(w *Region[P], off, size int64, a Access) error {
 	case !r.open:
 		return errRegionClosed
 	case !within(uint64(off), uint64(size), uint64(r.size)):
-		return errBeyond(off, size, r.size)
+		return errBeyond(off, size, int64(r.size))
 	}
 	_ = r.each(int(off), int(size), func(span []byte, _ int) error {
 		w.add(span)

@@ -21,7 +21,7 @@ type Remote[P any] struct {
 	// These do not change after Attach.
 	link    *Link[P]
 	slot    uint16
-	size    int
+	size    int64     // of a 64-bit peer too
 	allowed caps.Mask // by the key and by both endpoints
 	scalars uint64    // size, if it is mapped and allows every atomic; or else 0
 
@@ -50,8 +50,8 @@ func (l *Link[P]) Attach(ctx context.Context, r *Remote[P], key []byte) error {
 	r.size, r.allowed = grant.size, grant.access.allows()&l.outbound
 	if grant.file >= 0 {
 		// What cannot be mapped, as at a limit, can still be reached by frames.
-		if file, err := sys.MapShared(grant.file, fileSize(r.size), grant.access&Write != 0); err == nil {
-			r.mapping = newMapping(file, r.size)
+		if file, err := sys.MapShared(grant.file, fileSize(int(r.size)), grant.access&Write != 0); err == nil {
+			r.mapping = newMapping(file, int(r.size))
 		}
 		sys.CloseFD(grant.file)
 	}
@@ -66,7 +66,7 @@ func (l *Link[P]) Attach(ctx context.Context, r *Remote[P], key []byte) error {
 
 // A grant is the answer to an attach.
 type grant struct {
-	size   int
+	size   int64
 	access Access
 	file   int // or -1
 }
@@ -135,7 +135,7 @@ func (s *slots) take() (slot uint16, ok bool) {
 func (s *slots) give(slot uint16) { s.free = append(s.free, slot) }
 
 // Size returns the number of bytes.
-func (r *Remote[P]) Size() int { return r.size }
+func (r *Remote[P]) Size() int64 { return r.size }
 
 // Bytes returns the mapping, or nil.
 func (r *Remote[P]) Bytes() []byte {

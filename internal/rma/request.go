@@ -195,7 +195,7 @@ func (l *Link[P]) onAttached(o *op[P], h wire.Header, payload []byte) error {
 		file = -1
 	}
 	if granted {
-		o.grant = grant{size: int(h.B), access: Access(h.A) & (Read | Write), file: file}
+		o.grant = grant{size: int64(h.B), access: Access(h.A) & (Read | Write), file: file}
 	}
 	return err
 }

@@ -1,6 +1,7 @@
 package rma
 
 import (
+	"math"
 	"slices"
 
 	"github.com/weft/weft/internal/caps"
@@ -62,7 +63,7 @@ func (l *Link[P]) serve(h wire.Header, payload []byte) error {
 }
 
 func (l *Link[P]) wellFormed(kind wire.Kind, req wire.Request, payload int) bool {
-	n := int(req.Length)
+	n := int(min(req.Length, math.MaxInt32)) // or with 32 bits it could be negative
 	switch kind {
 	case wire.Attach:
 		return payload == len(wire.Secret{})

@@ -40,7 +40,7 @@ type closedMapping struct {
 
 const (
 	maxLatest      = 64
-	maxLatestBytes = 256 << 30
+	maxLatestBytes = min(256<<30, math.MaxInt/8)
 	// maxClosed is how many may wait for the garbage collector, to which addresses weigh nothing, before it is started.
 	maxClosed = 4096
 )

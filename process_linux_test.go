@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"runtime"
 	"runtime/debug"
@@ -112,7 +113,7 @@ func TestRetainedBytesOutliveClose(t *testing.T) {
 
 // cycleAtLimit has room for one region and one Remote, and little more.
 func cycleAtLimit([]string) {
-	const size = 1 << 30
+	const size = min(1<<30, math.MaxInt/4)
 	debug.SetGCPercent(-1)
 	d, p := selfPeer()
 	limit := uint64(procValue("/proc/self/status", "VmSize")) + 2*size + size/2

@@ -38,7 +38,10 @@ func TestSilenceCountsOnlyOnceThePeerWasAsked(t *testing.T) {
 // stalledSocket returns a socket with bytes that wait behind a closed window.
 func stalledSocket(t *testing.T, timeout time.Duration) *socket {
 	l := Must(net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}))
-	s := Must(takeOver(Must(net.DialTCP("tcp", nil, l.Addr().(*net.TCPAddr))), timeout)).(*socket)
+	conn := Must(net.DialTCP("tcp", nil, l.Addr().(*net.TCPAddr)))
+	var h handover
+	NoError(t, h.prepare(conn))
+	s := Must(h.takeOver(conn, timeout)).(*socket)
 	t.Cleanup(func() { _, _ = s.Close(), l.Close() })
 	bytes := make([]byte, 1<<20)
 	Eventually(t, "the window is closed", func() bool {

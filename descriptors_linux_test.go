@@ -42,7 +42,8 @@ func eachWay(t *testing.T, test func(*testing.T, way)) {
 
 // A party listens and dials in one way. It keeps its connections until close.
 type party struct {
-	endpoint *weft.Endpoint // nil for streams
+	domain   *weft.Domain // nil for streams
+	endpoint *weft.Endpoint
 	cfg      stream.Config
 
 	mu   sync.Mutex
@@ -55,9 +56,9 @@ func newParty(w way) *party {
 		p.cfg.TLS = trusted.Mutual("party")
 	}
 	if w.api == "endpoint" {
-		d := Must(weft.Open(&p.cfg.Config))
-		p.keep(d)
-		p.endpoint = Must(d.NewEndpoint(nil))
+		p.domain = Must(weft.Open(&p.cfg.Config))
+		p.keep(p.domain)
+		p.endpoint = Must(p.domain.NewEndpoint(nil))
 	}
 	return p
 }
@@ -121,6 +122,12 @@ func withFewDescriptors(args []string) {
 			Say(p.listen(args[1]))
 		case "dial":
 			Say(outcome(p.dial(arg)))
+		case "alloc":
+			_, err := p.domain.Alloc(1, weft.RemoteRead)
+			Say(outcome(err))
+		case "open":
+			_, err := weft.Open(nil)
+			Say(outcome(err))
 		case "fill":
 			for fd, err := unix.Dup(0); err == nil; fd, err = unix.Dup(0) {
 				held = append(held, fd)
@@ -221,6 +228,18 @@ func TestConnectionsLeaveTheProgramItsReserve(t *testing.T) {
 		ErrorSays(t, errors.New(result), namesTheLimit, "leaves the last 8 to the program")
 		expectWholeReserve(t, dialler)
 	})
+}
+
+func TestRegionsAndDomainsLeaveTheProgramItsReserve(t *testing.T) {
+	for _, order := range []string{"alloc", "open"} {
+		l := startLimited(t, way{"endpoint", "shm://", "plain"})
+		result := "ok"
+		for result == "ok" {
+			result = l.ask(order)
+		}
+		ErrorSays(t, errors.New(result), namesTheLimit, "leaves the last 8 to the program")
+		expectWholeReserve(t, l)
+	}
 }
 
 func TestSilentConnectionsLeaveTheProgramItsReserve(t *testing.T) {

@@ -3,7 +3,7 @@ package weft
 import "github.com/weft/weft/internal/errs"
 
 // Errors wrap these, for [errors.Is], or else [io.EOF], [io.ErrShortBuffer], [net.ErrClosed],
-// [errors.ErrUnsupported] or the error of a context.
+// [errors.ErrUnsupported], the error of a context, or syscall.EFAULT for a buffer or a region whose memory faults.
 var (
 	// ErrFull is back-pressure: nothing was posted. Try again when some operations have completed.
 	ErrFull = errs.ErrFull

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -132,4 +133,38 @@ func TestIdlePeersGiveBackTheirMemory(t *testing.T) {
 		Equal(t, "the bulk areas were used", most > 2<<20, true)
 		Eventually(t, "only the rings are left", func() bool { return sharedBytes(t) <= peers*max(72<<10, 2*os.Getpagesize()) })
 	}
+}
+
+// discard listens, and receives until it is told to stop.
+func discard([]string) {
+	e := Must(Must(weft.Open(nil)).NewEndpoint(nil))
+	Say(Must(e.Listen("shm://")).Addr().String())
+	go func() {
+		for buf := make([]byte, messageSize); ; {
+			if Must(e.Recv(forever, weft.Any(), buf)).Len == 0 {
+				Say("all is read")
+			}
+		}
+	}()
+	Hear()
+}
+
+func TestMemoryThatIsReadLateIsGivenBackToo(t *testing.T) {
+	const unread, rings = 96 << 10, 80 << 10
+	Need(t, os.Getpagesize() == 4096, "pages of 4 KiB")
+	reader := Start(t, "discard")
+	p := Must(newEndpoint(t, &weft.Config{PeerTimeout: 2 * time.Second}).Dial(Context(t), reader.Line()))
+	for range 64 {
+		NoError(t, p.Send(Context(t), 0, make([]byte, 8<<10)))
+	}
+	NoError(t, p.Send(Context(t), 0, nil))
+	reader.Expect("all is read")
+	reader.Stop()
+	for range unread / (8 << 10) {
+		NoError(t, p.Send(Context(t), 0, make([]byte, 8<<10)))
+	}
+	Eventually(t, "only what is unread is left", func() bool { return sharedBytes(t) <= rings+unread })
+	Equal(t, "that is kept", sharedBytes(t) >= unread, true)
+	reader.Continue()
+	Eventually(t, "only the rings are left", func() bool { return sharedBytes(t) <= rings })
 }

@@ -24,6 +24,7 @@ var roles = map[string]Role{
 	"visit":           visit,
 	"listen":          listenOnce,
 	"serve":           serve,
+	"discard":         discard,
 	"visit isolated":  visitIsolated,
 	"serve at limit":  serveAtLimit,
 	"dial at limit":   dialAtLimit,

@@ -9,8 +9,8 @@ import (
 
 // A Match says which messages a receive wants. The zero Match is untagged messages from any peer.
 //
-// A message goes to the oldest receive that wants it, and a receive takes the oldest message. With an exact
-// tag that costs the same however many of either are waiting; with Ignore it is a search.
+// A message goes to the oldest receive that wants it, and a receive takes the oldest message. That costs the
+// same however many of either are waiting, as long as the program uses only a few different values of Ignore.
 type Match struct {
 	_ struct{}
 

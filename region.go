@@ -75,7 +75,7 @@ func (r *Region) Key() []byte { return r.inner.Key() }
 
 // SetCounters has each operation that a peer completes on r, or on a window of it, counted as a success: by reads
 // if it fetched, and by writes if it modified. Either may be nil. By then its bytes have been read, or are in place.
-// An operation that is refused is not counted.
+// An operation that is refused is not counted, and one on memory that faults is counted as a failure.
 //
 // A region with a counter is not mapped, so call it before handing out the key. It fails once a peer maps r.
 func (r *Region) SetCounters(reads, writes *Counter) error {

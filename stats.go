@@ -18,7 +18,7 @@ type Stats struct {
 	Errors uint64
 
 	// Unmatched is how many messages have come and are not yet received, and UnmatchedBytes what they take of
-	// the budget.
+	// the budget, with the departed peers that they came from.
 	Unmatched, UnmatchedBytes int
 	// HeldBack is how many peers cannot send now because a budget at this end is full.
 	HeldBack int

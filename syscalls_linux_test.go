@@ -16,7 +16,7 @@ func systemCalls() (calls []string) {
 	// The names in package unix that are not those of their system calls, in lower case and without underscores.
 	aliases := map[string]string{
 		"open": "openat", "getrlimit": "prlimit64", "eventfd": "eventfd2", "fcntlint": "fcntl", "setnonblock": "fcntl",
-		"mmapptr": "mmap", "munmapptr": "munmap",
+		"mmapptr": "mmap", "munmapptr": "munmap", "lstat": "newfstatat", "unlink": "unlinkat",
 	}
 	noCall := regexp.MustCompile(`^(rawsyscall|syscall|cmsg|unixrights|parse|nsecto|errno)`)
 	withArgument := regexp.MustCompile(`^(getsockopt|setsockopt|ioctl)`)

@@ -93,6 +93,9 @@ func (c *Client) shelve(k *call) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if len(c.idle) >= keptReplies && max(cap(k.request), cap(k.reply)) > shortReply {
+		k = newCall(k.tag)
+	}
 	c.idle = append(c.idle, k)
 }
 

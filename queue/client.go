@@ -67,6 +67,9 @@ func newClient(d *weft.Domain, grace time.Duration) *Client {
 // Dial connects to the host that listens at addr, from an endpoint of its own, as [weft.Endpoint.Dial] does. Closing
 // the client leaves d open, and closing d ends the client.
 func Dial(ctx context.Context, d *weft.Domain, addr string, cfg *ClientConfig) (*Client, error) {
+	if d == nil {
+		return nil, errNoDomain
+	}
 	grace := cmp.Or(cfg, &ClientConfig{}).Grace
 	if grace < 0 {
 		return nil, because(weft.ErrOutOfRange, "Grace is negative")
@@ -117,7 +120,7 @@ func (c *Client) cause(life context.Context) error {
 }
 
 // Close ends the client's asynchronous puts as [Queue.Close] does, and then its connection. The items that it holds go
-// back to their queues, and the buffers to their pools: stop using both first.
+// back to their queues, and the buffers to their pools. A buffer of [Host.NewClient] is the pool's own memory: stop writing first.
 func (c *Client) Close() (err error) {
 	c.closed.Do(func() {
 		deadline := time.Now().Add(c.grace)

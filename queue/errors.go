@@ -55,6 +55,7 @@ func because(sentinel error, reason string) error { return &wrapped{sentinel, "q
 var (
 	errMalformed = because(weft.ErrProtocol, "a malformed message")
 	errClosed    = because(net.ErrClosed, "closed")
+	errNoDomain  = because(ErrInvalid, "the domain is nil")
 	errHost      = errors.New("queue: the host has failed")
 
 	errTooManyRoutes = because(weft.ErrOutOfRange, fmt.Sprintf("a queue can have %d routes", maxRoutes))

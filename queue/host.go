@@ -47,6 +47,9 @@ type Host struct {
 
 // NewHost returns a host without queues, on an endpoint of its own. Closing d ends it too.
 func NewHost(d *weft.Domain, cfg *HostConfig) (*Host, error) {
+	if d == nil {
+		return nil, errNoDomain
+	}
 	h := &Host{
 		domain: d, sent: d.NewCounter(), cfg: *cmp.Or(cfg, &HostConfig{}),
 		queues: map[string]*store{}, sessions: map[*weft.Peer]*session{}, locals: map[*session]*Client{},

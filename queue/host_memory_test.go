@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/weft/weft/internal/testenv"
@@ -46,6 +47,9 @@ func TestABurstOfCallsLeavesFewLongReplies(t *testing.T) {
 		}
 	}
 	testenv.Equal(t, "the long replies that the host keeps", long, keptReplies)
+	short := func(k *call) bool { return cap(k.reply) <= shortReply && k.slab == nil }
+	kept := slices.DeleteFunc(slices.Clone(c.client.idle), short)
+	testenv.Equal(t, "the client keeps no more", len(kept) <= keptReplies, true)
 }
 
 func TestADestroyedQueueLeavesNoSpareItems(t *testing.T) {

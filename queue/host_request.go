@@ -133,7 +133,7 @@ func (r *request) answer(err error) {
 	}
 }
 
-// Only the requests with the lowest tags keep the memory of a long reply, or one burst of calls would cost 128 MiB for good.
+// At both ends, only a few calls keep the memory of a long message, or one burst would cost 128 MiB for good.
 const (
 	keptReplies = 64
 	shortReply  = 256

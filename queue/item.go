@@ -10,8 +10,8 @@ import (
 // have finished before one acknowledges it, hands it back or passes it on.
 type Item struct {
 	// Header and Data are valid until the item is acknowledged or handed back, or its handle, its client or that client's
-	// domain is closed, whatever becomes of the queue and the host. Data may be the producer's buffer itself, which other
-	// consumers can get too: do not change it.
+	// domain is closed, whatever becomes of the queue and the host. After such a Close they can still be read, but may change,
+	// and Ack fails. Data may be the producer's buffer itself, which other consumers can get too: do not change it.
 	Header, Data []byte
 	// Deliveries is 1 the first time. If it is more, another consumer may have done the work already, wholly or in part.
 	Deliveries int

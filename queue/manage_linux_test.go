@@ -15,6 +15,11 @@ import (
 	"github.com/weft/weft/queue"
 )
 
+func TestANilDomainIsAnError(t *testing.T) {
+	ErrorSays(t, failure(queue.NewHost(nil, nil)), "the domain is nil")
+	ErrorSays(t, failure(queue.Dial(Context(t), nil, "shm://none", nil)), "the domain is nil")
+}
+
 func TestNamesAndSettingsAreChecked(t *testing.T) {
 	onEveryWay(t, func(w *world) {
 		q := w.create("a-Z_0.9:/", &queue.Config{MaxBytes: 1000})

@@ -170,6 +170,7 @@ func (c *Conn[P]) welcomed() bool { return c.credited || !c.dialled }
 // Service implements progress.Source.
 func (c *Conn[P]) Service() progress.Status {
 	c.servicing = true
+	c.markActive()
 	status, err := c.takeFrames()
 	if (err != nil || c.cut || c.heardGoodbye) && c.ends(err) {
 		return progress.Ended

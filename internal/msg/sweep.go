@@ -20,6 +20,11 @@ type sweeper[P any] struct {
 // used notes that something was sent on c.
 func (c *Conn[P]) used() {
 	c.engine.Touch(&c.handle)
+	c.markActive()
+}
+
+// markActive has the sweeps visit c until its link has nothing more to give back.
+func (c *Conn[P]) markActive() {
 	if !c.active.Linked() {
 		c.ep.active.Push(&c.active)
 		c.ep.startSweeping()

@@ -40,21 +40,21 @@ func CheckRoom(n int) error {
 // SpareFD returns a descriptor that is good for nothing but to be closed when one is needed.
 func SpareFD() (int, error) {
 	fd, err := unix.Eventfd(0, unix.EFD_CLOEXEC)
-	return outsideReserve("eventfd", fd, err)
+	return OutsideReserve("eventfd", fd, err)
 }
 
 // Dup returns a second descriptor for c, which Go's poller does not watch and children do not inherit.
 func Dup(c syscall.Conn) (dup int, err error) {
 	err = WithFD(c, func(fd int) error {
 		dup, err = unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
-		dup, err = outsideReserve("dup", dup, err)
+		dup, err = OutsideReserve("dup", dup, err)
 		return err
 	})
 	return dup, err
 }
 
-// outsideReserve takes the results of a system call that opens a descriptor, and closes one that is the program's.
-func outsideReserve(call string, fd int, err error) (int, error) {
+// OutsideReserve takes the results of a system call that opens a descriptor, and closes one that is the program's.
+func OutsideReserve(call string, fd int, err error) (int, error) {
 	if err != nil {
 		return -1, NameLimit(os.NewSyscallError(call, err))
 	}

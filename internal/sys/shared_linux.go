@@ -27,6 +27,9 @@ func NewShared(size int, writable bool) (s *Shared, fd int, err error) {
 	if fd, err = sizedMemfd("weft-region", size); err != nil {
 		return nil, -1, err
 	}
+	if fd, err = OutsideReserve("memfd_create", fd, nil); err != nil {
+		return nil, -1, err
+	}
 	seals := sizeSeals
 	if !writable {
 		seals |= unix.F_SEAL_FUTURE_WRITE // mappings that exist by then stay writable

@@ -39,8 +39,8 @@ type pollable struct {
 }
 
 func newPollable(name string, fd int, err error) (pollable, error) {
-	if err != nil {
-		return pollable{}, sys.NameLimit(os.NewSyscallError(name, err))
+	if fd, err = sys.OutsideReserve(name, fd, err); err != nil {
+		return pollable{}, err
 	}
 	_ = unix.SetNonblock(fd, true) // makes NewFile use the poller; a failure shows in the deadline
 	p := pollable{fd: fd, file: os.NewFile(uintptr(fd), name)}
@@ -88,8 +88,8 @@ func (s *Set) add(fd int, events uint32) error {
 // addTimer adds the timer for Hurry. Go's own are a millisecond late.
 func (s *Set) addTimer() error {
 	fd, err := unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_CLOEXEC|unix.TFD_NONBLOCK)
-	if err != nil {
-		return sys.NameLimit(os.NewSyscallError("timerfd_create", err))
+	if fd, err = sys.OutsideReserve("timerfd_create", fd, err); err != nil {
+		return err
 	}
 	if err = s.add(fd, unix.EPOLLIN|unix.EPOLLET); err != nil {
 		sys.CloseFD(fd)

@@ -87,9 +87,9 @@ func (p *pair) tie(tether syscall.Conn) (err error) {
 		p.tether = -1
 		return err
 	}
-	if p.doorbell, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err != nil {
-		p.doorbell = -1
-		return sys.NameLimit(os.NewSyscallError("epoll_create1", err))
+	fd, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	if p.doorbell, err = sys.OutsideReserve("epoll_create1", fd, err); err != nil {
+		return err
 	}
 	return cmp.Or(p.err,
 		sys.ControlEpoll(p.doorbell, unix.EPOLL_CTL_ADD, p.tether, unix.EPOLLRDHUP),

@@ -43,6 +43,9 @@ func betweenHosts(t *testing.T, test func(*network)) {
 	for _, way := range transports {
 		if way.name == "tcp IPv6" || way.tls && !Repeated() { // for their credentials
 			t.Run(when(way.tls, "TLS", "secret"), func(t *testing.T) {
+				if way.tls {
+					Long(t)
+				}
 				t.Setenv(wayVariable, way.name)
 				n := &network{world: newWorld(t, way)}
 				n.here, n.there = TwoHosts(t)

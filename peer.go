@@ -73,7 +73,7 @@ func (e *Endpoint) newPeer(c *connect.Conn, dialled bool) (*Peer, error) {
 func (p *Peer) footprint() int {
 	bytes := 3<<10 + len(p.info.Name) + len(p.info.Route)
 	if state := p.info.TLS; state != nil {
-		bytes += 1 << 10
+		bytes += 2 << 10
 		for _, c := range state.PeerCertificates {
 			bytes += 2<<10 + 4*len(c.Raw)
 		}

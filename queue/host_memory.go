@@ -1,8 +1,10 @@
 package queue
 
 import (
+	"errors"
 	"fmt"
 	"math"
+	"net"
 	"runtime"
 
 	"github.com/weft/weft"
@@ -65,6 +67,9 @@ func (p *pool) allocate() (err error) {
 			size = max(aligned(size/2), p.least)
 			p.region, err = d.Alloc(size, access)
 		}
+	}
+	if errors.Is(err, net.ErrClosed) { // its domain
+		return ErrHostLost
 	}
 	if err != nil {
 		return fmt.Errorf("queue: the host cannot make a pool of %d bytes: %w", size, err)

@@ -279,8 +279,11 @@ func queueScene(w *world, local bool) *scene {
 			NoError(w, x.consume(w.ctx, busy, true, queue.Item.Ack))
 		}
 		stop()
-		Await(w, producing)
-		Await(w, consuming)
+		for _, err := range []error{Await(w, producing), Await(w, consuming)} {
+			if !errors.Is(err, context.Canceled) && !errors.Is(err, queue.ErrHostLost) {
+				w.Errorf("another client has failed: %v", err)
+			}
+		}
 		_, _, _ = client.Close(), others.Close(), host.Close()
 	}
 	return x

@@ -112,10 +112,12 @@ func countLines(path string) (lines int) {
 	}
 	defer func() { _ = file.Close() }()
 	var buf [4096]byte
-	for n := 0; err == nil; lines += bytes.Count(buf[:n], []byte{'\n'}) {
-		n, err = file.Read(buf[:])
+	for {
+		n, err := file.Read(buf[:])
+		if lines += bytes.Count(buf[:n], []byte{'\n'}); err != nil {
+			return lines
+		}
 	}
-	return lines
 }
 
 // nextMapping returns about where the kernel puts new mappings, or 0.

@@ -378,3 +378,26 @@ func TestClosingLetsASendFromAnotherPeersMappingFinish(t *testing.T) {
 		NoError(w, Await(w, closing))
 	})
 }
+
+// The client has a message under way, so that it outlasts the owner's end of the connection.
+func TestNoOperationSucceedsOnceTheOwnerHasClosedTheConnection(t *testing.T) {
+	onEveryTransport(t, func(w *world) {
+		owner := w.server(nil, nil)
+		region := Must(owner.domain.Alloc(8, readWrite))
+		for range Rounds(100) {
+			c := owner.join(nil)
+			r := c.attach(region)
+			sending := Go(func() (err error) {
+				for err == nil {
+					err = c.peer.Send(w.ctx, 1, nil)
+				}
+				return err
+			})
+			Must(owner.Recv(w.ctx, weft.AnyFrom(owner.peer), nil))
+			NoError(w, owner.peer.Close())
+			ErrorIs(w, errorOf(weft.FetchAdd[uint64](w.ctx, r, 0, 1)), weft.ErrPeerLost)
+			ErrorIs(w, Await(w, sending), weft.ErrPeerLost)
+			_ = c.domain.Close()
+		}
+	})
+}

@@ -109,10 +109,12 @@ func (c *Conn[P]) cutOff() {
 // writable reports whether frames may still be sent.
 func (c *Conn[P]) writable() bool { return c.err == nil && !c.saidGoodbye }
 
+// sayGoodbye first stops using the peer's memory, which the peer may reuse as soon as it hears this.
 func (c *Conn[P]) sayGoodbye() {
 	if !c.saidGoodbye {
+		c.rider.Refuse(cmp.Or(c.sendErr, errGoodbye))
 		if c.nic != nil {
-			c.nic.Quiesce() // the peer takes its keys back when it hears this
+			c.nic.Quiesce()
 		}
 		c.saidGoodbye, c.backlog = true, true
 		c.link.CloseWrite()

@@ -31,6 +31,7 @@ type Rider interface {
 
 	Trim() (done bool)
 	BeginClose() (interrupted int)
+	Refuse(err error)
 	End(err error) (dropped int, failedInClosing error)
 }
 

@@ -44,7 +44,8 @@ type Link[P any] struct {
 	native[P]
 	turn
 
-	err error // why no operation can start, once the connection is closing or has ended
+	err     error // why no operation can start, once the connection is closing or has ended
+	closing bool  // at this end, before anything else had ended it
 }
 
 // initiator is what this end asks of the peer.
@@ -154,9 +155,9 @@ func (l *Link[P]) Trim() (done bool) {
 // BeginClose lets no more operations start, and ends the blocking ones. It returns their number.
 func (l *Link[P]) BeginClose() (interrupted int) {
 	if l.err == nil {
-		l.failure.reported = l.failure.count // End tells only of later ones
+		l.closing, l.failure.reported = true, l.failure.count // End tells only of later ones
 	}
-	l.refuse(net.ErrClosed)
+	l.Refuse(net.ErrClosed)
 	for _, o := range slices.Collect(l.ops.All()) {
 		if !o.Posted() {
 			o.finish(net.ErrClosed)
@@ -168,10 +169,10 @@ func (l *Link[P]) BeginClose() (interrupted int) {
 
 // End ends every operation with err, and returns their number, and the error of one that Close has waited for.
 func (l *Link[P]) End(err error) (dropped int, failedInClosing error) {
-	if l.err != nil && l.failure.count != l.failure.reported {
+	if l.closing && l.failure.count != l.failure.reported {
 		failedInClosing = l.failure.err
 	}
-	l.refuse(err)
+	l.Refuse(err)
 	for o := l.ops.Front(); o != nil; o = l.ops.Front() {
 		o.finish(err)
 		dropped++
@@ -184,7 +185,8 @@ func (l *Link[P]) End(err error) (dropped int, failedInClosing error) {
 	return dropped, failedInClosing
 }
 
-func (l *Link[P]) refuse(err error) {
+// Refuse has every later operation fail with err, and so each mapped one that is under way.
+func (l *Link[P]) Refuse(err error) {
 	l.err = err
 	for r := range l.remotes.All() {
 		r.usable.Store(nil)

@@ -17,18 +17,24 @@ import (
 type pump struct {
 	conn *net.TCPConn
 	id   int
+	gone chan struct{} // closed once conn is
 
 	mu                sync.Mutex
 	changed           sync.Cond
 	in, out           []byte // read and not yet taken; taken and not yet written
 	outBuf            []byte
+	outSince          time.Time
 	readErr, writeErr error
 	ring              func()
 	closed            bool
 }
 
-// lastWrite is how long a closed pump goes on trying to write.
-const lastWrite = time.Second
+const (
+	// lastWrite is how long a closed pump goes on trying to write.
+	lastWrite = time.Second
+	// promptWrite is how long a write may take before it counts as held up by the peer.
+	promptWrite = 100 * time.Millisecond
+)
 
 // pumps numbers the pumps. Their descriptors are negative, so as to be no real one's.
 var pumps atomic.Int64
@@ -44,7 +50,7 @@ func (handover) takeOver(conn *net.TCPConn, _ time.Duration) (Pipe, error) {
 	if err := conn.SetDeadline(time.Time{}); err != nil {
 		return nil, err
 	}
-	p := &pump{conn: conn, id: -1 - int(pumps.Add(1)), ring: func() {}}
+	p := &pump{conn: conn, id: -1 - int(pumps.Add(1)), gone: make(chan struct{}), ring: func() {}}
 	p.changed.L = &p.mu
 	go p.pumpIn()
 	go p.pumpOut()
@@ -95,6 +101,7 @@ func (in *inlet) read() ([]byte, error) {
 }
 
 func (p *pump) pumpOut() {
+	defer close(p.gone)
 	defer func() { _ = p.conn.Close() }()
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -133,7 +140,7 @@ func (p *pump) Write(first, second []byte) (n int, full bool, err error) {
 		return 0, len(p.out) > 0, p.writeErr
 	}
 	grow(&p.outBuf, len(first)+len(second))
-	p.out = append(append(p.outBuf, first...), second...)
+	p.out, p.outSince = append(append(p.outBuf, first...), second...), time.Now()
 	p.changed.Broadcast()
 	return len(p.out), true, nil
 }
@@ -164,10 +171,20 @@ func (p *pump) OnReady(ring func()) {
 	p.ring = ring
 }
 
+// Close returns once the last bytes are with the kernel and the descriptor is closed, unless the peer holds them up.
 func (p *pump) Close() error {
+	err := p.conn.SetWriteDeadline(time.Now().Add(lastWrite))
 	p.mu.Lock()
-	defer p.mu.Unlock()
 	p.closed, p.ring = true, func() {}
 	p.changed.Broadcast()
-	return p.conn.SetWriteDeadline(time.Now().Add(lastWrite))
+	patience := promptWrite
+	if len(p.out) > 0 {
+		patience -= time.Since(p.outSince)
+	}
+	p.mu.Unlock()
+	select {
+	case <-p.gone:
+	case <-time.After(patience):
+	}
+	return err
 }

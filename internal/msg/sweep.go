@@ -68,7 +68,9 @@ func (e *Endpoint[P]) sweep() {
 	patience := int((e.cfg.PeerTimeout-1)/e.sweepPeriod()) + 1
 	e.visiting = slices.AppendSeq(e.visiting, e.active.All())
 	for _, c := range e.visiting {
-		if waiting, linkIdle, riderIdle := c.checkStalls(patience), c.link.Trim(false), c.rider.Trim(); linkIdle && riderIdle && !waiting {
+		waiting, linkIdle, riderIdle := c.checkStalls(patience), c.link.Trim(false), c.rider.Trim()
+		e.stirred = e.stirred || !riderIdle // its operations are in the endpoint's scope too
+		if linkIdle && riderIdle && !waiting {
 			e.active.Remove(&c.active)
 			c.trim()
 			c.clearBelow = 0 // its next send goes the general way, which lists it again

@@ -26,9 +26,13 @@ func (c *Conn[P]) used() {
 // markActive has the sweeps visit c until its link has nothing more to give back.
 func (c *Conn[P]) markActive() {
 	if !c.active.Linked() {
-		c.ep.active.Push(&c.active)
-		c.ep.startSweeping()
+		c.activate()
 	}
+}
+
+func (c *Conn[P]) activate() {
+	c.ep.active.Push(&c.active)
+	c.ep.startSweeping()
 }
 
 func (e *Endpoint[P]) stir() {

@@ -49,6 +49,12 @@ func (o *op[P]) due() bool {
 	return o.Kind == wire.Attach || o.remote.link.clearOf(holdUp[o.class()], o.after)
 }
 
+// holdsAny reports whether a blocking operation waits for a posted one.
+func (l *Link[P]) holdsAny() bool {
+	h := &l.held
+	return !h[framedGet].Empty() || !h[nativeGet].Empty() || !h[framedWrite].Empty() || !h[direct].Empty()
+}
+
 // releaseHeld gives the blocking operations that have become due their lanes, and reports whether there were any.
 func (l *Link[P]) releaseHeld() (released bool) {
 	for c := range l.held {

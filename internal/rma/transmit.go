@@ -1,6 +1,8 @@
 package rma
 
 import (
+	"math/bits"
+
 	"github.com/weft/weft/internal/progress"
 	"github.com/weft/weft/internal/transport"
 	"github.com/weft/weft/internal/wire"
@@ -17,7 +19,7 @@ const (
 	nicLane
 	answerLane
 	postedLane
-	lanes
+	heldLane
 
 	blockingLanes = answerLane
 )
@@ -35,6 +37,32 @@ func (o *op[P]) lane() lane {
 	return requestLane
 }
 
+// A laneSet has a bit for each lane.
+type laneSet uint8
+
+func (which lane) when(member bool) (set laneSet) {
+	if member {
+		set = 1 << which
+	}
+	return set
+}
+
+// firstFrom returns the first member at or after a lane, going round. The set must have one.
+func (s laneSet) firstFrom(from lane) lane {
+	return (from + lane(bits.TrailingZeros8(bits.RotateLeft8(uint8(s), -int(from))))) % 8
+}
+
+// occupied returns the lanes in which something waits.
+func (l *Link[P]) occupied() laneSet {
+	return attachLane.when(!l.blocking[attachLane].Empty()) |
+		requestLane.when(!l.blocking[requestLane].Empty()) |
+		mappingLane.when(!l.blocking[mappingLane].Empty()) |
+		nicLane.when(!l.blocking[nicLane].Empty()) |
+		answerLane.when(l.remarks.Len()+l.answers.Len() > 0) |
+		postedLane.when(!l.posted.Empty()) |
+		heldLane.when(l.holdsAny())
+}
+
 // A turn is the state of one Transmit.
 type turn struct {
 	left   int // bytes that may still be copied
@@ -50,10 +78,11 @@ const frameCost = 64
 // starve another.
 func (l *Link[P]) Transmit(limit int) progress.Status {
 	l.left, l.status, l.used = max(limit, wire.EagerSize), 0, true
-	for next, idle := l.first, lane(0); idle < lanes; next = (next + 1) % lanes {
+	for next, untried := l.first, l.occupied(); untried != 0; next++ {
 		held := l.status &^ progress.Worked
-		if idle++; l.runLane(next) {
-			idle = 0
+		next = untried.firstFrom(next)
+		if untried &^= 1 << next; l.runLane(next) {
+			untried = l.occupied()
 			l.status |= progress.Worked
 		} else if held == 0 && l.status&^progress.Worked != 0 {
 			l.first = next
@@ -68,9 +97,11 @@ func (l *Link[P]) runLane(which lane) (worked bool) {
 		return l.remarks.Len() > 0 && l.writeRemark() || l.answers.Len() > 0 && l.answer()
 	case postedLane:
 		o := l.posted.Front()
-		return l.releaseHeld() || o != nil && o.due() && !o.awaitsAnswers() && o.issue()
+		return o != nil && o.due() && !o.awaitsAnswers() && o.issue()
+	case heldLane:
+		return l.releaseHeld()
 	}
-	return !l.blocking[which].Empty() && l.runBlocking(which)
+	return l.runBlocking(which)
 }
 
 func (l *Link[P]) runBlocking(which lane) (worked bool) {

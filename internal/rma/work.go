@@ -105,9 +105,14 @@ func (w *Work) errArray(name string, array []byte, wanted bool) error {
 // apply does n bytes of w, from at, to a mapped region. The error is for the caller's memory.
 func (w *Work) apply(region []byte, at, n int) (err error) {
 	mem := region[int(w.Off)+at:][:n]
-	if sys.OnHeap(w.Operand) && sys.OnHeap(w.Old) && sys.OnHeap(w.Compare) {
+	switch {
+	case w.Kind == wire.Put && sys.OnHeap(w.Operand):
+		copy(mem, w.Operand[at:])
+	case w.Kind == wire.Get && sys.OnHeap(w.Old):
+		copy(w.Old[at:], mem)
+	case sys.OnHeap(w.Operand) && sys.OnHeap(w.Old) && sys.OnHeap(w.Compare):
 		w.applyTo(mem, at)
-	} else {
+	default:
 		err = w.applyGuarded(mem, at)
 	}
 	sys.Barrier()

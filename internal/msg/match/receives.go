@@ -32,6 +32,7 @@ type groups struct {
 	byShape list.Table[group]
 	inUse   list.List[group]
 	count   int
+	latest  *group // that was joined, as the next receive usually has the same shape
 }
 
 // maxIdleGroups keeps a program that uses a few shapes in turn from allocating.
@@ -39,6 +40,19 @@ const maxIdleGroups = 16
 
 // join adds a receive to the group for its pattern.
 func (gs *groups) join(p Pattern) *group {
+	g := gs.latest
+	if g == nil || !g.fits(p) {
+		g = gs.find(p)
+		gs.latest = g
+	}
+	if g.waiting++; g.waiting == 1 {
+		gs.inUse.Push(&g.inUse)
+	}
+	return g
+}
+
+// find returns the group for a pattern, and makes it if there is none.
+func (gs *groups) find(p Pattern) *group {
 	n := gs.byShape.First(p.Ignore)
 	for n != nil && !n.Value.fits(p) {
 		n = gs.byShape.Next(n)
@@ -49,11 +63,7 @@ func (gs *groups) join(p Pattern) *group {
 		gs.byShape.Push(p.Ignore, n)
 		gs.count++
 	}
-	g := n.Value
-	if g.waiting++; g.waiting == 1 {
-		gs.inUse.Push(&g.inUse)
-	}
-	return g
+	return n.Value
 }
 
 func (gs *groups) leave(g *group) {
@@ -62,7 +72,7 @@ func (gs *groups) leave(g *group) {
 	}
 	if gs.inUse.Remove(&g.inUse); gs.count > maxIdleGroups {
 		gs.byShape.Remove(&g.byShape)
-		gs.count--
+		gs.count, gs.latest = gs.count-1, nil
 	}
 }
 

@@ -109,7 +109,7 @@ func (c *Conn[P]) cutOff() {
 // writable reports whether frames may still be sent.
 func (c *Conn[P]) writable() bool { return c.err == nil && !c.saidGoodbye }
 
-// sayGoodbye first stops using the peer's memory, which the peer may reuse as soon as it hears this.
+// sayGoodbye first stops using the peer's memory and keys, which the peer may reuse as soon as it sees the goodbye.
 func (c *Conn[P]) sayGoodbye() {
 	if !c.saidGoodbye {
 		c.rider.Refuse(cmp.Or(c.sendErr, errGoodbye))

@@ -30,6 +30,7 @@ func (c *Conn[P]) markActive() {
 	}
 }
 
+// activate is apart from markActive so that the compiler inlines the check.
 func (c *Conn[P]) activate() {
 	c.ep.active.Push(&c.active)
 	c.ep.startSweeping()
@@ -73,7 +74,7 @@ func (e *Endpoint[P]) sweep() {
 	e.visiting = slices.AppendSeq(e.visiting, e.active.All())
 	for _, c := range e.visiting {
 		waiting, linkIdle, riderIdle := c.checkStalls(patience), c.link.Trim(false), c.rider.Trim()
-		e.stirred = e.stirred || !riderIdle // its operations are in the endpoint's scope too
+		e.stirred = e.stirred || !riderIdle // remote memory operations use the endpoint's table of posted operations too
 		if linkIdle && riderIdle && !waiting {
 			e.active.Remove(&c.active)
 			c.trim()

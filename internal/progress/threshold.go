@@ -32,11 +32,12 @@ func (e *Engine) AwaitGoal(ctx context.Context, t *Threshold, goal uint64) error
 
 // Reach wakes the waiters of t whose goal is at most value.
 func (e *Engine) Reach(t *Threshold, value uint64) {
-	if !t.Idle() { // this much is inlined
+	if !t.Idle() {
 		e.wakeUpTo(t, value)
 	}
 }
 
+// wakeUpTo is apart from Reach so that the compiler inlines the check.
 func (e *Engine) wakeUpTo(t *Threshold, value uint64) {
 	for !t.Idle() && (*t.waiters)[0].goal <= value {
 		w := (*t.waiters)[0]

@@ -45,7 +45,7 @@ type Link[P any] struct {
 	turn
 
 	err     error // why no operation can start, once the connection is closing or has ended
-	closing bool  // at this end, before anything else had ended it
+	closing bool  // this end began to close the connection before anything else ended it
 }
 
 // initiator is what this end asks of the peer.
@@ -185,7 +185,7 @@ func (l *Link[P]) End(err error) (dropped int, failedInClosing error) {
 	return dropped, failedInClosing
 }
 
-// Refuse has every later operation fail with err, and so each mapped one that is under way.
+// Refuse fails every later operation with err. An operation that is using a mapping now fails too.
 func (l *Link[P]) Refuse(err error) {
 	l.err = err
 	for r := range l.remotes.All() {

@@ -22,8 +22,8 @@ const (
 	framedGet class = iota
 	nativeGet
 	framedWrite
-	direct // through a mapping, or a NIC's write
-	classes
+	direct  // through a mapping, or a NIC's write
+	classes // holdsAny names each of them
 )
 
 func (o *op[P]) class() class {

@@ -19,7 +19,7 @@ const (
 	nicLane
 	answerLane
 	postedLane
-	heldLane
+	heldLane // releases the blocking operations that waited for posted ones
 
 	blockingLanes = answerLane
 )
@@ -40,27 +40,29 @@ func (o *op[P]) lane() lane {
 // A laneSet has a bit for each lane.
 type laneSet uint8
 
-func (which lane) when(member bool) (set laneSet) {
+// setIf returns the set of just this lane, or the empty set.
+func (which lane) setIf(member bool) (set laneSet) {
 	if member {
 		set = 1 << which
 	}
 	return set
 }
 
-// firstFrom returns the first member at or after a lane, going round. The set must have one.
+// firstFrom returns the first member at or after from, wrapping around. The set must not be empty.
 func (s laneSet) firstFrom(from lane) lane {
 	return (from + lane(bits.TrailingZeros8(bits.RotateLeft8(uint8(s), -int(from))))) % 8
 }
 
-// occupied returns the lanes in which something waits.
+// occupied returns the lanes in which something waits. It runs several times for each operation, so it and holdsAny
+// name each list instead of looping.
 func (l *Link[P]) occupied() laneSet {
-	return attachLane.when(!l.blocking[attachLane].Empty()) |
-		requestLane.when(!l.blocking[requestLane].Empty()) |
-		mappingLane.when(!l.blocking[mappingLane].Empty()) |
-		nicLane.when(!l.blocking[nicLane].Empty()) |
-		answerLane.when(l.remarks.Len()+l.answers.Len() > 0) |
-		postedLane.when(!l.posted.Empty()) |
-		heldLane.when(l.holdsAny())
+	return attachLane.setIf(!l.blocking[attachLane].Empty()) |
+		requestLane.setIf(!l.blocking[requestLane].Empty()) |
+		mappingLane.setIf(!l.blocking[mappingLane].Empty()) |
+		nicLane.setIf(!l.blocking[nicLane].Empty()) |
+		answerLane.setIf(l.remarks.Len()+l.answers.Len() > 0) |
+		postedLane.setIf(!l.posted.Empty()) |
+		heldLane.setIf(l.holdsAny())
 }
 
 // A turn is the state of one Transmit.
@@ -79,12 +81,13 @@ const frameCost = 64
 func (l *Link[P]) Transmit(limit int) progress.Status {
 	l.left, l.status, l.used = max(limit, wire.EagerSize), 0, true
 	for next, untried := l.first, l.occupied(); untried != 0; next++ {
-		held := l.status &^ progress.Worked
+		wasStopped := l.status&^progress.Worked != 0
 		next = untried.firstFrom(next)
-		if untried &^= 1 << next; l.runLane(next) {
+		untried &^= 1 << next
+		if l.runLane(next) {
 			untried = l.occupied()
 			l.status |= progress.Worked
-		} else if held == 0 && l.status&^progress.Worked != 0 {
+		} else if !wasStopped && l.status&^progress.Worked != 0 {
 			l.first = next
 		}
 	}

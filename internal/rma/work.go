@@ -105,7 +105,7 @@ func (w *Work) errArray(name string, array []byte, wanted bool) error {
 // apply does n bytes of w, from at, to a mapped region. The error is for the caller's memory.
 func (w *Work) apply(region []byte, at, n int) (err error) {
 	mem := region[int(w.Off)+at:][:n]
-	switch {
+	switch { // The first two cases save a call to applyTo, which is a tenth of the cost of a small Put or Get.
 	case w.Kind == wire.Put && sys.OnHeap(w.Operand):
 		copy(mem, w.Operand[at:])
 	case w.Kind == wire.Get && sys.OnHeap(w.Old):

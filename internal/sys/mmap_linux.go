@@ -114,7 +114,8 @@ func countLines(path string) (lines int) {
 	var buf [4096]byte
 	for {
 		n, err := file.Read(buf[:])
-		if lines += bytes.Count(buf[:n], []byte{'\n'}); err != nil {
+		lines += bytes.Count(buf[:n], []byte{'\n'})
+		if err != nil {
 			return lines
 		}
 	}

@@ -32,7 +32,7 @@ type groups struct {
 	byShape list.Table[group]
 	inUse   list.List[group]
 	count   int
-	latest  *group // that was joined, as the next receive usually has the same shape
+	latest  *group // caches the last join, as the next receive usually has the same shape
 }
 
 // maxIdleGroups keeps a program that uses a few shapes in turn from allocating.
@@ -72,7 +72,8 @@ func (gs *groups) leave(g *group) {
 	}
 	if gs.inUse.Remove(&g.inUse); gs.count > maxIdleGroups {
 		gs.byShape.Remove(&g.byShape)
-		gs.count, gs.latest = gs.count-1, nil
+		gs.count--
+		gs.latest = nil
 	}
 }
 

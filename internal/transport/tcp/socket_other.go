@@ -17,13 +17,13 @@ import (
 type pump struct {
 	conn *net.TCPConn
 	id   int
-	gone chan struct{} // closed once conn is
+	done chan struct{} // closed after pumpOut has closed conn
 
 	mu                sync.Mutex
 	changed           sync.Cond
 	in, out           []byte // read and not yet taken; taken and not yet written
 	outBuf            []byte
-	outSince          time.Time
+	outSince          time.Time // when Write filled out
 	readErr, writeErr error
 	ring              func()
 	closed            bool
@@ -50,7 +50,7 @@ func (handover) takeOver(conn *net.TCPConn, _ time.Duration) (Pipe, error) {
 	if err := conn.SetDeadline(time.Time{}); err != nil {
 		return nil, err
 	}
-	p := &pump{conn: conn, id: -1 - int(pumps.Add(1)), gone: make(chan struct{}), ring: func() {}}
+	p := &pump{conn: conn, id: -1 - int(pumps.Add(1)), done: make(chan struct{}), ring: func() {}}
 	p.changed.L = &p.mu
 	go p.pumpIn()
 	go p.pumpOut()
@@ -101,7 +101,7 @@ func (in *inlet) read() ([]byte, error) {
 }
 
 func (p *pump) pumpOut() {
-	defer close(p.gone)
+	defer close(p.done)
 	defer func() { _ = p.conn.Close() }()
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -177,14 +177,14 @@ func (p *pump) Close() error {
 	p.mu.Lock()
 	p.closed, p.ring = true, func() {}
 	p.changed.Broadcast()
-	patience := promptWrite
+	timeout := promptWrite
 	if len(p.out) > 0 {
-		patience -= time.Since(p.outSince)
+		timeout -= time.Since(p.outSince)
 	}
 	p.mu.Unlock()
 	select {
-	case <-p.gone:
-	case <-time.After(patience):
+	case <-p.done:
+	case <-time.After(timeout):
 	}
 	return err
 }

@@ -46,6 +46,12 @@ func TestStatusAndWhereTheTextGoes(t *testing.T) {
 		{"perf latency --size 1K --duration 1ms", 0, "p99"},
 		{"perf put get fadd --registered --check --size 0,100K --duration 1ms", 0, "operations"},
 		{"perf --transport tcp --check --size 8,1100K --duration 1ms", 0, "net.Conn"},
+		{"perf callers --duration 1ms", 0, "512 x 64 B"},
+		{"perf --callers 3 --transport tcp --check --size 0,17K,100K --duration 1ms", 0, "hand-batched"},
+		{"perf --callers 0", 2, "from 1 to"},
+		{"perf latency --callers 8", 2, "goes with the callers test"},
+		{"perf --listen shm:// --callers 8", 2, "stands alone"},
+		{"perf --callers 512 --size 1G", 1, "all callers together"},
 		{"perf --transport udp", 2, `"rdma" "shm" "tcp"`},
 		{"perf --insecure", 2, "go with --listen"},
 		{"perf stream-latency stream-bandwidth --transport tcp --check --size 0,100K --duration 1ms", 0, "stream-bandwidth"},
@@ -118,6 +124,8 @@ func TestPerfWithItsEndsApart(t *testing.T) {
 	for range 2 {
 		rows := perfReport(t, "rate", "--connect", addr, "--size", "0,20K").Rows
 		Equal(t, "the rows", fmt.Sprint(len(rows), rows[0].Size, rows[1].Size), "2 0 B 20 KiB")
+		rows = perfReport(t, "callers", "--connect", addr, "--callers", "2,70", "--size", "20K").Rows
+		Equal(t, "the callers", fmt.Sprint(len(rows), rows[0].Callers, rows[1].Callers), "2 2 70")
 	}
 	NoError(t, syscall.Kill(server.PID(), syscall.SIGTERM))
 	server.Wait()

@@ -70,7 +70,10 @@ func machineJSON(*testing.T) map[string]string {
 	info := newInfoReport(weft.DomainInfo{Transports: []weft.TransportInfo{{Err: errors.ErrUnsupported}}})
 	info.RDMAPorts = []portReport{{LID: 1, Error: "down", GIDs: []gidReport{{Interface: "ib0"}}}}
 	result := perf.Result{P50Nanos: 1, P99Nanos: 1}
-	measured := perf.Report{FloorBeforeNanos: 1, FloorAfterNanos: 1, Rows: []perf.Row{{Weft: result, Baseline: &result}}}
+	measured := perf.Report{
+		FloorBeforeNanos: 1, FloorAfterNanos: 1, Notes: []string{""},
+		Rows: []perf.Row{{Callers: 1, Weft: result, Baseline: &result}},
+	}
 	return map[string]string{"info": string(Must(json.Marshal(info))), "perf": string(Must(json.Marshal(measured)))}
 }
 

@@ -30,7 +30,7 @@ type perfOptions struct {
 func newPerf() *cobra.Command {
 	var o perfOptions
 	cmd := &cobra.Command{
-		Use:   "perf [latency|rate|bandwidth|put|get|fadd|stream-latency|stream-bandwidth]...",
+		Use:   "perf [latency|rate|bandwidth|callers|put|get|fadd|stream-latency|stream-bandwidth]...",
 		Short: "Measure messages, remote memory and streams between two processes",
 		Long: `Measure Weft between two processes, beside a plain socket and the time that one cache line
 takes from core to core. Without --listen or --connect it starts the second process itself.
@@ -38,17 +38,21 @@ takes from core to core. Without --listen or --connect it starts the second proc
   latency     blocking Send and Recv, to and fro; reported one way
   rate        small posted messages, one way, 32 in flight
   bandwidth   the same with large messages
+  callers     many goroutines on one connection, each making blocking calls that are echoed
   put         posted writes to a region whose owner makes no calls, 32 in flight
   get         blocking reads of it
   fadd        blocking FetchAdd on 8 bytes of it
 
   stream-latency, stream-bandwidth    Write and Read on a stream.Conn
 
-Put, get and fadd are shown beside the same copy or addition within one process.
-With no test named it runs them all, or with --size only latency, bandwidth, put and get.`,
+Put, get and fadd are shown beside the same copy or addition within one process. Callers is
+shown beside a socket on which the same calls are multiplexed, and their writes batched, by hand.
+With no test named it runs them all, or with --size only latency, bandwidth, put and get,
+or with --callers only callers.`,
 		Example: `  weft perf
   weft perf latency --size 64
   weft perf bandwidth --size 4K,1MiB --check --json
+  weft perf callers --callers 16,256 --size 1K
   weft perf --transport tcp
   weft perf --transport rdma
   weft perf put get --registered
@@ -66,6 +70,7 @@ With no test named it runs them all, or with --size only latency, bandwidth, put
 	}
 	flags := cmd.Flags()
 	flags.StringSliceVar(&o.sizes, "size", nil, "`sizes` of messages and transfers, such as 64, 4K or 1MiB (default: several for each test)")
+	flags.IntSliceVar(&o.plan.Callers, "callers", nil, "`numbers` of goroutines in the callers test (default: 1,8,64,512)")
 	flags.DurationVar(&o.plan.Duration, "duration", 250*time.Millisecond, "how long each measurement runs")
 	flags.BoolVar(&o.plan.Check, "check", false, "verify every byte, which slows the run")
 	flags.BoolVar(&o.plan.Registered, "registered", false, "use registered memory, which peers cannot map, for put, get and fadd")
@@ -88,7 +93,7 @@ var ownAddresses = map[string]string{"shm": "shm://", "rdma": "rdma://127.0.0.1:
 
 func (o *perfOptions) parse(cmd *cobra.Command, args []string) error {
 	flags := cmd.Flags()
-	measuring := len(args) > 0 || slices.ContainsFunc([]string{"connect", "size", "duration", "check", "registered", "json"}, flags.Changed)
+	measuring := len(args) > 0 || slices.ContainsFunc([]string{"connect", "size", "callers", "duration", "check", "registered", "json"}, flags.Changed)
 	switch {
 	case flags.Changed("listen") && measuring:
 		return errors.New("--listen stands alone: the end that connects chooses what is measured")
@@ -111,6 +116,22 @@ func (o *perfOptions) parse(cmd *cobra.Command, args []string) error {
 			return fmt.Errorf("--size: %w", err)
 		}
 		o.plan.Sizes = append(o.plan.Sizes, size)
+	}
+	return o.parseCallers()
+}
+
+func (o *perfOptions) parseCallers() error {
+	for _, n := range o.plan.Callers {
+		if n < 1 || n > perf.MaxCallers {
+			return fmt.Errorf("--callers: choose from 1 to %d, not %d", perf.MaxCallers, n)
+		}
+	}
+	switch {
+	case len(o.plan.Callers) == 0:
+	case len(o.plan.Tests) == 0:
+		o.plan.Tests = []perf.Test{perf.Callers}
+	case !slices.Contains(o.plan.Tests, perf.Callers):
+		return errors.New("--callers goes with the callers test")
 	}
 	return nil
 }
@@ -152,7 +173,7 @@ func (o *perfOptions) run(cmd *cobra.Command) error {
 func (o *perfOptions) measure(ctx context.Context, cmd *cobra.Command, cfg *weft.Config, addr string) error {
 	show := progressLine(cmd.ErrOrStderr())
 	report, err := o.plan.Run(ctx, cfg, addr, func(step, steps int, t perf.Trial) {
-		show(fmt.Sprintf("[%d/%d] %s, %v", step, steps, t.Test, t.Size))
+		show(fmt.Sprintf("[%d/%d] %v", step, steps, t))
 	})
 	show("")
 	switch {

@@ -22,6 +22,8 @@ type Client struct {
 	addr   string
 	weft   *weftPath
 	socket net.Conn // nil if the server's cannot be reached
+
+	serverHasCallers bool
 }
 
 // Connect dials a server.
@@ -53,6 +55,7 @@ func (c *Client) connect(ctx context.Context) error {
 		return err
 	}
 	hello, err := hear[welcome](ctx, c.weft)
+	c.serverHasCallers = hello.Callers
 	c.socket, c.stream = nil, nil // HasSocket tells
 	if hello.Socket != "" {
 		c.socket, _ = new(net.Dialer).DialContext(ctx, "unix", socketPrefix+hello.Socket)
@@ -100,6 +103,9 @@ func (c *Client) Measure(ctx context.Context, t Trial, duration time.Duration) (
 	}
 	if t.Test.Remote() {
 		return c.measureMemory(ctx, t, duration)
+	}
+	if t.Test == Callers {
+		return c.measureCalls(ctx, t, duration)
 	}
 	r, err := c.newRun(ctx, t)
 	if err != nil {

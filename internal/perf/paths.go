@@ -12,6 +12,8 @@ import (
 const (
 	tagData = iota
 	tagControl
+	tagEndOfCalls
+	tagFirstCaller // each further caller has the next tag
 )
 
 // A weftPath carries a trial's messages, and the requests and answers around it.

@@ -5,8 +5,8 @@ import (
 	"fmt"
 )
 
-// checkedBytes bounds the buffers of a trial that checks its data.
-const checkedBytes = 128 << 20
+// maxBufferBytes bounds the buffers of an end that has one for each message in flight.
+const maxBufferBytes = 128 << 20
 
 // payloads is the buffers of one end of a trial, for one direction. Unchecked, every message uses the same
 // one, as in ucx_perftest. Checked, each message in flight has its own, and bytes unlike its neighbours'.
@@ -17,11 +17,24 @@ type payloads struct {
 }
 
 func newPayloads(t Trial) *payloads {
-	p := &payloads{check: t.Check, size: int(t.Size), window: Window, bufs: make([][]byte, 1)}
-	if t.Check && t.Test != Latency && !t.Test.Remote() {
-		p.window = int(max(1, min(Window, checkedBytes/max(t.Size, 1))))
-		p.bufs = make([][]byte, p.window)
+	switch {
+	case !t.Check || t.Test == Latency || t.Test.Remote():
+		return newBuffers(t, 1)
+	case t.Test == Callers: // a reply can arrive before the Write of its request has returned
+		return newBuffers(t, 2)
 	}
+	p := newBuffers(t, buffersThatFit(Window, t.Size))
+	p.window = len(p.bufs)
+	return p
+}
+
+// buffersThatFit returns wanted, or fewer if they would take more than maxBufferBytes.
+func buffersThatFit(wanted int, size Size) int {
+	return int(max(1, min(Size(wanted), maxBufferBytes/max(size, 1))))
+}
+
+func newBuffers(t Trial, count int) *payloads {
+	p := &payloads{check: t.Check, size: int(t.Size), window: Window, bufs: make([][]byte, count)}
 	for i := range p.bufs {
 		p.bufs[i] = make([]byte, t.Size)
 		fill(p.bufs[i], -1) // untouched pages would all be the one zero page

@@ -18,6 +18,7 @@ const (
 	Latency   Test = "latency"   // blocking ping-pong
 	Rate      Test = "rate"      // one way, posted, Window at a time
 	Bandwidth Test = "bandwidth" // likewise
+	Callers   Test = "callers"   // many goroutines make blocking calls on one connection
 	Put       Test = "put"       // posted, Window at a time
 	Get       Test = "get"       // blocking
 	FetchAdd  Test = "fadd"      // blocking, on a uint64
@@ -42,7 +43,7 @@ func (t Test) Remote() bool { return t == Put || t == Get || t == FetchAdd || t 
 func (t Test) Timed() bool { return t == Latency || t == FetchAdd || t == Visit }
 
 // Tests lists the tests in the order in which they run.
-var Tests = []Test{Latency, Rate, Bandwidth, Put, Get, FetchAdd, StreamLatency, StreamBandwidth}
+var Tests = []Test{Latency, Rate, Bandwidth, Callers, Put, Get, FetchAdd, StreamLatency, StreamBandwidth}
 
 // Sizes returns the message sizes for which a test is usually run.
 func (t Test) Sizes() []Size {
@@ -51,6 +52,8 @@ func (t Test) Sizes() []Size {
 		return []Size{8, 256, 4 << 10, 64 << 10, 1 << 20}
 	case Rate:
 		return []Size{8, 64, 512}
+	case Callers:
+		return []Size{64}
 	case Put, Get:
 		return []Size{8, 4 << 10, 1 << 20}
 	case StreamLatency:
@@ -75,13 +78,26 @@ type Trial struct {
 	// Baseline has it done without Weft: messages over a socket, and remote memory within the process.
 	Baseline bool
 
+	Callers int // how many, in the test of that name
+
 	Stream     bool // on a stream instead of messages
 	Registered bool // the region is not allocated
 	Blocking   bool // Put is not posted
 	Posted     bool // Get is
 }
 
-// A Result is what a trial measured. Latencies are one way: half a round trip.
+// String names the trial for a person.
+func (t Trial) String() string {
+	if t.Test == Callers {
+		return fmt.Sprintf("%s, %s", t.Test, callsLabel(t.Callers, t.Size))
+	}
+	return fmt.Sprintf("%s, %v", t.Test, t.Size)
+}
+
+func callsLabel(callers int, size Size) string { return fmt.Sprintf("%d x %v", callers, size) }
+
+// A Result is what a trial measured. Latencies are one way: half a round trip. In the callers test, a call and its
+// reply count as one message.
 type Result struct {
 	Messages       int     `json:"messages"`
 	MeanNanos      float64 `json:"mean_ns"`
@@ -121,6 +137,8 @@ func (t Trial) check() error {
 		return fmt.Errorf("there is no test %q", t.Test)
 	case t.Size < 0 || t.Size > MaxSize:
 		return fmt.Errorf("a size of %d bytes is beyond the limit of %v", t.Size, MaxSize)
+	case t.Test == Callers:
+		return t.checkCallers()
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 type Plan struct {
 	Tests      []Test // all, if empty
 	Sizes      []Size // each test's own, if empty
+	Callers    []int  // for the test of that name; the usual numbers, if empty
 	Check      bool
 	Registered bool          // regions are registered, not allocated
 	Duration   time.Duration // of each trial
@@ -30,15 +32,19 @@ type Report struct {
 	FloorBeforeNanos float64 `json:"floor_before_ns,omitempty"`
 	FloorAfterNanos  float64 `json:"floor_after_ns,omitempty"`
 	Rows             []Row   `json:"results"`
+	// Notes says what was skipped, and why.
+	Notes []string `json:"notes,omitempty"`
 
 	noFloor error
 }
 
 // A Row is one test at one size.
 type Row struct {
-	Test Test   `json:"test"`
-	Size Size   `json:"size_bytes"`
-	Weft Result `json:"weft"`
+	Test Test `json:"test"`
+	Size Size `json:"size_bytes"`
+	// Callers is set in the test of that name.
+	Callers int    `json:"callers,omitempty"`
+	Weft    Result `json:"weft"`
 	// Baseline is a socket for messages, and the same work within one process for remote memory.
 	Baseline *Result `json:"baseline,omitempty"`
 }
@@ -62,10 +68,34 @@ func (p Plan) trials() []Trial {
 			if stream && size == 0 { // a stream has no empty message
 				continue
 			}
-			trials = append(trials, Trial{Test: base, Stream: stream, Size: size, Check: p.Check, Registered: p.Registered})
+			for _, callers := range p.callers(test) {
+				trials = append(trials, Trial{Test: base, Stream: stream, Size: size, Callers: callers, Check: p.Check, Registered: p.Registered})
+			}
 		}
 	}
 	return trials
+}
+
+// callers returns the values of Trial.Callers for a test.
+func (p Plan) callers(test Test) []int {
+	switch {
+	case test != Callers:
+		return []int{0}
+	case len(p.Callers) == 0:
+		return usualCallers
+	}
+	return p.Callers
+}
+
+// skipNote returns a note for an error that only concerns a trial which was not asked for by name, and else "".
+func (p Plan) skipNote(t Trial, err error) string {
+	switch {
+	case errors.Is(err, errNoCallersTest) && len(p.Tests) == 0:
+		return fmt.Sprintf("Skipped %s: %v.", t.Test, err)
+	case errors.Is(err, errCallsTooLarge) && len(p.Callers) == 0 && t.Callers > 1:
+		return fmt.Sprintf("Skipped %v: %v.", t, err)
+	}
+	return ""
 }
 
 // Run carries out the plan against the server at addr, and calls starting before each row.
@@ -83,8 +113,12 @@ func (p Plan) Run(ctx context.Context, cfg *weft.Config, addr string, starting f
 	for i, t := range trials {
 		starting(i+1, len(trials), t)
 		row, err := c.row(ctx, t, p.Duration)
+		if note := p.skipNote(t, err); note != "" {
+			r.Notes = slices.Compact(append(r.Notes, note))
+			continue
+		}
 		if err != nil {
-			return r, fmt.Errorf("%s, %v: %w", t.Test, t.Size, err)
+			return r, fmt.Errorf("%v: %w", t, err)
 		}
 		r.Rows = append(r.Rows, row)
 	}
@@ -95,11 +129,12 @@ func (p Plan) Run(ctx context.Context, cfg *weft.Config, addr string, starting f
 }
 
 func (c *Client) row(ctx context.Context, t Trial, duration time.Duration) (row Row, err error) {
-	if row.Test, row.Size = t.Test, t.Size; t.Stream {
+	row = Row{Test: t.Test, Size: t.Size, Callers: t.Callers}
+	if t.Stream {
 		row.Test = streamPrefix + t.Test
 	}
 	row.Weft, err = c.Measure(ctx, t, duration)
-	if err != nil || !c.HasSocket() && !t.Test.Remote() || t.Size == 0 { // a stream has no empty message
+	if err != nil || !c.HasSocket() && !t.Test.Remote() || t.Size == 0 && t.Test != Callers { // a stream has no empty message
 		return row, err
 	}
 	t.Baseline = true
@@ -138,6 +173,9 @@ func (r Report) String() string {
 		}
 		b.WriteString(tableLine(row.cells()))
 	}
+	if len(r.Notes) > 0 {
+		b.WriteString("\n" + strings.Join(r.Notes, "\n") + "\n")
+	}
 	return b.String()
 }
 
@@ -153,6 +191,9 @@ func (r Row) heading(socket string) []string {
 	if test, _ := r.Test.split(); test == Latency {
 		return []string{string(r.Test), "mean", "p50", "p99", socket, "speed-up"}
 	}
+	if r.Test == Callers {
+		return []string{string(r.Test), "each", "calls", "bytes", "hand-batched", "speed-up"}
+	}
 	if r.Test.Remote() {
 		return []string{string(r.Test), "each", "operations", "bytes", "local", "speed-up"}
 	}
@@ -166,6 +207,9 @@ func (r Row) cells() []string {
 	if test != Latency {
 		cells[2], cells[3] = Rate.Format(w), Bandwidth.Format(w)
 	}
+	if test == Callers {
+		cells[0] = callsLabel(r.Callers, r.Size)
+	}
 	if r.Baseline != nil {
 		cells[4], cells[5] = test.Format(*r.Baseline), fmt.Sprintf("%.2fx", r.Baseline.MeanNanos/w.MeanNanos)
 	}
@@ -177,7 +221,7 @@ func (t Test) Format(r Result) string {
 	switch {
 	case t.Timed():
 		return FormatNanos(r.MeanNanos)
-	case t == Rate:
+	case t == Rate || t == Callers:
 		return scaled(r.MessagesPerSec, "/s", "k/s", "M/s")
 	default:
 		return FormatBytes(r.BytesPerSec) + "/s"

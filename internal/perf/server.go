@@ -18,6 +18,8 @@ type welcome struct {
 	// Where it awaits the client for the baseline, if it can.
 	Socket string // the name of an abstract Unix socket
 	Port   int    // over TCP, on loopback only: it has no authentication
+
+	Callers bool // it has that test; the first release does not
 }
 
 // An answer comes before a request's traffic, to say that the server is ready, and again after it.
@@ -103,7 +105,9 @@ func serveClient(ctx context.Context, cfg *weft.Config, d *weft.Domain, e *weft.
 }
 
 func (s *session) serve(ctx context.Context) error {
-	err := tell(ctx, s.weft, s.listen(ctx))
+	hello := s.listen(ctx)
+	hello.Callers = true
+	err := tell(ctx, s.weft, hello)
 	for err == nil {
 		var r request
 		if r, err = hear[request](ctx, s.weft); err == nil {
@@ -149,6 +153,9 @@ func (s *session) answer(ctx context.Context, r request) error {
 	}
 	if r.Test.Remote() {
 		return s.expose(ctx, r.Trial)
+	}
+	if r.Test == Callers {
+		return s.serveCalls(ctx, r.Trial)
 	}
 	via, err := s.path(ctx, r.Trial)
 	if err != nil {

@@ -23,7 +23,7 @@ type contender struct {
 	measure func(context.Context, perf.Trial) (perf.Result, error)
 }
 
-// A target is the ratio that Weft must reach: at most this for a latency, at least this otherwise.
+// A target is the ratio that Weft must reach: at most this for a ratio of times, at least this otherwise.
 type target struct{ near, far float64 }
 
 // A pair is a trial of Weft and one of its peer, between two probes of the floor that agree.
@@ -32,8 +32,17 @@ type pair struct {
 	weft, peer perf.Result
 }
 
-func (p pair) ratio(test perf.Test) float64 {
-	if test.Timed() {
+// A scale says how a row shows its figures and their ratio.
+type scale struct {
+	test perf.Test
+	// ofTimes makes the ratio Weft's time over the peer's. Otherwise it is how many times as fast Weft is.
+	ofTimes bool
+}
+
+func usualScale(test perf.Test) scale { return scale{test, test.Timed()} }
+
+func (p pair) ratio(s scale) float64 {
+	if s.ofTimes {
 		return p.weft.MeanNanos / p.peer.MeanNanos
 	}
 	return p.peer.MeanNanos / p.weft.MeanNanos
@@ -45,16 +54,25 @@ func compare(name string, t perf.Trial, where placement, peer contender, goal ta
 
 // contest is compare of any two. Unless nearRate is 0, Weft must also reach so many a second between near cores.
 func contest(name string, t perf.Trial, weft, peer contender, goal target, nearRate float64) row {
+	return usualScale(t.Test).contest(name, t, weft, peer, goal, nearRate)
+}
+
+// timesAsFast is a contest whose ratio is how many times as fast Weft is, even for a latency.
+func timesAsFast(name string, t perf.Trial, weft, peer contender, goal target) row {
+	return scale{test: t.Test}.contest(name, t, weft, peer, goal, 0)
+}
+
+func (s scale) contest(name string, t perf.Trial, weft, peer contender, goal target, nearRate float64) row {
 	return row{name, func(ctx context.Context) (lines []line, err error) {
 		near, far, err := steadyPairs(ctx, t, weft, peer)
 		if len(near) >= *pairs {
-			lines = append(lines, summarise("near", near, t.Test, peer.name, goal.near))
+			lines = append(lines, summarise("near", near, s, peer.name, goal.near))
 			if nearRate > 0 {
 				lines = append(lines, summariseRate(near, nearRate))
 			}
 		}
 		if len(far) >= *pairs {
-			lines = append(lines, summarise("far", far, t.Test, peer.name, goal.far))
+			lines = append(lines, summarise("far", far, s, peer.name, goal.far))
 		}
 		if lines == nil {
 			lines = []line{{verdict: "no figure: the cores kept moving"}}
@@ -109,18 +127,18 @@ func runPair(ctx context.Context, t perf.Trial, before float64, weft, peer conte
 }
 
 // summarise reports the pair with the median ratio.
-func summarise(cores string, pairs []pair, test perf.Test, peer string, goal float64) line {
-	slices.SortFunc(pairs, func(a, b pair) int { return cmp.Compare(a.ratio(test), b.ratio(test)) })
+func summarise(cores string, pairs []pair, s scale, peer string, goal float64) line {
+	slices.SortFunc(pairs, func(a, b pair) int { return cmp.Compare(a.ratio(s), b.ratio(s)) })
 	median := pairs[len(pairs)/2]
-	ratio := median.ratio(test)
+	ratio := median.ratio(s)
 	l := line{
 		cores: fmt.Sprintf("%s, %.0f ns", cores, median.floor),
-		weft:  test.Format(median.weft), peer: peer + " " + test.Format(median.peer), ratio: fmt.Sprintf("%.2f", ratio),
+		weft:  s.test.Format(median.weft), peer: peer + " " + s.test.Format(median.peer), ratio: fmt.Sprintf("%.2f", ratio),
 		target: fmt.Sprintf("≥ %.3g", goal), verdict: verdict(ratio >= goal),
 	}
 	if goal == 0 {
 		l.target, l.verdict = "", ""
-	} else if test.Timed() {
+	} else if s.ofTimes {
 		l.target, l.verdict = fmt.Sprintf("≤ %.3g", goal), verdict(ratio <= goal)
 	}
 	return l

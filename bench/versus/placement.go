@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"runtime"
 
+	"github.com/weft/weft"
 	"github.com/weft/weft/internal/perf"
 )
 
@@ -20,8 +21,12 @@ type placement struct {
 	oneP       bool
 	tcp        bool
 	service    service // in the place of weft perf
+	shape      shape   // likewise
 	hogs       int     // processes that only compute, placed as the server is
 	bystanders int     // idle connections between the two ends
+
+	// serverConfig reaches the server as JSON, so it can set plain fields, but not TLS, RDMA or Logger.
+	serverConfig weft.Config
 }
 
 const (
@@ -48,10 +53,23 @@ func (p placement) address() string {
 	return "shm://"
 }
 
-// measure runs one trial in new processes.
-func (p placement) measure(ctx context.Context, t perf.Trial) (result perf.Result, err error) {
+func (p placement) transport() string {
+	if p.tcp {
+		return "TCP"
+	}
+	return "shm"
+}
+
+func (p placement) measure(ctx context.Context, t perf.Trial) (perf.Result, error) {
+	return runTrial[perf.Result](ctx, p, t)
+}
+
+// runTrial runs one trial in new processes, and returns what the client printed.
+func runTrial[T any](ctx context.Context, p placement, t perf.Trial) (result T, err error) {
 	err = p.withServer(ctx, t, func(addr string) error {
-		result, err = runRole[perf.Result](ctx, p, role{Name: "client", Addr: addr, Service: p.service, Trial: t, Time: *trialTime, Bystanders: p.bystanders})
+		result, err = runRole[T](ctx, p, role{
+			Name: "client", Addr: addr, Service: p.service, Shape: p.shape, Trial: t, Time: *trialTime, Bystanders: p.bystanders,
+		})
 		return err
 	})
 	return result, err
@@ -63,7 +81,7 @@ func (p placement) withServer(ctx context.Context, t perf.Trial, f func(addr str
 	for i := range p.hogs + 1 {
 		r := role{Name: "hog"}
 		if i == p.hogs {
-			r = role{Name: "server", Addr: p.address(), Service: p.service, Trial: t}
+			r = role{Name: "server", Addr: p.address(), Service: p.service, Shape: p.shape, Trial: t, Config: p.serverConfig}
 		}
 		if server, err = p.start(ctx, serverSide, r); err != nil {
 			return err
@@ -105,7 +123,7 @@ func (p placement) command(ctx context.Context, r role) (*exec.Cmd, error) {
 	if err != nil {
 		return nil, err
 	}
-	text, err := json.Marshal(r)
+	text, err := json.Marshal(r) //nolint:staticcheck // Config.TLS, which JSON cannot hold, is nil
 	cmd := exec.CommandContext(ctx, self)
 	cmd.Env, cmd.Stderr = append(os.Environ(), roleVariable+"="+string(text)), os.Stderr
 	if p.oneP {

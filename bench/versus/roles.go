@@ -22,6 +22,8 @@ type role struct {
 	Addr       string
 	Trial      perf.Trial
 	Service    service
+	Shape      shape
+	Config     weft.Config // of this process's domain
 	Flow       flow
 	Time       time.Duration
 	Bystanders int
@@ -37,7 +39,10 @@ func play(ctx context.Context, text string) error {
 		if r.Service.Protocol != "" {
 			return r.Service.serve(perf.WhileParentLives(ctx), r.Trial)
 		}
-		return perf.Serve(perf.WhileParentLives(ctx), nil, r.Addr, perf.Announce(os.Stdout))
+		if r.Shape.Name != "" {
+			return r.serveShape(perf.WhileParentLives(ctx))
+		}
+		return perf.Serve(perf.WhileParentLives(ctx), &r.Config, r.Addr, perf.Announce(os.Stdout))
 	case "hog":
 		perf.Announce(os.Stdout)("nothing")
 		for ctx = perf.WhileParentLives(ctx); ctx.Err() == nil; {
@@ -48,7 +53,12 @@ func play(ctx context.Context, text string) error {
 		if r.Service.Protocol != "" {
 			return report(r.Service.measure(ctx, r.Trial, r.Addr, r.Time))
 		}
+		if r.Shape.Name != "" {
+			return r.measureShape(ctx)
+		}
 		return withClient(ctx, r, r.measure)
+	case "cores":
+		return report(r.timeCores(ctx))
 	case "saturator":
 		return withClient(perf.WhileParentLives(ctx), r, r.saturate)
 	case "prober":
@@ -68,7 +78,7 @@ func play(ctx context.Context, text string) error {
 }
 
 func withClient(ctx context.Context, r role, f func(context.Context, *perf.Client) error) error {
-	c, err := perf.Connect(ctx, nil, r.Addr)
+	c, err := perf.Connect(ctx, &r.Config, r.Addr)
 	if err != nil {
 		return err
 	}

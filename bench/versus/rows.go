@@ -12,14 +12,15 @@ import (
 func rows() []row {
 	latency, rate := perf.Trial{Test: perf.Latency, Size: 8}, perf.Trial{Test: perf.Rate, Size: 8}
 	apart, unpinned := placement{cpus: cpus[:]}, placement{}
-	all := []row{
-		{"data checked", checkData},
+	all := append([]row{{"data checked", checkData}}, everydayRows()...)
+	all = append(all,
 		compare("latency 8 B", latency, apart, ucx, target{1, 1}),
 		compare("latency 8 B, libfabric", latency, apart, libfabric, target{1, 1}),
 		compare("latency 8 B, Weft unpinned", latency, unpinned, ucx, target{1, 1}),
 		compare("rate 8 B", rate, apart, ucx, target{1, 1}),
 		compare("rate 8 B, Weft unpinned", rate, unpinned, ucx, target{1, 1}),
-	}
+		compare("bandwidth 1 MiB, Weft unpinned", perf.Trial{Test: perf.Bandwidth, Size: 1 << 20}, unpinned, ucx, target{2.5, 1.3}),
+	)
 	// Each change of protocol, in either library, has a size on both sides.
 	sizes := []perf.Size{64, 256, 512, 1 << 10, 2 << 10, 4 << 10, 8 << 10, 16 << 10, 17 << 10, 32 << 10,
 		64 << 10, 256 << 10, 1 << 20, 4 << 20, 16 << 20, 64 << 20}
@@ -34,6 +35,7 @@ func rows() []row {
 		trial := perf.Trial{Test: perf.Latency, Size: size}
 		all = append(all, compare("latency "+size.String(), trial, apart, ucx, target{1 / 0.9, 1 / 0.9}))
 	}
+	all = append(all, sweepRows()...)
 	all = append(all, memoryRows(apart)...)
 	all = append(all, tcpRows()...)
 	all = append(all, streamRows(apart)...)
@@ -112,9 +114,9 @@ func tcpRows() []row {
 	return all
 }
 
-// everyPath runs a trial of each test on each of Weft's ways to carry a message or a stream, or to reach a region.
-func everyPath(ctx context.Context, check bool) (results []perf.Result, err error) {
-	var trials []perf.Trial
+// everyPath runs a trial of each test on each of Weft's ways to carry a message or a stream, or to reach a region,
+// and also the given trials.
+func everyPath(ctx context.Context, check bool, trials ...perf.Trial) (results []perf.Result, err error) {
 	for _, size := range []perf.Size{8, 4 << 10, 64 << 10, 4 << 20} {
 		for _, stream := range []bool{false, true} {
 			trials = append(trials, perf.Trial{Test: perf.Latency, Size: size, Stream: stream},
@@ -142,7 +144,9 @@ func everyPath(ctx context.Context, check bool) (results []perf.Result, err erro
 }
 
 func checkData(ctx context.Context) ([]line, error) {
-	results, err := everyPath(ctx, true) // a wrong byte is an error
+	small := perf.Trial{Test: perf.Callers, Size: 64, Callers: 512}
+	large := perf.Trial{Test: perf.Callers, Size: 64 << 10, Callers: 64}
+	results, err := everyPath(ctx, true, small, large) // a wrong byte is an error
 	messages := 0
 	for _, r := range results {
 		messages += r.Messages

@@ -33,11 +33,12 @@ linters:
       rules:
         library:
           list-mode: strict
-          files: ["$all", "!$test", "!**/cmd/**", "!**/internal/ibv/**", "!**/bench/**", "!**/examples/**", "!**/internal/perf/**", "!**/internal/{proxy,queuetool,metrics,subnet}/**", "!**/internal/testenv/**"]
+          files: ["$all", "!$test", "!**/cmd/**", "!**/internal/ibv/**", "!**/bench/**", "!**/examples/**", "!**/internal/perf/**", "!**/internal/{proxy,queuetool,metrics,subnet}/**", "!**/internal/{testenv,enginetest}/**"]
           allow: [$gostd, golang.org/x/, github.com/weft/weft/internal/, github.com/weft/weft$, github.com/weft/weft/ib/mad]
           deny:
             - { pkg: github.com/weft/weft/internal/perf, desc: it is above the library }
             - { pkg: github.com/weft/weft/internal/testenv, desc: it is for tests }
+            - { pkg: github.com/weft/weft/internal/enginetest, desc: it is for tests }
         queue:
           list-mode: strict
           files: ["**/queue/*.go", "!$test"]

@@ -58,11 +58,19 @@ type Config struct {
 	// let go of a closed region or of the buffer of a cancelled send. The default is 3 seconds.
 	Linger time.Duration
 
+	// MaxSpin trades latency for processor time. It is how long a call that waits goes on polling before it sleeps, and waking
+	// it then takes some tens of microseconds. The default is 60 µs, and 200 µs on a stream. With [NoSpin], or any negative
+	// value, a call sleeps at once.
+	MaxSpin time.Duration
+
 	// Logger gets rare events: peers that come, go, stall or are refused, and settings that look like mistakes. The
 	// default is silence.
 	// Its handler may call Weft, but not Close, which waits for it.
 	Logger *slog.Logger
 }
+
+// NoSpin is the [Config.MaxSpin] of a program that never spins.
+const NoSpin time.Duration = -1
 
 // A Driver is a *rdma.Driver. It is an interface so that programs without that package do not link it.
 type Driver interface{ transport.Provider }

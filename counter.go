@@ -4,19 +4,17 @@ import (
 	"context"
 
 	"github.com/weft/weft/internal/notify"
-	"github.com/weft/weft/internal/progress"
 )
 
 // A Counter counts the posted operations that have ended: the successes, and apart from them the failures.
 type Counter struct {
-	inner  notify.Counter[*Peer]
-	engine *progress.Engine
+	inner notify.Counter[*Peer]
 }
 
 // NewCounter returns a counter at zero.
 func (d *Domain) NewCounter() *Counter {
-	c := &Counter{engine: d.hub.Engine}
-	c.inner.Init(&d.hub)
+	c := new(Counter)
+	c.inner.Init(d.engine)
 	return c
 }
 
@@ -30,39 +28,28 @@ func (c *Counter) unwrap() *notify.Counter[*Peer] {
 // Wait returns nil once threshold operations have succeeded. Short of that, the first failure ends this and
 // every later Wait with its error. Other operations may then still hold their buffers: see [Counter.Drain].
 func (c *Counter) Wait(ctx context.Context, threshold uint64) error {
-	c.engine.Lock()
-	defer c.engine.Unlock()
 	return c.inner.Wait(ctx, threshold)
 }
 
 // Drain returns nil once every operation posted to c has ended, failed or not, so that all their buffers are
 // free. [Counter.Err] tells whether any failed.
 func (c *Counter) Drain(ctx context.Context) error {
-	c.engine.Lock()
-	defer c.engine.Unlock()
 	return c.inner.Drain(ctx)
 }
 
 // Count returns how many operations have succeeded and how many have failed. It never blocks.
 func (c *Counter) Count() (succeeded, failed uint64) {
-	c.engine.Lock()
-	defer c.engine.Unlock()
-	c.engine.Poll()
-	return c.inner.Successes, c.inner.Failures
+	return c.inner.Count()
 }
 
 // Err returns the error of the first operation that failed, or nil.
 func (c *Counter) Err() error {
-	c.engine.Lock()
-	defer c.engine.Unlock()
-	return c.inner.Err
+	return c.inner.Err()
 }
 
 // Close ends the operations still posted to c with [net.ErrClosed], and refuses new ones. A counter that is
 // not needed any more need not be closed.
 func (c *Counter) Close() error {
-	c.engine.Lock()
-	defer c.engine.Unlock()
 	c.inner.Close()
 	return nil
 }

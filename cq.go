@@ -38,8 +38,7 @@ type Completion struct {
 // A CQ is a completion queue. It cannot overflow: each post reserves an entry, or gets [ErrFull], and the entry
 // is free again when its completion has been taken. A nil CQ, as [Domain.NewCQ] returns with an error, is closed and empty.
 type CQ struct {
-	inner  notify.CQ[*Peer]
-	domain *Domain
+	inner notify.CQ[*Peer]
 }
 
 // NewCQ returns a queue with depth entries.
@@ -47,13 +46,11 @@ func (d *Domain) NewCQ(depth int) (*CQ, error) {
 	if depth < 1 || depth > maxCQDepth {
 		return nil, fmt.Errorf("%w: the depth of a CQ is from 1 to %d, not %d", ErrOutOfRange, maxCQDepth, depth)
 	}
-	q := &CQ{domain: d}
-	q.inner.Init(&d.hub, depth)
-	d.hub.Engine.Lock()
-	defer d.hub.Engine.Unlock()
-	if d.hub.Engine.Closed() {
+	if d.engine.Closed() {
 		return nil, fmt.Errorf("weft: new CQ: %w", net.ErrClosed)
 	}
+	q := new(CQ)
+	q.inner.Init(d.engine, depth)
 	return q, nil
 }
 
@@ -62,11 +59,7 @@ func (q *CQ) Poll(out []Completion) int {
 	if q == nil {
 		return 0
 	}
-	engine := q.domain.hub.Engine
-	engine.Lock()
-	n := q.take(out[:q.inner.Poll(len(out))])
-	engine.Unlock()
-	return n
+	return q.take(out[:q.inner.Poll(len(out))])
 }
 
 var (
@@ -83,20 +76,16 @@ func (q *CQ) Wait(ctx context.Context, out []Completion) (int, error) {
 	case len(out) == 0:
 		return 0, errNoRoom
 	}
-	engine := q.domain.hub.Engine
-	if !engine.TryLock() { // taking what is ready leaves a lease alone
-		engine.Lock()
-	}
 	n, err := q.inner.Wait(ctx, len(out))
-	q.take(out[:n])
-	engine.Unlock()
-	return n, err
+	return q.take(out[:n]), err
 }
 
+// take follows the inner queue's Poll or Wait, and unlocks it.
 func (q *CQ) take(out []Completion) int {
-	first, rest := q.inner.Pop(len(out))
+	first, rest := q.inner.Take(len(out))
 	copyCompletions(out, first)
 	copyCompletions(out[len(first):], rest)
+	q.inner.Unlock()
 	return len(out)
 }
 
@@ -115,8 +104,6 @@ func (q *CQ) Close() error {
 	if q == nil {
 		return nil
 	}
-	q.domain.hub.Engine.Lock()
-	defer q.domain.hub.Engine.Unlock()
 	q.inner.Close()
 	return nil
 }

@@ -9,18 +9,16 @@ import (
 	"sync"
 
 	"github.com/weft/weft/internal/connect"
-	"github.com/weft/weft/internal/notify"
 	"github.com/weft/weft/internal/progress"
 	"github.com/weft/weft/internal/rma"
 )
 
 // A Domain owns endpoints, regions, completion queues and counters, and the engine that drives them.
 //
-// One is enough for most programs. Its calls take turns on one lock, so a program that wants several cores
-// copying messages at once opens a domain for each.
+// One is enough for a program. Each peer has a lock of its own, so calls on different peers run on different cores.
 type Domain struct {
 	cfg     *connect.Config
-	hub     notify.Hub[*Peer]
+	engine  *progress.Engine
 	regions *rma.Table[*Peer]
 
 	endpoints owned[*Endpoint]
@@ -36,13 +34,13 @@ func Open(cfg *Config) (*Domain, error) {
 	if err != nil {
 		return nil, err
 	}
-	engine, err := progress.New()
+	engine, err := progress.New(resolved.MaxSpin)
 	if err != nil {
 		return nil, fmt.Errorf("weft: open: %w", err)
 	}
-	d := &Domain{cfg: resolved, hub: notify.Hub[*Peer]{Engine: engine}}
+	d := &Domain{cfg: resolved, engine: engine}
 	d.life, d.end = context.WithCancelCause(context.Background())
-	d.regions = rma.NewTable(&d.hub, resolved.Linger, resolved.RDMA != nil)
+	d.regions = rma.NewTable[*Peer](engine, resolved.Linger, resolved.RDMA != nil)
 	return d, nil
 }
 
@@ -57,7 +55,7 @@ func (d *Domain) Context() context.Context { return d.life }
 func (d *Domain) Close() (err error) {
 	d.closing.Do(func() {
 		d.end(errDomainClosed)
-		err = errors.Join(d.closeEndpoints(d.endpoints.close()...), d.hub.Engine.Close())
+		err = errors.Join(d.closeEndpoints(d.endpoints.close()...), d.engine.Close())
 		d.regions.Close()
 		d.logging.Wait()
 	})
@@ -84,7 +82,7 @@ func (d *Domain) closeEndpoints(endpoints ...*Endpoint) error {
 	return errors.Join(failures...)
 }
 
-// logLater logs an event of a peer for a caller that holds the engine's lock. The program's handler may
+// logLater logs an event of a peer for a caller that holds its connection's lock. The program's handler may
 // be slow, or call Weft, so it runs elsewhere.
 func (d *Domain) logLater(level slog.Level, event string, p *Peer, attrs ...slog.Attr) {
 	if d.cfg.Logger.Handler() != slog.DiscardHandler {

@@ -11,8 +11,10 @@ import (
 	"time"
 
 	"github.com/weft/weft/internal/caps"
+	"github.com/weft/weft/internal/conn"
 	"github.com/weft/weft/internal/connect"
 	"github.com/weft/weft/internal/msg"
+	"github.com/weft/weft/internal/notify"
 	"github.com/weft/weft/internal/rma"
 	"github.com/weft/weft/internal/wire"
 )
@@ -20,6 +22,7 @@ import (
 // An Endpoint listens, dials, and receives the messages of all its peers.
 type Endpoint struct {
 	domain   *Domain
+	scope    notify.Scope
 	messages *msg.Endpoint[*Peer]
 	memory   *rma.Endpoint[*Peer]
 	hello    wire.Hello
@@ -40,16 +43,17 @@ func (d *Domain) NewEndpoint(cfg *EndpointConfig) (*Endpoint, error) {
 	e := &Endpoint{domain: d, accept: c.Accept, hello: wire.Hello{
 		Name: c.Name, MaxMessage: uint64(c.MaxMessage), Caps: uint64(c.Caps), Features: wire.AllFeatures,
 	}}
+	e.scope.Engine = d.engine
 	withAnyone := caps.Pair{Local: caps.Set(c.Caps)}
 	_, _ = rand.Read(e.hello.ID[:]) // it never fails
 	e.life, e.stop = context.WithCancel(context.Background())
-	e.messages = msg.NewEndpoint(&d.hub, msg.Config[*Peer]{
+	e.messages = msg.NewEndpoint(&e.scope, msg.Config[*Peer]{
 		Budget: c.Budget, PeerBudget: c.PeerBudget, MaxMessage: c.MaxMessage, MaxPending: c.MaxPending,
 		PeerTimeout: d.cfg.PeerTimeout, Linger: d.cfg.Linger, CannotReceive: withAnyone.Inbound(caps.Message),
 		OnEnd:   e.onEnd,
 		OnStall: func(p *Peer) { d.logLater(slog.LevelWarn, "weft: peer stalled in a large message", p) },
 	})
-	e.memory = rma.NewEndpoint(d.regions, e.messages.Scope(), rma.Config[*Peer]{
+	e.memory = rma.NewEndpoint(d.regions, &e.scope, rma.Config[*Peer]{
 		Mapping: !c.NoMapping, MaxPending: c.MaxPending, NoNotices: withAnyone.Inbound(caps.Put),
 		OnFault: func(p *Peer, err error) {
 			d.logLater(slog.LevelWarn, "weft: a peer's operation on a region has failed", p, slog.Any("err", err))
@@ -66,7 +70,7 @@ func (d *Domain) NewEndpoint(cfg *EndpointConfig) (*Endpoint, error) {
 
 func (e *Endpoint) onEnd(p *Peer, err error) {
 	e.pairing.forget(p)
-	if d := e.domain; errors.Is(err, io.EOF) || errors.Is(err, net.ErrClosed) || errors.Is(err, msg.ErrDuplicate) {
+	if d := e.domain; errors.Is(err, io.EOF) || errors.Is(err, net.ErrClosed) || errors.Is(err, conn.ErrDuplicate) {
 		d.logLater(slog.LevelDebug, "weft: peer closed", p)
 	} else {
 		d.logLater(slog.LevelWarn, "weft: peer lost", p, slog.Any("err", err))
@@ -80,8 +84,8 @@ func (e *Endpoint) Dial(ctx context.Context, addr string) (*Peer, error) {
 	defer cancel()
 	p, err := e.greet(ctx, addr, e.hello)
 	if err == nil {
-		p.conn.Admit()
-		err = p.conn.AwaitWelcome(ctx)
+		p.messages.Admit()
+		err = p.messages.AwaitAdmission(ctx)
 	}
 	return e.dialled(addr, p, err)
 }
@@ -105,11 +109,11 @@ func (e *Endpoint) greet(ctx context.Context, addr string, hello wire.Hello) (*P
 	if err := e.life.Err(); err != nil {
 		return nil, err
 	}
-	conn, err := connect.Dial(ctx, e.domain.cfg, addr, hello)
+	met, err := connect.Dial(ctx, e.domain.cfg, addr, hello)
 	if err != nil {
 		return nil, err
 	}
-	return e.newPeer(conn, true)
+	return e.newPeer(met, true)
 }
 
 // dialled returns what a dial has come to, as its caller gets it.

@@ -64,7 +64,7 @@ func (e *Endpoint) admit(conn *connect.Conn) {
 		}
 	}
 	e.domain.log(slog.LevelDebug, "weft: peer connected", p)
-	if p.conn.Admit(); shared {
+	if p.messages.Admit(); shared {
 		e.publish(p)
 	}
 }

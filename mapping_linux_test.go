@@ -31,7 +31,8 @@ func bareLink(t *testing.T, addr string) transport.Link {
 	link := Must(connect.Dial(Context(t), &connect.Config{}, addr, wire.Hello{})).Link
 	t.Cleanup(func() { NoError(t, link.Close()) })
 	awaitFrame(t, link, wire.Credit)
-	link.Write(wire.Credit, 0, nil)
+	link.Write(wire.Header{Kind: wire.Credit}, nil)
+	_, _ = link.Flush()
 	return link
 }
 
@@ -48,13 +49,13 @@ func awaitFrame(t *testing.T, link transport.Link, kind wire.Kind) {
 // fileFor attaches by hand, and returns the descriptor that comes with the answer, or -1.
 func fileFor(t *testing.T, addr string, region *weft.Region) int {
 	link := bareLink(t, addr)
-	link.(transport.Courier).AwaitFile()
+	link.(transport.Ring).AwaitFile()
 	secret, _ := link.Reserve(wire.Header{Kind: wire.Attach, B: 1}, len(wire.Secret{}))
 	copy(secret, region.Key()[1:])
 	link.Commit()
-	link.Flush()
+	_, _ = link.Flush()
 	awaitFrame(t, link, wire.Attached)
-	fd := link.(transport.Courier).TakeFile()
+	fd := link.(transport.Ring).TakeFile()
 	t.Cleanup(func() { sys.CloseFD(fd) })
 	return fd
 }
@@ -113,7 +114,7 @@ func TestAFileThatCouldFaultIsNotMappedAndOthersAreNotKept(t *testing.T) {
 	unsealed := memfd(t, 0, 256, 0)
 	before := openFiles()
 	for range 20 {
-		Equal(t, "the file is sent", link.(transport.Courier).SendFile(unsealed), true)
+		Equal(t, "the file is sent", link.(transport.Ring).SendFile(unsealed), true)
 	}
 	var r *weft.Remote
 	attaching := Go(func() (err error) {
@@ -121,10 +122,10 @@ func TestAFileThatCouldFaultIsNotMappedAndOthersAreNotKept(t *testing.T) {
 		return err
 	})
 	awaitFrame(t, link, wire.Attach)
-	link.(transport.Courier).SendFile(unsealed)
+	link.(transport.Ring).SendFile(unsealed)
 	link.Reserve(wire.Header{Kind: wire.Attached, A: uint64(readWrite) | wire.WithFile, B: 128}, 0)
 	link.Commit()
-	link.Flush()
+	_, _ = link.Flush()
 	NoError(t, Await(t, attaching))
 	Equal(t, "it is mapped", r.Bytes() != nil, false)
 	Eventually(t, "no descriptor is left over", func() bool { return openFiles() <= before })

@@ -257,7 +257,8 @@ func TestVectorsShareAPeerOnlyWithinOneIdentity(t *testing.T) {
 
 		link := Must(connect.Dial(Context(t), &connect.Config{TLS: trusted.Mutual("mallory"), PeerTimeout: Patience},
 			Must(victim.Listen(loopback)).Addr().String(), wire.Hello{ID: id, Flags: wire.Shared})).Link
-		link.Write(wire.Credit, 0, nil)
+		link.Write(wire.Header{Kind: wire.Credit, A: 0}, nil)
+		_, _ = link.Flush()
 		Eventually(t, "the impostor is admitted", func() bool { return len(victim.Peers()) == 1 })
 
 		vector := victim.NewAddressVector()

@@ -9,8 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/weft/weft/internal/conn"
 	"github.com/weft/weft/internal/connect"
-	"github.com/weft/weft/internal/msg"
 	"github.com/weft/weft/internal/wire"
 )
 
@@ -95,7 +95,7 @@ func (t *pairing) publish(p *Peer) {
 	t.mu.Unlock()
 	if stale != nil {
 		stale.pair.superseded.Store(true)
-		stale.conn.Ping()
+		stale.messages.Ping()
 	}
 }
 
@@ -195,7 +195,7 @@ func (e *Endpoint) keeps(p *Peer) bool {
 	holder := e.pairing.claim(p)
 	if holder != nil {
 		p.conn.RefuseDuplicate()
-		holder.conn.Ping() // the junior may know better that it has ended
+		holder.messages.Ping() // the junior may know better that it has ended
 	}
 	return holder == nil
 }
@@ -215,12 +215,12 @@ func (e *Endpoint) dialShared(ctx context.Context, addr string) (*Peer, error) {
 			return nil, err
 		}
 		if !e.senior(p) || e.keeps(p) {
-			p.conn.Admit()
-			if err := p.conn.AwaitWelcome(ctx); err == nil {
+			p.messages.Admit()
+			if err := p.messages.AwaitAdmission(ctx); err == nil {
 				e.pairing.choose(p)
 				e.publish(p)
 				return p, nil
-			} else if !errors.Is(err, msg.ErrDuplicate) {
+			} else if !errors.Is(err, conn.ErrDuplicate) {
 				return nil, err
 			}
 		}
@@ -237,7 +237,7 @@ func (e *Endpoint) admitShared(p *Peer) bool {
 	}
 	ctx, cancel := context.WithTimeout(e.life, e.domain.cfg.PeerTimeout)
 	defer cancel()
-	if p.conn.AwaitWelcome(ctx) != nil {
+	if p.messages.AwaitAdmission(ctx) != nil {
 		return false
 	}
 	if p.info.ID != e.hello.ID {
@@ -246,8 +246,8 @@ func (e *Endpoint) admitShared(p *Peer) bool {
 	}
 	// The two ends of a connection to this very endpoint appear as one peer.
 	if dialled, published := e.pairing.find(p.pair.identity); dialled != nil && !published {
-		dialled.conn.ReceiveBy(&p.conn, func() { dialled.inbox = &p.conn; p.memory.Rename(dialled) })
-		p.conn.Admit()
+		p.messages.StandFor(&dialled.messages, func() { dialled.inbox = &p.messages; p.memory.Rename(dialled) })
+		p.messages.Admit()
 	} else {
 		p.conn.RefuseDuplicate()
 	}

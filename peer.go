@@ -7,6 +7,7 @@ import (
 	"net/netip"
 
 	"github.com/weft/weft/internal/caps"
+	"github.com/weft/weft/internal/conn"
 	"github.com/weft/weft/internal/connect"
 	"github.com/weft/weft/internal/msg"
 	"github.com/weft/weft/internal/rma"
@@ -15,11 +16,12 @@ import (
 // A Peer is a connection to another endpoint. Once it has ended it holds no descriptor or mapping, closed
 // or not, except those of its open Remotes.
 type Peer struct {
-	conn   msg.Conn[*Peer]
-	memory rma.Link[*Peer]
-	info   PeerInfo
-	pair   pair
-	inbox  *msg.Conn[*Peer] // on which its messages come: conn, unless it is the endpoint itself
+	conn     conn.Conn
+	messages msg.Conn[*Peer]
+	memory   rma.Link[*Peer]
+	info     PeerInfo
+	pair     pair
+	inbox    *msg.Conn[*Peer] // on which its messages come: messages, unless it is the endpoint itself
 }
 
 // PeerInfo says who a peer is and how it is reached.
@@ -55,10 +57,10 @@ func (e *Endpoint) newPeer(c *connect.Conn, dialled bool) (*Peer, error) {
 		Name: c.Hello.Name, ID: c.Hello.ID, Caps: Caps(declared.Peer.Effective()), PID: c.PID, UID: c.UID, GID: c.GID,
 		RemoteAddr: c.Remote, TLS: c.TLS,
 	}}
-	p.inbox, p.pair.identity = &p.conn, c.Identity
+	p.inbox, p.pair.identity = &p.messages, c.Identity
 	e.memory.Connect(&p.memory, p, &p.conn, c.Link, declared)
-	err := e.messages.Connect(&p.conn, p, msg.Link{
-		Link: c.Link, Dialled: dialled, MaxMessage: c.Hello.MaxMessage, Caps: declared, Rider: &p.memory,
+	err := e.messages.Connect(&p.messages, p, &p.conn, &p.memory, msg.Link{
+		Link: c.Link, Dialled: dialled, MaxMessage: c.Hello.MaxMessage, Caps: declared,
 		Features: c.Hello.Features, Footprint: p.footprint(),
 	})
 	if err != nil {
@@ -111,7 +113,7 @@ func (p *Peer) Flush(ctx context.Context) error {
 	if err := p.memory.Flush(ctx); err != nil {
 		return err
 	}
-	return p.conn.Flush(ctx)
+	return p.messages.Flush(ctx)
 }
 
 // Close ends the blocking sends and operations on the peer's memory with [net.ErrClosed], lets the posted ones

@@ -34,15 +34,13 @@ func (c *Counter) member() *notify.Member {
 var errNilMember = errors.New("weft: a PollSet cannot have a nil CQ or Counter")
 
 // NewPollSet returns an empty set.
-func (d *Domain) NewPollSet() *PollSet { return &PollSet{notify.PollSet{Engine: d.hub.Engine}} }
+func (d *Domain) NewPollSet() *PollSet { return &PollSet{notify.PollSet{Engine: d.engine}} }
 
 // Add makes p a member, which is reported as id. It must be of the set's domain, and in no other open set.
 func (s *PollSet) Add(p Pollable, id uint64) error {
 	if p == nil || p.member() == nil {
 		return errNilMember
 	}
-	s.inner.Engine.Lock()
-	defer s.inner.Engine.Unlock()
 	return s.inner.Add(p.member(), id)
 }
 
@@ -52,16 +50,12 @@ func (s *PollSet) Remove(p Pollable) {
 	if p == nil || p.member() == nil {
 		return
 	}
-	s.inner.Engine.Lock()
-	defer s.inner.Engine.Unlock()
 	s.inner.Remove(p.member())
 }
 
 // Poll puts the IDs of members that are ready in out, each once, and returns their number. It never blocks, and
 // takes no completion.
 func (s *PollSet) Poll(out []uint64) int {
-	s.inner.Engine.Lock()
-	defer s.inner.Engine.Unlock()
 	return s.inner.Poll(out)
 }
 
@@ -72,15 +66,11 @@ func (s *PollSet) Wait(ctx context.Context, out []uint64) (int, error) {
 	if len(out) == 0 {
 		return 0, errNoRoomForID
 	}
-	s.inner.Engine.Lock()
-	defer s.inner.Engine.Unlock()
 	return s.inner.Wait(ctx, out)
 }
 
 // Close ends the set's waits with [net.ErrClosed]. Its members stay open, and can join another.
 func (s *PollSet) Close() error {
-	s.inner.Engine.Lock()
-	defer s.inner.Engine.Unlock()
 	s.inner.Close()
 	return nil
 }

@@ -65,7 +65,7 @@ func (e *Endpoint) PostRecv(m Match, buf []byte, n Notify) error {
 // Cancel ends the endpoint's operations that were posted with n and are not yet complete, and returns
 // their number. By then each has completed with [context.Canceled], and its buffer is free; only a short send
 // that a TCP socket has begun to take succeeds instead. A message that was being received goes back to its place.
-func (e *Endpoint) Cancel(n Notify) int { return e.messages.Cancel(*n.target()) }
+func (e *Endpoint) Cancel(n Notify) int { return n.target().Cancel(&e.scope) }
 
 // Probe describes the message that a receive would get now, if there is one. It never blocks, and the
 // message stays: another goroutine may take it first, which [Endpoint.Claim] rules out.

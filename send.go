@@ -20,12 +20,12 @@ const EagerSize = wire.EagerSize
 // byte had left. If the peer has ended, the error wraps [ErrPeerLost]. As on a socket, a send in the very
 // moment after its death can still succeed; [Peer.Flush] and [Peer.Close] then tell.
 func (p *Peer) Send(ctx context.Context, tag uint64, buf []byte) error {
-	return p.conn.Send(ctx, tag, buf)
+	return p.messages.Send(ctx, tag, buf)
 }
 
 // SendBuffers is [Peer.Send] for one message that is the concatenation of bufs.
 func (p *Peer) SendBuffers(ctx context.Context, tag uint64, bufs [][]byte) error {
-	return p.conn.SendBuffers(ctx, tag, bufs)
+	return p.messages.SendBuffers(ctx, tag, bufs)
 }
 
 // PostSend starts a [Peer.Send] and never blocks. Unless it returns an error, the send completes to n exactly
@@ -36,11 +36,11 @@ func (p *Peer) SendBuffers(ctx context.Context, tag uint64, bufs [][]byte) error
 //
 // [ErrFull] means that n's CQ has no free entry, or that [EndpointConfig.MaxPending] is reached.
 func (p *Peer) PostSend(tag uint64, buf []byte, n Notify) error {
-	return p.conn.PostSend(tag, buf, n.target())
+	return p.messages.PostSend(tag, buf, n.target())
 }
 
 // PostSendBuffers is [Peer.PostSend] for one message that is the concatenation of bufs. The slice bufs itself
 // is free at once; the buffers in it are not.
 func (p *Peer) PostSendBuffers(tag uint64, bufs [][]byte, n Notify) error {
-	return p.conn.PostSendBuffers(tag, bufs, n.target())
+	return p.messages.PostSendBuffers(tag, bufs, n.target())
 }

@@ -28,4 +28,4 @@ type Stats struct {
 func (e *Endpoint) Stats() Stats { return Stats(e.messages.Stats()) }
 
 // Stats returns the peer's figures.
-func (p *Peer) Stats() Stats { return Stats(p.conn.Stats()) }
+func (p *Peer) Stats() Stats { return Stats(p.messages.Stats()) }

@@ -3,6 +3,8 @@ package stream
 import (
 	"runtime"
 	"sync"
+
+	"github.com/weft/weft/internal/transport"
 )
 
 // Close ends the calls in progress with [net.ErrClosed], and the loans. The other end reads what was written, and then
@@ -22,11 +24,11 @@ func (c *Conn) close(cleanly bool) error {
 	}
 	if cleanly {
 		c.shutWrite()
-		c.link.Leave()
+		c.link.Shutdown(transport.Leave)
 	}
 	for _, s := range [...]*side{&c.in.side, &c.out.side} {
 		s.state |= closed
-		s.rouse()
+		s.wake()
 	}
 	c.announce()
 	c.onDrop.Stop()

@@ -25,14 +25,13 @@ type Conn struct {
 	mu      wait.Mutex // guards the link and all that changes, and is held during copies
 	link    transport.Link
 	socket  transport.Socket // the same link, if it is one
-	lender  transport.Lender // likewise
+	ring    transport.Ring   // likewise
 	gathers bool             // it may keep what is written until a Flush that no call waits for
-	polled  bool             // its descriptor tells whether it is ready, and is no mere doorbell
 
 	in     reading
 	out    writing
 	armed  transport.Events // what the reactor is to tell of
-	effort int              // since the last chores
+	effort int              // since the last maintenance
 
 	trimming bool // the timer that gives back memory runs
 
@@ -59,21 +58,12 @@ func newConn(met *connect.Conn, s settings, dialled bool) (*Conn, error) {
 		c.local, c.remote = net.TCPAddrFromAddrPort(met.Local), net.TCPAddrFromAddrPort(met.Remote)
 	}
 	c.owned, c.in.placer = &resources{link: c.link, linger: s.Linger}, new(placer)
-	c.in.init(transport.Readable, &c.owned.readTimer)
-	c.out.init(transport.Writable, &c.owned.writeTimer)
-	c.lender, _ = c.link.(transport.Lender)
-	c.polled = transport.Polled(c.link) != nil
-	if c.socket, _ = c.link.(transport.Socket); c.socket != nil {
-		c.socket.SetPlacer(c.in.placer)
-	}
-	if nic, ok := c.link.(transport.NIC); ok {
-		nic.Gather()
-		c.gathers = true
-	}
-	if s.bufferSize != 0 {
-		c.link.Limit(s.bufferSize)
-	}
-	if err := join(c); err != nil {
+	c.in.init(transport.Readable, &c.owned.readTimer, s.MaxSpin)
+	c.out.init(transport.Writable, &c.owned.writeTimer, s.MaxSpin)
+	c.ring, _ = c.link.(transport.Ring)
+	c.socket, _ = c.link.(transport.Socket)
+	_, c.gathers = c.link.(transport.NIC)
+	if err := join(c, transport.Options{Placer: c.in.placer, Buffer: s.bufferSize, Gather: true}); err != nil {
 		_ = c.link.Close()
 		return nil, err
 	}

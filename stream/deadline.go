@@ -49,6 +49,6 @@ func (c *Conn) checkDeadline(s *side) {
 	} else {
 		s.timer.stop()
 		s.state |= expired
-		s.rouse()
+		s.wake()
 	}
 }

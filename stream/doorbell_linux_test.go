@@ -35,13 +35,14 @@ func TestALateRingDoesNotUseUpASleepersRequest(t *testing.T) {
 			w.Skip("this is about shared memory")
 		}
 		link, c := w.bare()
-		link.WritePiece(wire.Header{Kind: wire.Data}, []byte{1}) // so short a one is not flushed
+		link.Write(wire.Header{Kind: wire.Data}, []byte{1}) // so short a one is not flushed
 		NoError(w, readError(c))
 		reading := Go(func() error { return readError(c) })
 		w.awaitSleeper()
-		link.Flush()
+		_, _ = link.Flush()
 		<-Briefly(w).Done() // a chance to get it wrong
-		link.Write(wire.Data, 0, []byte{2})
+		link.Write(wire.Header{Kind: wire.Data}, []byte{2})
+		_, _ = link.Flush()
 		NoError(w, Await(w, reading))
 	})
 }
@@ -49,7 +50,8 @@ func TestALateRingDoesNotUseUpASleepersRequest(t *testing.T) {
 func TestAFrameOfAnotherKindEndsTheStream(t *testing.T) {
 	onEveryTransport(t, func(w *world) {
 		link, c := w.bare()
-		link.Write(wire.Offer, 0, []byte{1})
+		link.Write(wire.Header{Kind: wire.Offer}, []byte{1})
+		_, _ = link.Flush()
 		ErrorIs(w, readError(c), weft.ErrProtocol)
 		ErrorIs(w, readError(c), weft.ErrPeerLost)
 	})

@@ -17,7 +17,7 @@ import (
 // MaxReserve is 64 KiB: the most that [Conn.Reserve] lends at once.
 const MaxReserve = wire.MaxPayload
 
-// A loan is the bytes that the program has: in the link itself if that is a Lender. Otherwise they are in a buffer of
+// A loan is the bytes that the program has: in the link itself if that is a Ring. Otherwise they are in a buffer of
 // the Conn's, which the link reads to and writes from.
 type loan struct {
 	bytes []byte
@@ -54,7 +54,7 @@ func (c *Conn) Borrow() ([]byte, error) {
 	if err := c.awaitData(&r.loan.own); err != nil {
 		return nil, err
 	}
-	if r.loan.bytes = r.rest; c.lender == nil {
+	if r.loan.bytes = r.rest; c.ring == nil {
 		place := r.loan.buffer()
 		if r.loan.bytes = place[:copy(place, r.rest)]; len(r.loan.bytes) == len(r.rest) {
 			r.rest = r.loan.bytes // it may have lain further on in that buffer
@@ -75,7 +75,7 @@ func (c *Conn) Release(n int) error {
 	if n > 0 {
 		c.consume(n)
 	}
-	c.tend()
+	c.serviceUnattended()
 	watcher := c.watcher.Value()
 	if c.unlock(n); watcher != nil {
 		watcher.mark()
@@ -118,10 +118,10 @@ func (c *Conn) Reserve(n int) ([]byte, error) {
 	}
 	c.rewind()
 	err := c.awaitRoom(func() (ok bool) {
-		if c.lender == nil {
+		if c.ring == nil {
 			w.loan.bytes, ok = w.loan.buffer(), true
 		} else {
-			w.loan.bytes, ok = c.link.Reserve(wire.Header{Kind: wire.Data}, max(n, transport.MaxAside+1))
+			w.loan.bytes, ok = c.link.Reserve(wire.Header{Kind: wire.Data}, max(n, transport.MaxInline+1))
 		}
 		return ok
 	})
@@ -154,8 +154,8 @@ func (c *Conn) Commit(n int) error {
 
 func (c *Conn) commit(bytes []byte) bool {
 	h := wire.Header{Kind: wire.Data}
-	if c.lender == nil {
-		return c.link.WritePiece(h, bytes)
+	if c.ring == nil {
+		return c.link.Write(h, bytes) != 0
 	}
 	place, ok := c.link.Reserve(h, len(bytes))
 	if ok {

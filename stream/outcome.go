@@ -38,14 +38,14 @@ const (
 
 func (c *Conn) confirmed() (verdict, error) {
 	gone := c.gone() // first: what it has taken is final by then
-	switch taken := c.link.Taken(); {
-	case taken == c.link.Position():
-		if c.link.Flush() || gone != nil { // the end mark has yet to leave too
+	switch taken := c.link.State().Taken; {
+	case taken == c.link.State().Written:
+		if c.flushed() || gone != nil { // the end mark has yet to leave too
 			return decided, nil //nolint:nilerr // it may go once it has everything
 		}
 	case gone != nil:
 		return decided, fmt.Errorf("the other end has not read everything: %w", brokenPipe{gone})
-	case c.lender != nil && !c.lender.AwaitTaken(taken):
+	case c.ring != nil && !c.ring.AwaitTaken(taken):
 		return unwatched, nil
 	}
 	return pending, nil
@@ -53,7 +53,7 @@ func (c *Conn) confirmed() (verdict, error) {
 
 func (c *Conn) departed() (verdict, error) {
 	switch gone := c.gone(); {
-	case c.link.Left():
+	case c.link.State().Left:
 		return decided, nil
 	case gone != nil:
 		return decided, gone
@@ -63,7 +63,7 @@ func (c *Conn) departed() (verdict, error) {
 
 // gone returns why nothing more will be heard from the other end, or nil.
 func (c *Conn) gone() error {
-	if err := c.link.Err(); err != nil || errors.Is(c.in.err, io.EOF) {
+	if err := c.link.State().Err; err != nil || errors.Is(c.in.err, io.EOF) {
 		return err
 	}
 	return c.in.err
@@ -119,9 +119,9 @@ func (c *Conn) inquire(ask func() (verdict, error)) (news <-chan struct{}, v ver
 
 // readMarks reads what a socket has behind the end of the stream. That then makes no event, so it tells the other waiters.
 func (c *Conn) readMarks() {
-	taken, left := c.link.Taken(), c.link.Left()
+	taken, left := c.link.State().Taken, c.link.State().Left
 	c.socket.Observe(transport.Readable)
-	if _, _, err := c.link.Poll(); err != nil || c.link.Taken() != taken || c.link.Left() != left {
+	if _, _, err := c.link.Poll(); err != nil || c.link.State().Taken != taken || c.link.State().Left != left {
 		c.announce()
 	}
 	c.trimLater()

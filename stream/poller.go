@@ -149,7 +149,7 @@ func (m *member[T]) state() ready.State {
 		c.trimLater()
 		atEnd := r.state&(shut|ended) != 0
 		if hasData || atEnd {
-			r.rouse() // a Read may sleep on the socket, which this has emptied
+			r.wake() // a Read may sleep on the socket, which this has emptied
 		}
 		switch {
 		case hasData:
@@ -179,7 +179,7 @@ func (p *Poller[T]) Wait(ctx context.Context, out []Ready[T]) (int, error) {
 		return 0, errNoRoom
 	}
 	if r := current(); r != nil {
-		r.poll() // connections that stay ready must not keep the others from becoming so
+		r.TryPoll() // connections that stay ready must not keep the others from becoming so
 	}
 	for {
 		if err := ctx.Err(); err != nil {

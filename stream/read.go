@@ -35,8 +35,8 @@ func (p *placer) Place(_ wire.Header, n int) []byte {
 	return p.place[:min(n, len(p.place))]
 }
 
-// directLooks is how often a Read looks for a frame before it goes the general way: for about a microsecond.
-const directLooks = 40
+// watchPolls is how often a Read looks for a frame before it goes the general way: for about a microsecond.
+const watchPolls = 40
 
 // Read waits until there is something to read, and returns as much of it as fits in p. It may use all of p until it
 // returns. It fails while bytes are borrowed.
@@ -44,15 +44,14 @@ func (c *Conn) Read(p []byte) (int, error) {
 	c.mu.Lock()
 	// The usual case between two busy ends: the next frame is about to come, and fits.
 	if r := &c.in; r.state == 0 && len(r.rest) == 0 && len(p) > 0 && c.socket == nil {
-		if r.vigil.Glances() {
-			if looked := c.link.Watch(directLooks, c.mu.Waiting()); looked > 0 {
-				r.vigil.Glanced(looked < directLooks && !c.mu.Wanted())
+		if r.policy.SpinsFirst() {
+			if looked := c.ring.Watch(watchPolls, c.mu.Waiting()); looked > 0 {
+				r.policy.Spun(looked < watchPolls && !c.mu.Wanted())
 			}
 		}
 		if _, n := c.link.Read(wire.Data, 0, 0, p[:min(len(p), wire.MaxPayload)]); n > 0 {
-			if c.out.heard = true; c.out.answering && n <= transport.MaxAside { // looking for more would delay the next answer
+			if c.out.heard = true; c.out.answering && n <= transport.MaxInline { // looking for more would delay the next answer
 				c.out.answering = false
-				c.link.Expect()
 			} else if n < len(p) {
 				n += c.take(p[n:])
 			}
@@ -84,15 +83,15 @@ func (c *Conn) read(p []byte) (int, error) {
 // awaitData waits until rest is not empty. That may already lie at the start of place, which can change
 // while the call sleeps.
 func (c *Conn) awaitData(place *[]byte) error {
-	var spell wait.Spell
-	for r := &c.in; ; c.pause(&r.side, &spell) {
+	var waiting wait.State
+	for r := &c.in; ; c.pause(&r.side, &waiting) {
 		err := c.readRefusal()
 		if err == nil && c.probe(*place) {
-			r.vigil.Found(&spell)
+			r.policy.Found(&waiting)
 			return nil
 		}
 		if err != nil || r.state&ended != 0 {
-			spell.End()
+			waiting.End()
 			return c.readRefusal()
 		}
 	}
@@ -185,8 +184,8 @@ func (c *Conn) CloseRead() error {
 		return c.fail("close", net.ErrClosed)
 	}
 	c.in.state |= shut
-	c.in.rouse()
-	c.tend()
+	c.in.wake()
+	c.serviceUnattended()
 	c.unlockAndMark(true)
 	return nil
 }

@@ -4,15 +4,17 @@ import (
 	"time"
 
 	"github.com/weft/weft/internal/transport"
+	"github.com/weft/weft/internal/wait"
 )
 
 // resources is what a Conn has that the garbage collector cannot free. Nothing in it leads back to the Conn, since a
 // cleanup frees it once the program has dropped that. For the same reason the reactor and the timers hold the Conn weakly.
 // The Conn's lock guards it until the Conn is closed or dropped.
 type resources struct {
-	link    transport.Link
-	reactor *reactor
-	linger  time.Duration
+	link     transport.Link
+	reactor  *wait.Reactor
+	doorbell wait.Doorbell
+	linger   time.Duration
 
 	readTimer, writeTimer, trimTimer timer
 
@@ -33,14 +35,15 @@ func (r *resources) detach() {
 	r.readTimer.stop()
 	r.writeTimer.stop()
 	r.trimTimer.stop()
-	r.reactor.part(r.link)
+	r.reactor.Remove(&r.doorbell)
+	release()
 }
 
 // hangUpIfLending ends a link whose own memory is on loan, and leaves that mapped. It reports whether it has.
 func (r *resources) hangUpIfLending() bool {
-	lender, ok := r.link.(transport.Lender)
+	ring, ok := r.link.(transport.Ring)
 	if ok && r.loans > 0 {
-		lender.Hangup()
+		ring.Hangup()
 	}
 	return ok && r.loans > 0
 }

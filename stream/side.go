@@ -16,24 +16,24 @@ type side struct {
 	want  transport.Events
 
 	turn   sync.Mutex // held by the call that may wait; taken before the Conn's lock
-	vigil  wait.Vigil
+	policy wait.StreamPolicy
 	parked bool
-	alarm  chan struct{}
+	wakeup chan struct{}
 
 	deadline   time.Time
 	timer      *timer
 	toldExpiry bool // a Poller has reported that this deadline has passed
 }
 
-func (s *side) init(want transport.Events, t *timer) {
-	s.want, s.timer, s.alarm = want, t, make(chan struct{}, 1)
-	s.vigil.Begin()
+func (s *side) init(want transport.Events, t *timer, maxSpin time.Duration) {
+	s.want, s.timer, s.wakeup = want, t, make(chan struct{}, 1)
+	s.policy.Init(maxSpin)
 }
 
-func (s *side) rouse() (wasParked bool) {
+func (s *side) wake() (wasParked bool) {
 	if wasParked = s.parked; wasParked {
 		s.parked = false
-		s.alarm <- struct{}{}
+		s.wakeup <- struct{}{}
 	}
 	return wasParked
 }
@@ -58,61 +58,63 @@ func (c *Conn) leave(s *side, moved int) {
 
 // Effort is counted in short calls, and stands in for a clock.
 const (
-	choreEffort    = 512
-	bytesPerEffort = 4 << 10
+	maintenanceEffort = 512
+	bytesPerEffort    = 4 << 10
 )
 
 // unlock ends a call that has moved so many bytes. A caller that never has to sleep keeps Go's poller from running, so
 // now and then it looks after the other connections itself.
 func (c *Conn) unlock(moved int) {
-	if c.effort += 1 + moved/bytesPerEffort; c.effort < choreEffort {
+	if c.effort += 1 + moved/bytesPerEffort; c.effort < maintenanceEffort {
 		c.mu.Unlock()
 		return
 	}
 	c.effort = 0
 	c.mu.Unlock()
-	c.owned.reactor.chores()
+	if woke := c.owned.reactor.TryPoll(); !c.owned.reactor.YieldIfDue(nil) && woke {
+		runtime.Gosched()
+	}
 }
 
 const (
-	// spinLooks makes one spin last about a microsecond.
-	spinLooks = 32
+	// spinPolls makes one spin last about a microsecond.
+	spinPolls = 32
 	// stepsPerPoll is how often a waiter that is awake hears the other connections.
 	stepsPerPoll = 8
 )
 
 // pause passes some time after a look that found nothing. It lets go of the lock meanwhile.
-func (c *Conn) pause(s *side, spell *wait.Spell) {
+func (c *Conn) pause(s *side, waiting *wait.State) {
 	step := wait.Park // a writer leaves the kernel megabytes to go on with
 	if s.want == transport.Readable || c.socket == nil {
-		step = s.vigil.Next(spell)
+		step = s.policy.Next(waiting)
 	}
 	if step == wait.Park {
 		c.park(s)
 		return
 	}
 	// The first step is for the goroutine that this one has probably just woken.
-	if step == wait.Spin && spell.Steps() > 1 && c.socket == nil && c.spin(s) {
+	if step == wait.Spin && waiting.Steps() > 1 && c.socket == nil && c.spin(s) {
 		return
 	}
 	c.effort++
 	c.mu.Unlock()
 	runtime.Gosched()
-	if spell.Steps()%stepsPerPoll == 0 {
-		c.owned.reactor.poll()
+	if waiting.Steps()%stepsPerPoll == 0 {
+		c.owned.reactor.TryPoll()
 	}
 	var took time.Duration
 	if step == wait.Yield {
-		took = s.vigil.Yield()
+		took = s.policy.Yield()
 	}
 	if c.mu.Lock(); step == wait.Yield {
-		s.vigil.Yielded(took)
+		s.policy.Yielded(took)
 	}
 }
 
 // spin reports whether the link has become ready.
 func (c *Conn) spin(s *side) bool {
-	for i := 0; i < spinLooks && !c.mu.Wanted(); i++ {
+	for i := 0; i < spinPolls && !c.mu.Wanted(); i++ {
 		if c.link.Ready(s.want) {
 			return true
 		}
@@ -132,47 +134,42 @@ func (c *Conn) park(s *side) {
 		c.trimLater()
 		s.parked = true
 		c.mu.Unlock()
-		<-s.alarm
+		<-s.wakeup
 		c.mu.Lock()
 	}
 }
 
 // arm has the reactor tell when the link is what is wanted. It reports false if it is already.
 func (c *Conn) arm(want transport.Events) bool {
-	if !c.link.Arm(want) {
-		return false
+	armed := c.owned.doorbell.Arm(want)
+	if armed {
+		c.armed |= want
 	}
-	if c.armed |= want; c.polled {
-		c.owned.reactor.set.Await(c.link.Descriptor(), c.armed)
-	}
-	return true
+	return armed
 }
 
 // notice handles an event of the link's descriptor, and reports whether that has woken a call.
-func (c *Conn) notice(events transport.Events) (roused bool) {
+func (c *Conn) notice(events transport.Events) (woke bool) {
 	c.mu.Lock()
 	if c.in.state&closed != 0 {
 		c.mu.Unlock()
 		return false
 	}
-	c.link.Notice(events)
+	c.owned.doorbell.Notice(events)
 	for _, s := range [...]*side{&c.in.side, &c.out.side} {
 		// A ring can be late, for something that is already taken. It has used up the request all the same.
-		if c.link.Ready(s.want) || c.armed&s.want != 0 && !c.link.Arm(s.want) {
+		if c.link.Ready(s.want) || c.armed&s.want != 0 && !c.arm(s.want) {
 			c.armed &^= s.want
-			roused = s.rouse() || roused
+			woke = s.wake() || woke
 		}
 	}
-	if c.polled && c.armed != 0 {
-		c.owned.reactor.set.Await(c.link.Descriptor(), c.armed)
-	}
-	c.tend()
+	c.serviceUnattended()
 	c.unlockAndMark(true)
-	return roused
+	return woke
 }
 
-// tend does what no call is there for: it drops what comes after CloseRead, and writes what a full socket has left.
-func (c *Conn) tend() {
+// serviceUnattended does what no call is there for: it drops what comes after CloseRead, and writes what a full socket has left.
+func (c *Conn) serviceUnattended() {
 	c.trimLater()
 	c.announce()
 	var want transport.Events
@@ -181,15 +178,17 @@ func (c *Conn) tend() {
 			want |= transport.Readable
 		}
 	}
-	if c.socket != nil && c.out.state&busy == 0 && !c.link.Flush() && c.link.Err() == nil {
-		want |= transport.Writable
+	if c.socket != nil && c.out.state&busy == 0 {
+		if sent, err := c.link.Flush(); !sent && err == nil {
+			want |= transport.Writable
+		}
 	}
 	if want != 0 && !c.arm(want) {
 		go func() {
 			c.mu.Lock()
 			defer c.mu.Unlock()
 			if c.in.state&closed == 0 {
-				c.tend()
+				c.serviceUnattended()
 			}
 		}()
 	}

@@ -29,12 +29,12 @@ const maxDirect = 16 << 10
 // RDMA they can be lost if it exits before [Conn.Shutdown].
 func (c *Conn) Write(p []byte) (int, error) {
 	c.mu.Lock()
-	if len(p) > transport.MaxAside {
+	if len(p) > transport.MaxInline {
 		c.rewind()
 	}
 	if w := &c.out; w.state == 0 && len(p) > 0 && len(p) <= maxDirect && c.socket == nil {
-		if _, sent := c.link.Write(wire.Data, 0, p); sent {
-			if w.answering = true; len(p) > transport.MaxAside && !c.trimming {
+		if c.link.Write(wire.Header{Kind: wire.Data}, p) != 0 && c.flushed() {
+			if w.answering = true; len(p) > transport.MaxInline && !c.trimming {
 				c.trimLater()
 			}
 			c.unlock(len(p))
@@ -49,9 +49,9 @@ func (c *Conn) Write(p []byte) (int, error) {
 
 // rewind precedes a long write. One that follows a read is a request or an answer, and probably finds the link empty.
 func (c *Conn) rewind() {
-	if w := &c.out; w.heard && w.state&(lent|closed) == 0 && c.lender != nil {
+	if w := &c.out; w.heard && w.state&(lent|closed) == 0 && c.ring != nil {
 		w.heard = false
-		c.lender.Rewind()
+		c.ring.Rewind()
 	}
 }
 
@@ -60,10 +60,10 @@ func (c *Conn) write(p []byte) (n int, err error) {
 	for err = c.writeRefusal(); err == nil && n < len(p); {
 		var piece int
 		err = c.awaitRoom(func() bool {
-			if piece = min(len(p)-n, c.link.PieceSize(len(p))); c.out.state&lent != 0 && c.lender != nil {
-				piece = min(piece, transport.MaxAside)
+			if piece = min(len(p)-n, c.link.PieceSize(len(p))); c.out.state&lent != 0 && c.ring != nil {
+				piece = min(piece, transport.MaxInline)
 			}
-			return c.link.WritePiece(wire.Header{Kind: wire.Data}, p[n:][:piece])
+			return c.link.Write(wire.Header{Kind: wire.Data}, p[n:][:piece]) != 0
 		})
 		if err == nil {
 			n += piece
@@ -77,34 +77,39 @@ func (c *Conn) write(p []byte) (n int, err error) {
 
 // flush ends a call that has written, and whose error so far is err.
 func (c *Conn) flush(err error) error {
-	if c.out.state&closed == 0 && !c.link.Flush() && err == nil && (!c.gathers || c.link.Err() != nil) {
+	if c.out.state&closed == 0 && !c.flushed() && err == nil && (!c.gathers || c.link.State().Err != nil) {
 		// The link has the bytes, so a deadline no longer stops them.
-		if err = c.awaitRoom(c.link.Flush); errors.Is(err, os.ErrDeadlineExceeded) {
+		if err = c.awaitRoom(c.flushed); errors.Is(err, os.ErrDeadlineExceeded) {
 			err = nil
 		}
 	}
 	if c.out.state&closed == 0 {
 		c.out.state &^= busy
-		c.tend()
+		c.serviceUnattended()
 	}
 	return err
 }
 
+// flushed flushes the link, and reports whether that needs nothing more from this process.
+func (c *Conn) flushed() bool {
+	sent, _ := c.link.Flush() // awaitRoom reports the error
+	return sent
+}
+
 // awaitRoom waits until try succeeds.
 func (c *Conn) awaitRoom(try func() bool) error {
-	var spell wait.Spell
-	for w := &c.out; ; c.pause(&w.side, &spell) {
+	var waiting wait.State
+	for w := &c.out; ; c.pause(&w.side, &waiting) {
 		err := c.writeRefusal()
 		if err == nil && try() {
-			w.vigil.Found(&spell)
+			w.policy.Found(&waiting)
 			return nil
 		}
 		if err == nil {
-			c.link.Flush() // the reader may sleep over the frames so far
 			err = c.broken()
 		}
 		if err != nil {
-			spell.End()
+			waiting.End()
 			return err
 		}
 	}
@@ -121,9 +126,9 @@ func (c *Conn) writeRefusal() error {
 	return nil
 }
 
-// broken returns why the other end takes nothing more, or nil.
+// broken flushes the link, since its reader may be asleep. It returns why the other end takes nothing more, or nil.
 func (c *Conn) broken() error {
-	if err := c.link.Err(); err != nil {
+	if _, err := c.link.Flush(); err != nil {
 		return c.fail("write", brokenPipe{err})
 	}
 	return nil
@@ -149,14 +154,14 @@ func (c *Conn) CloseWrite() error {
 		return c.fail("close", net.ErrClosed)
 	}
 	c.shutWrite()
-	c.tend()
+	c.serviceUnattended()
 	return nil
 }
 
 func (c *Conn) shutWrite() {
 	if c.out.state&shut == 0 {
 		c.out.state |= shut
-		c.link.CloseWrite()
-		c.out.rouse()
+		c.link.Shutdown(transport.EndFrames)
+		c.out.wake()
 	}
 }

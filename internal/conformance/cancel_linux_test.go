@@ -12,6 +12,7 @@ import (
 
 	"github.com/weft/weft"
 	. "github.com/weft/weft/internal/testenv"
+	"github.com/weft/weft/internal/transport"
 	"github.com/weft/weft/internal/wire"
 )
 
@@ -141,7 +142,7 @@ func TestAReceiveReturnsToItsPlaceWhenItsMessageFails(t *testing.T) {
 	for way, fail := range map[string]func(*raw){
 		"withdrawn": func(r *raw) { r.write(wire.Withdraw, 0, 0, nil) },
 		"died":      (*raw).die,
-		"closed":    func(r *raw) { r.link.CloseWrite() },
+		"closed":    func(r *raw) { r.link.Shutdown(transport.EndFrames) },
 		"garbage":   func(r *raw) { r.write(200, 0, 0, nil) },
 		"stalled":   func(*raw) {},
 	} {

@@ -38,7 +38,7 @@ func (r *raw) tryWrite(h wire.Header, payload []byte) bool {
 	if ok {
 		copy(place, payload)
 		r.link.Commit()
-		r.link.Flush()
+		_, _ = r.link.Flush()
 	}
 	return ok
 }
@@ -47,7 +47,7 @@ func (r *raw) tryWrite(h wire.Header, payload []byte) bool {
 func (r *raw) look() {
 	if s, ok := r.link.(transport.Socket); ok {
 		s.Observe(transport.Readable | transport.Writable)
-		s.Flush()
+		_, _ = s.Flush()
 	}
 }
 
@@ -95,19 +95,20 @@ func (r *raw) sync() {
 	var position uint64
 	Eventually(r.w, "the link has room", func() bool {
 		r.look()
-		position, _ = r.link.Write(wire.Ping, 0, nil)
+		position = r.link.Write(wire.Header{Kind: wire.Ping}, nil)
+		_, _ = r.link.Flush()
 		return position != 0
 	})
 	Eventually(r.w, "the frames are taken", func() bool {
-		for r.link.Taken() < position && r.read() {
+		for r.link.State().Taken < position && r.read() {
 			continue
 		}
-		return r.link.Taken() >= position
+		return r.link.State().Taken >= position
 	})
 }
 
 // leave says goodbye.
-func (r *raw) leave() { r.link.CloseWrite() }
+func (r *raw) leave() { r.link.Shutdown(transport.EndFrames) }
 
 func (r *raw) die() {
 	if r.link != nil {

@@ -34,6 +34,7 @@ type Config struct {
 	Transports           []string
 	RDMA                 transport.Provider
 	PeerTimeout, Linger  time.Duration
+	MaxSpin              time.Duration
 	Logger               *slog.Logger
 
 	fromEnvironment []string // the transports that transportsVariable names

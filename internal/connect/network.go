@@ -13,6 +13,7 @@ import (
 	"github.com/weft/weft/internal/errs"
 	"github.com/weft/weft/internal/sys"
 	"github.com/weft/weft/internal/transport"
+	"github.com/weft/weft/internal/transport/framing"
 	"github.com/weft/weft/internal/transport/tcp"
 	"github.com/weft/weft/internal/wire"
 )
@@ -133,7 +134,7 @@ func (g *greeting) answer(ctx context.Context, hello wire.Hello, vet func(wire.H
 }
 
 func (g *greeting) introduce(hello wire.Hello) error {
-	hello.Layout, hello.SeenAs = tcp.Layout, certificateName(g.TLS)
+	hello.Layout, hello.SeenAs = framing.Layout, certificateName(g.TLS)
 	if g.whyNotTCP() != nil {
 		hello.Flags |= wire.NoTCP
 	}
@@ -144,8 +145,8 @@ func (g *greeting) introduce(hello wire.Hello) error {
 }
 
 func (g *greeting) hearIntroduction() (err error) {
-	if g.Hello, err = g.talk.hearProven(); err == nil && g.Hello.Layout != tcp.Layout {
-		err = wire.Mismatch("TCP framing", g.Hello.Layout, tcp.Layout)
+	if g.Hello, err = g.talk.hearProven(); err == nil && g.Hello.Layout != framing.Layout {
+		err = wire.Mismatch("TCP framing", g.Hello.Layout, framing.Layout)
 	}
 	g.Identity = Identity{id: g.Hello.ID, uid: -1, certificate: certificateName(g.TLS), seenAs: g.Hello.SeenAs}
 	var anonymous [sha256.Size]byte

@@ -4,5 +4,5 @@
 // A test decides when frames arrive, but not which goroutine handles them: a caller or the background goroutine may
 // do so at any time after their delivery. [Rig.Settle] returns once all of that work is done.
 //
-// Only rig.go uses the packages msg, rma, notify and progress.
+// The tests use the packages conn, msg, rma, notify and progress only through this one.
 package enginetest

@@ -24,7 +24,7 @@ const (
 	All = math.MaxInt
 )
 
-// A Frame is what one end has sent. CloseWrite and Close travel behind the other frames, as frames of Kind 0.
+// A Frame is what one end has sent. Shutdown and Close travel behind the other frames, as frames of Kind 0.
 type Frame struct {
 	wire.Header
 	Payload         []byte
@@ -87,10 +87,46 @@ func (l *Link) Commit() (position uint64) {
 }
 
 // Flush implements transport.Link. Only frames that were flushed can be delivered.
-func (l *Link) Flush() (sent bool) {
+func (l *Link) Flush() (sent bool, err error) {
 	defer l.lock()()
 	l.out.flushed = len(l.out.frames)
-	return !l.in.hungUp
+	return !l.in.hungUp, l.err()
+}
+
+func (l *Link) err() error {
+	if l.in.hungUp {
+		return errs.ErrHangup
+	}
+	return nil
+}
+
+// Write implements transport.Link.
+func (l *Link) Write(h wire.Header, payload []byte) (position uint64) {
+	place, ok := l.Reserve(h, len(payload))
+	if !ok {
+		return 0
+	}
+	copy(place, payload)
+	return l.Commit()
+}
+
+// Read implements transport.Link. It leaves a goodbye, which Poll returns only once.
+func (l *Link) Read(kind wire.Kind, a, ignore uint64, buf []byte) (gotA uint64, n int) {
+	if l.Unread() == 0 || l.goodbyeIsNext() {
+		return 0, -1
+	}
+	h, payload, _ := l.Poll()
+	if h.Kind != kind || (h.A^a)&^ignore != 0 || len(payload) > len(buf) {
+		return 0, -1
+	}
+	n = copy(buf, payload)
+	l.Release()
+	return h.A, n
+}
+
+func (l *Link) goodbyeIsNext() bool {
+	defer l.lock()()
+	return l.in.frames[l.in.taken].Goodbye
 }
 
 // Poll implements transport.Link.
@@ -132,7 +168,7 @@ func (l *Link) ready(want transport.Events) bool {
 // Arm implements transport.Link.
 func (l *Link) Arm(want transport.Events) bool {
 	defer l.lock()()
-	if l.ready(want) {
+	if want != 0 && l.ready(want) {
 		return false
 	}
 	l.armed = want
@@ -146,20 +182,26 @@ func (l *Link) ringIfReady() {
 	}
 }
 
-// Descriptor implements transport.Link. Nothing needs to read it: edge-triggered epoll reports every write to an eventfd.
-func (l *Link) Descriptor() int {
+// State implements transport.Link. Nothing needs to read the descriptor: edge-triggered epoll reports every write to an eventfd.
+func (l *Link) State() transport.State {
 	defer l.lock()()
-	return l.doorbell
+	return transport.State{Descriptor: l.doorbell, Written: uint64(len(l.out.frames)), Taken: uint64(l.out.taken), Err: l.err()}
 }
 
-// CloseWrite implements transport.Link.
-func (l *Link) CloseWrite() { l.Inject(Frame{Goodbye: true}) }
+// Shutdown implements transport.Link.
+func (l *Link) Shutdown(transport.Shutdown) { l.Inject(Frame{Goodbye: true}) }
 
-// Taken implements transport.Link.
-func (l *Link) Taken() (position uint64) {
-	defer l.lock()()
-	return uint64(l.out.taken)
-}
+// PieceSize implements transport.Link.
+func (*Link) PieceSize(int) int { return PieceSize }
+
+// Trim implements transport.Link.
+func (*Link) Trim(bool) (done bool) { return true }
+
+// Notice implements transport.Link.
+func (*Link) Notice(transport.Events) {}
+
+// Configure implements transport.Link.
+func (*Link) Configure(transport.Options) {}
 
 // Close implements transport.Link.
 func (l *Link) Close() error {

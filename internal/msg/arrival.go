@@ -1,6 +1,7 @@
 package msg
 
 import (
+	"github.com/weft/weft/internal/conn"
 	"github.com/weft/weft/internal/errs"
 	"github.com/weft/weft/internal/list"
 	"github.com/weft/weft/internal/msg/match"
@@ -10,31 +11,48 @@ import (
 	"github.com/weft/weft/internal/wire"
 )
 
-// inbound is what a connection knows of the peer's messages.
+// inbound is what a connection knows of the peer's messages, under its own lock.
 type inbound[P any] struct {
-	account   account
-	footprint int                    // about the memory that the peer takes once it has left
-	charged   int                    // of that, what counts against the budget because its messages keep it from being freed
-	directed  list.List[receive[P]]  // the waiting receives that name this peer
+	granted   int                    // credit that the peer has not yet spent
+	topUpAt   int                    // the credit below which it gets more
 	announced list.Table[arrival[P]] // its large messages, by id
 	announces uint64                 // how many it ever offered
-	pulls     list.List[receive[P]]  // the receives that have one of those
+	pulls     list.List[receive[P]]  // the receives that are pulling one of those
 	fetchers  list.List[receive[P]]  // those that have reads to start
 	fetches   uint64                 // the serial number of the latest Pull
 	move      transport.Move
 	pieces    uint32 // counts those that have come
 	stalled   bool   // some of its messages are hidden from wildcard receives
+
+	sendsSeen  int // the connection's count of sends when the last message came
+	readStreak int // messages that wildcard receives have read from the link in a row
+	mayLeave   int // how many more times maintenance may leave a message in the link
+}
+
+// matching is what the endpoint knows of them, under its lock.
+type matching[P any] struct {
+	account  account
+	starving list.Place[Conn[P]]   // among the endpoint's newcomers or borrowers
+	charged  int                   // of the footprint, what counts against the budget because messages keep it from being freed
+	directed list.List[receive[P]] // the waiting receives that name this peer
+	endErr   error                 // what those get once the connection has ended
+	closed   bool                  // by this end
+
+	unmatched, unmatchedBytes int
+	failedReceives            uint64
 }
 
 // An arrival is a message that has come and is not yet delivered: a copy of an eager one, or the offer of a
-// large one. It is waiting in the matcher, being pulled, or claimed. With its share of the matcher's tables
-// it must fit in wire.Overhead.
+// large one. It is waiting in the matcher, being pulled, or claimed. The endpoint's lock guards it, apart from its transfer.
+// With its share of the matcher's tables it must fit in wire.Overhead.
 type arrival[P any] struct {
 	entry      match.Message[arrival[P]]
 	conn       *Conn[P]
 	length     int
 	data       []byte
-	generation uint64 // tells a Claim that this is still its message
+	generation uint64      // tells a Claim that this is still its message
+	receive    *receive[P] // that a large one is paired with
+	gone       error       // why a claimed one can no longer be had
 	claimed    bool
 	tooLong    bool // a receive has failed because of its length
 
@@ -48,22 +66,32 @@ func (a *arrival[P]) describe() notify.Message[P] {
 }
 
 func (c *Conn[P]) onEager(tag uint64, payload []byte) error {
-	cost := wire.Cost(len(payload))
-	if len(payload) > c.ep.maxEager || cost > c.account.granted {
+	e, cost := c.ep, wire.Cost(len(payload))
+	if len(payload) > e.maxEager || cost > c.granted {
 		return errUnwelcome(uint64(len(payload)))
 	}
-	c.ep.latest = c
-	c.stats.countReceived(len(payload))
-	r := c.ep.matcher.FindReceive(c.source, tag, nil)
-	if r != nil && !r.claiming && len(r.buf) >= len(payload) && sys.CopyTo(r.buf, payload) == nil {
-		c.account.granted -= cost
-		r.delist()
-		r.finish(notify.Message[P]{From: c.peer, Tag: tag, Len: len(payload)}, nil)
-		return nil
+	// A caller that has lately read from this link will probably do so again, and then copies the message only once.
+	if c.conn.Unawaited() && c.mayLeave > 0 && e.waiting.Load()&receivesWaiting == 0 {
+		c.mayLeave--
+		return conn.ErrLeaveFrame
 	}
-	a := c.newArrival(tag, len(payload))
-	copy(a.data, payload)
-	a.wait()
+	e.mu.Lock()
+	awaited := e.matcher.HasReceives()
+	if r := e.matcher.FindReceive(c.source, tag, nil); r == nil || !c.deliver(r, tag, payload) {
+		c.keep(tag, payload)
+	}
+	// The next message is better left in the link if nobody waits for it. And after the reply to a single request, the next
+	// slot is probably empty, and looking at it costs a cache miss.
+	sends := c.conn.Sends()
+	if awaited && (!e.matcher.HasReceives() || sends == c.sendsSeen+1) {
+		c.conn.EndTurn()
+	}
+	c.unlockEndpoint()
+	c.sendsSeen = sends
+	c.stats.countReceived(len(payload))
+	if c.granted -= cost; c.granted < c.topUpAt {
+		c.conn.MarkBacklog()
+	}
 	return nil
 }
 
@@ -71,19 +99,57 @@ func errUnwelcome(length uint64) error {
 	return errs.Protocolf("a message of %d bytes is beyond the peer's credit, or this endpoint's limit", length)
 }
 
+// deliver copies an eager message to a waiting receive, and reports whether that has consumed it.
+func (c *Conn[P]) deliver(r *receive[P], tag uint64, payload []byte) bool {
+	if r.claiming || len(r.buf) < len(payload) {
+		return false
+	}
+	r.delist()
+	var err error
+	if len(payload) <= maxLockedCopy {
+		err = sys.CopyTo(r.buf, payload)
+	} else {
+		c.unlockEndpoint()
+		err = sys.CopyTo(r.buf, payload)
+		c.ep.mu.Lock()
+	}
+	if r.cancelled != nil {
+		r.finish(notify.Message[P]{}, r.cancelled)
+		return false
+	}
+	r.finish(notify.Message[P]{From: c.peer, Tag: tag, Len: len(payload)}, err)
+	return err == nil
+}
+
+// keep has an eager message wait in a buffer of the endpoint's.
+func (c *Conn[P]) keep(tag uint64, payload []byte) {
+	a := c.newArrival(tag, len(payload))
+	if len(payload) <= maxLockedCopy {
+		copy(a.data, payload)
+	} else {
+		c.unlockEndpoint()
+		copy(a.data, payload)
+		c.ep.mu.Lock()
+	}
+	a.wait()
+}
+
 func (c *Conn[P]) newArrival(tag uint64, length int) *arrival[P] {
 	a := c.ep.spares.getArrival(length)
 	a.conn, a.length, a.entry.From, a.entry.Tag = c, length, c.source, tag
-	c.ep.matcher.NumberMessage(&a.entry)
-	c.account.spend(wire.Cost(length))
+	c.account.booked -= wire.Cost(length) // its cost stays in use until it is freed
 	c.countWaiting(1, wire.Cost(length))
 	return a
 }
 
 // wait puts a new message behind the waiting messages, from where a receive may take it at once.
 func (a *arrival[P]) wait() {
-	a.conn.ep.matcher.AddMessage(&a.entry)
-	a.seekReceive()
+	matcher := &a.conn.ep.matcher
+	matcher.NumberMessage(&a.entry)
+	matcher.AddMessage(&a.entry)
+	if matcher.HasReceives() {
+		a.seekReceive()
+	}
 }
 
 // seekReceive gives a waiting message to the oldest receive that wants it. If that one is too short it
@@ -102,32 +168,38 @@ func (a *arrival[P]) seekReceive() {
 	}
 }
 
-// consume ends a message that was received or discarded.
-func (a *arrival[P]) consume() {
-	c := a.conn
-	if a.byID.Linked() {
-		c.stats.countReceived(a.length)
-		a.tell(wire.Done, 0)
+// take copies a waiting or claimed eager message to a buffer that fits it and cannot fault, and frees it. It unlocks the
+// endpoint during a long copy.
+func (a *arrival[P]) take(buf []byte) {
+	e := a.conn.ep
+	e.matcher.RemoveMessage(&a.entry)
+	if a.generation++; a.length <= maxLockedCopy {
+		copy(buf, a.data)
+	} else {
+		e.unlock()
+		copy(buf, a.data)
+		e.mu.Lock()
 	}
 	a.free()
 }
 
-// free forgets a message that is not in the matcher.
+// takable reports whether take can copy a to buf.
+func (a *arrival[P]) takable(buf []byte) bool {
+	return !a.large() && len(buf) >= a.length && sys.OnHeap(buf)
+}
+
+// free forgets a message that is not in the matcher, nor among its connection's offers.
 func (a *arrival[P]) free() {
 	c, cost := a.conn, wire.Cost(a.length)
-	c.announced.Remove(&a.byID)
 	a.generation++
-	a.conn, a.claimed, a.tooLong, a.transfer = nil, false, false, transfer[P]{}
+	a.conn, a.gone, a.claimed, a.tooLong = nil, nil, false, false
 	c.ep.spares.putArrival(a)
-	c.ep.stir()
+	c.ep.markSparesUsed()
 
-	if c.stats.Unmatched == 1 {
+	if c.unmatched == 1 {
 		cost += c.charged
 		c.charged = 0
 	}
 	c.countWaiting(-1, -cost)
 	c.release(cost)
-	if c.account.low() {
-		c.post()
-	}
 }

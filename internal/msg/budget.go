@@ -31,18 +31,15 @@ type budget struct {
 
 // An account is one peer's part of a budget.
 type account struct {
-	granted int // credit that the peer has not yet spent
-	booked  int // what granted was when the books were last settled
-	used    int // that, and the cost of its messages that wait
-	floor   int // 0 until the budget has room for one, and after the peer has left
-	window  int // what granted was last topped up to
-	need    int // the cost of a message that the peer cannot send for lack of credit
+	booked int  // the credit that the peer had not yet spent when the account was last settled
+	used   int  // that, and the cost of its messages that wait
+	floor  int  // 0 until the budget has room for one, and after the peer has left
+	window int  // what its credit was last topped up to
+	need   int  // the cost of a message that the peer cannot send for lack of credit
+	short  bool // the last top-up has left it with too little
 }
 
 func (a *account) borrowed() int { return max(a.used-a.floor, 0) }
-
-// low reports whether it is time to top up the peer's credit.
-func (a *account) low() bool { return 2*a.granted < a.window || a.need != 0 }
 
 func (b *budget) room() int { return b.limit - b.borrowed - min(b.floors, b.limit/2) }
 
@@ -54,7 +51,7 @@ func (b *budget) roomFor(a *account) int {
 	if a.floor == 0 {
 		return floor
 	}
-	return a.need - a.granted - max(a.floor-a.used, 0) + b.reserve()
+	return a.need - a.booked - max(a.floor-a.used, 0) + b.reserve()
 }
 
 func (b *budget) change(a *account, used, floor int) {
@@ -65,10 +62,14 @@ func (b *budget) change(a *account, used, floor int) {
 	b.borrowed += a.borrowed()
 }
 
+// settle books the messages that have gone straight to a receive, which only the connection has counted.
+func (b *budget) settle(a *account, granted int) {
+	b.change(a, granted-a.booked, 0)
+	a.booked = granted
+}
+
 // allowance returns how much more credit the peer can have now.
 func (b *budget) allowance(a *account) int {
-	b.change(a, a.granted-a.booked, 0)
-	a.booked = a.granted
 	if a.floor == 0 {
 		if b.room() < floor {
 			return 0
@@ -81,74 +82,83 @@ func (b *budget) allowance(a *account) int {
 		a.window = floor
 	}
 	affordable := max(a.floor-a.used, 0) + max(b.room()-b.reserve(), 0)
-	return max(min(a.window-a.granted, b.peerLimit-a.used, affordable), 0)
+	return max(min(a.window-a.booked, b.peerLimit-a.used, affordable), 0)
 }
 
 func (b *budget) grant(a *account, amount int) {
 	b.change(a, amount, 0)
-	a.booked += amount
-	if a.granted += amount; a.granted >= a.need {
+	if a.booked += amount; a.booked >= a.need {
 		a.need = 0
 	}
 }
 
-// depart leaves only the peer's waiting messages on the books. They keep its handle from being freed, so that counts too.
-func (c *Conn[P]) depart() {
-	if c.stats.Unmatched > 0 {
+// leaveBudget leaves only the peer's waiting messages on its account. They keep its handle from being freed, so that counts too.
+func (c *Conn[P]) leaveBudget() {
+	if c.unmatched > 0 {
 		c.charged = c.footprint
 		c.countWaiting(0, c.charged)
 	}
 	a := &c.account
 	c.ep.budget.change(a, c.charged-a.booked, -a.floor)
 	*a = account{used: a.used}
-}
-
-// spend books a message that has come and waits. Its cost stays in use until release. One that goes straight to
-// a receive is only taken off granted, and allowance settles the difference.
-func (a *account) spend(cost int) {
-	a.granted -= cost
-	a.booked -= cost
+	c.starving.MoveTo(nil)
+	c.ep.feedStarved()
 }
 
 // release frees the budget of a message that no longer waits.
 func (c *Conn[P]) release(cost int) {
 	c.ep.budget.change(&c.account, -cost, 0)
-	c.ep.feedStarved()
+	if c.ep.feedStarved(); c.account.short {
+		c.queueUpdate()
+	}
 }
 
-// feedStarved gives a turn to the peer that has waited longest for room in the endpoint's budget, if there now is
-// some. That turn calls it again, for the next.
+// feedStarved has the peer that has waited longest for room in the endpoint's budget topped up, if there now is some. Its
+// top-up calls this again, for the next.
 func (e *Endpoint[P]) feedStarved() {
 	c := e.newcomers.Front() // they may have the reserve, so room for anyone is room for them
 	if c == nil {
 		c = e.borrowers.Front()
 	}
 	if c != nil && e.budget.room() >= e.budget.roomFor(&c.account) {
-		c.postLater()
+		c.queueUpdate()
 	}
 }
 
-// writeCredit tops up the peer's credit, if that is worth a frame.
+// writeCredit tops up the peer's credit, if that is due and worth a frame.
 func (c *Conn[P]) writeCredit() bool {
-	a, b := &c.account, &c.ep.budget
-	if !c.admitted || !c.owesCredit && !a.low() {
+	if !c.conn.Admitted() || !c.owesCredit && c.granted >= c.topUpAt {
 		return true
 	}
+	if c.unsentCredit == 0 {
+		c.ep.mu.Lock()
+		c.topUp()
+		c.unlockEndpoint()
+	}
+	if c.owesCredit && c.conn.WriteHeader(wire.Header{Kind: wire.Credit, A: uint64(c.unsentCredit)}) {
+		c.owesCredit, c.unsentCredit = false, 0
+	}
+	return !c.owesCredit
+}
+
+// topUp needs both locks.
+func (c *Conn[P]) topUp() {
+	a, b := &c.account, &c.ep.budget
+	b.settle(a, c.granted)
 	amount, worthwhile := 0, floor/4
 	if c.cannotReceive == nil { // without credit, any message breaks the protocol
 		amount = b.allowance(a)
 	}
 	if a.need != 0 {
-		worthwhile = a.need - a.granted
+		worthwhile = a.need - a.booked
 	}
 	if amount >= worthwhile || c.owesCredit {
-		if !c.write(wire.Header{Kind: wire.Credit, A: uint64(amount)}) {
-			return false
-		}
 		b.grant(a, amount)
-		c.owesCredit = false
+		c.granted, c.unsentCredit, c.owesCredit = a.booked, amount, true
 	}
-	return true
+	c.topUpAt = max(a.window/2, a.need)
+	a.short = c.granted < c.topUpAt
+	c.queueForBudget(true)
 }
 
 // queueForBudget keeps c among the endpoint's starved peers for just as long as that budget is all that
@@ -156,7 +166,7 @@ func (c *Conn[P]) writeCredit() bool {
 func (c *Conn[P]) queueForBudget(canWrite bool) {
 	a, e := &c.account, c.ep
 	var queue *list.List[Conn[P]]
-	if short := a.need - a.granted; canWrite && short > 0 && short <= e.budget.peerLimit-a.used {
+	if short := a.need - a.booked; canWrite && short > 0 && short <= e.budget.peerLimit-a.used {
 		if queue = &e.borrowers; a.floor == 0 {
 			queue = &e.newcomers
 		}
@@ -171,9 +181,14 @@ func (c *Conn[P]) onStarved(cost uint64) error {
 	if cost > wire.MaxCost || c.cannotReceive != nil {
 		return errs.Protocolf("no message that the peer may send costs %d", cost)
 	}
-	c.account.need, c.backlog = 0, true
-	if int(cost) > c.account.granted { // or else enough credit is on its way
-		c.account.need = int(cost)
+	a := &c.account
+	c.ep.mu.Lock()
+	defer c.unlockEndpoint()
+	if a.need = 0; int(cost) > c.granted { // or else enough credit is on its way
+		a.need = int(cost)
 	}
+	c.topUpAt = max(a.window/2, a.need)
+	c.queueForBudget(false) // until the top-up has been tried
+	c.conn.MarkBacklog()
 	return nil
 }

@@ -22,17 +22,23 @@ var (
 	errInUse  = errors.New("weft: the claimed message is being received")
 )
 
+func (a *arrival[P]) claim() Claim[P] {
+	a.claimed = true
+	return Claim[P]{a.conn.ep, a, a.generation}
+}
+
 // Claim waits for a message as Recv does, and takes it without its bytes.
 func (e *Endpoint[P]) Claim(ctx context.Context, m Match[P]) (Claim[P], notify.Message[P], error) {
-	e.engine.Lock()
-	defer e.engine.Unlock()
-	if err := cmp.Or(e.check(m), ctx.Err()); err != nil {
+	ended := ctx.Err()
+	e.mu.Lock()
+	defer e.unlock()
+	if err := cmp.Or(e.check(m), ended); err != nil {
 		return Claim[P]{}, notify.Message[P]{}, err
 	}
 	r := e.newReceive(m, nil)
 	r.claiming = true
-	r.start()
-	message, err := r.Wait(ctx)
+	r.start(e.findMessage(m))
+	message, err := r.wait(ctx)
 	claim := r.claim
 	r.claiming, r.claim = false, Claim[P]{}
 	r.recycle()
@@ -41,29 +47,35 @@ func (e *Endpoint[P]) Claim(ctx context.Context, m Match[P]) (Claim[P], notify.M
 
 // Recv receives the message. If buf is too short or ctx ends, it stays claimed.
 func (c Claim[P]) Recv(ctx context.Context, buf []byte) error {
-	if c.ep == nil {
+	e, a, ended := c.ep, c.arrival, ctx.Err()
+	if e == nil {
 		return errUsedUp
 	}
-	c.ep.engine.Lock()
-	defer c.ep.engine.Unlock()
-	if err := cmp.Or(c.ep.check(Match[P]{}), c.check(), ctx.Err()); err != nil {
+	e.mu.Lock()
+	defer e.unlock()
+	if err := cmp.Or(e.check(Match[P]{}), c.check(), ended); err != nil {
 		return err
 	}
-	a := c.arrival
 	if err := a.gone; err != nil {
 		a.free()
 		return err
 	}
-	r := c.ep.newReceive(Match[P]{From: a.conn}, buf)
+	if a.takable(buf) {
+		a.take(buf)
+		return nil
+	}
+	r := e.newReceive(Match[P]{From: a.conn}, buf)
 	r.pair(a)
-	_, err := r.Wait(ctx)
+	_, err := r.wait(ctx)
 	r.recycle()
 	return err
 }
 
+func (c Claim[P]) usedUp() bool { return c.arrival.generation != c.generation }
+
 func (c Claim[P]) check() error {
 	switch {
-	case c.arrival.generation != c.generation:
+	case c.usedUp():
 		return errUsedUp
 	case c.arrival.receive != nil:
 		return errInUse
@@ -73,15 +85,37 @@ func (c Claim[P]) check() error {
 
 // Discard drops the message, unless it is used up. A Recv of it that is in progress gets net.ErrClosed.
 func (c Claim[P]) Discard() {
-	if c.ep == nil {
+	e, a := c.ep, c.arrival
+	if e == nil {
 		return
 	}
-	c.ep.engine.Lock()
-	defer c.ep.engine.Unlock()
-	if a := c.arrival; a.generation == c.generation {
-		if a.receive != nil {
-			a.receive.Abort(net.ErrClosed)
-		}
+	var sender *Conn[P]
+	switch e.mu.Lock(); {
+	case c.usedUp():
+	case a.large():
+		sender = a.conn
+	default:
+		a.free()
+	}
+	if e.unlock(); sender != nil {
+		c.discardLarge(sender)
+	}
+}
+
+func (c Claim[P]) discardLarge(sender *Conn[P]) {
+	e, a := c.ep, c.arrival
+	sender.conn.Lock()
+	defer sender.conn.Unlock()
+	e.mu.Lock()
+	for !c.usedUp() && a.receive != nil {
+		a.receive.Abort(net.ErrClosed)
+		sender.unlockEndpoint()
+		sender.Update()
+		e.mu.Lock()
+	}
+	if !c.usedUp() {
 		a.consume()
 	}
+	sender.unlockEndpoint()
+	sender.conn.Transmit(0)
 }

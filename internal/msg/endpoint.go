@@ -1,7 +1,8 @@
-// Package msg is tagged messaging over any link: eager and rendezvous messages, credits, cancelling and
-// closing. P is the handle by which the caller knows a peer.
+// Package msg is tagged messaging on a connection: eager and rendezvous messages, credits and cancelling. P is the handle by
+// which the caller knows a peer.
 //
-// All state is guarded by the engine's lock, which the exported methods take themselves.
+// A connection's lock guards its sends and its transfers. The endpoint's lock, taken after it, guards matching and budgets.
+// Where the endpoint needs something of a connection, it queues an update, which that applies under its own lock.
 package msg
 
 import (
@@ -10,6 +11,7 @@ import (
 	"errors"
 	"net"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/weft/weft/internal/list"
@@ -27,105 +29,111 @@ type Config[P any] struct {
 	PeerTimeout, Linger time.Duration
 	CannotReceive       error // why its capabilities rule out every receive
 
-	// These are called with the lock held.
+	// These are called with the connection's lock held.
 	OnEnd   func(peer P, err error)
 	OnStall func(peer P)
 }
 
 // An Endpoint is a set of connections whose messages match one set of receives.
 type Endpoint[P any] struct {
-	cfg       Config[P]
-	engine    *progress.Engine
-	scope     notify.Scope[P]
-	matcher   match.Matcher[receive[P], arrival[P]]
-	budget    budget
-	conns     list.List[Conn[P]]
-	totals    Stats    // of the waiting messages, and of the connections that are gone
-	latest    *Conn[P] // had the latest eager message
-	direct    *Conn[P] // with the engine's lease, the connection that receives with directFor can read
-	directFor Match[P]
-	maxEager  int
-	closed    bool
-	returned  []*match.Message[arrival[P]] // see offerReturned
-	losses    []error                      // of the connections that ended after BeginClose
+	// Every connection reads these without the lock.
+	cfg      Config[P]
+	scope    *notify.Scope
+	engine   *progress.Engine
+	maxEager int
+	waiting  atomic.Uint64 // a summary of the matcher, as of the last unlock
+	_        [64]byte
+
+	mu      progress.Mutex
+	owner   notify.Owner // of the receives
+	matcher match.Matcher[receive[P], arrival[P]]
+	budget  budget
+	conns   list.List[Conn[P]]
+	updated list.List[Conn[P]] // that have been given updates since the last unlock
+	totals  Stats              // of the waiting messages, and of the connections that are gone
+	closed  bool
+	losses  []error // of the connections that ended after BeginClose
 
 	// The peers that wait for room in the budget: those without a floor, and those with one.
 	newcomers, borrowers list.List[Conn[P]]
 
-	spares spares[P]
-	sweeper[P]
+	spares  spares[P]
+	sweeper progress.Sweeper
+	poller  progress.Poller // for wildcard receives
 }
 
+// The bits of Endpoint.waiting.
+const (
+	receivesWaiting = 1 << iota
+	messagesWaiting
+	endpointClosed
+)
+
 // NewEndpoint returns an endpoint without connections.
-func NewEndpoint[P any](hub *notify.Hub[P], cfg Config[P]) *Endpoint[P] {
-	return &Endpoint[P]{
+func NewEndpoint[P any](scope *notify.Scope, cfg Config[P]) *Endpoint[P] {
+	e := &Endpoint[P]{
 		cfg:      cfg,
-		engine:   hub.Engine,
+		scope:    scope,
+		engine:   scope.Engine,
 		maxEager: min(cmp.Or(cfg.MaxMessage, wire.EagerSize), wire.EagerSize),
-		scope:    notify.Scope[P]{Hub: hub},
 		matcher:  match.New[receive[P], arrival[P]](),
 		budget:   budget{limit: cfg.Budget, peerLimit: cfg.PeerBudget},
 	}
+	e.owner = notify.Owner{Scope: scope, Mutex: &e.mu, Locker: (*endpointLock[P])(e)}
+	e.sweeper = progress.Sweeper{Period: e.sweepPeriod(), Lock: &e.mu, Sweep: e.sweep}
+	e.poller.Init(e.engine)
+	return e
 }
 
-// Scope returns what the endpoint's operations belong to, for Cancel and Stats.
-func (e *Endpoint[P]) Scope() *notify.Scope[P] { return &e.scope }
+func (e *Endpoint[P]) connections() []*Conn[P] {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return slices.Collect(e.conns.All())
+}
 
 // Peers returns the peers that are admitted and still connected, oldest first.
-func (e *Endpoint[P]) Peers() []P {
-	e.engine.Lock()
-	defer e.engine.Unlock()
-	var peers []P
-	for c := range e.conns.All() {
-		if c.admitted && c.welcomed() && c.alias == nil {
+func (e *Endpoint[P]) Peers() (peers []P) {
+	for _, c := range e.connections() {
+		c.conn.Lock()
+		if c.conn.Established() && c.alias == nil {
 			peers = append(peers, c.peer)
 		}
+		c.conn.Unlock()
 	}
 	return peers
 }
 
-// Cancel ends the operations that were posted to t, and returns how many there were.
-func (e *Endpoint[P]) Cancel(t notify.Target[P]) int {
-	e.engine.Lock()
-	defer e.engine.Unlock()
-	return e.scope.Cancel(t)
-}
-
-// BeginClose ends every receive, and starts closing every connection. It does not wait.
+// BeginClose ends every receive, and starts closing every connection. It does not wait for the peers.
 func (e *Endpoint[P]) BeginClose() {
-	e.engine.Lock()
-	defer e.engine.Unlock()
+	e.mu.Lock()
 	e.closed = true
 	for _, r := range slices.Collect(e.matcher.Receives()) {
 		r.Value.Abort(net.ErrClosed)
 	}
-	for c := range e.conns.All() {
-		for r := c.pulls.Front(); r != nil; r = c.pulls.Front() {
-			r.Abort(net.ErrClosed)
-		}
-		c.beginClose()
+	e.unlock()
+	for _, c := range e.connections() {
+		c.conn.BeginClose()
 	}
 }
 
 // Drain follows BeginClose. It waits until no connection has an operation left, and cuts off those that do when ctx ends.
 func (e *Endpoint[P]) Drain(ctx context.Context) {
-	e.engine.Lock()
-	defer e.engine.Unlock()
-	for _, c := range slices.Collect(e.conns.All()) {
-		c.drain(ctx)
+	for _, c := range e.connections() {
+		c.conn.Drain(ctx)
 	}
 }
 
 // FinishClose follows Drain. It waits for the connections to end, cuts them off when ctx does, and
 // drops the messages that nobody received.
 func (e *Endpoint[P]) FinishClose(ctx context.Context) error {
-	e.engine.Lock()
-	defer e.engine.Unlock()
-	for c := e.conns.Front(); c != nil; c = e.conns.Front() {
-		c.awaitEnd(ctx)
+	for _, c := range e.connections() {
+		c.conn.AwaitEnd(ctx)
 	}
+	e.mu.Lock()
+	defer e.unlock()
 	e.dropMessages(match.Any)
-	e.stopSweeping()
+	e.sweeper.Stop()
+	e.trim()
 	losses := e.losses
 	e.losses = nil
 	return errors.Join(losses...)

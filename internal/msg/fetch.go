@@ -28,8 +28,8 @@ type fetching[P any] struct {
 
 // ask sends a Pull for what follows the bytes that have come.
 func (a *arrival[P]) ask() {
-	c, f := a.conn, &a.receive.fetch
-	if f.token, f.asked, f.end = 0, 0, 0; c.nic != nil {
+	c, f := a.conn, &a.pulling.fetch
+	if f.token, f.asked, f.end = 0, 0, 0; c.conn.NIC != nil {
 		c.fetches = c.fetches%(stretch-1) + 1
 		f.token = uint64(a.got) + c.fetches
 	}
@@ -39,17 +39,17 @@ func (a *arrival[P]) ask() {
 func (c *Conn[P]) onSource(id, token uint64, payload []byte) error {
 	a, err := c.offer(id)
 	key, ok := wire.ReadMemoryKey(payload)
-	if c.nic == nil || !ok {
+	if c.conn.NIC == nil || !ok {
 		return errs.Protocolf("a message cannot be fetched by a key of %d bytes on this link", len(payload))
 	}
-	if a == nil || a.receive == nil || a.receive.fetch.token != token || a.receive.fetch.end != 0 {
+	if a == nil || a.pulling == nil || a.pulling.fetch.token != token || a.pulling.fetch.end != 0 {
 		return err
 	}
-	f := &a.receive.fetch
+	f := &a.pulling.fetch
 	a.got, a.quiet = int(token&^(stretch-1)), 0
 	f.source, f.asked, f.end = key, a.got, min(a.got+stretch, a.length)
 	c.fetchers.Push(&f.turn)
-	c.backlog = true
+	c.conn.MarkBacklog()
 	return nil
 }
 
@@ -57,9 +57,9 @@ func (c *Conn[P]) onSource(id, token uint64, payload []byte) error {
 func (c *Conn[P]) fetch() (status progress.Status) {
 	for r := c.fetchers.Front(); r != nil; r = c.fetchers.Front() {
 		f, m := &r.fetch, &c.move
-		*m = transport.Move{Remote: f.source, Local: r.buf[f.asked:f.end], Echo: wire.Header{Kind: wire.Data, A: r.pulling.id, B: f.token}}
-		m.Within = c.rider.WindowOf(m.Local)
-		n, _ := c.nic.Move(m) // only a write touches the buffer at once
+		*m = transport.Move{Remote: f.source, Local: r.buf[f.asked:f.end], Echo: wire.Header{Kind: wire.Data, A: r.message.id, B: f.token}}
+		m.Within = c.conn.Order().WindowOf(m.Local)
+		n, _ := c.conn.NIC.Move(m) // only a write touches the buffer at once
 		if *m = (transport.Move{}); n == 0 {
 			break
 		}
@@ -75,11 +75,11 @@ func (c *Conn[P]) fetch() (status progress.Status) {
 
 func (c *Conn[P]) onFetched(id, token uint64, piece []byte) {
 	a := c.announced.Get(id)
-	if a == nil || a.receive == nil || a.receive.fetch.token != token || !c.writable() {
+	if a == nil || a.pulling == nil || a.pulling.fetch.token != token || !c.conn.Writable() {
 		return
 	}
-	end := a.receive.fetch.end
-	if !a.gain(a.got, piece) && a.got == end {
+	end := a.pulling.fetch.end
+	if !a.copyPiece(a.got, piece) && a.got == end {
 		a.ask()
 	}
 }
@@ -87,7 +87,7 @@ func (c *Conn[P]) onFetched(id, token uint64, piece []byte) {
 // stopFetching waits for the reads that are in progress. Afterwards the buffer is free, and the sender's key not needed.
 func (r *receive[P]) stopFetching(a *arrival[P]) {
 	if a.conn.fetchers.Remove(&r.fetch.turn); r.fetch.asked > a.got {
-		a.conn.nic.Quiesce()
+		a.conn.conn.NIC.Quiesce()
 	}
 	r.fetch.token, r.fetch.asked, r.fetch.end = 0, 0, 0
 }
@@ -103,7 +103,7 @@ type exposure struct {
 // resume answers a Pull.
 func (s *send[P]) resume(token uint64) error {
 	offset := token &^ (stretch - 1)
-	if token != 0 && (s.conn.nic == nil || offset >= uint64(s.data.length) || offset != 0 && len(s.data.bufs) != 1) {
+	if token != 0 && (s.conn.conn.NIC == nil || offset >= uint64(s.data.length) || offset != 0 && len(s.data.bufs) != 1) {
 		return errs.Protocolf("a message of %d bytes cannot be pulled from %d", s.data.length, token)
 	}
 	s.data.rewind()
@@ -112,19 +112,19 @@ func (s *send[P]) resume(token uint64) error {
 	}
 	s.token = token
 	s.place.MoveTo(&s.conn.streaming)
-	s.conn.backlog = true
+	s.conn.conn.MarkBacklog()
 	return nil
 }
 
 // writeSource reports false if there is no room for the frame.
 func (c *Conn[P]) writeSource(s *send[P]) bool {
-	payload, ok := c.link.Reserve(wire.Header{Kind: wire.Source, A: s.id, B: s.token}, wire.MemoryKeySize)
+	payload, ok := c.conn.Link.Reserve(wire.Header{Kind: wire.Source, A: s.id, B: s.token}, wire.MemoryKeySize)
 	if !ok {
 		return false
 	}
 	bytes := s.data.next()
 	s.token = 0
-	window, err := c.nic.Expose(bytes[:min(len(bytes), stretch)], transport.PeerReads)
+	window, err := c.conn.NIC.Expose(bytes[:min(len(bytes), stretch)], transport.PeerReads)
 	if err != nil {
 		return true
 	}
@@ -133,7 +133,7 @@ func (c *Conn[P]) writeSource(s *send[P]) bool {
 		return true
 	}
 	window.Key().Append(payload[:0])
-	c.link.Commit()
+	c.conn.Link.Commit()
 	s.place.MoveTo(nil)
 	return true
 }
@@ -154,15 +154,13 @@ func (s *send[P]) recall(err error) {
 	}
 	var deadline *time.Timer
 	deadline = time.AfterFunc(c.ep.cfg.Linger, func() {
-		c.engine.Lock()
-		defer c.engine.Unlock()
+		c.conn.Lock()
+		defer c.conn.Unlock()
 		if s.deadline == deadline {
 			s.finish(err)
-			c.postLater()
+			c.conn.TransmitLater()
 		}
 	})
 	s.cancelled, s.deadline = err, deadline
-	s.Postpone()
 	c.control.push(wire.Header{Kind: wire.Withdraw, A: s.id, B: wire.WantsDone})
-	c.postControl()
 }

@@ -12,13 +12,15 @@ import (
 // quantum is how much of one large message is sent before the next has a turn.
 const quantum = 1 << 20
 
-// writePieces writes pieces of the large messages that are being pulled, up to about limit bytes, unless
-// something more urgent has found no room.
-func (c *Conn[P]) writePieces(limit int, room bool) (status progress.Status) {
+// WriteBulk implements conn.Protocol. It writes pieces of the large messages that are being pulled.
+func (c *Conn[P]) WriteBulk(limit int) (status progress.Status) {
 	if !c.fetchers.Empty() {
 		status = c.fetch()
 	}
-	for s := c.streaming.Front(); s != nil && room; s = c.streaming.Front() {
+	if limit < 0 {
+		return status
+	}
+	for s := c.streaming.Front(); s != nil; s = c.streaming.Front() {
 		if limit <= 0 {
 			return status | progress.More
 		}
@@ -48,29 +50,30 @@ func (c *Conn[P]) writePiece(s *send[P]) (ok bool, err error) {
 		return c.writeSource(s), nil
 	}
 	h := wire.Header{Kind: wire.Data, A: s.id, B: uint64(s.data.offset)}
-	n := min(c.link.PieceSize(s.data.length), s.data.left())
+	n := min(c.conn.Link.PieceSize(s.data.length), s.data.left())
 	if next := s.data.next(); len(next) >= min(n, gatherBelow) {
 		n = min(n, len(next))
-		if ok, err = transport.WriteFrom(c.link, h, next[:n]); ok {
+		position, err := transport.WriteFrom(c.conn.Link, h, next[:n])
+		if position != 0 {
 			s.data.skip(n)
 		}
-		return ok, err
+		return position != 0, err
 	}
-	payload, ok := c.link.Reserve(h, min(n, gatherBelow))
+	payload, ok := c.conn.Link.Reserve(h, min(n, gatherBelow))
 	if !ok {
 		return false, nil
 	}
 	if err := s.data.read(payload); err != nil {
 		return false, err
 	}
-	c.link.Commit()
+	c.conn.Link.Commit()
 	return true, nil
 }
 
 // fault ends a large send whose buffer has faulted.
 func (s *send[P]) fault(err error) {
 	h := wire.Header{Kind: wire.Withdraw, A: s.id}
-	if s.conn.features&wire.MessageFaults != 0 {
+	if s.conn.conn.Has(wire.MessageFaults) {
 		h.B = wire.Faulted
 	}
 	s.conn.control.push(h)

@@ -4,39 +4,47 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"slices"
 
 	"github.com/weft/weft/internal/errs"
 	"github.com/weft/weft/internal/list"
+	"github.com/weft/weft/internal/msg/match"
+	"github.com/weft/weft/internal/notify"
 	"github.com/weft/weft/internal/sys"
 	"github.com/weft/weft/internal/wire"
 )
 
-// A transfer is the receiving side of a large message.
+// A transfer is the receiving side of a large message. The connection's lock guards it. The endpoint pairs a message with a
+// receive by itself, and the connection then starts the pull. Parting the two takes both locks.
 //
-// Its bytes never change while it is on offer. So when a pull starts again, pieces of the earlier one that
+// A message's bytes never change while it is on offer. So when a pull starts again, pieces of the earlier one that
 // are still on their way need no telling apart: any piece that continues what is there is good.
 type transfer[P any] struct {
 	id      uint64
 	byID    list.Node[arrival[P]]
-	receive *receive[P] // that pulls it
+	pulling *receive[P] // the paired receive, once the pull has started
 	got     int
 	told    ticket // the latest control frame about it
 	quiet   int32  // sweeps for which it has kept a wildcard receive waiting
 	pieces  uint32 // the connection's count during those
-	gone    error  // why a claimed one can no longer be had
 }
 
 func (c *Conn[P]) onOffer(tag, length uint64) error {
 	limit := cmp.Or(c.ep.cfg.MaxMessage, math.MaxInt)
-	if length <= wire.EagerSize || length > uint64(limit) || wire.Overhead > c.account.granted {
+	if length <= wire.EagerSize || length > uint64(limit) || wire.Overhead > c.granted {
 		return errUnwelcome(length)
 	}
+	c.ep.mu.Lock()
 	a := c.newArrival(tag, int(length))
-	a.id, a.byID.Value = c.announces, a
+	a.transfer = transfer[P]{id: c.announces}
+	a.byID.Value = a
 	c.announces++
 	c.announced.Push(a.id, &a.byID)
 	a.wait()
+	c.startPulls()
+	c.unlockEndpoint()
+	if c.granted -= wire.Overhead; c.granted < c.topUpAt {
+		c.conn.MarkBacklog()
+	}
 	return nil
 }
 
@@ -49,41 +57,98 @@ func (c *Conn[P]) offer(id uint64) (*arrival[P], error) {
 }
 
 func (a *arrival[P]) tell(kind wire.Kind, b uint64) {
-	if c := a.conn; c.writable() {
+	if c := a.conn; c.conn.Writable() {
 		a.told = c.control.supersede(a.told, wire.Header{Kind: kind, A: a.id, B: b})
-		c.postControl()
+		c.conn.MarkBacklog()
 	}
 }
 
-func (a *arrival[P]) pull(r *receive[P]) {
-	a.receive, r.pulling, a.got = r, a, 0
-	a.conn.pulls.Push(&r.pull)
-	a.ask()
-	a.conn.used()
+// Update implements conn.Messages.
+func (c *Conn[P]) Update() {
+	for c.updates.pending.Load() { // a message that is given back may be paired again at once
+		c.ep.mu.Lock()
+		c.updates.pending.Store(false)
+		if c.starving.In() != nil && (!c.conn.Writable() || c.conn.Blocked()) { // it must not hold up those behind it
+			c.queueForBudget(false)
+		}
+		c.startPulls()
+		var cancelled []*arrival[P]
+		for r := c.updates.receives.Front(); r != nil; r = c.updates.receives.Front() {
+			c.updates.receives.Remove(&r.update)
+			cancelled = append(cancelled, r.message)
+		}
+		c.unlockEndpoint()
+		if cancelled != nil {
+			c.cancelPulls(cancelled)
+		}
+	}
 }
 
-// detach parts a from the receive that pulls it, and returns that.
-func (a *arrival[P]) detach() *receive[P] {
+// startPulls applies the updates, except those that cancel a receive. It needs both locks.
+func (c *Conn[P]) startPulls() {
+	queue := &c.updates.receives
+	var cancelled list.List[receive[P]]
+	for r := queue.Front(); r != nil; r = queue.Front() {
+		if queue.Remove(&r.update); r.cancelled != nil {
+			cancelled.Push(&r.update)
+			continue
+		}
+		a := r.message
+		a.pulling, a.got = r, 0
+		c.pulls.Push(&r.pull)
+		a.ask()
+	}
+	*queue = cancelled
+}
+
+// cancelPulls ends the receives of these messages, which go back to their places.
+func (c *Conn[P]) cancelPulls(messages []*arrival[P]) {
+	for _, a := range messages {
+		a.pause()
+	}
+	c.ep.mu.Lock()
+	defer c.unlockEndpoint()
+	var returned []*match.Message[arrival[P]]
+	for _, a := range messages {
+		r := a.unpair()
+		if r.finish(notify.Message[P]{}, r.cancelled); !a.claimed {
+			returned = append(returned, &a.entry)
+		}
+	}
+	c.ep.restoreMessages(returned)
+}
+
+// stopPull has nothing more copied to the receive's buffer. It can take long, so the endpoint is not locked.
+func (a *arrival[P]) stopPull() {
+	if r := a.pulling; r != nil {
+		r.stopFetching(a)
+		a.conn.pulls.Remove(&r.pull)
+		a.pulling = nil
+	}
+}
+
+func (a *arrival[P]) pause() {
+	if a.pulling != nil {
+		a.stopPull()
+		a.tell(wire.Pause, 0)
+	}
+}
+
+// unpair follows stopPull, and returns the receive. It needs both locks.
+func (a *arrival[P]) unpair() *receive[P] {
 	r := a.receive
-	r.stopFetching(a)
-	a.conn.pulls.Remove(&r.pull)
-	a.receive, r.pulling = nil, nil
-	return r
-}
-
-func (a *arrival[P]) pause() *receive[P] {
-	r := a.detach()
-	a.tell(wire.Pause, 0)
+	a.conn.updates.receives.Remove(&r.update)
+	a.receive, r.message = nil, nil
 	return r
 }
 
 // place returns where n bytes from offset belong, if they continue a pull.
 func (a *arrival[P]) place(offset uint64, n int) []byte {
-	if a == nil || a.receive == nil || a.receive.fetch.end != 0 || offset != uint64(a.got) || n > a.length-a.got ||
-		!sys.OnHeap(a.receive.buf) {
+	if a == nil || a.pulling == nil || a.pulling.fetch.end != 0 || offset != uint64(a.got) || n > a.length-a.got ||
+		!sys.OnHeap(a.pulling.buf) {
 		return nil
 	}
-	return a.receive.buf[offset:][:n]
+	return a.pulling.buf[offset:][:n]
 }
 
 func (c *Conn[P]) onData(id, offset uint64, piece []byte) error {
@@ -96,38 +161,58 @@ func (c *Conn[P]) onData(id, offset uint64, piece []byte) error {
 	}
 	end := int(offset) + len(piece)
 	// After goodbye the sender could not be told, and would report a message as lost that was delivered.
-	if a.receive != nil && a.receive.fetch.end == 0 && int(offset) <= a.got && end > a.got && c.writable() {
-		a.gain(int(offset), piece)
+	if a.pulling != nil && a.pulling.fetch.end == 0 && int(offset) <= a.got && end > a.got && c.conn.Writable() {
+		a.copyPiece(int(offset), piece)
 	}
 	return nil
 }
 
-// gain takes a piece that continues what has come, and reports whether that has ended the receive.
-func (a *arrival[P]) gain(offset int, piece []byte) (ended bool) {
-	if err := sys.CopyTo(a.receive.buf[offset:], piece); err != nil {
-		a.fault(err)
-		return true
+// copyPiece takes a piece that continues what has come, and reports whether that has ended the pull.
+func (a *arrival[P]) copyPiece(offset int, piece []byte) (ended bool) {
+	err := sys.CopyTo(a.pulling.buf[offset:], piece)
+	if err == nil {
+		a.conn.pieces++
+		if a.got = offset + len(piece); a.got < a.length {
+			return false
+		}
 	}
-	a.conn.pieces++
-	if a.got = offset + len(piece); a.got < a.length {
-		return false
-	}
-	r, message := a.detach(), a.describe()
-	a.consume()
-	r.finish(message, nil)
+	a.finishPull(err)
 	return true
 }
 
-// fault ends a receive whose buffer has faulted, and the send with it. If the sender cannot be told, the message stays.
-func (a *arrival[P]) fault(err error) {
-	if a.conn.features&wire.MessageFaults == 0 {
-		a.receive.Abort(err)
+// finishPull ends the receive, and the send with it. If the buffer has faulted and the sender cannot be told, the message stays.
+func (a *arrival[P]) finishPull(fault error) {
+	c, message := a.conn, a.describe()
+	a.stopPull()
+	c.ep.mu.Lock()
+	defer c.unlockEndpoint()
+	if r := a.receive; r.cancelled != nil || fault != nil && !c.conn.Has(wire.MessageFaults) {
+		a.tell(wire.Pause, 0)
+		r.Abort(fault)
 		return
 	}
-	r, message := a.detach(), a.describe()
-	a.tell(wire.Done, wire.Faulted)
+	r := a.unpair()
+	if fault == nil {
+		a.consume()
+	} else {
+		a.tell(wire.Done, wire.Faulted)
+		a.forget()
+	}
+	r.finish(message, fault)
+}
+
+// consume ends a large message that was received or discarded. Like forget, it needs both locks.
+func (a *arrival[P]) consume() {
+	if a.byID.Linked() {
+		a.conn.stats.countReceived(a.length)
+		a.tell(wire.Done, 0)
+	}
+	a.forget()
+}
+
+func (a *arrival[P]) forget() {
+	a.conn.announced.Remove(&a.byID)
 	a.free()
-	r.finish(message, err)
 }
 
 var errSendersMemory = fmt.Errorf("%w, which cannot read its buffer: %w", errs.ErrWithdrawn, errs.ErrBadMemory)
@@ -137,93 +222,43 @@ func (c *Conn[P]) onWithdraw(id, flags uint64) error {
 	if a == nil {
 		return err
 	}
-	told, message, why := a.told, a.describe(), errs.ErrWithdrawn
-	faulted := flags&wire.Faulted != 0
+	if a.stopPull(); flags&wire.WantsDone != 0 {
+		a.tell(wire.Done, 0)
+	}
+	message, why, faulted := a.describe(), errs.ErrWithdrawn, flags&wire.Faulted != 0
 	if faulted {
 		why = errSendersMemory
 	}
-	r := a.vanish(why)
-	if flags&wire.WantsDone != 0 && c.writable() {
-		c.control.supersede(told, wire.Header{Kind: wire.Done, A: id})
-		c.backlog = true
-	}
-	switch {
+	c.ep.mu.Lock()
+	defer c.unlockEndpoint()
+	switch r := a.drop(why); {
 	case r == nil:
 	case faulted && r.from != nil: // a wildcard receive never fails because of a peer
-		r.finish(message, why)
-	case !r.settle():
-		r.enlist()
+		r.finish(message, cmp.Or(r.cancelled, why))
+	default:
+		c.ep.restoreReceives([]*receive[P]{r})
 	}
 	return nil
 }
 
-// vanish ends a large message that will never be sent. It returns the receive that has to go back to its
-// place, if there is one.
-func (a *arrival[P]) vanish(why error) (orphan *receive[P]) {
+// drop ends a large message that will never be sent, after stopPull. It returns the receive that has to go back to its
+// place, if there is one. It needs both locks.
+func (a *arrival[P]) drop(why error) (unpaired *receive[P]) {
 	c := a.conn
 	if a.receive != nil {
-		orphan = a.detach()
+		unpaired = a.unpair()
 	}
 	switch {
 	case !a.claimed:
 		c.ep.matcher.RemoveMessage(&a.entry)
-		a.free()
-		return orphan
-	case orphan != nil:
-		orphan.finish(a.describe(), why)
-		a.free()
+		a.forget()
+		return unpaired
+	case unpaired != nil:
+		unpaired.finish(a.describe(), why)
+		a.forget()
 	default: // the claim's holder learns of it later
 		a.gone = why
 		c.announced.Remove(&a.byID)
 	}
 	return nil
-}
-
-// checkStalls frees the wildcard receives that the peer has kept waiting for more than patience sweeps. A piece of any
-// message counts for all, since they take turns. It reports whether any such receive was waiting.
-func (c *Conn[P]) checkStalls(patience int) (waiting bool) {
-	var stalled []*arrival[P]
-	for r := range c.pulls.All() {
-		if r.from != nil {
-			continue
-		}
-		a := r.pulling
-		if waiting = true; a.pieces != c.pieces {
-			a.pieces, a.quiet = c.pieces, 0
-		}
-		if a.quiet++; int(a.quiet) > patience {
-			stalled = append(stalled, a)
-		}
-	}
-	if stalled != nil {
-		c.stall(stalled)
-	}
-	return waiting
-}
-
-// stall hides messages from wildcard receives until the peer is heard from, and asks it to speak.
-func (c *Conn[P]) stall(messages []*arrival[P]) {
-	slices.SortFunc(messages, func(a, b *arrival[P]) int { return int(a.id - b.id) })
-	c.ep.matcher.Hide(&messages[0].entry)
-	if !c.stalled {
-		c.stalled = true
-		c.ping()
-		c.ep.cfg.OnStall(c.peer)
-	}
-	var orphans []*receive[P]
-	for _, a := range messages {
-		a.quiet = 0
-		orphans = append(orphans, a.pause())
-		c.ep.returned = append(c.ep.returned, &a.entry)
-	}
-	c.ep.offerReturned()
-	restore(orphans)
-}
-
-// resume undoes stall.
-func (c *Conn[P]) resume() {
-	c.stalled = false
-	for _, m := range c.ep.matcher.Show(c.source) {
-		m.Value.seekReceive()
-	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/weft/weft/internal/list"
 	"github.com/weft/weft/internal/msg/match"
 	"github.com/weft/weft/internal/notify"
+	"github.com/weft/weft/internal/progress"
 	"github.com/weft/weft/internal/sys"
 )
 
@@ -42,57 +43,120 @@ func (m Match[P]) pattern() match.Pattern {
 	return p
 }
 
-// A receive is waiting in the matcher, or pulling a large message.
+// pollerFor returns the poller for the receives from c, which may be nil.
+func (e *Endpoint[P]) pollerFor(c *Conn[P]) *progress.Poller {
+	if c == nil {
+		return &e.poller
+	}
+	return &c.conn.Poller
+}
+
+// A receive waits in the matcher, or else a connection is copying a message to it. The endpoint's lock guards it, apart from
+// pull and fetch, which are that connection's.
 type receive[P any] struct {
 	notify.Op[P]
-	entry   match.Receive[receive[P]]
-	ep      *Endpoint[P]
-	from    *Conn[P]
-	place   list.Link[receive[P]] // in from.directed
-	buf     []byte
-	pulling *arrival[P]
-	pull    list.Link[receive[P]] // meanwhile, in the pulls of its connection
-	fetch   fetching[P]
+	entry match.Receive[receive[P]]
+	ep    *Endpoint[P]
+	from  *Conn[P]
+	place list.Link[receive[P]] // in from.directed
+	buf   []byte
+
+	message   *arrival[P]           // the large one that it is paired with
+	update    list.Link[receive[P]] // among the updates of that message's connection
+	cancelled error                 // why that connection is to end it
+	pull      list.Link[receive[P]] // in that connection's pulls
+	fetch     fetching[P]
 
 	claiming bool // it wants the message itself, which it then has in claim
 	claim    Claim[P]
 }
 
-// await is the general way of Recv.
-func (e *Endpoint[P]) await(ctx context.Context, m Match[P], buf []byte) (notify.Message[P], error) {
-	e.engine.Revoke()
+// Recv receives one message into buf.
+func (e *Endpoint[P]) Recv(ctx context.Context, m Match[P], buf []byte) (notify.Message[P], error) {
+	if err := ctx.Err(); err != nil {
+		return notify.Message[P]{}, err
+	}
+	if c, tag, n := e.readFromLink(m, buf, nil); c != nil {
+		return notify.Message[P]{From: c.peer, Tag: tag, Len: n}, nil
+	}
+	return e.recvMatched(ctx, m, buf)
+}
+
+func (e *Endpoint[P]) recvMatched(ctx context.Context, m Match[P], buf []byte) (notify.Message[P], error) {
+	e.mu.Lock()
+	defer e.unlock()
 	if err := e.check(m); err != nil {
 		return notify.Message[P]{}, err
 	}
+	a := e.findMessage(m)
+	if a != nil && a.takable(buf) {
+		message := a.describe()
+		a.take(buf)
+		return message, nil
+	}
 	r := e.newReceive(m, buf)
-	r.start()
-	message, err := r.Wait(ctx)
+	r.start(a)
+	message, err := r.wait(ctx)
 	r.recycle()
 	return message, err
 }
 
-// post is the general way of PostRecv.
-func (e *Endpoint[P]) post(m Match[P], buf []byte, t *notify.Target[P]) error {
-	e.engine.Revoke()
+// PostRecv starts receiving one message into buf.
+func (e *Endpoint[P]) PostRecv(m Match[P], buf []byte, t *notify.Target[P]) error {
+	if e.waiting.Load() == 0 {
+		if c, _, _ := e.readFromLink(m, buf, t); c != nil {
+			return nil
+		}
+	}
+	e.mu.Lock()
+	err := e.postMatched(m, buf, t)
+	e.unlock()
+	return err
+}
+
+func (e *Endpoint[P]) postMatched(m Match[P], buf []byte, t *notify.Target[P]) error {
 	if err := e.check(m); err != nil {
 		return err
 	}
-	if !t.Admits(e.scope.Hub) {
-		return t.Refusal(e.scope.Hub)
+	if err := t.Reserve(e.engine); err != nil {
+		return err
+	}
+	a := e.findMessage(m)
+	if a != nil && a.takable(buf) {
+		message := a.describe()
+		a.take(buf)
+		t.Complete(&e.mu, message.From, message.Tag, message.Len)
+		return nil
 	}
 	r := e.newReceive(m, buf)
-	r.Post(t)
-	r.start()
+	if err := r.Post(t); err != nil {
+		t.Release(&e.mu)
+		r.recycle()
+		return err
+	}
+	r.start(a)
 	return nil
+}
+
+// findMessage returns the waiting message that a new receive gets, or nil.
+func (e *Endpoint[P]) findMessage(m Match[P]) *arrival[P] {
+	if !e.matcher.HasMessages() {
+		return nil
+	}
+	a := e.matcher.FindMessage(m.pattern())
+	if a != nil {
+		e.engine.MarkCallerActive()
+	}
+	return a
 }
 
 // Probe describes the message that a receive would get now, if there is one.
 func (e *Endpoint[P]) Probe(m Match[P]) (notify.Message[P], bool) {
-	e.engine.Lock()
-	defer e.engine.Unlock()
-	e.engine.Poll()
+	e.poller.Poll()
+	e.mu.Lock()
+	defer e.mu.Unlock()
 	if e.check(m) == nil {
-		if a := e.matcher.FindMessage(m.pattern()); a != nil {
+		if a := e.findMessage(m); a != nil {
 			return a.describe(), true
 		}
 	}
@@ -103,33 +167,42 @@ func (e *Endpoint[P]) newReceive(m Match[P], buf []byte) *receive[P] {
 	r := e.spares.receives.Get()
 	if r == nil {
 		r = &receive[P]{ep: e}
-		r.Init(r, &e.scope)
-		r.entry.Value, r.place.Value, r.pull.Value, r.fetch.turn.Value = r, r, r, r
+		r.Init(r, &e.owner)
+		r.entry.Value, r.place.Value, r.update.Value, r.pull.Value, r.fetch.turn.Value = r, r, r, r, r
 	}
 	r.entry.Pattern, r.from, r.buf = m.pattern(), m.From, buf
 	e.matcher.NumberReceive(&r.entry)
 	return r
 }
 
-func (r *receive[P]) start() {
-	if r.settle() {
-		r.ep.engine.Called()
-	} else {
+// start pairs r with the oldest waiting message that it wants. If there is none, r waits, or fails if none can come.
+func (r *receive[P]) start(a *arrival[P]) {
+	if !r.settle(a) {
 		r.enlist()
 	}
 }
 
-// settle pairs r with a waiting message, or fails it if none can come. It reports false if r has to wait.
-func (r *receive[P]) settle() bool {
-	if a := r.ep.matcher.FindMessage(r.entry.Pattern); a != nil {
+// settle is start that leaves the waiting to its caller. It reports false if r has to wait.
+func (r *receive[P]) settle(a *arrival[P]) bool {
+	switch {
+	case a != nil:
 		r.pair(a)
-		return true
+	case r.from != nil && r.from.endErr != nil:
+		r.finish(notify.Message[P]{}, r.from.receiveErr())
+	default:
+		return false
 	}
-	if r.from != nil && r.from.err != nil {
-		r.Abort(r.from.receiveErr())
-		return true
+	return true
+}
+
+// wait returns the outcome of a blocking receive.
+func (r *receive[P]) wait(ctx context.Context) (notify.Message[P], error) {
+	e, from := r.ep, r.from
+	if e.publish(); !e.updated.Empty() {
+		e.unlock()
+		e.mu.Lock()
 	}
-	return false
+	return r.Wait(ctx, e.pollerFor(from))
 }
 
 func (r *receive[P]) enlist() {
@@ -157,52 +230,46 @@ func (r *receive[P]) pair(a *arrival[P]) {
 		r.finish(message, io.ErrShortBuffer)
 	case r.claiming:
 		r.ep.matcher.RemoveMessage(&a.entry)
-		a.claimed = true
-		r.claim = Claim[P]{r.ep, a, a.generation}
+		r.claim = a.claim()
 		r.finish(message, nil)
 	case a.large():
 		r.ep.matcher.RemoveMessage(&a.entry)
-		a.pull(r)
+		a.receive, r.message = r, a
+		r.queueUpdate()
 	default:
 		err := sys.CopyTo(r.buf, a.data)
 		if err == nil {
 			r.ep.matcher.RemoveMessage(&a.entry)
-			a.consume()
+			a.free()
 		}
 		r.finish(message, err)
 	}
 }
 
-// Abort implements notify.Aborter.
-func (r *receive[P]) Abort(err error) {
-	ep, a := r.ep, r.pulling
-	if a != nil {
-		a.pause()
+func (r *receive[P]) queueUpdate() {
+	c := r.message.conn
+	if !r.update.Linked() {
+		c.updates.receives.Push(&r.update)
 	}
-	r.delist()
-	r.finish(notify.Message[P]{}, err)
-	if a != nil && !a.claimed {
-		ep.returned = append(ep.returned, &a.entry)
-		ep.scope.Hub.AfterAborting(ep.offerReturned)
-	}
+	c.queueUpdate()
 }
 
-// offerReturned puts the messages that their receives have given back in their places, and finds them other receives,
-// oldest first.
-func (e *Endpoint[P]) offerReturned() {
-	returned := e.returned
-	e.returned = nil
-	slices.SortFunc(returned, func(a, b *match.Message[arrival[P]]) int { return cmp.Compare(a.Order(), b.Order()) })
-	e.matcher.Restore(returned...)
-	for _, m := range returned {
-		m.Value.seekReceive()
+// Abort implements notify.Aborter. Only the connection that is copying to a receive can end it.
+func (r *receive[P]) Abort(err error) {
+	if r.entry.Waiting() {
+		r.delist()
+		r.finish(notify.Message[P]{}, err)
+		return
+	}
+	if r.cancelled = cmp.Or(r.cancelled, err); r.message != nil {
+		r.queueUpdate()
 	}
 }
 
 func (r *receive[P]) finish(message notify.Message[P], err error) {
-	if err != nil && r.from != nil {
+	if r.cancelled = nil; err != nil && r.from != nil {
 		message.From = r.from.peer
-		r.from.stats.Errors++
+		r.from.failedReceives++
 	}
 	if r.Finish(message, err) {
 		r.recycle()
@@ -212,13 +279,31 @@ func (r *receive[P]) finish(message notify.Message[P], err error) {
 func (r *receive[P]) recycle() {
 	r.from, r.buf = nil, nil
 	r.ep.spares.receives.Put(r)
-	r.ep.stir()
+	r.ep.markSparesUsed()
 }
 
-// restore returns receives that have lost their messages to their places.
-func restore[P any](receives []*receive[P]) {
+// restoreMessages puts messages that have lost their receives back in their places, and finds them other receives, oldest first.
+func (e *Endpoint[P]) restoreMessages(messages []*match.Message[arrival[P]]) {
+	slices.SortFunc(messages, func(a, b *match.Message[arrival[P]]) int { return cmp.Compare(a.Order(), b.Order()) })
+	e.matcher.Restore(messages...)
+	for _, m := range messages {
+		m.Value.seekReceive()
+	}
+}
+
+// restoreReceives does the same for receives that have lost their messages.
+func (e *Endpoint[P]) restoreReceives(receives []*receive[P]) {
 	slices.SortFunc(receives, func(a, b *receive[P]) int { return cmp.Compare(a.entry.Order(), b.entry.Order()) })
-	receives = slices.DeleteFunc(receives, (*receive[P]).settle)
+	receives = slices.DeleteFunc(receives, func(r *receive[P]) bool {
+		if e.closed {
+			r.cancelled = cmp.Or(r.cancelled, net.ErrClosed)
+		}
+		if r.cancelled != nil {
+			r.finish(notify.Message[P]{}, r.cancelled)
+			return true
+		}
+		return r.settle(e.matcher.FindMessage(r.entry.Pattern))
+	})
 	for _, r := range slices.Backward(receives) { // each then goes near the front of its queue
 		r.enlist()
 	}
@@ -226,27 +311,24 @@ func restore[P any](receives []*receive[P]) {
 
 // receiveErr returns what a directed receive gets once the connection has ended.
 func (c *Conn[P]) receiveErr() error {
-	if c.alias != nil && c.alias.closing {
+	if c.closed || c.alias != nil && c.alias.closed {
 		return net.ErrClosed
 	}
-	if c.closing || !errors.Is(c.err, io.EOF) {
-		return c.sendErr
-	}
-	return io.EOF
+	return c.endErr
 }
 
-// endReceives drops the large messages of a connection that has ended, and fails its directed receives.
-func (c *Conn[P]) endReceives() {
-	var orphans []*receive[P]
+// endReceives drops the large messages of a connection that has ended, and fails its directed receives. It needs both locks.
+func (c *Conn[P]) endReceives(why error) {
+	c.endErr = c.conn.ReceiveErr()
+	var unpaired []*receive[P]
 	for _, a := range slices.Collect(c.announced.All()) {
-		if r := a.vanish(c.sendErr); r != nil {
-			orphans = append(orphans, r)
+		if r := a.drop(why); r != nil {
+			unpaired = append(unpaired, r)
 		}
 	}
-	c.announced.Trim()
-	restore(orphans)
+	c.ep.restoreReceives(unpaired)
 	if c.stalled {
-		c.resume()
+		c.showMessages()
 	}
 	for r := c.directed.Front(); r != nil; r = c.directed.Front() {
 		r.Abort(c.receiveErr())

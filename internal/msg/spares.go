@@ -12,20 +12,10 @@ const maxSpareBytes = 4 << 20
 
 // spares is what an endpoint reuses, so that a message allocates nothing.
 type spares[P any] struct {
-	sends    list.Spares[send[P]]
 	receives list.Spares[receive[P]]
 	arrivals [16]list.Spares[arrival[P]] // by arrivalClass
 	bytes    int                         // their cost
-}
-
-func (e *Endpoint[P]) newSend() *send[P] {
-	s := e.spares.sends.Get()
-	if s == nil {
-		s = new(send[P])
-		s.Init(s, &e.scope)
-		s.place.Value, s.byID.Value = s, s
-	}
-	return s
+	used     bool                        // since the last sweep
 }
 
 // bufferFor returns the size of the buffer that a message's cost pays for: 0, or a power of two.

@@ -1,5 +1,7 @@
 package msg
 
+import "slices"
+
 // Stats has the fields of weft.Stats, which documents them.
 type Stats struct {
 	MessagesSent, BytesSent         uint64
@@ -36,24 +38,27 @@ func (s *Stats) add(o Stats) {
 }
 
 func (c *Conn[P]) countWaiting(messages, cost int) {
-	for _, s := range [...]*Stats{&c.stats, &c.ep.totals} {
-		s.Unmatched += messages
-		s.UnmatchedBytes += cost
-	}
+	c.unmatched += messages
+	c.unmatchedBytes += cost
+	c.ep.totals.Unmatched += messages
+	c.ep.totals.UnmatchedBytes += cost
+}
+
+// linkStats returns the figures that the connection's lock guards.
+func (c *Conn[P]) linkStats() Stats {
+	s, link := c.stats, c.conn.Stats()
+	s.LinkStalls, s.WakeupsSent, s.WakeupsReceived = link.Stalls, link.RingsSent, link.RingsReceived
+	return s
 }
 
 // Stats returns the figures of one connection.
 func (c *Conn[P]) Stats() Stats {
-	c.engine.Lock()
-	defer c.engine.Unlock()
-	return c.snapshot()
-}
-
-func (c *Conn[P]) snapshot() Stats {
-	s := c.stats
-	if c.link != nil {
-		s.WakeupsSent, s.WakeupsReceived = c.link.Rings()
-	}
+	c.conn.Lock()
+	defer c.conn.Unlock()
+	s := c.linkStats()
+	c.ep.mu.Lock()
+	defer c.ep.mu.Unlock()
+	s.Errors, s.Unmatched, s.UnmatchedBytes = s.Errors+c.failedReceives, c.unmatched, c.unmatchedBytes
 	if c.account.need != 0 {
 		s.HeldBack = 1
 	}
@@ -62,12 +67,12 @@ func (c *Conn[P]) snapshot() Stats {
 
 // Stats returns the figures of all connections that the endpoint ever had.
 func (e *Endpoint[P]) Stats() Stats {
-	e.engine.Lock()
-	defer e.engine.Unlock()
-	s := e.totals
-	s.Errors = e.scope.Failures
-	for c := range e.conns.All() {
-		s.add(c.snapshot())
+	e.mu.Lock()
+	s, conns := e.totals, slices.Collect(e.conns.All())
+	e.mu.Unlock()
+	for _, c := range conns {
+		s.add(c.Stats())
 	}
+	s.Errors = e.scope.Failures.Load()
 	return s
 }

@@ -3,69 +3,94 @@ package notify
 import (
 	"context"
 	"math"
-	"math/rand/v2"
 	"net"
+	"sync/atomic"
 
+	"github.com/weft/weft/internal/list"
 	"github.com/weft/weft/internal/progress"
 	"github.com/weft/weft/internal/ready"
+	"github.com/weft/weft/internal/wait"
 )
 
 // A Counter counts the ends of operations.
 type Counter[P any] struct {
-	Successes, Failures uint64
-	Err                 error // of the first failure
+	Member
+	closed              atomic.Bool
+	successes, failures uint64
+	err                 error              // of the first failure
+	posted              *list.Table[Op[P]] // by ID; a pointer, since weft.Counter is comparable
+	reached             progress.Threshold
+	drained             progress.Cond
 
-	hub     *Hub[P]
-	open    *Hub[P] // the same, until Close
-	posted  posted[P]
-	reached progress.Threshold
-	drained progress.Cond
-
-	Member   Member
-	reported uint64 // how many it had counted when a set last reported it
+	// total changes under the lock, and a poll set reads it without. reported is what it was when a set last reported it.
+	total, reported wait.Hint[int64]
 }
 
-// Init makes c a counter of hub's operations.
-func (c *Counter[P]) Init(hub *Hub[P]) {
-	c.hub, c.open, c.posted.salt = hub, hub, rand.Uint64()
-	c.Member.engine, c.Member.entry.Source = hub.Engine, c
+// Init makes c a counter of an engine's operations.
+func (c *Counter[P]) Init(e *progress.Engine) {
+	c.init(e, c)
+	c.posted = new(list.Table[Op[P]])
 }
 
 // Readiness implements ready.Source.
 func (c *Counter[P]) Readiness() ready.State {
-	if c.reported == c.Successes+c.Failures {
+	total := c.total.Load()
+	if c.reported.Load() == total {
 		return ready.Idle
 	}
-	c.reported = c.Successes + c.Failures
+	c.reported.Store(total)
 	return ready.Once
 }
 
-// Count counts the end of an operation.
-func (c *Counter[P]) Count(err error) {
-	engine := c.hub.Engine
+// Add counts the end of an operation that was not posted to c. The caller holds outer.
+func (c *Counter[P]) Add(outer *progress.Mutex, err error) {
+	c.mu.Lock()
+	c.count(err)
+	c.mu.UnlockWithin(outer)
+}
+
+func (c *Counter[P]) count(err error) {
 	if err == nil {
-		c.Successes++
-		engine.Reach(&c.reached, c.Successes)
-	} else if c.Failures++; c.Err == nil {
-		c.Err = err
-		engine.Reach(&c.reached, math.MaxUint64)
+		c.successes++
+		c.reached.Reach(&c.mu, c.successes)
+	} else if c.failures++; c.err == nil {
+		c.err = err
+		c.reached.Reach(&c.mu, math.MaxUint64)
 	}
 	if c.posted.Empty() {
-		engine.Broadcast(&c.drained)
+		c.drained.Broadcast(&c.mu)
 	}
-	c.Member.mark()
+	c.total.Add(1)
+	c.mark()
+}
+
+// Count polls the links once, and returns how many operations have succeeded and how many have failed.
+func (c *Counter[P]) Count() (successes, failures uint64) {
+	c.engine.Poller.Poll()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.successes, c.failures
+}
+
+// Err returns the error of the first failure, or nil.
+func (c *Counter[P]) Err() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.err
 }
 
 // Wait waits for threshold successes, or the first failure.
 func (c *Counter[P]) Wait(ctx context.Context, threshold uint64) error {
-	for c.Successes < threshold {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for c.successes < threshold {
 		switch {
-		case c.Err != nil:
-			return c.Err
-		case c.open == nil:
+		case c.err != nil:
+			return c.err
+		case c.closed.Load() && c.posted.Empty():
 			return net.ErrClosed
 		}
-		if err := c.hub.Engine.AwaitGoal(ctx, &c.reached, threshold); err != nil {
+		if err := c.engine.Poller.WaitForGoal(ctx, &c.mu, &c.reached, threshold); err != nil {
 			return err
 		}
 	}
@@ -74,8 +99,10 @@ func (c *Counter[P]) Wait(ctx context.Context, threshold uint64) error {
 
 // Drain waits until no operation posted to c is in progress.
 func (c *Counter[P]) Drain(ctx context.Context) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	for !c.posted.Empty() {
-		if err := c.hub.Engine.Await(ctx, &c.drained); err != nil {
+		if err := c.engine.Poller.Wait(ctx, &c.mu, &c.drained); err != nil {
 			return err
 		}
 	}
@@ -84,7 +111,12 @@ func (c *Counter[P]) Drain(ctx context.Context) error {
 
 // Close ends the operations posted to c.
 func (c *Counter[P]) Close() {
-	c.open = nil
-	c.hub.abort(c.posted.all(), net.ErrClosed)
-	c.hub.Engine.Reach(&c.reached, math.MaxUint64)
+	c.mu.Lock()
+	c.closed.Store(true)
+	posts := postsIn(c.posted.All(), nil)
+	c.mu.Unlock()
+	abort(posts, net.ErrClosed)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.reached.Reach(&c.mu, math.MaxUint64)
 }

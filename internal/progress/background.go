@@ -1,137 +1,93 @@
 package progress
 
 import (
-	"sync"
+	"context"
+	"runtime"
 	"time"
 
+	"github.com/weft/weft/internal/sys"
 	"github.com/weft/weft/internal/wait"
 )
 
 const (
-	// takeOverAfter is how long links may go neither polled nor armed.
-	takeOverAfter = 2 * time.Millisecond
-	// handOversPerRescue is how many waits arm the links as they end, after a sleeper was left waiting.
-	handOversPerRescue = 32
+	// alarmPeriod is how long links may go neither polled nor armed.
+	alarmPeriod = 2 * time.Millisecond
+	// armOnExitWaits is how many waits arm the links as they end, after something was left unseen for lack of that.
+	armOnExitWaits = 32
 )
 
-// background is the state of the goroutine that drives when no caller does.
-type background struct {
-	running sync.WaitGroup
-
-	exposed   bool // some hot link may need service without ringing
-	alarmSet  bool
-	alarmAt   time.Time
-	called    bool // a caller has driven since the background last looked
-	handOvers int
-
-	served bool // a peer has asked for something since the background last looked
-	waiter Waiter
-}
-
-// Called says that a caller is consuming what has arrived, and will drive when that runs out.
-func (e *Engine) Called() { e.called = true }
-
-// Served says that a peer has asked for something that no caller will come for. Its next request is likely to follow,
-// so the background waits for that as a caller would.
-func (e *Engine) Served() { e.served = true }
-
-// Hurry has the background take over in a moment, unless this is called again. It is for frames that are held back
-// in the hope of more, whose caller may be about to do something else. now is from sys.Now.
-func (e *Engine) Hurry(now time.Duration) { e.set.Hurry(now) }
-
-// cover makes sure that the background will look after exposed links. While there is traffic the alarm is
-// already set, so this costs nothing; when there is none, no timer runs.
-func (e *Engine) cover() {
-	if e.exposed && !e.alarmSet {
+// setAlarmIfExposed makes sure that the background goroutine will look after exposed links. While there is traffic the alarm
+// is already set, so this costs nothing. When there is none, no timer runs.
+func (e *Engine) setAlarmIfExposed() {
+	if !e.alarmSet.Load() && e.exposed.Load() {
 		e.setAlarm()
 	}
 }
 
 func (e *Engine) setAlarm() {
-	e.alarmSet, e.alarmAt = true, time.Now().Add(takeOverAfter)
-	e.set.SetAlarm(e.alarmAt)
+	e.alarmSet.Store(true)
+	e.alarmAt.Store(sys.Now() + alarmPeriod)
+	e.reactor.SetAlarm(alarmPeriod)
 }
 
-// snooze puts off an alarm that is near, since its going off would only disturb a caller that is driving.
-func (e *Engine) snooze() {
-	if e.alarmSet && time.Until(e.alarmAt) < takeOverAfter/4 {
+// postponeAlarm puts off an alarm that is near, since its going off would only disturb a caller that is polling.
+func (e *Engine) postponeAlarm(now time.Duration) {
+	if e.alarmSet.Load() && e.alarmAt.Load()-now < alarmPeriod/4 {
 		e.setAlarm()
 	}
 }
 
-// takeOver runs on the background goroutine, at the alarm and when a doorbell rings.
-func (e *Engine) takeOver(alarm bool) {
-	e.Lock()
-	defer e.Unlock()
-	if e.closed {
-		return
-	}
-	e.set.Poll(e.notice)
+// runBackground runs on the background goroutine, at the alarm or the timer, and when a doorbell rings.
+func (e *Engine) runBackground(alarm bool) {
+	timer := e.reactor.Poll()
 	if alarm {
-		e.alarmSet = false
-		if e.called {
-			// The callers are still there. One pass keeps one that never waits from starving the links.
-			e.called = false
-			e.rescue(false)
-			e.cover()
-			return
-		}
-		e.rescue(true)
+		e.alarmSet.Store(false)
 	}
-	e.called = false
-	e.serve()
-	e.cover()
+	// While callers are active, one pass keeps those that never wait from starving the other links.
+	onlyOnePass := e.callerActive.Swap(0) != 0 && alarm
+	if onlyOnePass {
+		e.rescue(Maintenance, false)
+	} else if alarm || timer {
+		e.rescue(0, true)
+	}
+	if !onlyOnePass {
+		e.serveUntilIdle()
+	}
+	e.setAlarmIfExposed()
 }
 
-// rescue makes one pass, and notes whether something lay unseen because the last driver left without arming: the
-// event of a sleeper, once the callers are gone, or a frame on a socket, whose peer cannot ring for it.
-func (e *Engine) rescue(callersGone bool) {
-	if e.driver != nil {
+// rescue makes one pass, and notes whether something lay unseen because the last caller left without arming: the event of a
+// sleeper, once the callers are gone, or a frame on a socket, whose peer cannot ring for it.
+func (e *Engine) rescue(turn Turn, callersGone bool) {
+	if e.spinners.Load() > 0 {
 		return
 	}
-	sockets := e.hotSockets > 0
-	e.roused = e.roused && !callersGone
-	if worked := e.pass(nil); e.roused && callersGone || worked && sockets {
-		e.handOvers = handOversPerRescue
+	p, sleepers := &e.background, e.sleepers.Load() > 0
+	if p.pass(&p.cursor, 0, turn, never)&Worked != 0 && (callersGone && sleepers || e.hot.sockets.Load() > 0) {
+		e.armOnExit.Store(armOnExitWaits)
 	}
 }
 
-// serve works until the links are idle and armed, or a caller is back.
-func (e *Engine) serve() {
-	for e.unattended() {
-		if e.untilChores <= 0 {
-			e.chores()
+// serveUntilIdle works until the links are idle and armed, or a caller is back.
+func (e *Engine) serveUntilIdle() {
+	p, callerBack := &e.background, event{word: &e.callerActive}
+	for e.spinners.Load() == 0 && !e.Closed() {
+		if p.budget.Load() <= 0 {
+			p.maintain(false)
 		}
-		e.served = false
-		if e.pass(nil); e.served {
-			e.linger()
+		if p.pass(&p.cursor, 0, 0, never)&Served != 0 && !callerBack.happened() {
+			_ = p.poll(context.Background(), callerBack) // it waits for the next request as a caller would
 		}
-		if e.driver != nil || e.closed || e.armAll() {
+		if callerBack.happened() && e.exposed.Load() && e.sleepers.Load() > 0 {
+			e.WakeSoon(sys.Now())
+		}
+		if callerBack.happened() || e.armAll(nil) {
 			return
 		}
 		// The program may be waiting for this processor, to receive what would pile up here.
-		if e.roused || e.Wanted() {
-			e.GiveWay()
-		} else {
-			e.Unlock()
-			e.policy.Yield()
-			e.Lock()
+		if e.OthersRunnable() || wait.OneP() {
+			runtime.Gosched()
 		}
-	}
-}
-
-func (e *Engine) unattended() bool { return e.driver == nil && !e.called && !e.closed }
-
-// linger drives for as long as a caller would before it parks, counted from the latest work.
-func (e *Engine) linger() {
-	var spell wait.Spell
-	defer spell.End()
-	for w := &e.waiter; e.unattended(); {
-		if e.drive(w, spell.Patient()) {
-			e.policy.Found(&spell)
-			e.giveWay(w)
-		} else if !e.stayAwake(w, &spell) {
-			return
-		}
+		e.yielder.Yield()
 	}
 }

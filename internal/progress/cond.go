@@ -2,61 +2,98 @@ package progress
 
 import (
 	"context"
+	"net"
+	"sync/atomic"
 
 	"github.com/weft/weft/internal/list"
+	"github.com/weft/weft/internal/sys"
 )
 
-// A Cond is a condition variable on an engine's lock. The zero Cond has no waiters.
+// A Cond is a condition variable whose waiters poll the links. Its methods need the Mutex that guards the condition. As with
+// a sync.Cond, a wait can end although the condition does not hold. The zero Cond has no waiters.
 type Cond struct {
-	waiters list.List[Waiter]
+	signals  atomic.Uint64 // a waiter that is awake watches this, and is in no list
+	sleepers list.List[sleeper]
+	spare    *sleeper
 }
 
-// Idle reports whether c has no waiter.
-func (c *Cond) Idle() bool { return c.waiters.Empty() }
+// A sleeper is a goroutine that is parked on a Cond.
+type sleeper struct {
+	engine *Engine
+	wake   chan struct{}
+	place  list.Link[sleeper]
+	next   *sleeper // among those that a Mutex is to wake, or a Cond's spares
+}
 
-// Await is Wait for the next Signal or Broadcast of c.
-func (e *Engine) Await(ctx context.Context, c *Cond) error {
-	w := e.newWaiter()
-	c.waiters.Push(&w.waiting)
-	err := e.Wait(ctx, w)
-	c.waiters.Remove(&w.waiting)
-	e.spares.Put(w)
+// Signal ends the waits of the goroutines that are awake, and of the one that has been parked longest.
+func (c *Cond) Signal(m *Mutex) {
+	sys.StoreRelease(&c.signals, c.signals.Load()+1)
+	if !c.sleepers.Empty() {
+		c.wakeOldest(m)
+	}
+}
+
+// Broadcast ends every wait.
+func (c *Cond) Broadcast(m *Mutex) {
+	for c.Signal(m); !c.sleepers.Empty(); {
+		c.wakeOldest(m)
+	}
+}
+
+func (c *Cond) wakeOldest(m *Mutex) {
+	s := c.sleepers.Front()
+	c.sleepers.Remove(&s.place)
+	m.wakeLater(s, s)
+}
+
+// sleep parks the goroutine until a signal, or until ctx ends or stop is closed. It unlocks m meanwhile.
+func (c *Cond) sleep(ctx context.Context, m *Mutex, e *Engine, stop <-chan struct{}) error {
+	s := c.spare
+	if s == nil {
+		s = &sleeper{engine: e, wake: make(chan struct{}, 1)}
+		s.place.Value = s
+	}
+	c.spare, s.next = s.next, nil
+	c.sleepers.Push(&s.place)
+	e.sleepers.Add(1)
+	m.Unlock()
+	e.leave()
+	err := s.park(ctx, stop)
+	m.Lock()
+	if err != nil && !s.place.Linked() { // it was signalled too, by a goroutine that may need m before it sends
+		m.Unlock()
+		<-s.wake
+		m.Lock()
+		err = nil
+	}
+	if e.sleepers.Add(-1); err == nil {
+		e.runnable.Add(-1)
+	}
+	c.sleepers.Remove(&s.place)
+	c.spare, s.next = s, c.spare
 	return err
 }
 
-func (e *Engine) newWaiter() *Waiter {
-	w := e.spares.Get()
-	if w == nil {
-		w = new(Waiter)
-		w.waiting.Value = w
+// park leaves out the channels that are nil, since each case of a select costs about as much as the rest of it.
+func (s *sleeper) park(ctx context.Context, stop <-chan struct{}) error {
+	switch cancel := ctx.Done(); {
+	case stop != nil:
+		select {
+		case <-s.wake:
+			return nil
+		case <-cancel:
+		case <-stop:
+			return net.ErrClosed
+		}
+	case cancel != nil:
+		select {
+		case <-s.wake:
+			return nil
+		case <-cancel:
+		}
+	default:
+		<-s.wake
+		return nil
 	}
-	w.Reset()
-	return w
-}
-
-// Trim frees the waiters that are kept for reuse, if there are many.
-func (e *Engine) Trim() {
-	if e.spares.Len() > 64 {
-		e.spares = list.Spares[Waiter]{}
-	}
-}
-
-// Signal wakes the oldest waiter of c, if there is one.
-func (e *Engine) Signal(c *Cond) {
-	if !c.waiters.Empty() {
-		e.wakeOldest(c)
-	}
-}
-
-// Broadcast wakes every waiter of c.
-func (e *Engine) Broadcast(c *Cond) {
-	for !c.waiters.Empty() {
-		e.wakeOldest(c)
-	}
-}
-
-func (e *Engine) wakeOldest(c *Cond) {
-	w := c.waiters.Front()
-	c.waiters.Remove(&w.waiting)
-	e.Wake(w)
+	return ctx.Err()
 }

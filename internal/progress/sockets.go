@@ -1,54 +1,54 @@
 package progress
 
-import "github.com/weft/weft/internal/transport"
+import (
+	"github.com/weft/weft/internal/transport"
+	"github.com/weft/weft/internal/wait"
+)
 
-// It takes a system call to learn whether a socket is ready. So each pass begins with one call for all hot sockets,
-// and arming one is a call too. While it is polled it is muted, or each arrival would wake Go's poller, at the
-// sender's expense. A NIC is looked at in the same places, by a call into its library.
-
-// socketEffort is what one such call counts as.
-const socketEffort = 128
-
-func (e *Engine) lookAtSockets() {
-	if h := e.hot[0]; len(e.hot) == 1 && h.want == transport.Readable && h.link.Ready(h.want) {
-		return
-	}
-	asked := false
-	for _, h := range e.hot {
-		if h.nic == nil && h.socket != nil {
-			e.set.Ask(h.link.Descriptor(), h.want)
-			asked = true
-		} else if h.nic != nil && h.nic.Look(h.want) {
-			e.unarm(h)
-			e.Touch(h)
+// pollSockets tells the hot sockets whether they are ready, which takes a system call for every few dozen. A NIC is polled
+// by a call into its library.
+func (e *Engine) pollSockets() {
+	e.scanning.RLock()
+	defer e.scanning.RUnlock()
+	var batch socketBatch
+	links := e.hot.all()
+	for i := range links {
+		h := links[i].Load()
+		if h == nil || h.Socket == nil {
+			continue
+		}
+		switch want := transport.Events(h.want.Load()); {
+		case h.NIC != nil:
+			h.NIC.Look(want)
+		case want != transport.Readable || !h.ready():
+			batch.add(e.reactor, h, want)
 		}
 	}
-	if e.untilChores -= socketEffort; asked {
-		e.set.Look(e.observe)
+	batch.flush(e.reactor)
+}
+
+type socketBatch struct {
+	queries [wait.MaxQueries]wait.Query
+	sockets [wait.MaxQueries]*Handle
+	n       int
+}
+
+func (b *socketBatch) add(r *wait.Reactor, h *Handle, want transport.Events) {
+	b.queries[b.n], b.sockets[b.n] = wait.Query{Descriptor: h.doorbell.Descriptor(), Events: want}, h
+	if b.n++; b.n == wait.MaxQueries {
+		b.flush(r)
 	}
 }
 
-func (e *Engine) observe(fd int, events transport.Events) {
-	h := e.handles[fd]
-	h.socket.Observe(events)
-	if h.awaited != 0 {
-		h.awaited = 0
-		e.set.Mute(fd)
+func (b *socketBatch) flush(r *wait.Reactor) {
+	if b.n == 0 {
+		return
 	}
-	e.unarm(h) // it rings no more, and this pass may end before its turn
-	e.Touch(h)
-}
-
-// await has a socket that was just armed ring. It often still is awaited, since a wait that ends leaves that alone.
-func (e *Engine) await(h *Handle) {
-	if h.awaited != h.want {
-		h.awaited = h.want
-		e.set.Await(h.link.Descriptor(), h.want)
+	r.Look(b.queries[:b.n])
+	for i, q := range b.queries[:b.n] {
+		if q.Events != 0 {
+			b.sockets[i].Socket.Observe(q.Events)
+		}
 	}
-}
-
-func (e *Engine) countSocket(h *Handle, change int) {
-	if h.socket != nil {
-		e.hotSockets += change
-	}
+	b.n = 0
 }

@@ -6,7 +6,7 @@ import (
 	"github.com/weft/weft/internal/wire"
 )
 
-// An answer waits for room in the link, which is so always read, whether or not the peer reads its own.
+// An answer is queued until the link has room, so that reading never waits for writing.
 type answer[P any] struct {
 	// kind is that of the frame, or else Get or Notice for a request that is only served when its turn has come.
 	kind  wire.Kind
@@ -31,7 +31,7 @@ func (a *answer[P]) fail(fault wire.Fault) {
 }
 
 func (l *Link[P]) owe(kind wire.Kind) *answer[P] {
-	a := &l.unsaid
+	a := &l.discarded
 	if !l.muted {
 		a = l.answers.Push()
 	}
@@ -51,6 +51,9 @@ func (l *Link[P]) acknowledge() {
 // answer writes the oldest answer, and reports whether it could.
 func (l *Link[P]) answer() bool {
 	a := l.answers.At(0)
+	if a.kind == wire.Get {
+		l.use(a.region)
+	}
 	switch {
 	case a.pin != nil:
 		return l.answerWithGrant(a)
@@ -69,7 +72,7 @@ func (l *Link[P]) answer() bool {
 	}
 	ok := l.write(wire.Header{Kind: a.kind, A: a.value, B: uint64(a.n)}, a.old)
 	if ok {
-		l.paid(a)
+		l.popAnswer(a)
 	}
 	return ok
 }
@@ -83,7 +86,7 @@ func (l *Link[P]) answerWithGrant(a *answer[P]) bool {
 	if a.pin.granted = l.write(wire.Header{Kind: a.kind, A: a.value, B: uint64(a.n)}, a.old); !a.pin.granted {
 		return false
 	}
-	l.paid(a)
+	l.popAnswer(a)
 	return true
 }
 
@@ -99,9 +102,9 @@ func (l *Link[P]) answerGet(a *answer[P]) bool {
 	}
 	sys.Barrier() // or on arm64 the next Get could read before this one
 	if a.last {
-		a.region.count(caps.Get, nil)
+		l.count(a.region, caps.Get, nil)
 	}
-	l.paid(a)
+	l.popAnswer(a)
 	return true
 }
 
@@ -118,8 +121,8 @@ func (l *Link[P]) writeResult(r *Region[P], off, n int) (ok bool, err error) {
 	})
 }
 
-// paid forgets the oldest answer.
-func (l *Link[P]) paid(a *answer[P]) {
+// popAnswer forgets the oldest answer.
+func (l *Link[P]) popAnswer(a *answer[P]) {
 	if l.owed--; a.kind == wire.Ack {
 		l.owed -= int(a.value) - 1
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/weft/weft/internal/list"
 	"github.com/weft/weft/internal/notify"
+	"github.com/weft/weft/internal/progress"
 )
 
 // MaxNotices is how many notices an endpoint keeps. One more is not answered until there is room, so a notice that
@@ -17,7 +18,7 @@ type Config[P any] struct {
 	Mapping    bool
 	MaxPending int   // posted operations per peer
 	NoNotices  error // why no notice can come, or nil
-	// OnUnpinned is called with the lock held, when a region could not be exposed to the NIC of a peer's link.
+	// OnUnpinned is called with the connection's lock held, when a region could not be exposed to the NIC of a peer's link.
 	OnUnpinned func(P, error)
 	// OnFault is called likewise, the first time that the memory of a region faults.
 	OnFault func(P, error)
@@ -27,26 +28,31 @@ type Config[P any] struct {
 type Endpoint[P any] struct {
 	cfg     Config[P]
 	regions *Table[P]
-	scope   *notify.Scope[P]
-	closed  bool
+	scope   *notify.Scope
 
+	mu       progress.Mutex // taken after a connection's lock, and after a region's
+	owner    notify.Owner   // of the receives
+	closed   bool
 	notices  list.Queue[notify.Message[P]] // the value is the tag
 	receives list.List[receive[P]]
 	stalled  list.List[Link[P]]
 
 	mapped        list.List[Remote[P]] // the program may be using their bytes, whatever has become of their peers
-	spares        list.Spares[op[P]]
 	spareReceives list.Spares[receive[P]]
 }
 
 // NewEndpoint returns an endpoint that serves these regions, and whose operations belong to scope.
-func NewEndpoint[P any](regions *Table[P], scope *notify.Scope[P], cfg Config[P]) *Endpoint[P] {
-	return &Endpoint[P]{cfg: cfg, regions: regions, scope: scope}
+func NewEndpoint[P any](regions *Table[P], scope *notify.Scope, cfg Config[P]) *Endpoint[P] {
+	e := &Endpoint[P]{cfg: cfg, regions: regions, scope: scope}
+	e.owner = notify.Owner{Scope: scope, Mutex: &e.mu, Locker: &e.mu}
+	return e
 }
 
 // deliver takes a notice from l, or reports false and gives l a turn when there is room.
 func (e *Endpoint[P]) deliver(l *Link[P], value uint64) bool {
 	notice := notify.Message[P]{From: l.peer, Tag: value}
+	e.mu.Lock()
+	defer e.mu.UnlockWithin(&l.conn.Mutex)
 	switch r := e.receives.Front(); {
 	case e.closed:
 		return false
@@ -63,6 +69,13 @@ func (e *Endpoint[P]) deliver(l *Link[P], value uint64) bool {
 	return true
 }
 
+// forget is for a link that has ended.
+func (e *Endpoint[P]) forget(l *Link[P]) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.stalled.Remove(&l.stalled)
+}
+
 // A receive waits for a notice.
 type receive[P any] struct {
 	notify.Op[P]
@@ -75,30 +88,32 @@ func (e *Endpoint[P]) RecvNotice(ctx context.Context) (notify.Message[P], error)
 	if err := ctx.Err(); err != nil {
 		return notify.Message[P]{}, err
 	}
-	e.scope.Hub.Engine.Lock()
-	defer e.scope.Hub.Engine.Unlock()
+	e.mu.Lock()
+	defer e.mu.Unlock()
 	if err := e.refusal(); err != nil {
 		return notify.Message[P]{}, err
 	}
 	r := e.newReceive()
 	r.start()
 	defer e.spareReceives.Put(r)
-	return r.Wait(ctx)
+	return r.Wait(ctx, &e.scope.Engine.Poller)
 }
 
 // PostRecvNotice starts a RecvNotice.
 func (e *Endpoint[P]) PostRecvNotice(t *notify.Target[P]) error {
-	hub := e.scope.Hub
-	hub.Engine.Lock()
-	defer hub.Engine.Unlock()
+	e.mu.Lock()
+	defer e.mu.Unlock()
 	if err := e.refusal(); err != nil {
 		return err
 	}
-	if !t.Admits(hub) {
-		return t.Refusal(hub)
+	if err := t.Reserve(e.scope.Engine); err != nil {
+		return err
 	}
 	r := e.newReceive()
-	r.Post(t)
+	if err := r.Post(t); err != nil {
+		t.Release(&e.mu)
+		return err
+	}
 	r.start()
 	return nil
 }
@@ -114,7 +129,7 @@ func (e *Endpoint[P]) newReceive() *receive[P] {
 	r := e.spareReceives.Get()
 	if r == nil {
 		r = &receive[P]{ep: e}
-		r.Init(r, e.scope)
+		r.Init(r, &e.owner)
 		r.place.Value = r
 	}
 	return r
@@ -132,7 +147,7 @@ func (r *receive[P]) start() {
 	r.finish(notice, nil)
 	if l := e.stalled.Front(); l != nil {
 		e.stalled.Remove(&l.stalled)
-		l.carrier.PostLater()
+		l.conn.Schedule()
 	}
 }
 
@@ -147,14 +162,16 @@ func (r *receive[P]) finish(notice notify.Message[P], err error) {
 }
 
 func (e *Endpoint[P]) trim() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
 	e.notices.Trim()
-	e.spares, e.spareReceives = list.Spares[op[P]]{}, list.Spares[receive[P]]{}
+	e.spareReceives = list.Spares[receive[P]]{}
 }
 
 // BeginClose ends the receives, and drops the notices that nobody received.
 func (e *Endpoint[P]) BeginClose() {
-	e.scope.Hub.Engine.Lock()
-	defer e.scope.Hub.Engine.Unlock()
+	e.mu.Lock()
+	defer e.mu.Unlock()
 	e.closed, e.notices = true, list.Queue[notify.Message[P]]{}
 	for r := e.receives.Front(); r != nil; r = e.receives.Front() {
 		r.Abort(net.ErrClosed)
@@ -162,4 +179,4 @@ func (e *Endpoint[P]) BeginClose() {
 }
 
 // CloseMapped closes the Remotes that are mapped. No operation may need their bytes any more.
-func (e *Endpoint[P]) CloseMapped() { closeAll(e.scope.Hub.Engine, &e.mapped) }
+func (e *Endpoint[P]) CloseMapped() { closeAll(&e.mu, &e.mapped) }

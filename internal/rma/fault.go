@@ -33,10 +33,8 @@ func (s *sequence) writeFailed() bool { return s.failedWrite == s.run }
 
 // reportFault tells the owner of r that an operation which would have done these things has failed.
 func (l *Link[P]) reportFault(r *Region[P], did caps.Mask, err error) {
-	r.count(did, err)
-	l.ep.scope.Failures++
-	if !r.faulted {
-		r.faulted = true
+	l.ep.scope.Failures.Add(1)
+	if l.count(r, did, err); !r.faulted.Swap(true) {
 		l.ep.cfg.OnFault(l.peer, err)
 	}
 }

@@ -4,9 +4,11 @@ import (
 	"math"
 	"net"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/weft/weft/internal/caps"
+	"github.com/weft/weft/internal/conn"
 	"github.com/weft/weft/internal/errs"
 	"github.com/weft/weft/internal/list"
 	"github.com/weft/weft/internal/progress"
@@ -15,24 +17,15 @@ import (
 	"github.com/weft/weft/internal/wire"
 )
 
-// A Carrier is the connection whose link a Link shares. It calls the Link's Take, Transmit, BeginClose and End.
-type Carrier interface {
-	// Post has Transmit called, at once if it can. After a post it is told how many are unfinished, and
-	// may have the frames wait a moment for more; otherwise 0.
-	Post(unfinished int)
-	// PostLater has it called in the connection's next turn.
-	PostLater()
-}
-
-// A Link is remote memory on one connection, in both directions. Every request is answered, in order.
+// A Link is remote memory on one connection, in both directions. Every request is answered, in order. It implements
+// conn.Memory, and the connection's lock guards it.
 type Link[P any] struct {
-	ep      *Endpoint[P]
-	engine  *progress.Engine
-	carrier Carrier
-	peer    P
+	ep   *Endpoint[P]
+	conn *conn.Conn
+	peer P
 
-	link    transport.Link    // nil once the connection has ended
-	courier transport.Courier // nil if nothing is to be mapped
+	link transport.Link // nil once the connection has ended
+	ring transport.Ring // nil if nothing is to be mapped
 
 	maxPiece int
 
@@ -68,18 +61,19 @@ type initiator[P any] struct {
 	awaited       int    // the bytes that their answers will have
 	abandonedUpTo uint64 // the requests up to here may change memory for an operation that has ended
 	attaching     bool
+	spares        list.Spares[op[P]]
 
 	failure      failure
 	ended, quiet progress.Threshold // for Flush: on oldestPosted, and on answered
 }
 
-// Connect starts l on a link that carrier drives.
-func (e *Endpoint[P]) Connect(l *Link[P], peer P, carrier Carrier, link transport.Link, declared caps.Pair) {
-	l.ep, l.engine, l.carrier, l.peer, l.link, l.caps = e, e.scope.Hub.Engine, carrier, peer, link, declared
+// Connect prepares l for a connection that is about to be started on link.
+func (e *Endpoint[P]) Connect(l *Link[P], peer P, on *conn.Conn, link transport.Link, declared caps.Pair) {
+	l.ep, l.conn, l.peer, l.link, l.caps = e, on, peer, link, declared
 	l.outbound, l.inbound = caps.Reduce(declared.Local, declared.Peer), caps.Reduce(declared.Peer, declared.Local)
 	l.stalled.Value, l.maxPiece = l, link.PieceSize(math.MaxInt)
 	if l.connectNIC(link); e.cfg.Mapping {
-		l.courier, _ = link.(transport.Courier)
+		l.ring, _ = link.(transport.Ring)
 	}
 }
 
@@ -89,14 +83,25 @@ func (l *Link[P]) Rename(peer P) { l.peer = peer }
 // Allows reports whether the two endpoints let this one do all of m.
 func (l *Link[P]) Allows(m caps.Mask) bool { return m&^l.outbound == 0 }
 
-// Take handles a frame that is about remote memory.
-func (l *Link[P]) Take(h wire.Header, payload []byte) error {
+// transmit and transmitLater are those of the connection.
+func (l *Link[P]) transmit(unfinished int) {
+	l.conn.MarkMemoryBusy()
+	l.conn.Transmit(unfinished)
+}
+
+func (l *Link[P]) transmitLater() {
+	l.conn.MarkMemoryBusy()
+	l.conn.TransmitLater()
+}
+
+// Receive implements conn.Protocol.
+func (l *Link[P]) Receive(h wire.Header, payload []byte) error {
 	switch {
 	case h.Own:
 		l.onMoved(payload)
 		return nil
 	case h.Kind == wire.Revoke || h.Kind == wire.Release:
-		l.onRemark(h)
+		l.onKeyFrame(h)
 		return nil
 	case h.Kind.IsRequest():
 		return l.serve(h, payload)
@@ -116,7 +121,7 @@ func (l *Link[P]) Take(h wire.Header, payload []byte) error {
 
 // Place implements transport.Placer.
 func (l *Link[P]) Place(h wire.Header, n int) []byte {
-	if h.Kind == wire.Put {
+	if h.Kind == wire.Put { // the region stays in use until the frame has been received
 		if r, fault := l.admit(wire.UnpackRequest(h.A).Slot, caps.Put, h.B, uint64(n)); fault == 0 {
 			if span := r.span(int(h.B), n); r.cannotFault(span) {
 				return span
@@ -133,23 +138,24 @@ func (l *Link[P]) Place(h wire.Header, n int) []byte {
 // Mute has later requests take effect without an answer. A message behind them may still be received.
 func (l *Link[P]) Mute() { l.muted = true }
 
-// Asking reports whether this end has an operation in progress.
-func (l *Link[P]) Asking() bool { return !l.ops.Empty() }
+// Busy implements conn.Protocol.
+func (l *Link[P]) Busy() bool { return !l.ops.Empty() }
 
 // Owing reports whether it has a request to answer.
-func (l *Link[P]) Owing() bool { return l.answers.Len() > 0 || l.remarks.Len() > 0 }
+func (l *Link[P]) Owing() bool { return l.answers.Len() > 0 || l.keyFrames.Len() > 0 }
 
 // Maps reports whether this end can still reach the peer's memory without the link.
 func (l *Link[P]) Maps() bool { return l.mappings > 0 }
 
-// Trim frees what is kept for later operations, unless there were some since the last call. It reports whether it has.
-func (l *Link[P]) Trim() (done bool) {
-	if done, l.used = !l.used, false; done {
+// Sweep implements conn.Protocol. It frees what is kept for later operations, unless there were some since the last call.
+func (l *Link[P]) Sweep() (idle bool) {
+	if idle, l.used = !l.used, false; idle {
 		l.requests.Trim()
 		l.answers.Trim()
+		l.spares = list.Spares[op[P]]{}
 		l.ep.trim()
 	}
-	return done
+	return idle
 }
 
 // BeginClose lets no more operations start, and ends the blocking ones. It returns their number.
@@ -177,11 +183,12 @@ func (l *Link[P]) End(err error) (dropped int, failedInClosing error) {
 		o.finish(err)
 		dropped++
 	}
-	l.ep.stalled.Remove(&l.stalled)
+	l.ep.forget(l)
+	l.spares = list.Spares[op[P]]{}
 	l.dropPins()
 	l.native = native[P]{}
-	l.requests, l.target, l.link, l.courier = list.Queue[request[P]]{}, target[P]{}, nil, nil
-	l.engine.Reach(&l.quiet, math.MaxUint64)
+	l.requests, l.target, l.link, l.ring = list.Queue[request[P]]{}, target[P]{}, nil, nil
+	l.quiet.Reach(&l.conn.Mutex, math.MaxUint64)
 	return dropped, failedInClosing
 }
 
@@ -194,12 +201,12 @@ func (l *Link[P]) Refuse(err error) {
 }
 
 // CloseRemotes closes what is attached through a connection that has no operation left.
-func (l *Link[P]) CloseRemotes() { closeAll(l.engine, &l.remotes) }
+func (l *Link[P]) CloseRemotes() { closeAll(l.conn, &l.remotes) }
 
-func closeAll[P any](engine *progress.Engine, in *list.List[Remote[P]]) {
-	engine.Lock()
+func closeAll[P any](lock sync.Locker, in *list.List[Remote[P]]) {
+	lock.Lock()
 	remotes := slices.Collect(in.All())
-	engine.Unlock()
+	lock.Unlock()
 	for _, r := range remotes {
 		r.Close()
 	}

@@ -24,10 +24,10 @@ func (r *Remote[P]) intact(m *mapping) bool {
 // clear reports whether an operation can use m at once, as no earlier one has to go first.
 func (r *Remote[P]) clear(m *mapping) bool { return r.intact(m) && !r.link.behind.Load() }
 
-// spoilt returns why r is no longer intact.
-func (r *Remote[P]) spoilt() error {
-	r.link.engine.Lock()
-	defer r.link.engine.Unlock()
+// closedErr returns why r is no longer intact.
+func (r *Remote[P]) closedErr() error {
+	r.link.conn.Lock()
+	defer r.link.conn.Unlock()
 	return cmp.Or(r.refusal(), errs.ErrNoRegion)
 }
 
@@ -47,7 +47,7 @@ func (r *Remote[P]) Do(ctx context.Context, w *Work) error {
 	for at := 0; ; {
 		n := min(size-at, w.step())
 		if err := w.apply(m.bytes, at, n); !r.intact(m) {
-			return r.spoilt()
+			return r.closedErr()
 		} else if err != nil {
 			return err
 		}
@@ -82,7 +82,7 @@ func Scalar[T amo.Number, P any](ctx context.Context, r *Remote[P], off int64, o
 		old = sys.FromBits[T](amo.Apply(mem, amo.TypeOf[T](), op, sys.ToBits(v), sys.ToBits(c)))
 	}
 	if r.usable.Load() != m { // which also keeps m alive until here
-		return 0, r.spoilt()
+		return 0, r.closedErr()
 	}
 	return old, nil
 }

@@ -14,15 +14,8 @@ type memory struct {
 	ends []int    // the offset behind each
 
 	// For values of 2, 4 and 8 bytes and each buffer: the offset up to which those from there on are aligned. It is
-	// worked out for the first atomic.
-	alignedUpTo [3][]int
-}
-
-func newMemory(bufs [][]byte) (m memory) {
-	for _, b := range bufs {
-		m.add(b)
-	}
-	return m
+	// worked out for the first atomic, by any of the links that use the memory.
+	alignedUpTo [3]atomic.Pointer[[]int]
 }
 
 func (m *memory) add(b []byte) {
@@ -76,10 +69,10 @@ func (m *memory) aligned(off, n, size int) bool {
 		return (off|n)%size == 0
 	}
 	upTo := &m.alignedUpTo[bits.TrailingZeros(uint(size))-1]
-	if *upTo == nil {
-		*upTo = m.findAligned(size)
+	if upTo.Load() == nil {
+		upTo.Store(new(m.findAligned(size)))
 	}
-	return off+n <= (*upTo)[m.index(off)]
+	return off+n <= (*upTo.Load())[m.index(off)]
 }
 
 func (m *memory) findAligned(size int) []int {

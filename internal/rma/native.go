@@ -15,11 +15,11 @@ import (
 
 // native is what a Link has for that.
 type native[P any] struct {
-	nic      transport.NIC
-	borrowed map[uint64]*Remote[P] // by the ID of their grant
-	moves    list.Queue[moving[P]]
-	move     transport.Move
-	remarks  list.Queue[wire.Header] // Revoke and Release frames, which need no answer and wait for none
+	nic       transport.NIC
+	borrowed  map[uint64]*Remote[P] // by the ID of their grant
+	moves     list.Queue[moving[P]]
+	move      transport.Move
+	keyFrames list.Queue[wire.Header] // Revoke and Release frames, which need no answer and wait for none
 
 	pins[P]
 }
@@ -93,16 +93,16 @@ func (l *Link[P]) borrow(r *Remote[P], payload []byte) error {
 		return errs.Protocolf("the answer to an attach has %d bytes that are no new key", len(payload))
 	}
 	if r == nil {
-		l.remark(wire.Release, grant.ID)
+		l.sendKeyFrame(wire.Release, grant.ID)
 	} else {
 		r.grant, l.borrowed[grant.ID] = grant, r
 	}
 	return nil
 }
 
-// letGo ends r's use of its key, if it has one. Later operations go by frames. One that the NIC has all of runs to its end:
+// releaseKey ends r's use of its key, if it has one. Later operations go by frames. One that the NIC has all of runs to its end:
 // the owner may be closing the region just because it has seen that arrive.
-func (r *Remote[P]) letGo() {
+func (r *Remote[P]) releaseKey() {
 	l, id := r.link, r.grant.ID
 	if id == 0 {
 		return
@@ -118,28 +118,28 @@ func (r *Remote[P]) letGo() {
 	}
 	r.grant = wire.Grant{}
 	if delete(l.borrowed, id); l.link != nil {
-		l.remark(wire.Release, id)
+		l.sendKeyFrame(wire.Release, id)
 	}
 }
 
-// onRemark passes over an ID that it does not know: the two frames can cross.
-func (l *Link[P]) onRemark(h wire.Header) {
+// onKeyFrame passes over an ID that it does not know: the two frames can cross.
+func (l *Link[P]) onKeyFrame(h wire.Header) {
 	if r := l.borrowed[h.A]; h.Kind == wire.Revoke && r != nil {
-		r.letGo()
+		r.releaseKey()
 	} else if p := l.lent[h.A]; h.Kind == wire.Release && p != nil {
 		p.drop()
 	}
 }
 
-func (l *Link[P]) remark(kind wire.Kind, id uint64) {
-	*l.remarks.Push() = wire.Header{Kind: kind, A: id}
-	l.carrier.PostLater()
+func (l *Link[P]) sendKeyFrame(kind wire.Kind, id uint64) {
+	*l.keyFrames.Push() = wire.Header{Kind: kind, A: id}
+	l.transmitLater()
 }
 
-func (l *Link[P]) writeRemark() bool {
-	ok := l.write(*l.remarks.At(0), nil)
+func (l *Link[P]) writeKeyFrame() bool {
+	ok := l.write(*l.keyFrames.At(0), nil)
 	if ok {
-		l.remarks.Pop()
+		l.keyFrames.Pop()
 	}
 	return ok
 }

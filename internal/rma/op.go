@@ -34,10 +34,10 @@ type op[P any] struct {
 }
 
 func (l *Link[P]) newOp(r *Remote[P], w *Work) *op[P] {
-	o := l.ep.spares.Get()
+	o := l.spares.Get()
 	if o == nil {
 		o = new(op[P])
-		o.Init(o, l.ep.scope)
+		o.Init(o, &l.conn.Owner)
 		o.member.Value, o.ofRemote.Value, o.queued.Value, o.pending.Value = o, o, o, o
 	}
 	o.Work, o.remote, o.after, o.done, o.onlyNotice = *w, r, l.posts, 0, false
@@ -52,9 +52,10 @@ func (o *op[P]) scalar(i int, v uint64) []byte {
 }
 
 func (o *op[P]) recycle() {
-	ep := o.remote.link.ep
-	o.Work, o.remote = Work{}, nil
-	ep.spares.Put(o)
+	l := o.remote.link
+	if o.Work, o.remote = (Work{}), nil; l.link != nil {
+		l.spares.Put(o)
+	}
 }
 
 func (o *op[P]) mapped() bool { return o.remote.mapping != nil }
@@ -69,14 +70,17 @@ func (o *op[P]) await(ctx context.Context) error {
 	} else {
 		o.queued.MoveTo(&l.held[o.class()])
 	}
-	l.carrier.Post(0)
-	_, err := o.Wait(ctx)
+	l.transmit(0)
+	_, err := o.Wait(ctx, &l.conn.Poller)
 	return err
 }
 
-func (o *op[P]) post(t *notify.Target[P]) {
+func (o *op[P]) post(t *notify.Target[P]) error {
 	l := o.remote.link
-	o.Post(t)
+	if err := o.Post(t); err != nil {
+		o.recycle()
+		return err
+	}
 	l.ops.Push(&o.member)
 	o.remote.ops.Push(&o.ofRemote)
 	o.queued.MoveTo(&l.posted)
@@ -85,7 +89,8 @@ func (o *op[P]) post(t *notify.Target[P]) {
 	if l.unfinished++; l.unfinished == 1 {
 		l.behind.Store(true)
 	}
-	l.carrier.Post(l.unfinished)
+	l.transmit(l.unfinished)
+	return nil
 }
 
 // advance notes that n more bytes are issued.
@@ -111,7 +116,7 @@ func (o *op[P]) settle() {
 func (o *op[P]) Abort(err error) {
 	l := o.remote.link
 	o.finish(err)
-	l.carrier.PostLater() // others may have waited for it
+	l.transmitLater() // others may have waited for it
 }
 
 func (o *op[P]) finish(err error) {
@@ -154,6 +159,6 @@ func (l *Link[P]) finishPosted(err error) {
 		l.failure.note(err)
 	}
 	if !l.ended.Idle() {
-		l.engine.Reach(&l.ended, l.oldestPosted())
+		l.ended.Reach(&l.conn.Mutex, l.oldestPosted())
 	}
 }

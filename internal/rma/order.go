@@ -104,16 +104,16 @@ func (l *Link[P]) Passed(mark uint64) bool { return l.clearOf(holdUp[framedWrite
 // Flush waits until the operations posted so far have ended, and those that were given up can change nothing any
 // more. It returns the error of a posted one that has failed since the last Flush that returned.
 func (l *Link[P]) Flush(ctx context.Context) error {
-	l.engine.Lock()
-	defer l.engine.Unlock()
+	l.conn.Lock()
+	defer l.conn.Unlock()
 	posts, reported := l.posts, l.failure.reported
 	if l.oldestPosted() < posts {
-		if err := l.engine.AwaitGoal(ctx, &l.ended, posts); err != nil {
+		if err := l.conn.Poller.WaitForGoal(ctx, &l.conn.Mutex, &l.ended, posts); err != nil {
 			return err
 		}
 	}
 	if l.answered < l.abandonedUpTo && l.link != nil {
-		if err := l.engine.AwaitGoal(ctx, &l.quiet, l.abandonedUpTo); err != nil {
+		if err := l.conn.Poller.WaitForGoal(ctx, &l.conn.Mutex, &l.quiet, l.abandonedUpTo); err != nil {
 			return err
 		}
 	}

@@ -38,6 +38,7 @@ type pins[P any] struct {
 // maxPins bounds what one peer can take of a device's table of registrations.
 const maxPins = 1024
 
+// newPin needs the table's lock.
 func (l *Link[P]) newPin(r *Region[P], a transport.Exposure) *pin[P] {
 	p := &pin[P]{link: l, exposing: true, gone: make(chan struct{})}
 	for holder := r; holder != nil; holder = holder.parent {
@@ -53,15 +54,15 @@ func (l *Link[P]) newPin(r *Region[P], a transport.Exposure) *pin[P] {
 func (p *pin[P]) expose(nic transport.NIC, mem []byte, a transport.Exposure) {
 	window, err := nic.Expose(mem, a)
 	l := p.link
-	l.engine.Lock()
-	defer l.engine.Unlock()
+	l.conn.Lock()
+	defer l.conn.Unlock()
 	if p.window, p.exposing = window, false; p.dropped {
 		go p.retire()
 	} else if err != nil {
 		l.ep.cfg.OnUnpinned(l.peer, err)
 	}
 	if l.link != nil && p.id != 0 {
-		l.carrier.PostLater() // the answer to an Attach has waited for it
+		l.transmitLater() // the answer to an Attach has waited for it
 	}
 }
 
@@ -85,8 +86,9 @@ func (p *pin[P]) retire() {
 	if p.window != nil {
 		p.window.Close()
 	}
-	p.link.engine.Lock()
-	defer p.link.engine.Unlock()
+	t := p.link.ep.regions
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	for _, holder := range p.holders {
 		delete(holder.pins, p)
 	}
@@ -116,9 +118,11 @@ func (l *Link[P]) lend(r *Region[P]) *pin[P] {
 			return nil
 		}
 	}
+	r.table.mu.Lock()
+	defer r.table.mu.Unlock()
 	p := l.newPin(r, a)
 	for _, holder := range p.holders {
-		holder.shared = true
+		holder.shared.Store(true)
 	}
 	l.lastPin++
 	p.id, l.lent[l.lastPin] = l.lastPin, p
@@ -136,7 +140,10 @@ func (p *pin[P]) grant(payload []byte) []byte {
 
 // WindowOf returns the window that has buf, if that lies in a region. The first call for a region only starts exposing it.
 func (l *Link[P]) WindowOf(buf []byte) transport.Window {
-	r := l.ep.regions.around(buf)
+	t := l.ep.regions
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	r := t.around(buf)
 	if r == nil {
 		return nil
 	}
@@ -149,26 +156,25 @@ func (l *Link[P]) WindowOf(buf []byte) transport.Window {
 	return nil
 }
 
-// recallPins follows the revoking of r, and returns the pins to wait for.
-func (r *Region[P]) recallPins() []*pin[P] {
-	pins := slices.Collect(maps.Keys(r.pins))
-	for _, p := range pins {
-		switch l := p.link; {
-		case p.dropped || p.revoked:
-		case p.granted:
-			p.revoked = true
-			l.remark(wire.Revoke, p.id)
-		default:
-			if p.id == 0 {
-				l.nic.Quiesce()
-			}
-			p.drop()
+// recall follows the revoking of the pin's region. It takes the connection's lock.
+func (p *pin[P]) recall() {
+	l := p.link
+	l.conn.Lock()
+	defer l.conn.Unlock()
+	switch {
+	case p.dropped || p.revoked:
+	case p.granted:
+		p.revoked = true
+		l.sendKeyFrame(wire.Revoke, p.id)
+	default:
+		if p.id == 0 {
+			l.nic.Quiesce()
 		}
+		p.drop()
 	}
-	return pins
 }
 
-var errHeldOn = errors.New("it has not let go of a region that was closed")
+var errKeyNotReleased = errors.New("it has not let go of a region that was closed")
 
 // awaitPins fails the links of the peers that have not let go in time. It needs no lock.
 func (t *Table[P]) awaitPins(pins []*pin[P]) {
@@ -179,12 +185,12 @@ func (t *Table[P]) awaitPins(pins []*pin[P]) {
 			continue
 		case <-time.After(time.Until(deadline)):
 		}
-		t.hub.Engine.Lock()
+		p.link.conn.Lock()
 		if !p.dropped {
-			p.link.nic.Fail(errHeldOn)
+			p.link.nic.Fail(errKeyNotReleased)
 			p.drop()
 		}
-		t.hub.Engine.Unlock()
+		p.link.conn.Unlock()
 		<-p.gone
 	}
 }

@@ -1,8 +1,8 @@
 // Package rma is remote memory: the regions that a domain exposes, and Get, Put and atomics on those of its
 // peers, through a mapping or by frames. P is the handle by which the caller knows a peer.
 //
-// All state is guarded by the engine's lock, which the exported methods take themselves, except those that a
-// Link has for its carrier. The mapped path takes no lock.
+// A connection's lock guards its operations and its requests. A link counts as a user of a region while it serves that, and
+// Close waits for the users. The mapped path takes no lock.
 package rma
 
 import (
@@ -13,12 +13,15 @@ import (
 	"math"
 	"net"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/weft/weft/internal/caps"
 	"github.com/weft/weft/internal/errs"
 	"github.com/weft/weft/internal/list"
 	"github.com/weft/weft/internal/notify"
+	"github.com/weft/weft/internal/progress"
 	"github.com/weft/weft/internal/sys"
 	"github.com/weft/weft/internal/wire"
 )
@@ -45,36 +48,45 @@ func (a Access) allows() (m caps.Mask) {
 
 // A Table is the open regions of one domain.
 type Table[P any] struct {
-	hub     *notify.Hub[P]
-	regions map[wire.Secret]*Region[P] // nil once closed
-	linger  time.Duration              // how long a peer has to give back the key of a region
+	engine  *progress.Engine
+	linger  time.Duration // how long a peer has to give back the key of a region
+	indexed bool
 
-	indexed   bool
+	mu        sync.Mutex                 // taken after a region's users
+	regions   map[wire.Secret]*Region[P] // nil once closed
 	byAddress []*Region[P]
 }
 
 // NewTable returns an empty table, for a domain that can have NICs or cannot.
-func NewTable[P any](hub *notify.Hub[P], linger time.Duration, withNICs bool) *Table[P] {
-	return &Table[P]{hub: hub, regions: map[wire.Secret]*Region[P]{}, linger: linger, indexed: withNICs}
+func NewTable[P any](engine *progress.Engine, linger time.Duration, withNICs bool) *Table[P] {
+	return &Table[P]{engine: engine, regions: map[wire.Secret]*Region[P]{}, linger: linger, indexed: withNICs}
 }
 
-// A Region is memory that peers with its key can reach.
+func (t *Table[P]) find(secret wire.Secret) *Region[P] {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.regions[secret]
+}
+
+// A Region is memory that peers with its key can reach. It changes only while it has no user and the table is locked, so
+// either is enough to read it.
 type Region[P any] struct {
 	table  *Table[P]
 	secret wire.Secret
 	access Access
 	size   int
 
+	users *sync.RWMutex // each holds it for reading; a region shares it with its windows
 	memory
 	open    bool
-	faulted bool // the owner has been told so
+	faulted atomic.Bool // the owner has been told so
 
 	// Of an allocated region, while it is open.
 	mapping *mapping // its windows have it too
 	file    int      // the descriptor for peers, or -1
 
-	shared bool                 // a peer has had the file, or a key for its NIC
-	pins   map[*pin[P]]struct{} // its windows' too
+	shared atomic.Bool          // a peer has had the file, or a key for its NIC
+	pins   map[*pin[P]]struct{} // its windows' too; the table's lock guards these and the windows
 
 	parent  *Region[P]
 	windows list.List[Region[P]]
@@ -99,9 +111,9 @@ func (t *Table[P]) Alloc(r *Region[P], size int, a Access) error {
 		r.closeFile()
 	}
 	r.add(r.mapping.bytes)
-	t.hub.Engine.Lock()
+	t.mu.Lock()
 	err = t.enter(r, a)
-	t.hub.Engine.Unlock()
+	t.mu.Unlock()
 	if err != nil {
 		r.closeFile()
 		r.mapping.release()
@@ -111,19 +123,22 @@ func (t *Table[P]) Alloc(r *Region[P], size int, a Access) error {
 
 // Register makes r a region of the caller's buffers.
 func (t *Table[P]) Register(r *Region[P], bufs [][]byte, a Access) error {
-	r.memory, r.file = newMemory(bufs), -1
+	r.file = -1
+	for _, b := range bufs {
+		r.add(b)
+	}
 	if !slices.IsSorted(r.ends) { // with 32 bits, buffers that overlap can overflow the sum
 		return fmt.Errorf("%w: a region cannot have more than %d bytes", errs.ErrOutOfRange, math.MaxInt)
 	}
-	t.hub.Engine.Lock()
-	defer t.hub.Engine.Unlock()
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	return t.enter(r, a)
 }
 
 // Window makes w a region of size bytes of r, from off.
 func (r *Region[P]) Window(w *Region[P], off, size int64, a Access) error {
-	r.table.hub.Engine.Lock()
-	defer r.table.hub.Engine.Unlock()
+	r.table.mu.Lock()
+	defer r.table.mu.Unlock()
 	switch {
 	case !r.open:
 		return errRegionClosed
@@ -134,7 +149,7 @@ func (r *Region[P]) Window(w *Region[P], off, size int64, a Access) error {
 		w.add(span)
 		return nil
 	})
-	w.mapping, w.file, w.parent, w.sibling.Value = r.mapping, -1, r, w
+	w.users, w.mapping, w.file, w.parent, w.sibling.Value = r.users, r.mapping, -1, r, w
 	if err := r.table.enter(w, a); err != nil {
 		return err
 	}
@@ -148,6 +163,9 @@ func (t *Table[P]) enter(r *Region[P], a Access) error {
 		return fmt.Errorf("%w: the access %#x has more than RemoteRead and RemoteWrite", errs.ErrOutOfRange, uint8(a))
 	case t.regions == nil:
 		return net.ErrClosed
+	}
+	if r.users == nil {
+		r.users = new(sync.RWMutex)
 	}
 	_, _ = rand.Read(r.secret[:]) // it never fails
 	r.table, r.access, r.size, r.open = t, a, r.memory.size(), true
@@ -164,8 +182,8 @@ func (r *Region[P]) Key() []byte { return r.secret.Key() }
 
 // Bytes returns the memory of a region that is open and in one piece, or nil.
 func (r *Region[P]) Bytes() []byte {
-	r.table.hub.Engine.Lock()
-	defer r.table.hub.Engine.Unlock()
+	r.table.mu.Lock()
+	defer r.table.mu.Unlock()
 	if len(r.bufs) != 1 {
 		return nil
 	}
@@ -174,8 +192,8 @@ func (r *Region[P]) Bytes() []byte {
 
 // Retain is Bytes, and keeps allocated memory as it is until release.
 func (r *Region[P]) Retain() (bytes []byte, release func()) {
-	r.table.hub.Engine.Lock()
-	defer r.table.hub.Engine.Unlock()
+	r.table.mu.Lock()
+	defer r.table.mu.Unlock()
 	if len(r.bufs) == 1 {
 		bytes = r.bufs[0]
 	}
@@ -189,32 +207,45 @@ var errUncountable = errors.New("weft: a peer reaches the region by itself alrea
 
 // SetCounters has the operations that peers do on r counted, by those of the counters that are not nil.
 func (r *Region[P]) SetCounters(reads, writes *notify.Counter[P]) error {
-	hub := r.table.hub
-	hub.Engine.Lock()
-	defer hub.Engine.Unlock()
 	for _, c := range [...]*notify.Counter[P]{reads, writes} {
-		if t := (notify.Target[P]{Counter: c}); c != nil && !t.Admits(hub) {
-			return t.Refusal(hub)
+		if c == nil {
+			continue
+		}
+		if err := (&notify.Target[P]{Counter: c}).Reserve(r.table.engine); err != nil { // a counter has nothing to release
+			return err
 		}
 	}
+	r.lock()
+	defer r.unlock()
 	switch {
 	case !r.open:
 		return errRegionClosed
-	case r.shared:
+	case r.shared.Load():
 		return errUncountable
 	}
 	r.reads, r.writes = reads, writes
 	return nil
 }
 
+// lock waits until r has no user, and lets the caller change it.
+func (r *Region[P]) lock() {
+	r.users.Lock()
+	r.table.mu.Lock()
+}
+
+func (r *Region[P]) unlock() {
+	r.table.mu.Unlock()
+	r.users.Unlock()
+}
+
 // count counts an operation that did these things to r, and so to the regions around it.
-func (r *Region[P]) count(did caps.Mask, err error) {
+func (l *Link[P]) count(r *Region[P], did caps.Mask, err error) {
 	for ; r != nil; r = r.parent {
 		if r.reads != nil && did&Read.allows() != 0 {
-			r.reads.Count(err)
+			r.reads.Add(&l.conn.Mutex, err)
 		}
 		if r.writes != nil && did&Write.allows() != 0 {
-			r.writes.Count(err)
+			r.writes.Add(&l.conn.Mutex, err)
 		}
 	}
 }
@@ -224,17 +255,19 @@ func (r *Region[P]) mappable(allowed caps.Mask) bool {
 	return r.file >= 0 && r.reads == nil && r.writes == nil && r.access.allows()&(caps.Get|caps.Put)&^allowed == 0
 }
 
-// Close revokes the keys of r and of its windows. Frames are served under the lock, so none touches them afterwards.
-// For a NIC it has to wait.
+// Close revokes the keys of r and of its windows. No frame touches them afterwards. For a NIC it has to wait.
 func (r *Region[P]) Close() {
-	r.table.hub.Engine.Lock()
+	r.lock()
 	var own *mapping
 	if r.parent == nil {
 		own = r.mapping
 	}
 	r.revoke()
-	pins := r.recallPins()
-	r.table.hub.Engine.Unlock()
+	pins := slices.Collect(maps.Keys(r.pins))
+	r.unlock()
+	for _, p := range pins {
+		p.recall()
+	}
 	if r.table.awaitPins(pins); own != nil {
 		r.closeFile()
 		own.release()
@@ -267,10 +300,10 @@ func (r *Region[P]) closeFile() {
 
 // Close closes every region, and admits no more.
 func (t *Table[P]) Close() {
-	t.hub.Engine.Lock()
+	t.mu.Lock()
 	regions := slices.Collect(maps.Values(t.regions))
 	t.regions = nil
-	t.hub.Engine.Unlock()
+	t.mu.Unlock()
 	for _, r := range regions {
 		r.Close()
 	}

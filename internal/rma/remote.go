@@ -79,8 +79,8 @@ func (l *Link[P]) ask(ctx context.Context, r *Remote[P], secret wire.Secret) (gr
 	if l.outbound&^caps.Message == 0 {
 		return grant{}, l.caps.Outbound(caps.Get)
 	}
-	l.engine.Lock()
-	defer l.engine.Unlock()
+	l.conn.Lock()
+	defer l.conn.Unlock()
 	if l.err != nil {
 		return grant{}, l.err
 	}
@@ -99,14 +99,16 @@ func (l *Link[P]) ask(ctx context.Context, r *Remote[P], secret wire.Secret) (gr
 }
 
 func (l *Link[P]) enlist(r *Remote[P]) error {
-	l.engine.Lock()
-	defer l.engine.Unlock()
+	l.conn.Lock()
+	defer l.conn.Unlock()
 	if l.err != nil {
 		return l.err
 	}
 	l.remotes.Push(&r.attached)
 	if r.mapping != nil {
+		l.ep.mu.Lock()
 		l.ep.mapped.Push(&r.kept)
+		l.ep.mu.Unlock()
 		l.mappings++
 		r.usable.Store(r.mapping)
 	}
@@ -139,15 +141,15 @@ func (r *Remote[P]) Size() int64 { return r.size }
 
 // Bytes returns the mapping, or nil.
 func (r *Remote[P]) Bytes() []byte {
-	r.link.engine.Lock()
-	defer r.link.engine.Unlock()
+	r.link.conn.Lock()
+	defer r.link.conn.Unlock()
 	return r.mapping.bytesOrNil()
 }
 
 // Retain is Bytes, and keeps them mapped until release.
 func (r *Remote[P]) Retain() (bytes []byte, release func()) {
-	r.link.engine.Lock()
-	defer r.link.engine.Unlock()
+	r.link.conn.Lock()
+	defer r.link.conn.Unlock()
 	return r.mapping.bytesOrNil(), r.mapping.retain()
 }
 
@@ -161,8 +163,8 @@ func (r *Remote[P]) refusal() error {
 
 // await is the general way of Do, for work of which done bytes are done.
 func (r *Remote[P]) await(ctx context.Context, w *Work, done int) error {
-	r.link.engine.Lock()
-	defer r.link.engine.Unlock()
+	r.link.conn.Lock()
+	defer r.link.conn.Unlock()
 	if err := r.refusal(); err != nil {
 		return err
 	}
@@ -174,8 +176,8 @@ func (r *Remote[P]) await(ctx context.Context, w *Work, done int) error {
 
 // awaitScalar is the general way of Scalar. The values stay in the operation, so that they need no heap.
 func (r *Remote[P]) awaitScalar(ctx context.Context, off int64, t amo.Type, op amo.Op, v, c uint64) (uint64, error) {
-	r.link.engine.Lock()
-	defer r.link.engine.Unlock()
+	r.link.conn.Lock()
+	defer r.link.conn.Unlock()
 	o := r.link.newOp(r, &Work{Kind: wire.Atomic, Off: off, Type: t, Op: op})
 	defer o.recycle()
 	o.Operand, o.Old = o.scalar(0, v), o.scalar(1, 0)
@@ -198,25 +200,30 @@ func (r *Remote[P]) Post(w *Work, t *notify.Target[P]) error {
 		return err
 	}
 	l := r.link
-	l.engine.Lock()
-	defer l.engine.Unlock()
-	switch err := r.refusal(); {
-	case err != nil:
-		return err
-	case !t.Admits(l.ep.scope.Hub):
-		return t.Refusal(l.ep.scope.Hub)
-	case r.appliesAtOnce(w):
-		if err := w.apply(r.mapping.bytes, 0, w.size()); err != nil {
-			return err
-		}
-		t.Report(l.peer, 0, w.size())
-	case l.unfinished >= l.ep.cfg.MaxPending:
-		l.engine.Poll() // the caller may do nothing but try again
-		return errs.ErrFull
-	default:
-		l.newOp(r, w).post(t)
+	l.conn.Lock()
+	defer l.conn.Unlock()
+	err := r.refusal()
+	if err == nil {
+		err = t.Reserve(l.ep.scope.Engine)
 	}
-	return nil
+	if err != nil {
+		return err
+	}
+	switch {
+	case r.appliesAtOnce(w):
+		if err = w.apply(r.mapping.bytes, 0, w.size()); err == nil {
+			t.Complete(&l.conn.Mutex, l.peer, 0, w.size())
+		}
+	case l.unfinished >= l.ep.cfg.MaxPending:
+		l.conn.PollUnlocked() // the caller may do nothing but try again
+		err = errs.ErrFull
+	default:
+		err = l.newOp(r, w).post(t)
+	}
+	if err != nil {
+		t.Release(&l.conn.Mutex)
+	}
+	return err
 }
 
 // Close ends the operations on r with net.ErrClosed, and lets go of its mapping.
@@ -227,29 +234,31 @@ func (r *Remote[P]) Close() {
 	}
 	m.release()
 	l := r.link
-	l.engine.Lock()
-	defer l.engine.Unlock()
+	l.conn.Lock()
+	defer l.conn.Unlock()
 	if l.mappings--; l.mappings == 0 && l.err != nil {
-		l.carrier.PostLater() // goodbye may have waited for this
+		l.transmitLater() // goodbye may have waited for this
 	}
 }
 
 // detach is the part of Close that needs the lock. It returns the mapping, or nil.
 func (r *Remote[P]) detach() (m *mapping) {
 	l := r.link
-	l.engine.Lock()
-	defer l.engine.Unlock()
+	l.conn.Lock()
+	defer l.conn.Unlock()
 	if r.closed {
 		return nil
 	}
 	r.closed = true
 	r.usable.Store(nil) // before the mapping turns to zeros
 	l.remotes.Remove(&r.attached)
+	l.ep.mu.Lock()
 	l.ep.mapped.Remove(&r.kept)
+	l.ep.mu.Unlock()
 	for o := r.ops.Front(); o != nil; o = r.ops.Front() {
 		o.Abort(errRemoteClosed)
 	}
-	r.letGo()
+	r.releaseKey()
 	l.slots.give(r.slot)
 	m, r.mapping = r.mapping, nil
 	return m

@@ -70,7 +70,7 @@ func (o *op[P]) requestAttach() (ok bool, err error) {
 		return false, nil
 	}
 	var wants uint64
-	if l.courier != nil {
+	if l.ring != nil {
 		wants = wire.WantsFile
 	} else if l.nic != nil && l.ep.cfg.Mapping {
 		wants = wire.WantsGrant
@@ -78,8 +78,8 @@ func (o *op[P]) requestAttach() (ok bool, err error) {
 	if ok, err = o.request(wire.Attach, wants, o.size(), wire.Attached); !ok {
 		return false, err
 	}
-	if l.attaching = true; l.courier != nil {
-		l.courier.AwaitFile()
+	if l.attaching = true; l.ring != nil {
+		l.ring.AwaitFile()
 	}
 	return true, nil
 }
@@ -137,7 +137,7 @@ func (l *Link[P]) onAnswer(h wire.Header, payload []byte) error {
 	l.requests.Pop()
 	l.awaited -= r.n
 	l.answered++
-	l.engine.Reach(&l.quiet, l.answered)
+	l.quiet.Reach(&l.conn.Mutex, l.answered)
 	if r.expect == wire.Attached {
 		if err := l.onAttached(r.op, h, payload); err != nil {
 			return err
@@ -181,8 +181,8 @@ func (r *request[P]) continuedBy(result wire.Header, n int) bool {
 // onAttached takes the file or the key that may have come, for o unless that is nil.
 func (l *Link[P]) onAttached(o *op[P], h wire.Header, payload []byte) error {
 	file := -1
-	if l.attaching = false; l.courier != nil {
-		file = l.courier.TakeFile()
+	if l.attaching = false; l.ring != nil {
+		file = l.ring.TakeFile()
 	}
 	var r *Remote[P]
 	if o != nil && h.Kind == wire.Attached {

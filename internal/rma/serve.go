@@ -3,6 +3,7 @@ package rma
 import (
 	"math"
 	"slices"
+	"sync"
 
 	"github.com/weft/weft/internal/caps"
 	"github.com/weft/weft/internal/errs"
@@ -14,15 +15,16 @@ import (
 
 // target is what the peer asks of this end. Nothing that the peer has checked is taken on trust.
 type target[P any] struct {
-	attached []*Region[P] // by slot
-	answers  list.Queue[answer[P]]
-	owed     int // the requests that those are for
-	muted    bool
-	sequence sequence
-	fetched  []byte             // for the old values of the next atomic
-	unsaid   answer[P]          // stands in for the answers once muted
-	notices  int                // among the answers
-	stalled  list.Link[Link[P]] // among those that wait for room for a notice
+	attached  []*Region[P]  // by slot
+	using     *sync.RWMutex // the use count of the region that was served last in this batch, or nil
+	answers   list.Queue[answer[P]]
+	owed      int // the requests that those are for
+	muted     bool
+	sequence  sequence
+	fetched   []byte             // for the old values of the next atomic
+	discarded answer[P]          // stands in for the answers once muted
+	notices   int                // among the answers
+	stalled   list.Link[Link[P]] // among those that wait for room for a notice
 }
 
 // serve handles one request. A request that is refused changes nothing; one that is malformed ends the connection.
@@ -88,11 +90,30 @@ func operands(op amo.Op, n int) (operand, compare int) {
 	return operand, compare
 }
 
-// admit returns the region in a slot, if the peer may do these things to n bytes of it from off.
+// use keeps r as it is until the next call, or the end of the batch. A link uses one region at a time, so it never waits for
+// one while a Close waits for it.
+func (l *Link[P]) use(r *Region[P]) {
+	if l.using != r.users {
+		l.EndBatch()
+		l.using = r.users
+		l.using.RLock()
+	}
+}
+
+// EndBatch implements conn.Memory.
+func (l *Link[P]) EndBatch() {
+	if l.using != nil {
+		l.using.RUnlock()
+		l.using = nil
+	}
+}
+
+// admit returns the region in a slot, in use, if the peer may do these things to n bytes of it from off.
 func (l *Link[P]) admit(slot uint16, needs caps.Mask, off, n uint64) (*Region[P], wire.Fault) {
 	var r *Region[P]
-	if int(slot) < len(l.attached) {
+	if int(slot) < len(l.attached) && l.attached[slot] != nil {
 		r = l.attached[slot]
+		l.use(r)
 	}
 	switch {
 	case needs&^l.inbound != 0:
@@ -108,11 +129,14 @@ func (l *Link[P]) admit(slot uint16, needs caps.Mask, off, n uint64) (*Region[P]
 }
 
 func (l *Link[P]) serveAttach(slot uint16, secret wire.Secret, wants uint64) wire.Fault {
-	r := l.ep.regions.regions[secret]
+	r := l.ep.regions.find(secret)
+	if r != nil {
+		l.use(r)
+	}
 	switch {
 	case l.inbound&^caps.Message == 0:
 		return wire.NoCap
-	case r == nil:
+	case r == nil || !r.open:
 		return wire.NoRegion
 	}
 	if short := int(slot) + 1 - len(l.attached); short > 0 {
@@ -121,8 +145,8 @@ func (l *Link[P]) serveAttach(slot uint16, secret wire.Secret, wants uint64) wir
 	l.attached[slot] = r
 	a := l.owe(wire.Attached)
 	a.value, a.n = uint64(r.access), r.size
-	if wants == wire.WantsFile && !l.muted && l.courier != nil && r.mappable(l.inbound) && l.courier.SendFile(r.file) {
-		r.shared = true
+	if wants == wire.WantsFile && !l.muted && l.ring != nil && r.mappable(l.inbound) && l.ring.SendFile(r.file) {
+		r.shared.Store(true)
 		a.value |= wire.WithFile
 	} else if wants == wire.WantsGrant && !l.muted {
 		a.pin = l.lend(r)
@@ -166,7 +190,7 @@ func (l *Link[P]) servePut(req wire.Request, off uint64, payload []byte) wire.Fa
 		return fault
 	}
 	if req.Last {
-		r.count(caps.Put, nil)
+		l.count(r, caps.Put, nil)
 	}
 	l.acknowledge()
 	return 0
@@ -206,7 +230,7 @@ func (l *Link[P]) serveAtomic(req wire.Request, off uint64, payload []byte) wire
 		l.acknowledge()
 	}
 	if req.Last {
-		r.count(needs, nil)
+		l.count(r, needs, nil)
 	}
 	return 0
 }

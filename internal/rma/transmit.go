@@ -8,7 +8,7 @@ import (
 	"github.com/weft/weft/internal/wire"
 )
 
-// A lane is one kind of work for Transmit. Blocking operations have one for each thing that they can be short of, so that
+// A lane is one kind of work for WriteBulk. Blocking operations have one for each thing that they can be short of, so that
 // if the first in a lane cannot go on, neither can the others.
 type lane uint8
 
@@ -60,25 +60,25 @@ func (l *Link[P]) occupied() laneSet {
 		requestLane.setIf(!l.blocking[requestLane].Empty()) |
 		mappingLane.setIf(!l.blocking[mappingLane].Empty()) |
 		nicLane.setIf(!l.blocking[nicLane].Empty()) |
-		answerLane.setIf(l.remarks.Len()+l.answers.Len() > 0) |
+		answerLane.setIf(l.keyFrames.Len()+l.answers.Len() > 0) |
 		postedLane.setIf(!l.posted.Empty()) |
 		heldLane.setIf(l.holdsAny())
 }
 
-// A turn is the state of one Transmit.
+// A turn is the state of one WriteBulk.
 type turn struct {
 	left   int // bytes that may still be copied
 	status progress.Status
 	first  lane // that begins the next
-	used   bool // there has been one since the last Trim
+	used   bool // there has been one since the last Sweep
 }
 
 // frameCost is what a frame counts as in a turn, besides its payload.
 const frameCost = 64
 
-// Transmit writes answers and requests, and copies about limit bytes. The lanes take turns by the frame, so that none can
+// WriteBulk implements conn.Protocol. It writes answers and requests. The lanes take turns by the frame, so that none can
 // starve another.
-func (l *Link[P]) Transmit(limit int) progress.Status {
+func (l *Link[P]) WriteBulk(limit int) progress.Status {
 	l.left, l.status, l.used = max(limit, wire.EagerSize), 0, true
 	for next, untried := l.first, l.occupied(); untried != 0; next++ {
 		wasStopped := l.status&^progress.Worked != 0
@@ -91,13 +91,14 @@ func (l *Link[P]) Transmit(limit int) progress.Status {
 			l.first = next
 		}
 	}
+	l.EndBatch()
 	return l.status
 }
 
 func (l *Link[P]) runLane(which lane) (worked bool) {
 	switch which {
 	case answerLane:
-		return l.remarks.Len() > 0 && l.writeRemark() || l.answers.Len() > 0 && l.answer()
+		return l.keyFrames.Len() > 0 && l.writeKeyFrame() || l.answers.Len() > 0 && l.answer()
 	case postedLane:
 		o := l.posted.Front()
 		return o != nil && o.due() && !o.awaitsAnswers() && o.issue()
@@ -144,7 +145,7 @@ func (l *Link[P]) hadRoom(ok bool) bool {
 
 // write writes a frame, and reports whether it could.
 func (l *Link[P]) write(h wire.Header, payload []byte) bool {
-	return l.mayWrite(len(payload)) && l.hadRoom(l.link.WritePiece(h, payload))
+	return l.mayWrite(len(payload)) && l.hadRoom(l.link.Write(h, payload) != 0)
 }
 
 // writeFrom is write for the program's memory, which may fault.
@@ -152,10 +153,8 @@ func (l *Link[P]) writeFrom(h wire.Header, mem []byte) (ok bool, err error) {
 	if !l.mayWrite(len(mem)) {
 		return false, nil
 	}
-	if ok, err = transport.WriteFrom(l.link, h, mem); err != nil {
-		return false, err
-	}
-	return l.hadRoom(ok), nil
+	position, err := transport.WriteFrom(l.link, h, mem)
+	return err == nil && l.hadRoom(position != 0), err
 }
 
 // assemble is writeFrom for a payload of n bytes that fill puts together.

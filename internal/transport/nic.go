@@ -13,12 +13,8 @@ import (
 // descriptor is only a doorbell: it is Look that tells whether it is ready.
 type NIC interface {
 	Socket
-	// Look polls the device, and reports whether the link is what is wanted.
+	// Look polls the device, and reports whether the link is what is wanted. Like Ready, it needs no lock.
 	Look(want Events) bool
-
-	// Gather has short frames taken while there is no credit for a packet, to leave together at a later Flush. Without it the
-	// link holds only a few dozen that were flushed one by one.
-	Gather()
 
 	// Expose lets the device use mem, and the other end's device do these things to it. It pins every page, so it can take
 	// long. It needs no lock, and the link is not freed before the window is closed.
@@ -64,7 +60,7 @@ type Move struct {
 }
 
 // Polled returns the link as a Socket if its descriptor tells whether it is ready, and otherwise nil.
-func Polled(link Doorbell) Socket {
+func Polled(link Link) Socket {
 	if _, ok := link.(NIC); ok {
 		return nil
 	}

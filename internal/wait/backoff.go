@@ -1,21 +1,31 @@
 package wait
 
-// A backoff skips something ever more often while it keeps failing.
-type backoff struct{ skips, skipsLeft int }
+// A Backoff skips something ever more often while it keeps failing. The zero Backoff skips nothing.
+type Backoff struct{ skips, skipsLeft Hint[int] }
 
-// skipping reports whether the next time is skipped.
-func (b *backoff) skipping() bool { return b.skipsLeft != 0 }
+// Skipping reports whether the next time is skipped.
+func (b *Backoff) Skipping() bool { return b.skipsLeft.Load() > 0 }
 
-// skip counts one time.
-func (b *backoff) skip() { b.skipsLeft = max(b.skipsLeft-1, 0) }
-
-// due counts one time, and reports whether it is not skipped.
-func (b *backoff) due() bool {
-	skipping := b.skipping()
-	b.skip()
-	return !skipping
+// Due counts one time, and reports whether it is not skipped.
+func (b *Backoff) Due() bool {
+	if !b.Skipping() {
+		return true
+	}
+	b.skipsLeft.Add(-1)
+	return false
 }
 
-func (b *backoff) paid() { b.skips = 0 }
+// Succeeded ends the skipping.
+func (b *Backoff) Succeeded() {
+	if b.skips.Load() != 0 {
+		b.skips.Store(0)
+		b.skipsLeft.Store(0)
+	}
+}
 
-func (b *backoff) failed(mostSkips int) { b.skipsLeft, b.skips = b.skips, min(2*b.skips+1, mostSkips) }
+// Failed skips twice as many times as after the last failure, up to maxSkips.
+func (b *Backoff) Failed(maxSkips int) {
+	skips := b.skips.Load()
+	b.skipsLeft.Store(skips)
+	b.skips.Store(min(2*skips+1, maxSkips))
+}

@@ -1,11 +1,9 @@
-// Package wait is how a goroutine waits: a Policy says whether to spin, yield or park, and a Set puts
-// descriptors on Go's network poller.
+// Package wait is how a goroutine waits. A policy says whether to spin, yield or park, and a Reactor hears the doorbells
+// of links for the goroutines that have parked.
 package wait
 
 import (
-	"math/rand/v2"
-	"runtime"
-	"sync/atomic"
+	"cmp"
 	"time"
 
 	"github.com/weft/weft/internal/sys"
@@ -14,169 +12,156 @@ import (
 // A Step is what a waiter does next.
 type Step uint8
 
-// The steps, from the fastest to the cheapest.
+// The steps, from the fastest to the one that takes the least processor time.
 const (
-	Spin  Step = iota // poll for about half a microsecond
-	Yield             // call Policy.Yield, then look once
-	Park              // arm the doorbells and sleep
+	Spin       Step = iota // poll for about half a microsecond
+	Reschedule             // call runtime.Gosched, then poll once
+	Yield                  // call Yielder.Yield, then poll once
+	Park                   // arm the doorbells and sleep
 )
 
 const (
 	// firstSpins is how many steps a wait spins before it yields. It covers a round trip between two cores.
 	firstSpins = 4
-	// socketSpins is the same for a round trip through the kernel. All but the first need a seat.
+	// socketSpins is the same for a round trip through the kernel. Only an admitted spinner takes them all.
 	socketSpins = 48
-	// patience is how long a wait stays awake. It must outlast the waking of a parked peer, or two ends that
-	// have both parked once never find back to spinning.
-	patience = 60 * time.Microsecond
-	// lateYield is a yield so long that the processor must have gone to some third program.
-	lateYield = 500 * time.Microsecond
+	// rescheduleAfter is when a wait lets other goroutines run, unless it has learnt to do so first. With several Ps
+	// that wakes a thread, which would slow every short wait.
+	rescheduleAfter = 20 * time.Microsecond
+	// defaultMaxSpin is how long a wait stays awake. It must outlast the waking of a parked peer, or two ends that
+	// have both parked once never return to spinning.
+	defaultMaxSpin = 60 * time.Microsecond
 
-	// sharedYield is a yield so long that another thread has run, and sharedStreak of them in a row are a habit.
-	sharedYield  = 3 * time.Microsecond
-	sharedStreak = 32
-
-	// vainYields is how often a wait lets other threads run that are not the peer answering. With three processes on two
+	// fruitlessYields is how often a wait lets other threads run that are not the peer answering. With three processes on two
 	// cores the answer is often a few turns away, and parking at the first halves their rate.
-	vainYields = 3
+	fruitlessYields = 3
 
-	maxRest     = 5 * time.Millisecond
-	maxYieldBan = 2 * time.Second
-	maxSkips    = 64
+	maxParkingTime = 5 * time.Millisecond
+	maxSpinSkips   = 64
 )
 
-// A Policy learns which way of waiting pays. The zero Policy is ready; its owner serialises the calls,
-// except those of Yield.
+// A Policy learns which way of waiting pays at one place where goroutines wait. It is safe for concurrent use.
 type Policy struct {
-	// Waits that stayed awake in vain are followed by a rest, in which every wait parks at once.
-	rest, restUntil time.Duration
+	// MaxSpin is that of weft.Config.
+	MaxSpin time.Duration
+	Yielder *Yielder
+
+	// After waits that stayed awake in vain, every wait parks at once for a time.
+	parkingTime, parkUntil Hint[time.Duration]
 	// If the first yield brings the answer, the peer needs this processor, and spinning only delays it.
-	spinning backoff
-	// Beside a program that never sleeps, each yield costs a whole time slice.
-	yieldBan, yieldBanUntil atomic.Int64
-	shared                  atomic.Int32 // yields in a row in which another thread ran
+	spinning Backoff
+	// rescheduleFirst is not 0 if the last event depended on another goroutine of this program.
+	rescheduleFirst Hint[int]
 }
 
-// Spins reports whether a wait would begin by spinning.
-func (p *Policy) Spins() bool { return p.restUntil == 0 && !p.spinning.skipping() }
-
-// Spun says that spinning has paid, outside any spell.
-func (p *Policy) Spun() {
-	p.spinning.paid()
-	p.rest = 0
-}
-
-// A Spell is one wait. The zero Spell is one that has just begun.
-type Spell struct {
+// State is the progress of one wait. The zero State is that of a wait that has just begun.
+type State struct {
 	Sockets bool // it waits for links on which every answer takes microseconds
 
 	spins, yields int
 	start         time.Duration // of the part after the first spins; 0 before it
-	seated        bool          // it counts among the spinners
+	admitted      bool          // it counts among the spinners
+	rescheduled   bool
 }
 
-// Next returns what to do after a look that found nothing.
-func (p *Policy) Next(s *Spell) Step {
-	if p.restUntil != 0 {
-		if sys.Now() < p.restUntil {
-			return Park
-		}
-		p.restUntil = 0
-	}
-	if s.spins < firstSpins && !p.spinning.skipping() {
+// SpinsFirst reports whether a wait would begin by spinning.
+func (p *Policy) SpinsFirst() bool {
+	return p.parkUntil.Load() == 0 && !p.spinning.Skipping() && p.rescheduleFirst.Load() == 0 && p.MaxSpin >= 0
+}
+
+// Spun notes that spinning has paid outside any wait.
+func (p *Policy) Spun() {
+	p.spinning.Succeeded()
+	p.parkingTime.Store(0)
+}
+
+// Next returns what to do after a poll that found nothing.
+func (p *Policy) Next(s *State) Step {
+	switch {
+	case p.MaxSpin < 0 || p.parking():
+		return Park
+	case !s.rescheduled && p.rescheduleFirst.Load() != 0:
+		s.rescheduled = true
+		return Reschedule
+	case s.spins < firstSpins && !p.spinning.Skipping():
 		s.spins++
 		return Spin
 	}
-	t := sys.Now()
+	now := sys.Now()
 	if s.start == 0 {
-		s.start, s.seated = t, takeSeat()
+		s.start, s.admitted = now, admitSpinner()
 	}
 	switch {
-	case !s.seated:
+	case !s.admitted, s.yields > fruitlessYields && p.Yielder.shared.Load() > 0:
 		return Park
-	case s.yields > vainYields && p.shared.Load() > 0:
+	case now-s.start > cmp.Or(p.MaxSpin, defaultMaxSpin):
+		p.parkUntil.Store(now + p.parkingTime.Load())
+		p.parkingTime.Store(min(max(2*p.parkingTime.Load(), defaultMaxSpin), maxParkingTime))
 		return Park
-	case t-s.start > patience:
-		p.restUntil = t + p.rest
-		p.rest = min(max(2*p.rest, patience), maxRest)
-		return Park
-	case s.Sockets && s.spins < socketSpins && !p.spinning.skipping():
+	case !s.rescheduled && now-s.start > rescheduleAfter:
+		s.rescheduled = true
+		return Reschedule
+	case s.Sockets && s.spins < socketSpins && !p.spinning.Skipping():
 		s.spins++
 		return Spin
-	case int64(t) < p.yieldBanUntil.Load():
+	case p.Yielder.banned(now) && !OneP():
 		return Spin
 	}
 	s.yields++
 	return Yield
 }
 
-// Steps returns how many the spell has taken.
-func (s *Spell) Steps() int { return s.spins }
-
-// Yielded counts a yield that was no step of the spell.
-func (s *Spell) Yielded() { s.yields++ }
-
-// Patient reports whether the wait is past its first spins, so that a system call hardly delays it.
-func (s *Spell) Patient() bool {
-	return s.start != 0 && (!s.Sockets || s.spins == 0 || s.spins >= socketSpins)
+func (p *Policy) parking() bool {
+	until := p.parkUntil.Load()
+	if until != 0 && sys.Now() >= until {
+		p.parkUntil.Store(0)
+		return false
+	}
+	return until != 0
 }
 
-// Found ends a spell in which something came without parking.
-func (p *Policy) Found(s *Spell) {
+// Found ends a wait in which something came without parking.
+func (p *Policy) Found(s *State) {
 	switch {
 	case s.spins == 0 && s.start == 0:
-		return // it was there at the first look
+		return // it was there at the first poll
 	case s.spins == 0:
-		p.spinning.skip()
+		p.spinning.Due()
 	case s.yields == 1:
-		p.spinning.failed(maxSkips)
+		p.spinning.Failed(maxSpinSkips)
 	default:
-		p.spinning.paid()
+		p.spinning.Succeeded()
 	}
-	p.rest = 0
+	p.parkingTime.Store(0)
 	s.End()
 }
 
-// End ends a spell, which can then begin again.
-func (s *Spell) End() {
-	s.leaveSeat()
-	*s = Spell{}
+// SetRescheduleFirst notes whether another goroutine of the program has sent something during a wait. If so, the event
+// probably depended on that, and the goroutine is often one that the waiter has just made runnable on its own P.
+func (p *Policy) SetRescheduleFirst(othersSent bool) {
+	if othersSent {
+		p.rescheduleFirst.Store(1)
+	} else {
+		p.rescheduleFirst.Store(0)
+	}
 }
 
-// Yield lets other threads run, unless that has lately cost too much. With one P it lets other
-// goroutines run, too. It returns how long the thread was away.
-func (p *Policy) Yield() (took time.Duration) {
-	if OneP() {
-		runtime.Gosched()
-	}
-	before := sys.Now()
-	if int64(before) < p.yieldBanUntil.Load() {
-		return 0
-	}
-	sys.YieldCPU()
-	after := sys.Now()
-	switch took = after - before; {
-	case took > lateYield:
-		p.banYields(after, took)
-	case took < sharedYield:
-		p.shared.Store(0)
-	case p.shared.Add(1) >= sharedStreak && rand.IntN(sharedStreak) == 0:
-		// The scheduler can take a fifth of a second to part two threads that hand one processor to and fro,
-		// though another is idle. It does place a thread that wakes. Chance picks the moment, so that they do not
-		// move together.
-		p.shared.Store(-8 * sharedStreak)
-		sys.Nap()
-	}
-	return took
+// Steps returns how often the wait has spun.
+func (s *State) Steps() int { return s.spins }
+
+// Admitted reports whether the wait counts among the goroutines that stay awake for long.
+func (s *State) Admitted() bool { return s.admitted }
+
+// Yielded counts a yield that was no step of the wait.
+func (s *State) Yielded() { s.yields++ }
+
+// Slow reports whether the wait is past its first spins, so that a system call hardly delays it.
+func (s *State) Slow() bool {
+	return s.start != 0 && (!s.Sockets || s.spins == 0 || s.spins >= socketSpins)
 }
 
-// banYields bans yielding for a time that grows for as long as the first yields after a ban are late again.
-func (p *Policy) banYields(t, late time.Duration) {
-	ban := time.Duration(p.yieldBan.Load())
-	if t-time.Duration(p.yieldBanUntil.Load()) > 10*late {
-		ban = 0
-	}
-	ban = min(max(4*ban, 2*late), maxYieldBan)
-	p.yieldBan.Store(int64(ban))
-	p.yieldBanUntil.Store(int64(t + ban))
+// End ends a wait, which can then begin again.
+func (s *State) End() {
+	s.stopSpinning()
+	*s = State{}
 }

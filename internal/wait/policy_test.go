@@ -9,33 +9,33 @@ import (
 	. "github.com/weft/weft/internal/testenv"
 )
 
-func TestAWaitInVainParksAndThenRests(t *testing.T) {
-	var p Policy
+func TestAWaitInVainParksAndSoDoTheNext(t *testing.T) {
+	p := Policy{Yielder: new(Yielder)}
 	for range 20 {
-		var s Spell
+		var s State
 		for p.Next(&s) != Park {
 			runtime.Gosched()
 		}
 		s.End()
-		p.restUntil = 0
+		p.parkUntil.Store(0)
 	}
-	Equal(t, "the rest", p.rest, maxRest)
+	Equal(t, "the parking time", p.parkingTime.Load(), maxParkingTime)
 	Equal(t, "spinners left", spinners.Load(), 0)
 
-	p.restUntil = sys.Now() + time.Hour
-	Equal(t, "the first step while resting", p.Next(new(Spell)), Park)
-	p.restUntil = sys.Now()
-	var s Spell
-	Equal(t, "the first step after resting", p.Next(&s), Spin)
+	p.parkUntil.Store(sys.Now() + time.Hour)
+	Equal(t, "the first step during that", p.Next(new(State)), Park)
+	p.parkUntil.Store(sys.Now())
+	var s State
+	Equal(t, "the first step after that", p.Next(&s), Spin)
 	p.Found(&s)
-	Equal(t, "the rest after a success", p.rest, 0)
+	Equal(t, "the parking time after a success", p.parkingTime.Load(), 0)
 }
 
 func TestSpinningStopsWhileOnlyYieldingHelps(t *testing.T) {
-	var p Policy
+	p := Policy{Yielder: new(Yielder)}
 	spins := 0
 	for range 1000 {
-		var s Spell
+		var s State
 		for p.Next(&s) == Spin {
 			spins++
 		}
@@ -47,41 +47,63 @@ func TestSpinningStopsWhileOnlyYieldingHelps(t *testing.T) {
 }
 
 func TestLateYieldsAreBannedForLongerAndLonger(t *testing.T) {
-	var p Policy
+	p := Policy{Yielder: new(Yielder)}
 	const late = 3 * time.Millisecond
 	for range 10 {
-		p.banYields(time.Duration(p.yieldBanUntil.Load())+late, late)
+		p.Yielder.extendBan(p.Yielder.bannedUntil.Load()+late, late)
 	}
-	Equal(t, "the ban beside a hog", time.Duration(p.yieldBan.Load()), maxYieldBan)
-	p.banYields(time.Duration(p.yieldBanUntil.Load())+time.Hour, late)
-	Equal(t, "the ban after a lone hiccup", time.Duration(p.yieldBan.Load()), 2*late)
+	Equal(t, "the ban beside a hog", p.Yielder.ban.Load(), maxYieldBan)
+	p.Yielder.extendBan(p.Yielder.bannedUntil.Load()+time.Hour, late)
+	Equal(t, "the ban after a lone hiccup", p.Yielder.ban.Load(), 2*late)
 
-	s := Spell{spins: firstSpins}
+	s := State{spins: firstSpins}
 	defer s.End()
-	Equal(t, "the step while banned", p.Next(&s), Spin)
+	if !OneP() { // with one P the step is needed to let other goroutines run
+		Equal(t, "the step while banned", p.Next(&s), Spin)
+	}
 }
 
 func TestSpinnersLeaveAPFree(t *testing.T) {
 	defer spinners.Store(0)
-	seats := 0
-	for takeSeat() {
-		seats++
+	admitted := 0
+	for admitSpinner() {
+		admitted++
 	}
-	Equal(t, "seats", seats, max(1, runtime.GOMAXPROCS(0)-1))
+	Equal(t, "spinners", admitted, max(1, runtime.GOMAXPROCS(0)-1))
 }
 
-func TestCompanyNeedsMoreThanAStraySign(t *testing.T) {
-	present := func(c *Company) bool {
-		c.nextBreath = 0
-		return c.BreathDue() && c.Present()
+func TestNoSpinParksAtOnce(t *testing.T) {
+	p := Policy{MaxSpin: -1, Yielder: new(Yielder)}
+	Equal(t, "spins first", p.SpinsFirst(), false)
+	Equal(t, "the first step", p.Next(new(State)), Park)
+
+	var s StreamPolicy
+	s.Init(-1)
+	s.sharing = 0
+	Equal(t, "a stream spins first", s.SpinsFirst(), false)
+	Equal(t, "its first step", s.Next(new(State)), Park)
+}
+
+func TestOtherGoroutinesRunFirstIfTheLastEventDependedOnOne(t *testing.T) {
+	p := Policy{Yielder: new(Yielder)}
+	p.SetRescheduleFirst(true)
+	var s State
+	Equal(t, "spins first", p.SpinsFirst(), false)
+	Equal(t, "the first step", p.Next(&s), Reschedule)
+	Equal(t, "the second", p.Next(&s), Spin)
+	p.SetRescheduleFirst(false)
+	Equal(t, "the first step of a lone goroutine", p.Next(new(State)), Spin)
+}
+
+func TestContentionNeedsMoreThanOneSlowYield(t *testing.T) {
+	var c contentionTracker
+	const now = time.Second
+	c.yielded(now, time.Microsecond, 0)
+	c.yielded(now, time.Millisecond, 0)
+	Equal(t, "contended after one slow yield", c.contended(now), false)
+	for range 5 {
+		c.yielded(now, time.Microsecond, time.Millisecond)
 	}
-	var c Company
-	c.Breathed(time.Microsecond, 0)
-	c.Breathed(time.Millisecond, 0)
-	Equal(t, "company after one long breath", present(&c), false)
-	Eventually(t, "many long breaths mean company", func() bool {
-		c.Breathed(time.Microsecond, time.Millisecond)
-		return present(&c)
-	})
-	Eventually(t, "it is forgotten", func() bool { return !present(&c) })
+	Equal(t, "contended after many", c.contended(now), true)
+	Equal(t, "contended much later", c.contended(now+sureSign), false)
 }

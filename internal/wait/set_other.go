@@ -12,11 +12,10 @@ import (
 	"github.com/weft/weft/internal/transport"
 )
 
-// A Set watches links. Here it can hold only sockets, whose own goroutines ring it.
-type Set struct {
+// A set can hold only sockets here, whose own goroutines ring it.
+type set struct {
 	alarm  *time.Timer
-	timer  *time.Timer // for Hurry
-	hurry  hurry
+	timer  *time.Timer
 	bell   chan struct{}
 	closed chan struct{}
 
@@ -24,80 +23,63 @@ type Set struct {
 	rung, seen map[int]struct{}
 }
 
-// NewSet returns an empty set.
-func NewSet() (*Set, error) {
-	s := &Set{
+// timerDescriptor stands for the timer. Those of the sockets are negative.
+const timerDescriptor = 0
+
+func newSet() (*set, error) {
+	s := &set{
 		alarm: time.NewTimer(time.Hour), bell: make(chan struct{}, 1), closed: make(chan struct{}),
 		rung: map[int]struct{}{}, seen: map[int]struct{}{},
 	}
-	s.timer = time.AfterFunc(time.Hour, s.ring)
+	s.timer = time.AfterFunc(time.Hour, func() { s.ring(timerDescriptor) })
 	s.timer.Stop()
 	s.alarm.Stop()
 	return s, nil
 }
 
-// Add starts watching a link.
-func (s *Set) Add(link transport.Doorbell) error {
-	socket, ok := link.(transport.Socket)
-	if !ok {
+func (s *set) add(fd int, isSocket bool, o *transport.Options) error {
+	if !isSocket {
 		return errors.ErrUnsupported
 	}
-	fd := socket.Descriptor()
-	socket.OnReady(func() {
-		s.mu.Lock()
-		s.rung[fd] = struct{}{}
-		s.mu.Unlock()
-		s.ring()
-	})
+	o.OnReady = func() { s.ring(fd) }
 	return nil
 }
 
-func (s *Set) ring() {
+func (s *set) ring(fd int) {
+	s.mu.Lock()
+	s.rung[fd] = struct{}{}
+	s.mu.Unlock()
 	select {
 	case s.bell <- struct{}{}:
 	default:
 	}
 }
 
-// Hurry has Watch wake in a moment, unless it is called again.
-func (s *Set) Hurry(now time.Duration) {
-	if s.hurry.renew(now) {
-		s.timer.Reset(hurryAfter)
-	}
-}
+func (s *set) setTimer(after time.Duration) { s.timer.Reset(after) }
 
-// Remove stops watching a link that no longer rings.
-func (s *Set) Remove(fd int) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	delete(s.rung, fd)
-}
+// A socket rings until it is closed, and its descriptor is never used again.
+func (s *set) remove(int)                  {}
+func (s *set) await(int, transport.Events) {}
 
-// Await does nothing: a socket always rings here.
-func (s *Set) Await(int, transport.Events) {}
-
-// Mute does nothing either.
-func (s *Set) Mute(int) {}
-
-// Poll reports the links that have rung. Its calls must not overlap.
-func (s *Set) Poll(report func(fd int, events transport.Events)) {
+func (s *set) poll(report func(fd int, events transport.Events)) (timer bool) {
 	s.mu.Lock()
 	s.rung, s.seen = s.seen, s.rung
 	s.mu.Unlock()
+	_, timer = s.seen[timerDescriptor]
 	for fd := range s.seen {
 		report(fd, transport.Readable|transport.Writable)
 	}
 	clear(s.seen)
+	return timer
 }
 
-// Ask does nothing: Look reports every socket.
-func (s *Set) Ask(int, transport.Events) {}
+// Look finds no events by itself, and passes on those of the sockets that have rung.
+func (r *Reactor) Look(sockets []Query) {
+	clear(sockets)
+	r.TryPoll()
+}
 
-// Look is Poll.
-func (s *Set) Look(report func(fd int, events transport.Events)) { s.Poll(report) }
-
-// Watch calls wake whenever Poll may have something to report, and when the alarm goes off, until Close.
-func (s *Set) Watch(wake func(alarm bool)) {
+func (s *set) watch(wake func(alarm bool)) {
 	for {
 		select {
 		case <-s.alarm.C:
@@ -110,18 +92,15 @@ func (s *Set) Watch(wake func(alarm bool)) {
 	}
 }
 
-// SetAlarm sets the alarm to go off once.
-func (s *Set) SetAlarm(t time.Time) { s.alarm.Reset(time.Until(t)) }
+func (s *set) setAlarm(t time.Time) { s.alarm.Reset(time.Until(t)) }
 
-// Breathe lets other goroutines run.
-func (s *Set) Breathe() (took time.Duration) {
+func (s *set) runPoller() (took time.Duration) {
 	start := sys.Now()
 	runtime.Gosched()
 	return sys.Now() - start
 }
 
-// Close ends Watch.
-func (s *Set) Close() error {
+func (s *set) close() error {
 	close(s.closed)
 	return nil
 }

@@ -20,7 +20,7 @@ const (
 	Credit        // the other end may send messages that cost A more; the first Credit admits it
 	Starved       // a message that costs A waits for credit; with 0, none does any more
 	Ping          // answer with a Credit, if only of 0
-	Refuse        // instead of the first Credit: the other end is turned away: for the reason in the payload, or with an A of 1 as a duplicate
+	Refuse        // instead of the first Credit: the other end is turned away: for the reason in the payload, or as its A says
 
 	// Requests for remote memory. Their A is a Request.
 	Attach // put the region whose secret is the payload in the slot; B has WantsFile or WantsGrant
@@ -46,6 +46,9 @@ const (
 	WantsDone = 1 << iota // answer with Done
 	Faulted               // the buffer at this end has faulted; only for an end that has MessageFaults
 )
+
+// AsDuplicate is the A of a Refuse, if the two ends have a connection already.
+const AsDuplicate = 1
 
 // IsPiece reports whether k carries bytes from the offset B. A link may hand such a frame on in parts, each with its
 // own offset, and may take one that is longer than MaxPayload.

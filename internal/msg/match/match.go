@@ -84,9 +84,6 @@ func (x *Matcher[R, M]) NewSource() Source {
 	return x.lastSource
 }
 
-// Empty reports whether nothing at all is waiting.
-func (x *Matcher[R, M]) Empty() bool { return x.receives.Empty() && x.messages.Empty() }
-
 // Trim gives back the memory that nothing waiting needs.
 func (x *Matcher[R, M]) Trim() {
 	x.receives.Trim()

@@ -43,6 +43,9 @@ func (p Pattern) class() (c class) {
 	return c
 }
 
+// HasMessages reports whether any message is waiting.
+func (x *Matcher[R, M]) HasMessages() bool { return !x.messages.Empty() }
+
 // Messages yields the waiting messages of a source, or of Any, oldest first. The matcher must not change
 // meanwhile.
 func (x *Matcher[R, M]) Messages(from Source) iter.Seq[*Message[M]] {

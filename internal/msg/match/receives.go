@@ -19,6 +19,9 @@ type Receive[R any] struct {
 // Order tells which of two receives was posted first.
 func (r *Receive[R]) Order() uint64 { return r.order }
 
+// Waiting reports whether r is in the matcher.
+func (r *Receive[R]) Waiting() bool { return r.node.Linked() }
+
 // A group counts the waiting receives of one shape.
 type group struct {
 	shape

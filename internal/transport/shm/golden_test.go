@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	. "github.com/weft/weft/internal/testenv"
+	"github.com/weft/weft/internal/transport"
 	"github.com/weft/weft/internal/wire"
 )
 
@@ -12,14 +13,16 @@ func TestTheFileOfLayout1(t *testing.T) {
 	a, b, file := pair(cursor{})
 	long := append([]byte("long"), make([]byte, 596)...)
 	for _, l := range []*Link{a, b} {
-		l.Write(wire.Eager, 7, []byte("hi"))
-		l.Write(wire.Eager, 8, long)
+		l.Write(wire.Header{Kind: wire.Eager, A: 7}, []byte("hi"))
+		_, _ = l.Flush()
+		l.Write(wire.Header{Kind: wire.Eager, A: 8}, long)
+		_, _ = l.Flush()
 	}
 	take(b, false)
 	take(b, false)
 	b.Arm(frames)
-	a.Leave()
-	a.CloseWrite()
+	a.Shutdown(transport.Leave)
+	a.Shutdown(transport.EndFrames)
 	const ring, secondLane, bulk, secondBulk = 768, 34048, 128 << 10, 1216 << 10
 	for offset, want := range map[int]string{
 		128:               "80020000 02000000", // taken

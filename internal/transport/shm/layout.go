@@ -32,7 +32,7 @@ const (
 	slotSize   = 64
 	ringSlots  = 512
 	headerSize = 24
-	maxInline  = transport.MaxAside
+	maxInline  = transport.MaxInline
 	ringBytes  = ringSlots*slotSize + (headerSize+maxInline)&^(slotSize-1)
 
 	bulkSize  = 1 << 20

@@ -6,6 +6,7 @@ import (
 	"github.com/weft/weft/internal/errs"
 	"github.com/weft/weft/internal/sys"
 	"github.com/weft/weft/internal/transport"
+	"github.com/weft/weft/internal/wire"
 )
 
 // A host is what a Link needs from the operating system.
@@ -29,20 +30,16 @@ type Link struct {
 	failed atomic.Bool // set with err, for Ready
 	err    error       // what Poll returns once the frames have run out
 
-	scratch       atomic.Uint32
-	request       uint64 // the number of this end's last request to be rung
-	rungAt        uint64 // out.at.slot when this end last rang
-	rang, wasRung uint64
+	scratch atomic.Uint32
+	request uint64 // the number of this end's last request to be rung
+	rungAt  uint64 // out.at.slot when this end last rang
+	rings   uint64
 
 	awaitsFile bool
 	file       int // that has come since, or -1
 }
 
-var (
-	_ transport.Link    = (*Link)(nil)
-	_ transport.Courier = (*Link)(nil)
-	_ transport.Lender  = (*Link)(nil)
-)
+var _ transport.Ring = (*Link)(nil)
 
 func newLink(file []byte, fileID uint64, dialler bool, h host) *Link {
 	l := &Link{host: h, file: -1}
@@ -50,22 +47,29 @@ func newLink(file []byte, fileID uint64, dialler bool, h host) *Link {
 	if !dialler {
 		l.out.lane, l.in.lane = l.in.lane, l.out.lane
 	}
+	l.in.polled = l.in.slots
 	l.out.limit, l.out.window = cursor{ringSlots - 1, bulkSize}, bulkSize
 	l.out.reports.Store(1)
 	return l
 }
 
-// Ready implements transport.Doorbell.
+// Ready implements transport.Link.
 func (l *Link) Ready(want transport.Events) bool {
-	return want&transport.Readable != 0 && !stamp(l.in.slots[l.in.at.slot%ringSlots].stamp.Load()).vacant(l.in.at.slot) ||
+	r := &l.in
+	next := r.next.Load()
+	return want&transport.Readable != 0 && !stamp(r.polled[next%ringSlots].stamp.Load()).vacant(next) && !r.ended.Load() ||
 		l.failed.Load() || want&transport.Writable != 0 && l.out.freed.Load() != l.out.blockedAt.Load()
 }
 
-// Arm implements transport.Doorbell.
+// Arm implements transport.Link.
 //
 // No wake-up is lost: this end stores its request and then looks, the other end publishes and then looks
 // for a request, and each has a fence in between, so at least one sees what the other did.
 func (l *Link) Arm(want transport.Events) bool {
+	if want == 0 {
+		l.disarm()
+		return true
+	}
 	l.request++
 	if want&transport.Readable != 0 {
 		l.in.wantData.Store(l.request)
@@ -85,13 +89,12 @@ func (l *Link) Arm(want transport.Events) bool {
 // remind rings a peer that has left frames lying while this end waited for it. Its program is probably
 // busy elsewhere, and its background goroutine would otherwise take milliseconds to look.
 func (l *Link) remind() {
-	if l.rungAt != l.out.at.slot && l.out.wantData.Load() == 0 && l.Taken() != l.out.at.slot {
+	if l.rungAt != l.out.at.slot && l.out.wantData.Load() == 0 && l.taken() != l.out.at.slot {
 		l.ring()
 	}
 }
 
-// Disarm implements transport.Doorbell.
-func (l *Link) Disarm() {
+func (l *Link) disarm() {
 	sys.StoreRelease(&l.in.wantData.Uint64, 0)
 	if l.out.wantRoom.Load() != 0 {
 		sys.StoreRelease(&l.out.wantRoom.Uint64, 0)
@@ -107,31 +110,39 @@ func (l *Link) unserved(want *signal, seen *uint64) bool {
 }
 
 func (l *Link) ring() {
-	l.rang++
+	l.rings++
 	l.rungAt = l.out.at.slot
 	if !l.host.ring() {
 		l.fail(errs.ErrHangup)
 	}
 }
 
-// Descriptor implements transport.Doorbell.
-func (l *Link) Descriptor() int { return l.host.descriptor() }
-
-// Notice implements transport.Doorbell.
+// Notice implements transport.Link.
 func (l *Link) Notice(events transport.Events) {
 	if events&transport.Hangup != 0 {
 		l.fail(errs.ErrHangup)
 		return
 	}
-	l.wasRung++
 	l.answer()
 	l.reportTaken()
 }
 
-// Rings implements transport.Doorbell.
-func (l *Link) Rings() (sent, received uint64) { return l.rang, l.wasRung }
+// State implements transport.Link.
+func (l *Link) State() transport.State {
+	return transport.State{
+		Descriptor: l.host.descriptor(), Written: l.out.at.slot, Taken: l.taken(), Rings: l.rings, Left: l.in.left.Load() != 0, Err: l.err,
+	}
+}
 
-// Hangup implements transport.Lender.
+// Configure implements transport.Link. The reader holds back some room, behind which the longest payload must still fit.
+func (l *Link) Configure(o transport.Options) {
+	if o.Buffer != 0 {
+		l.out.window = uint64(min(max(o.Buffer, freeBulk+wire.MaxPayload), bulkSize))
+		l.out.limit.bulk = 0
+	}
+}
+
+// Hangup implements transport.Ring.
 func (l *Link) Hangup() { l.host.hangup() }
 
 // Close implements transport.Link.

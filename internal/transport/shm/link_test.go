@@ -52,6 +52,7 @@ func pair(start cursor) (a, b *Link, file []byte) {
 	file = make([]byte, FileSize)
 	a, b = newLink(file, 0, true, &bell{}), newLink(file, 0, false, &bell{})
 	a.out.at, a.out.trimmedAt, b.in.at = start, start.bulk, start
+	b.in.next.Store(start.slot)
 	a.out.freed.Store(start.pack())
 	a.out.taken.Store(start.pack())
 	return a, b, file
@@ -107,12 +108,12 @@ func TestFramesArriveWholeAndInOrder(t *testing.T) {
 			},
 			"trim": func(*rapid.T) { trim(a, false) },
 			"": func(t *rapid.T) {
-				if empty := len(sent) == 0; b.Ready(frames) == empty || a.Taken() == a.out.at.slot != empty {
+				if empty := len(sent) == 0; b.Ready(frames) == empty || a.State().Taken == a.out.at.slot != empty {
 					t.Fatalf("with %d frames in the lane, Ready or Taken is wrong", len(sent))
 				}
 			},
 		})
-		a.CloseWrite() // however full the lane is
+		a.Shutdown(transport.EndFrames) // however full the lane is
 		for range sent {
 			take(b, false)
 		}
@@ -124,14 +125,15 @@ func TestFramesArriveWholeAndInOrder(t *testing.T) {
 
 func write(l *Link, a uint64, payload []byte, express bool) bool {
 	if express {
-		position, _ := l.Write(wire.Eager, a, payload)
+		position := l.Write(wire.Header{Kind: wire.Eager, A: a}, payload)
+		_, _ = l.Flush()
 		return position != 0
 	}
 	place, ok := l.Reserve(wire.Header{Kind: wire.Eager, A: a}, len(payload))
 	if ok {
 		l.out.fill(place, payload)
 		l.Commit()
-		l.Flush()
+		_, _ = l.Flush()
 	}
 	return ok
 }
@@ -177,7 +179,7 @@ func TestAnArmedEndIsRungOnce(t *testing.T) {
 			take(b, express)
 		}
 
-		b.Disarm()
+		b.Arm(0)
 		write(a, 0, nil, express)
 		a.Arm(frames)
 		a.Arm(frames)
@@ -286,8 +288,8 @@ func TestTrimGoesOnForAReaderThatCannotRing(t *testing.T) {
 func TestTrimFreesWhatAClosedWriterHasLeft(t *testing.T) {
 	a, b, _ := pair(cursor{})
 	write(a, 0, bytes.Repeat([]byte{1}, 1000), true)
-	a.CloseWrite()
-	a.Leave()
+	a.Shutdown(transport.EndFrames)
+	a.Shutdown(transport.Leave)
 	trim(b, false)
 	Equal(t, "the bytes kept while unread", inUse(&b.in.lane), 1000)
 	take(b, true)
@@ -319,7 +321,7 @@ func FuzzRing(f *testing.F) {
 	for _, n := range []int{0, 100, 600} {
 		write(a, 1, scratch[:n], true)
 	}
-	a.CloseWrite()
+	a.Shutdown(transport.EndFrames)
 	f.Add(bytes.Clone(file[:signalBytes+8*slotSize]))
 	f.Add(Pattern(1, 2048))
 	f.Fuzz(func(t *testing.T, garbage []byte) {
@@ -331,7 +333,7 @@ func FuzzRing(f *testing.F) {
 			write(l, 0, scratch[:i%3*300], i%2 == 0)
 		}
 		l.Trim(false)
-		Equal(t, "Taken is within what was written", l.Taken() <= l.out.at.slot, true)
+		Equal(t, "Taken is within what was written", l.State().Taken <= l.out.at.slot, true)
 		for range ringSlots {
 			if _, n := l.Read(wire.Eager, 1, 0, scratch[:]); n >= 0 {
 				continue

@@ -25,9 +25,20 @@ type reader struct {
 	seen   uint64 // the latest wantRoom request
 
 	reported uint64 // the latest wantTaken request that was served
+
+	// These are for Ready, which runs without the lock.
+	polled *[ringSlots]slot // slots, even after the end mark
+	next   atomic.Uint64    // at.slot
+	ended  atomic.Bool
 }
 
-// Poll implements transport.Receiver.
+// publish follows each move of at.
+func (r *reader) publish() {
+	sys.StoreRelease(&r.next, r.at.slot)
+	sys.StoreRelease(&r.taken.Uint64, r.at.pack())
+}
+
+// Poll implements transport.Link.
 func (l *Link) Poll() (wire.Header, []byte, error) {
 	r := &l.in
 	at := r.at
@@ -53,20 +64,21 @@ var endedRing [ringSlots]slot
 func (r *reader) noFrame(s stamp) error {
 	if s == newStamp(r.at.slot, endMark, 0) {
 		r.slots = &endedRing
+		r.ended.Store(true)
 		return io.EOF
 	}
 	return errs.Protocolf("slot %d of the ring holds %#016x, which is no frame", r.at.slot, uint64(s))
 }
 
-// Left implements transport.Receiver.
-func (l *Link) Left() bool { return l.in.left.Load() != 0 }
-
-// Release implements transport.Receiver.
+// Release implements transport.Link.
 func (l *Link) Release() {
 	r := &l.in
 	at := r.at.behind(r.length)
 	r.at = at
-	sys.StoreRelease(&r.taken.Uint64, at.pack())
+	r.publish()
+	if l.out.replying {
+		l.out.prefetchReply()
+	}
 	if at.slot >= r.freeAt.slot || at.bulk >= r.freeAt.bulk {
 		l.free()
 	}

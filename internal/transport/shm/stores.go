@@ -89,5 +89,5 @@ func (s *storeChooser) endTrial(cost float64) {
 	s.trial, s.uncached, s.wait = false, best, s.patience
 }
 
-// Fill implements transport.Filler.
+// Fill implements transport.Ring.
 func (l *Link) Fill(place, payload []byte) { l.out.fill(place, payload) }

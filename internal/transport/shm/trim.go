@@ -6,10 +6,10 @@ import (
 	"github.com/weft/weft/internal/wire"
 )
 
-// Trim implements transport.Sender. It frees the bulk area if that is empty and went round less than once. If neither end
+// Trim implements transport.Link. It frees the bulk area if that is empty and went round less than once. If neither end
 // has moved, it frees all but the unread bytes, and has the reader ring when it goes on.
 func (l *Link) Trim(keepNext bool) bool {
-	if l.in.slots == &endedRing && l.Left() { // everything is read, and its writer is no longer there to do this
+	if l.in.ended.Load() && l.in.left.Load() != 0 { // everything is read, and its writer is no longer there to do this
 		l.host.freePages(l.in.bulk[:])
 	}
 	w := &l.out

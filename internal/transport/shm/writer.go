@@ -5,6 +5,7 @@ import (
 
 	"github.com/weft/weft/internal/errs"
 	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/transport"
 	"github.com/weft/weft/internal/wire"
 )
 
@@ -22,6 +23,7 @@ type writer struct {
 	usualBulk uint64        // how much of the bulk area the last Write took, until prefetchBulk
 	rewound   bool          // the next payload in the bulk area is the first since Rewind
 	unflushed bool          // without a new frame, a ring would only be answered by another
+	replying  bool          // a frame was written since the last was read
 	seen      uint64        // the latest wantData request
 	blockedAt atomic.Uint64 // freed, when Reserve last found no room; atomic for Ready
 
@@ -36,7 +38,7 @@ type writer struct {
 	stores    storeChooser
 }
 
-// Reserve implements transport.Sender.
+// Reserve implements transport.Link.
 func (l *Link) Reserve(h wire.Header, n int) ([]byte, bool) {
 	w := &l.out
 	at, behind := w.at, w.at.behind(n)
@@ -83,7 +85,7 @@ func (l *Link) findRoom(n int) bool {
 	return true
 }
 
-// Commit implements transport.Sender.
+// Commit implements transport.Link.
 func (l *Link) Commit() uint64 {
 	w := &l.out
 	first, behind := w.at.slot, w.at.behind(w.reserved.length())
@@ -129,44 +131,28 @@ func (w *writer) prefetchBulk(n uint64) {
 	w.usualBulk = 0
 }
 
-// ExpectPiece implements transport.Sender.
-func (l *Link) ExpectPiece() { l.out.prefetchBulk(minPiece) }
+// Prefetch implements transport.Ring.
+func (l *Link) Prefetch() { l.out.prefetchBulk(minPiece) }
 
-// Flush implements transport.Sender. Committed frames are already where they outlive this process.
-func (l *Link) Flush() bool {
+// Flush implements transport.Link. Committed frames are already where they outlive this process.
+func (l *Link) Flush() (sent bool, err error) {
 	w := &l.out
 	if w.unflushed && l.unserved(&w.wantData, &w.seen) {
 		l.ring()
 	}
 	w.unflushed = false
-	return l.delivers()
+	return l.err == nil || l.taken() == w.at.slot, l.err
 }
-
-// delivers reports whether the other end has every frame, or may yet take it.
-func (l *Link) delivers() bool { return l.err == nil || l.Taken() == l.out.at.slot }
 
 // minPiece is the smallest piece in which something long is sent, so that its two copies overlap.
 const minPiece = 16 << 10
 
-// PieceSize implements transport.Sender.
+// PieceSize implements transport.Link.
 func (l *Link) PieceSize(length int) int {
 	if length < 8*wire.MaxPayload {
 		return minPiece
 	}
 	return wire.MaxPayload
-}
-
-// WritePiece implements transport.Sender.
-func (l *Link) WritePiece(h wire.Header, payload []byte) bool {
-	place, ok := l.Reserve(h, len(payload))
-	if ok {
-		l.out.fill(place, payload)
-		l.Commit()
-	}
-	if len(payload) >= minPiece {
-		l.Flush() // a reader that sleeps should start on this piece now
-	}
-	return ok
 }
 
 // minStream is the shortest payload for which the other kind of store can be the faster.
@@ -183,27 +169,15 @@ func (w *writer) fill(place, payload []byte) {
 // rewindAfter keeps a Rewind, and the look at the reader's cursor that it takes, from coming with every short payload.
 const rewindAfter = 16 << 10
 
-// Rewind implements transport.Lender.
+// Rewind implements transport.Ring.
 func (l *Link) Rewind() {
 	if w := &l.out; w.offset(w.at) >= rewindAfter && w.at.lead(w.taken.Load()).bulk == 0 {
 		w.origin, w.rewound = w.at.bulk, true
 	}
 }
 
-// Err implements transport.Sender.
-func (l *Link) Err() error { return l.err }
-
-// Limit implements transport.Sender. The reader holds back some room, behind which the longest payload must still fit.
-func (l *Link) Limit(bytes int) {
-	l.out.window = uint64(min(max(bytes, freeBulk+wire.MaxPayload), bulkSize))
-	l.out.limit.bulk = 0
-}
-
-// Position implements transport.Sender.
-func (l *Link) Position() uint64 { return l.out.at.slot }
-
-// Taken implements transport.Sender.
-func (l *Link) Taken() uint64 {
+// taken returns the position up to which the other end has released the frames.
+func (l *Link) taken() uint64 {
 	sys.Fence(&l.scratch) // of two ends that each release and then ask, one must get the new answer
 	return l.out.position(l.out.taken.Load())
 }
@@ -213,7 +187,7 @@ func (w *writer) position(packed uint64) uint64 {
 	return w.at.slot - min(w.at.lead(packed).slot, w.at.slot)
 }
 
-// AwaitTaken implements transport.Lender.
+// AwaitTaken implements transport.Ring.
 func (l *Link) AwaitTaken(position uint64) (rings bool) {
 	if l.in.reports.Load() == 0 {
 		return false
@@ -224,13 +198,14 @@ func (l *Link) AwaitTaken(position uint64) (rings bool) {
 	return true
 }
 
-// CloseWrite implements transport.Sender.
-func (l *Link) CloseWrite() {
+// Shutdown implements transport.Link.
+func (l *Link) Shutdown(step transport.Shutdown) {
 	w := &l.out
+	if step == transport.Leave {
+		w.left.Store(1)
+		return
+	}
 	sys.RaceRelease(w.raceChannel)
 	sys.StoreRelease(&w.slots[w.at.slot%ringSlots].stamp, uint64(newStamp(w.at.slot, endMark, 0)))
 	l.ring()
 }
-
-// Leave implements transport.Sender.
-func (l *Link) Leave() { l.out.left.Store(1) }

@@ -1,3 +1,4 @@
+// Package tcp makes a TCP connection, with or without TLS, a pipe for package framing.
 package tcp
 
 import (
@@ -5,11 +6,17 @@ import (
 	"io"
 	"net"
 	"time"
+
+	"github.com/weft/weft/internal/transport/framing"
 )
 
 // MinTimeout is the least time in which a peer can be found lost. Kernels count keepalive in seconds, and answer at
 // most two probes in one.
 const MinTimeout = 2 * time.Second
+
+// minBuffer is two of the longest segments, those of loopback. With smaller buffers the kernel drops segments for which it
+// has already offered a window, and the rest wait for delayed acknowledgements.
+const minBuffer = 128 << 10
 
 // A Conn is a connection during its handshake, when its calls block.
 type Conn struct {
@@ -52,7 +59,7 @@ func (c *Conn) Release() { c.handover.release() }
 
 // Link ends the handshake, after Prepare. Unless there is an error, the link owns the connection, and finds within
 // about timeout that the peer's host is gone.
-func (c *Conn) Link(timeout time.Duration) (*Link, error) {
+func (c *Conn) Link(timeout time.Duration) (*framing.Link, error) {
 	socket, err := c.Tether(timeout)
 	if err != nil {
 		return nil, err
@@ -65,7 +72,7 @@ func (c *Conn) Link(timeout time.Duration) (*Link, error) {
 		c.wire.pipe = p
 		p = &tlsPipe{Pipe: p, tls: c.tls, wire: &c.wire}
 	}
-	return NewLink(p), nil
+	return framing.NewLink(p), nil
 }
 
 // Tether returns the bare socket, which while it is idle fails within about timeout if the peer's host is gone.

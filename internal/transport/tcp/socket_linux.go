@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/transport"
+	"github.com/weft/weft/internal/transport/framing"
 )
 
 // A socket is a pipe straight to the kernel, on a descriptor that Go's poller does not watch.
@@ -36,7 +38,7 @@ func (h *handover) release() {
 }
 
 // takeOver returns a pipe in the place of conn, which it closes.
-func (h *handover) takeOver(conn *net.TCPConn, timeout time.Duration) (Pipe, error) {
+func (h *handover) takeOver(conn *net.TCPConn, timeout time.Duration) (framing.Pipe, error) {
 	if !h.held {
 		return nil, net.ErrClosed
 	}
@@ -68,11 +70,15 @@ func (s *socket) explain(err error) error {
 }
 
 func (s *socket) Writable() bool  { return sys.Writable(s.fd) }
-func (s *socket) Limit(bytes int) { sys.SetBuffers(s.fd, bytes) }
-func (s *socket) PieceSize() int  { return maxPiece }
-func (s *socket) Rest()           {}
+func (s *socket) PieceSize() int  { return framing.MaxPiece }
+func (s *socket) Trim()           {}
 func (s *socket) Descriptor() int { return s.fd }
-func (s *socket) OnReady(func())  {}
+
+func (s *socket) Configure(o transport.Options) {
+	if o.Buffer != 0 {
+		sys.SetBuffers(s.fd, max(o.Buffer, minBuffer))
+	}
+}
 
 func (s *socket) Settle(bool) bool {
 	sys.ShutWrite(s.fd)

@@ -10,14 +10,16 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/weft/weft/internal/transport"
+	"github.com/weft/weft/internal/transport/framing"
 	"github.com/weft/weft/internal/wire"
 )
 
-// A pump is a pipe made of a net.Conn, whose calls block, and two goroutines.
-type pump struct {
+// A relay is a pipe made of a net.Conn, whose calls block, and two goroutines.
+type relay struct {
 	conn *net.TCPConn
 	id   int
-	done chan struct{} // closed after pumpOut has closed conn
+	done chan struct{} // closed after writeLoop has closed conn
 
 	mu                sync.Mutex
 	changed           sync.Cond
@@ -30,34 +32,34 @@ type pump struct {
 }
 
 const (
-	// lastWrite is how long a closed pump goes on trying to write.
+	// lastWrite is how long a closed relay goes on trying to write.
 	lastWrite = time.Second
 	// promptWrite is how long a write may take before it counts as held up by the peer.
 	promptWrite = 100 * time.Millisecond
 )
 
-// pumps numbers the pumps. Their descriptors are negative, so as to be no real one's.
-var pumps atomic.Int64
+// relays numbers the relays. Their descriptors are negative, so as to be no real one's.
+var relays atomic.Int64
 
-// A handover has nothing to hold, as a pump keeps the connection's own descriptor.
+// A handover has nothing to hold, as a relay keeps the connection's own descriptor.
 type handover struct{}
 
 func (handover) prepare(*net.TCPConn) error { return nil }
 func (handover) release()                   {}
 
 // takeOver returns a pipe in the place of conn.
-func (handover) takeOver(conn *net.TCPConn, _ time.Duration) (Pipe, error) {
+func (handover) takeOver(conn *net.TCPConn, _ time.Duration) (framing.Pipe, error) {
 	if err := conn.SetDeadline(time.Time{}); err != nil {
 		return nil, err
 	}
-	p := &pump{conn: conn, id: -1 - int(pumps.Add(1)), done: make(chan struct{}), ring: func() {}}
+	p := &relay{conn: conn, id: -1 - int(relays.Add(1)), done: make(chan struct{}), ring: func() {}}
 	p.changed.L = &p.mu
-	go p.pumpIn()
-	go p.pumpOut()
+	go p.readLoop()
+	go p.writeLoop()
 	return p, nil
 }
 
-func (p *pump) pumpIn() {
+func (p *relay) readLoop() {
 	in := inlet{conn: p.conn}
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -90,17 +92,18 @@ func (in *inlet) read() ([]byte, error) {
 		if n, err := in.conn.Read(in.long); !errors.Is(err, os.ErrDeadlineExceeded) {
 			return in.long[:n], err
 		}
-		release(&in.long)
+		framing.Free(&in.long)
 		_ = in.conn.SetReadDeadline(time.Time{})
 	}
 	n, err := in.conn.Read(in.short[:])
 	if n == len(in.short) {
-		in.long = small.get()[:wire.MaxPayload]
+		framing.Grow(&in.long, wire.MaxPayload)
+		in.long = in.long[:wire.MaxPayload]
 	}
 	return in.short[:n], err
 }
 
-func (p *pump) pumpOut() {
+func (p *relay) writeLoop() {
 	defer close(p.done)
 	defer func() { _ = p.conn.Close() }()
 	p.mu.Lock()
@@ -118,7 +121,7 @@ func (p *pump) pumpOut() {
 	}
 }
 
-func (p *pump) Read(first, second []byte) (n int, more bool, err error) {
+func (p *relay) Read(first, second []byte) (n int, more bool, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(p.in) == 0 {
@@ -133,46 +136,49 @@ func (p *pump) Read(first, second []byte) (n int, more bool, err error) {
 	return n, len(p.in) > 0 || p.readErr != nil, nil
 }
 
-func (p *pump) Write(first, second []byte) (n int, full bool, err error) {
+func (p *relay) Write(first, second []byte) (n int, full bool, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.writeErr != nil || len(p.out) > 0 || len(first)+len(second) == 0 {
 		return 0, len(p.out) > 0, p.writeErr
 	}
-	grow(&p.outBuf, len(first)+len(second))
+	framing.Grow(&p.outBuf, len(first)+len(second))
 	p.out, p.outSince = append(append(p.outBuf, first...), second...), time.Now()
 	p.changed.Broadcast()
 	return len(p.out), true, nil
 }
 
-func (p *pump) Rest() {
+func (p *relay) Trim() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(p.out) == 0 {
-		release(&p.outBuf)
+		framing.Free(&p.outBuf)
 	}
 }
 
-func (p *pump) Limit(bytes int) { _, _ = p.conn.SetReadBuffer(bytes), p.conn.SetWriteBuffer(bytes) }
-
 // The kernel does not tell here what it has delivered.
-func (p *pump) Settle(confirmed bool) bool {
+func (p *relay) Settle(confirmed bool) bool {
 	_ = p.conn.CloseWrite()
 	return confirmed
 }
 
-func (p *pump) Writable() bool  { return true }
-func (p *pump) PieceSize() int  { return maxPiece }
-func (p *pump) Descriptor() int { return p.id }
+func (p *relay) Writable() bool  { return true }
+func (p *relay) PieceSize() int  { return framing.MaxPiece }
+func (p *relay) Descriptor() int { return p.id }
 
-func (p *pump) OnReady(ring func()) {
+func (p *relay) Configure(o transport.Options) {
+	if bytes := max(o.Buffer, minBuffer); o.Buffer != 0 {
+		_, _ = p.conn.SetReadBuffer(bytes), p.conn.SetWriteBuffer(bytes)
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.ring = ring
+	if o.OnReady != nil {
+		p.ring = o.OnReady
+	}
 }
 
 // Close returns once the last bytes are with the kernel and the descriptor is closed, unless the peer holds them up.
-func (p *pump) Close() error {
+func (p *relay) Close() error {
 	err := p.conn.SetWriteDeadline(time.Now().Add(lastWrite))
 	p.mu.Lock()
 	p.closed, p.ring = true, func() {}

@@ -6,6 +6,7 @@ import (
 	"net"
 
 	"github.com/weft/weft/internal/errs"
+	"github.com/weft/weft/internal/transport/framing"
 )
 
 // A wireConn is what TLS takes for the connection. During the handshake that is the socket, and then a pipe: reads
@@ -15,7 +16,7 @@ type wireConn struct {
 	socket *net.TCPConn
 	peeked []byte
 
-	pipe    Pipe
+	pipe    framing.Pipe
 	drained bool   // the pipe had no more at the last read
 	out     []byte // records, of which the first sent bytes are written
 	sent    int
@@ -47,7 +48,7 @@ func (c *wireConn) Read(p []byte) (int, error) {
 }
 
 // maxRecords is more than frames ever make. Only a peer that asks for key updates and never reads gets there.
-const maxRecords = 2 * maxPiece
+const maxRecords = 2 * framing.MaxPiece
 
 func (c *wireConn) Write(p []byte) (int, error) {
 	switch {
@@ -56,7 +57,7 @@ func (c *wireConn) Write(p []byte) (int, error) {
 	case len(c.out) > maxRecords:
 		return 0, errs.Protocolf("the peer asks for TLS records that it does not read")
 	}
-	grow(&c.out, len(p))
+	framing.Grow(&c.out, len(p))
 	c.out = append(c.out, p...)
 	return len(p), nil
 }
@@ -72,7 +73,7 @@ func (c *wireConn) flush() (full bool, err error) {
 
 // A tlsPipe encrypts a pipe. It sends no close_notify: the link's own end mark tells a close from a cut.
 type tlsPipe struct {
-	Pipe
+	framing.Pipe
 	tls  *tls.Conn
 	wire *wireConn
 	err  error // of encrypting, which ends reading too
@@ -115,11 +116,11 @@ func (p *tlsPipe) Write(first, second []byte) (n int, full bool, err error) {
 }
 
 // A piece is encrypted before any of it leaves, so shorter ones let the two ends work at the same time.
-func (p *tlsPipe) PieceSize() int { return maxPiece / 4 }
+func (p *tlsPipe) PieceSize() int { return framing.MaxPiece / 4 }
 
-func (p *tlsPipe) Rest() {
+func (p *tlsPipe) Trim() {
 	if len(p.wire.out) == 0 {
-		release(&p.wire.out)
+		framing.Free(&p.wire.out)
 	}
-	p.Pipe.Rest()
+	p.Pipe.Trim()
 }

@@ -7,16 +7,17 @@ import (
 	"time"
 
 	"github.com/weft/weft/internal/transport"
-	"github.com/weft/weft/internal/transport/tcp"
+	"github.com/weft/weft/internal/transport/framing"
 	"github.com/weft/weft/internal/wire"
 )
 
 // A Link is the frames on a pair, and its moves.
 type Link struct {
-	*tcp.Link
+	*framing.Link
 	pair *pair
 
 	moved    atomic.Bool // a move has ended
+	failing  atomic.Bool // deferred is set
 	polled   bool        // what Poll has returned is a move
 	settling time.Time   // since when
 	deferred error       // of the frames, until the moves that have ended are told
@@ -24,7 +25,7 @@ type Link struct {
 
 var _ transport.NIC = (*Link)(nil)
 
-func newLink(p *pair) *Link { return &Link{Link: tcp.NewLink(p), pair: p} }
+func newLink(p *pair) *Link { return &Link{Link: framing.NewLink(p), pair: p} }
 
 // sync tells the frames what the pair has. It needs the pair's lock.
 func (l *Link) sync() {
@@ -53,15 +54,15 @@ func (l *Link) Look(want transport.Events) bool {
 	return l.Ready(want)
 }
 
-// Ready implements transport.Doorbell.
+// Ready implements transport.Link.
 func (l *Link) Ready(want transport.Events) bool {
-	return want&transport.Readable != 0 && (l.moved.Load() || l.deferred != nil) || l.Link.Ready(want)
+	return want&transport.Readable != 0 && (l.moved.Load() || l.failing.Load()) || l.Link.Ready(want)
 }
 
-// Arm implements transport.Doorbell.
+// Arm implements transport.Link.
 func (l *Link) Arm(want transport.Events) bool {
-	if l.Ready(want) {
-		return false
+	if want == 0 || l.Ready(want) {
+		return want == 0
 	}
 	l.pair.mu.Lock()
 	l.pair.post()
@@ -72,9 +73,15 @@ func (l *Link) Arm(want transport.Events) bool {
 	return !l.Ready(want) && l.Link.Arm(want)
 }
 
-// Notice implements transport.Doorbell.
+// Configure implements transport.Link.
+func (l *Link) Configure(o transport.Options) {
+	if l.Link.Configure(o); o.Gather {
+		l.Gather()
+	}
+}
+
+// Notice implements transport.Link.
 func (l *Link) Notice(transport.Events) {
-	l.Link.Notice(0)
 	l.pair.mu.Lock()
 	defer l.pair.mu.Unlock()
 	l.pair.hear()
@@ -82,7 +89,7 @@ func (l *Link) Notice(transport.Events) {
 	l.sync()
 }
 
-// Poll implements transport.Receiver. Moves and frames take turns.
+// Poll implements transport.Link. Moves and frames take turns.
 func (l *Link) Poll() (h wire.Header, payload []byte, err error) {
 	if (l.polled || !l.moved.Load()) && l.deferred == nil {
 		if h, payload, l.deferred = l.Link.Poll(); h.Kind != 0 {
@@ -94,25 +101,28 @@ func (l *Link) Poll() (h wire.Header, payload []byte, err error) {
 		err, l.deferred = l.deferred, nil
 	}
 	l.polled = h.Kind != 0
+	l.failing.Store(l.deferred != nil)
 	return h, payload, err
 }
 
-// Release implements transport.Receiver.
+// Release implements transport.Link.
 func (l *Link) Release() {
 	if l.polled {
+		l.pair.mu.Lock()
+		defer l.pair.mu.Unlock()
 		l.moved.Store(l.pair.releaseMove())
 	} else {
 		l.Link.Release()
 	}
 }
 
-// Flush implements transport.Sender.
-func (l *Link) Flush() bool {
-	sent := l.Link.Flush()
+// Flush implements transport.Link.
+func (l *Link) Flush() (sent bool, err error) {
+	sent, err = l.Link.Flush()
 	l.pair.mu.Lock()
 	defer l.pair.mu.Unlock()
 	l.pair.post()
-	return sent
+	return sent, err
 }
 
 // chainMoves is how many moves are worth a call of their own.

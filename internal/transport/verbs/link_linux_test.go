@@ -38,14 +38,15 @@ func TestAnArmedLinkStillRingsAfterQuiesce(t *testing.T) {
 		return
 	}
 	a, b := linked(t)
-	rings := func() bool { return sys.PollNow([]unix.PollFd{{Fd: int32(a.Descriptor()), Events: unix.POLLIN}}) }
+	rings := func() bool { return sys.PollNow([]unix.PollFd{{Fd: int32(a.State().Descriptor), Events: unix.POLLIN}}) }
 	far := Must(b.Expose(make([]byte, 8), transport.PeerReads))
 	defer far.Close()
 
 	_, _, err := a.Poll()
 	NoError(t, err)
 	Equal(t, "the link is armed", a.Arm(transport.Readable), true)
-	b.Write(wire.Ping, 0, nil)
+	b.Write(wire.Header{Kind: wire.Ping}, nil)
+	_, _ = b.Flush()
 	Eventually(t, "it rings", rings)
 
 	// The read waits behind a packet for which the other end has no buffer until it looks.

@@ -98,10 +98,8 @@ func (p *pair) endedMove() (wire.Header, []byte) {
 	return m.echo, m.bytes
 }
 
-// releaseMove reports whether the next has ended too.
+// releaseMove needs the lock. It reports whether the next move has ended too.
 func (p *pair) releaseMove() (more bool) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
 	m := p.moves.queue.At(0)
 	p.moves.bytes, p.moves.tail = p.moves.bytes-len(m.bytes), m.head
 	*m = move{}

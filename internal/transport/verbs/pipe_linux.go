@@ -8,10 +8,11 @@ import (
 	"github.com/weft/weft/internal/errs"
 	"github.com/weft/weft/internal/ibv"
 	"github.com/weft/weft/internal/list"
+	"github.com/weft/weft/internal/transport"
 	"github.com/weft/weft/internal/wire"
 )
 
-// A pair is a tcp.Pipe. The immediate value of every packet says how many of the other end's have been read and their
+// A pair is a framing.Pipe. The immediate value of every packet says how many of the other end's have been read and their
 // buffers posted again, which is that end's credit. So no packet ever finds a receiver that is not ready.
 
 const (
@@ -102,7 +103,7 @@ func (p *pair) send(data []byte, why purpose) {
 	p.work.add(ibv.Work{Op: ibv.SendImmediate, Local: data, LocalKey: p.region.LocalKey, Immediate: p.in.told}, why)
 }
 
-// Write implements tcp.Pipe.
+// Write implements framing.Pipe.
 func (p *pair) Write(first, second []byte) (n int, full bool, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -126,7 +127,7 @@ func (p *pair) Write(first, second []byte) (n int, full bool, err error) {
 	return n, n < total && p.err == nil, p.err
 }
 
-// Read implements tcp.Pipe.
+// Read implements framing.Pipe.
 func (p *pair) Read(first, second []byte) (n int, more bool, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -154,32 +155,29 @@ func (p *pair) Read(first, second []byte) (n int, more bool, err error) {
 	return n, in.packets.Len() > 0 || p.err != nil, nil
 }
 
-// Settle implements tcp.Pipe.
+// Settle implements framing.Pipe.
 func (p *pair) Settle(bool) (done bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.arrived() || p.err != nil
 }
 
-// Writable implements tcp.Pipe.
+// Writable implements framing.Pipe.
 func (p *pair) Writable() bool { return true }
 
-// Limit implements tcp.Pipe. The buffers have one size.
-func (p *pair) Limit(int) {}
+// Configure implements framing.Pipe. The buffers have one size.
+func (p *pair) Configure(transport.Options) {}
 
-// PieceSize implements tcp.Pipe.
+// PieceSize implements framing.Pipe.
 func (p *pair) PieceSize() int { return wire.MaxPayload }
 
-// Rest implements tcp.Pipe.
-func (p *pair) Rest() {}
+// Trim implements framing.Pipe.
+func (p *pair) Trim() {}
 
-// Descriptor implements tcp.Pipe.
+// Descriptor implements framing.Pipe.
 func (p *pair) Descriptor() int { return p.doorbell }
 
-// OnReady implements tcp.Pipe.
-func (p *pair) OnReady(func()) {}
-
-// Close implements tcp.Pipe. The rest waits for the device.
+// Close implements framing.Pipe. The rest waits for the device.
 func (p *pair) Close() error {
 	p.closed.Store(true)
 	go func() {

@@ -1,10 +1,11 @@
-package tcp
+package framing
 
 import (
 	"io"
 	"testing"
 
 	. "github.com/weft/weft/internal/testenv"
+	"github.com/weft/weft/internal/transport"
 	"github.com/weft/weft/internal/wire"
 )
 
@@ -16,11 +17,12 @@ func TestTheFramesOfLayout1(t *testing.T) {
 		000000 ff 00000000 0000000000000000 0000000000000000`
 	out := &hose{most: 1 << 10}
 	l := NewLink(out)
-	l.Write(wire.Eager, 7, []byte("hi"))
+	l.Write(wire.Header{Kind: wire.Eager, A: 7}, []byte("hi"))
+	_, _ = l.Flush()
 	l.Reserve(wire.Header{Kind: wire.Offer, A: 8, B: 1 << 20}, 0)
 	l.Commit()
-	l.CloseWrite()
-	l.Flush()
+	l.Shutdown(transport.EndFrames)
+	_, _ = l.Flush()
 	SameBytes(t, "what is sent", out.Bytes(), frames)
 
 	in := &hose{most: 1 << 10}

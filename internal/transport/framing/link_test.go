@@ -1,4 +1,4 @@
-package tcp
+package framing
 
 import (
 	"bytes"
@@ -44,14 +44,13 @@ func (h *hose) Write(first, second []byte) (n int, full bool, err error) {
 	return n, n < len(first)+len(second), nil
 }
 
-func (*hose) Writable() bool   { return true }
-func (*hose) Settle(bool) bool { return true }
-func (*hose) Limit(int)        {}
-func (*hose) PieceSize() int   { return maxPiece }
-func (*hose) Rest()            {}
-func (*hose) Descriptor() int  { return -1 }
-func (*hose) OnReady(func())   {}
-func (*hose) Close() error     { return nil }
+func (*hose) Writable() bool              { return true }
+func (*hose) Settle(bool) bool            { return true }
+func (*hose) Configure(transport.Options) {}
+func (*hose) PieceSize() int              { return MaxPiece }
+func (*hose) Trim()                       {}
+func (*hose) Descriptor() int             { return -1 }
+func (*hose) Close() error                { return nil }
 
 // A bucket is where the pieces of one test go. It offers at most so many bytes at a time.
 type bucket struct {
@@ -74,7 +73,7 @@ const everything = transport.Readable | transport.Writable
 func receive(t *rapid.T, from, to *Link, b *bucket) (wire.Header, []byte) {
 	for got := 0; ; {
 		from.Observe(everything)
-		from.Flush()
+		_, _ = from.Flush()
 		to.Observe(everything)
 		h, payload, err := to.Poll()
 		if err != nil || h.Kind != 0 && h.B != uint64(got) {
@@ -100,20 +99,20 @@ func receive(t *rapid.T, from, to *Link, b *bucket) (wire.Header, []byte) {
 }
 
 func TestFramesSurviveAnyCutting(t *testing.T) {
-	source, placed := Pattern(1, maxPiece+100), 0
+	source, placed := Pattern(1, MaxPiece+100), 0
 	rapid.Check(t, func(t *rapid.T) {
 		h := &hose{most: rapid.SampledFrom([]int{23, 1000, 70_000, 1 << 30}).Draw(t, "most")}
-		b := &bucket{buf: make([]byte, maxPiece), most: rapid.SampledFrom([]int{0, 5000, maxPiece}).Draw(t, "place")}
+		b := &bucket{buf: make([]byte, MaxPiece), most: rapid.SampledFrom([]int{0, 5000, MaxPiece}).Draw(t, "place")}
 		from, to := NewLink(h), NewLink(h)
-		to.SetPlacer(b)
+		to.Configure(transport.Options{Placer: b})
 		b.trims = rapid.IntRange(0, 10).Draw(t, "trims")
 		for i := range rapid.IntRange(1, 8).Draw(t, "frames") {
-			kind, n := wire.Data, rapid.SampledFrom([]int{0, 1, minPlaced - 1, minPlaced, wire.MaxPayload, 200_000, maxPiece}).Draw(t, "length")
+			kind, n := wire.Data, rapid.SampledFrom([]int{0, 1, minPlaced - 1, minPlaced, wire.MaxPayload, 200_000, MaxPiece}).Draw(t, "length")
 			if n <= wire.MaxPayload && rapid.Bool().Draw(t, "whole") {
 				kind = wire.Eager
 			}
 			payload := bytes.Clone(source[i:][:n])
-			if !from.WritePiece(wire.Header{Kind: kind, A: uint64(i)}, payload) {
+			if from.Write(wire.Header{Kind: kind, A: uint64(i)}, payload) == 0 {
 				t.Fatal("no room in a link that is empty")
 			}
 			clear(payload) // the link keeps no hold on it
@@ -137,8 +136,10 @@ func bufferBytes(l *Link) int { return cap(l.in.buf) + cap(l.in.saved) + cap(l.o
 func TestAnIdleLinkKeepsNoBuffer(t *testing.T) {
 	h := &hose{most: 1 << 30}
 	from, to := NewLink(h), NewLink(h)
-	from.Write(wire.Eager, 0, []byte("one"))
-	from.Write(wire.Eager, 0, []byte("two"))
+	from.Write(wire.Header{Kind: wire.Eager}, []byte("one"))
+	_, _ = from.Flush()
+	from.Write(wire.Header{Kind: wire.Eager}, []byte("two"))
+	_, _ = from.Flush()
 	Equal(t, "the buffers after an unanswered send", bufferBytes(from), 0)
 
 	for _, want := range []string{"one", "two"} {
@@ -150,7 +151,8 @@ func TestAnIdleLinkKeepsNoBuffer(t *testing.T) {
 	}
 	to.Observe(everything)
 	_, _, _ = to.Poll()
-	to.Write(wire.Eager, 0, nil)
+	to.Write(wire.Header{Kind: wire.Eager}, nil)
+	_, _ = to.Flush()
 	Equal(t, "done, busy", to.Trim(false), false)
 	Equal(t, "the buffers of a busy link", bufferBytes(to), 2*small.size)
 	Equal(t, "done, idle", to.Trim(false), true)
@@ -161,9 +163,9 @@ func TestOnlyASenderThatIsAheadIsHeldBack(t *testing.T) {
 	h := &hose{most: 1 << 30}
 	l := NewLink(h)
 	post := func() (held bool) {
-		l.WritePiece(wire.Header{Kind: wire.Eager}, make([]byte, 8))
+		l.Write(wire.Header{Kind: wire.Eager}, make([]byte, 8))
 		if held = l.Hold(1, sys.Now()); !held {
-			l.Flush()
+			_, _ = l.Flush()
 		}
 		return held
 	}
@@ -198,14 +200,14 @@ func FuzzStream(f *testing.F) {
 		putHeader(b, wire.Header{Kind: kind}, n, taken)
 		return b
 	}
-	for _, seed := range [][]byte{header(wire.Eager, 1<<24-1, 0), header(wire.Data, maxPiece+1, 0), header(wire.Data, maxPiece, 0),
+	for _, seed := range [][]byte{header(wire.Eager, 1<<24-1, 0), header(wire.Data, MaxPiece+1, 0), header(wire.Data, MaxPiece, 0),
 		header(0, 0, 0), header(wire.Ping, 0, 1), header(endMark, 5, 0), append(header(endMark, 0, 0), header(wire.Ping, 0, 0)...)} {
 		f.Add(append(seed, "more"...), uint8(7))
 	}
 	f.Fuzz(func(t *testing.T, stream []byte, most uint8) {
 		h := &hose{Buffer: *bytes.NewBuffer(stream), most: int(most) + 1, shut: true}
 		l := NewLink(h)
-		l.SetPlacer(&bucket{buf: make([]byte, 100), most: 100})
+		l.Configure(transport.Options{Placer: &bucket{buf: make([]byte, 100), most: 100}})
 		for total := 0; ; {
 			l.Observe(everything)
 			h, payload, err := l.Poll()

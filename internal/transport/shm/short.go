@@ -11,46 +11,44 @@ import (
 // calls are most of what it would cost. Any other takes the general methods.
 const maxShort = 2*slotSize - headerSize
 
-// Write implements transport.Sender.
-func (l *Link) Write(kind wire.Kind, a uint64, payload []byte) (position uint64, sent bool) {
+// Write implements transport.Link.
+func (l *Link) Write(h wire.Header, payload []byte) (position uint64) {
 	w := &l.out
 	at, slots := w.at.slot, slotsFor(len(payload))
 	behind := at + slots
 	if len(payload) > maxShort || behind > w.limit.slot {
-		return l.writeAny(kind, a, payload)
+		return l.writeLong(h, payload)
 	}
 	w.clear(behind)
 	head := &w.slots[at%ringSlots]
 	sys.CopyShort(w.inline(at)[:maxShort], payload)
-	head.a, head.b = a, 0
+	head.a, head.b = h.A, h.B
 	sys.RaceRelease(w.raceChannel)
-	sys.StoreRelease(&head.stamp, uint64(newStamp(at, kind, len(payload)))) // releases the frame, as in Commit
+	sys.StoreRelease(&head.stamp, uint64(newStamp(at, h.Kind, len(payload)))) // releases the frame, as in Commit
 
 	w.stale[(at+1)%ringSlots] = slots > 1
-	w.at.slot, w.usual = behind, slots
+	w.at.slot, w.usual, w.unflushed, w.replying = behind, slots, true, true
 	if at^behind >= prefetchSlots {
 		w.prefetch(behind)
 	}
-	if l.unserved(&w.wantData, &w.seen) {
-		l.ring()
-		return w.at.slot, l.delivers()
-	}
-	return w.at.slot, true
+	return behind
 }
 
-func (l *Link) writeAny(kind wire.Kind, a uint64, payload []byte) (position uint64, sent bool) {
-	at := l.out.at
-	place, ok := l.Reserve(wire.Header{Kind: kind, A: a}, len(payload))
-	if !ok {
-		return 0, false
+func (l *Link) writeLong(h wire.Header, payload []byte) (position uint64) {
+	w := &l.out
+	at := w.at
+	if place, ok := l.Reserve(h, len(payload)); ok {
+		w.fill(place, payload)
+		position = l.Commit()
+		w.usual, w.usualBulk, w.replying = position-at.slot, min(w.at.bulk-at.bulk, minPiece), true
 	}
-	l.out.fill(place, payload)
-	position = l.Commit()
-	l.out.usual, l.out.usualBulk = position-at.slot, l.out.at.bulk-at.bulk
-	return position, l.Flush()
+	if len(payload) >= minPiece {
+		_, _ = l.Flush() // a reader that sleeps should start on this piece now
+	}
+	return position
 }
 
-// Read implements transport.Receiver.
+// Read implements transport.Link.
 func (l *Link) Read(kind wire.Kind, a, ignore uint64, buf []byte) (gotA uint64, n int) {
 	r := &l.in
 	at := r.at.slot
@@ -66,16 +64,19 @@ func (l *Link) Read(kind wire.Kind, a, ignore uint64, buf []byte) (gotA uint64, 
 		return 0, -1
 	}
 	if n > maxShort || at >= r.freeAt.slot {
-		return l.readAny(gotA, buf[:n])
+		return l.readLong(gotA, buf[:n])
 	}
 	sys.CopyShort(buf, r.inline(at)[:n])
 	r.usual = slotsFor(n)
 	r.at.slot = at + r.usual
-	sys.StoreRelease(&r.taken.Uint64, r.at.pack())
+	r.publish()
+	if l.out.replying {
+		l.out.prefetchReply()
+	}
 	return gotA, n
 }
 
-func (l *Link) readAny(a uint64, buf []byte) (uint64, int) {
+func (l *Link) readLong(a uint64, buf []byte) (uint64, int) {
 	r := &l.in
 	at := r.at.slot
 	r.length = copy(buf, r.payload(r.at, len(buf)))
@@ -84,26 +85,26 @@ func (l *Link) readAny(a uint64, buf []byte) (uint64, int) {
 	return a, len(buf)
 }
 
-// Watch implements transport.Receiver. It also looks at the other slots that a frame like the last would fill,
+// Watch implements transport.Ring. It also loads the other slots that a frame like the last would fill,
 // so that their cache lines travel together with the first and not after it.
-func (l *Link) Watch(looks int, stop *atomic.Int32) (looked int) {
+func (l *Link) Watch(polls int, stop *atomic.Int32) (polled int) {
 	if l.out.usualBulk != 0 {
 		l.out.prefetchBulk(l.out.usualBulk)
 	}
 	r := &l.in
 	at := r.at.slot
-	for ; looked < looks && stamp(r.slots[at%ringSlots].stamp.Load()).vacant(at) && stop.Load() == 0; looked++ {
-		sys.Pause() // looking more often only takes the line away from a writer that is about to use it
+	for ; polled < polls && stamp(r.slots[at%ringSlots].stamp.Load()).vacant(at) && stop.Load() == 0; polled++ {
+		sys.Pause() // polling more often only takes the line away from a writer that is about to use it
 		for s := at + 1; s < at+r.usual; s++ {
 			r.slots[s%ringSlots].stamp.Load()
 		}
 	}
-	return looked
+	return polled
 }
 
-// Expect implements transport.Sender. The peer is polling the next slot, so a store to it has to fetch it
-// first; this lets that overlap with the program's work on its answer.
-func (l *Link) Expect() {
-	w := &l.out
+// prefetchReply follows the first frame that is read after a write, which will probably be answered. The peer is polling
+// the next slot, so a store has to fetch it first. This lets that overlap with the program's work on its answer.
+func (w *writer) prefetchReply() {
+	w.replying = false
 	sys.PrefetchWrite(&w.slots[w.at.slot%ringSlots].stamp, max(int(w.usual), 1))
 }

@@ -1,15 +1,16 @@
-package tcp
+package framing
 
 import (
 	"time"
 
 	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/transport"
 	"github.com/weft/weft/internal/wire"
 )
 
-// A sender is ahead once it has posted more than lonePosts in a row, each within postGap of the last, without
-// reading, or has more than that unfinished. Its frames then wait until there are flushAt bytes of them, or for
-// holdGaps such gaps.
+// More posts are expected of a sender that has posted more than lonePosts in a row, each within postGap of the last and
+// without reading, that has more than lonePosts unfinished, or that has more requests to read and answer. Its frames then
+// wait until there are flushAt bytes of them, or for holdGaps such gaps.
 const (
 	lonePosts = 2
 	postGap   = 10 * time.Microsecond
@@ -32,6 +33,7 @@ type writer struct {
 
 	streak            int
 	postedAt, wroteAt time.Duration
+	heldSince         time.Duration // the first post since the last write
 }
 
 // confirm notes how many frames the peer says that it has taken, and reports whether that can be.
@@ -44,24 +46,21 @@ func (w *writer) confirm(taken uint32) bool {
 	return true
 }
 
-// Reserve implements transport.Sender. Nothing is taken while the socket is full, so that a send can still be
+// Reserve implements transport.Link. Nothing is taken while the socket is full, so that a send can still be
 // cancelled.
 func (l *Link) Reserve(h wire.Header, n int) ([]byte, bool) {
 	w := &l.out
-	if w.err != nil || (w.owed && !w.gathers || len(w.buf) >= flushAt) && !l.Flush() {
+	if w.err != nil || (w.owed && !w.gathers || len(w.buf) >= flushAt) && !l.flush() {
 		return nil, false
 	}
 	return l.reserve(h, n), true
 }
 
-// Gather has frames taken, up to flushAt bytes, even while the pipe is full.
-func (l *Link) Gather() { l.out.gathers = true }
-
 func (l *Link) reserve(h wire.Header, n int) []byte {
 	w := &l.out
 	w.reserved = headerSize + n
 	if len(w.buf)+w.reserved > cap(w.buf) {
-		grow(&w.buf, w.reserved)
+		Grow(&w.buf, w.reserved)
 	}
 	frame := w.buf[len(w.buf):][:w.reserved]
 	putHeader(frame, h, n, l.in.released)
@@ -70,15 +69,20 @@ func (l *Link) reserve(h wire.Header, n int) []byte {
 
 func (w *writer) keep() { w.buf = w.buf[:len(w.buf)+w.reserved] }
 
-// Commit implements transport.Sender.
+// Commit implements transport.Link.
 func (l *Link) Commit() uint64 {
 	l.out.keep()
 	l.out.committed++
 	return l.out.committed
 }
 
-// Flush implements transport.Sender.
-func (l *Link) Flush() bool {
+// Flush implements transport.Link.
+func (l *Link) Flush() (sent bool, err error) {
+	sent = l.flush()
+	return sent, l.err()
+}
+
+func (l *Link) flush() (sent bool) {
 	w := &l.out
 	if w.err == nil && (w.owed && !l.full.Load() || !w.owed && len(w.buf) > 0) {
 		l.write(nil)
@@ -96,7 +100,7 @@ func (l *Link) write(payload []byte) {
 	} else {
 		w.buf, w.sent, payload = w.buf[:0], 0, payload[n-len(pending):]
 	}
-	grow(&w.buf, len(payload))
+	Grow(&w.buf, len(payload))
 	w.buf = append(w.buf, payload...)
 	if w.owed, w.err, w.wroteAt = full, err, sys.Now(); full {
 		l.full.Store(true)
@@ -106,34 +110,26 @@ func (l *Link) write(payload []byte) {
 	}
 	// Without an exchange under way, no Arm may follow. A long write is probably followed by more.
 	if l.used = true; l.in.buf == nil && n <= wire.MaxPayload {
-		l.restWriter()
+		l.trimWriter()
 	}
 }
 
-// Write implements transport.Sender.
-func (l *Link) Write(kind wire.Kind, a uint64, payload []byte) (position uint64, sent bool) {
-	if !l.WritePiece(wire.Header{Kind: kind, A: a}, payload) {
-		return 0, false
-	}
-	return l.out.committed, l.Flush()
-}
-
-// PieceSize implements transport.Sender.
+// PieceSize implements transport.Link.
 func (l *Link) PieceSize(int) int { return l.pipe.PieceSize() }
 
-// WritePiece implements transport.Sender. A long payload goes to the socket from where it is.
-func (l *Link) WritePiece(h wire.Header, payload []byte) bool {
+// Write implements transport.Link. A long payload goes to the socket from where it is.
+func (l *Link) Write(h wire.Header, payload []byte) (position uint64) {
 	w, inline := &l.out, len(payload)
 	if inline >= minPlaced {
 		inline = 0
 	}
 	if len(payload) > wire.MaxPayload && !l.pipe.Writable() { // most of it would have to be copied
 		l.full.Store(true)
-		return false
+		return 0
 	}
 	place, ok := l.Reserve(h, inline)
 	if !ok {
-		return false
+		return 0
 	}
 	copy(place, payload)
 	l.Commit()
@@ -141,7 +137,7 @@ func (l *Link) WritePiece(h wire.Header, payload []byte) bool {
 		putHeader(w.buf[len(w.buf)-headerSize:], h, len(payload), l.in.released)
 		l.write(payload)
 	}
-	return true
+	return w.committed
 }
 
 // Hold implements transport.Socket.
@@ -155,52 +151,38 @@ func (l *Link) HoldWithGap(unfinished int, now, gap time.Duration) bool {
 	if gap = max(gap, postGap); now-max(w.postedAt, w.wroteAt) > gap {
 		w.streak = 0
 	}
+	if w.heldSince <= w.wroteAt {
+		w.heldSince = now
+	}
 	w.streak, w.postedAt = w.streak+1, now
-	return max(w.streak, unfinished) > lonePosts && now-w.wroteAt < holdGaps*gap && len(w.buf) > 0 && !w.owed && w.err == nil
+	expectsMore := max(w.streak, unfinished) > lonePosts || l.in.buffered() > 0
+	return expectsMore && now-w.heldSince < holdGaps*gap && len(w.buf) > 0 && !w.owed && w.err == nil
 }
 
-// Expect implements transport.Sender.
-func (l *Link) Expect() {}
-
-// ExpectPiece implements transport.Sender.
-func (l *Link) ExpectPiece() {}
-
-// Err implements transport.Sender. An end shuts down its half of the socket only in closing, so the end of the stream
+// err returns why no frame can be sent. An end shuts down its half of the socket only in closing, so the end of the stream
 // also ends the sending.
-func (l *Link) Err() error {
+func (l *Link) err() error {
 	if l.out.err != nil {
 		return lost(l.out.err)
 	}
 	return l.in.err
 }
 
-// minLimit is two of the longest segments, those of loopback. With smaller buffers the kernel drops segments for which it
-// has already offered a window, and the rest wait for delayed acknowledgements.
-const minLimit = 128 << 10
-
-// Limit implements transport.Sender.
-func (l *Link) Limit(bytes int) { l.pipe.Limit(max(bytes, minLimit)) }
-
 // Settle implements transport.Socket.
 func (l *Link) Settle() (done bool) {
 	l.full.Store(false)
-	return l.Flush() && l.pipe.Settle(l.out.taken == l.out.committed) || l.Err() != nil
+	return l.flush() && l.pipe.Settle(l.out.taken == l.out.committed) || l.err() != nil
 }
 
-// Position implements transport.Sender.
-func (l *Link) Position() uint64 { return l.out.committed }
-
-// Taken implements transport.Sender.
-func (l *Link) Taken() uint64 { return l.out.taken }
-
-// CloseWrite implements transport.Sender.
-func (l *Link) CloseWrite() {
+// Shutdown implements transport.Link.
+func (l *Link) Shutdown(step transport.Shutdown) {
+	if step == transport.Leave {
+		l.mark(wire.Header{Kind: tookMark, A: 1})
+		return
+	}
 	l.out.ended = true
 	l.mark(wire.Header{Kind: endMark})
 }
-
-// Leave implements transport.Sender.
-func (l *Link) Leave() { l.mark(wire.Header{Kind: tookMark, A: 1}) }
 
 // tellTaken confirms the frames that have crossed this end's goodbye.
 func (l *Link) tellTaken() {
@@ -214,5 +196,5 @@ func (l *Link) mark(h wire.Header) {
 	l.out.keep()
 	l.out.told = l.in.released
 	l.full.Store(false) // even a full socket often has room for so little
-	l.Flush()
+	l.flush()
 }

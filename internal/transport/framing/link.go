@@ -1,11 +1,11 @@
-// Package tcp is the link over a TCP connection, with or without TLS.
+// Package framing is the link over a pipe of bytes: a TCP connection, with or without TLS, or an RDMA queue pair.
 //
 // A frame is a header and then its payload, little-endian:
 //
 //	| payload length u24 | kind u8 | taken u32 | A u64 | B u64 | payload ... |
 //
 // Taken is the low half of how many frames the writer has released, by which the reader learns what has arrived.
-package tcp
+package framing
 
 import (
 	"encoding/binary"
@@ -24,9 +24,9 @@ const Layout = 1
 
 const (
 	headerSize = 24
-	// maxPiece is the longest payload of a piece. With a quarter of it, a bulk transfer loses a fifth to a third of
+	// MaxPiece is the longest payload of a piece. With a quarter of it, a bulk transfer loses a fifth to a third of
 	// its speed; and a later frame waits behind more than this in the kernel anyway.
-	maxPiece = 1 << 20
+	MaxPiece = 1 << 20
 
 	// The link's own kinds, which do not count as frames.
 	endMark  wire.Kind = 0xff // only tookMarks follow
@@ -60,92 +60,90 @@ type Pipe interface {
 	// Settle follows the last write, and ends the stream. It reports whether closing would now lose nothing, given whether
 	// the peer has confirmed every frame.
 	Settle(confirmed bool) (done bool)
-	Limit(bytes int)
+	Configure(transport.Options)
 	PieceSize() int
-	// Rest gives back the buffers that are empty.
-	Rest()
+	// Trim gives back the buffers that are empty.
+	Trim()
 	Descriptor() int
-	OnReady(ring func())
 	Close() error
 }
 
-// A Link is one end of a TCP connection.
+// A Link is the frames on one end of a pipe.
 type Link struct {
 	pipe Pipe
 	in   reader
 	out  writer
 
-	// What is known of the pipe. They are atomic for Ready.
-	readable, full atomic.Bool
-	wasRung        uint64
+	// These are atomic for Ready and Observe.
+	readable, full atomic.Bool // what is known of the pipe
+	pending        atomic.Bool // there are buffered bytes that Poll has not found too few
 
 	used bool // since the last Trim
 }
 
 var _ transport.Socket = (*Link)(nil)
 
-// NewLink returns the frames on a pipe, which need not be a socket.
+// NewLink returns a link that owns p.
 func NewLink(p Pipe) *Link {
 	l := &Link{pipe: p}
 	l.readable.Store(true) // TLS may have read ahead during the handshake
 	return l
 }
 
-// Ready implements transport.Doorbell.
+// Ready implements transport.Link.
 func (l *Link) Ready(want transport.Events) bool {
-	return want&transport.Readable != 0 && (l.readable.Load() || l.in.buffered() > 0 && !l.in.starved) ||
+	return want&transport.Readable != 0 && (l.readable.Load() || l.pending.Load()) ||
 		want&transport.Writable != 0 && !l.full.Load()
 }
 
-// Arm implements transport.Doorbell. An idle link keeps no buffer.
+// Arm implements transport.Link. An idle link keeps no buffer.
 func (l *Link) Arm(want transport.Events) bool {
 	if l.Ready(want) {
 		return false
 	}
-	l.rest()
+	if want != 0 {
+		l.trimEmpty()
+	}
 	return true
 }
 
-// rest gives back the buffers that are empty.
-func (l *Link) rest() {
+// trimEmpty gives back the buffers that are empty.
+func (l *Link) trimEmpty() {
 	if l.in.buffered() == 0 {
 		l.in.shrink()
 	}
-	l.restWriter()
+	l.trimWriter()
 }
 
-func (l *Link) restWriter() {
+func (l *Link) trimWriter() {
 	if len(l.out.buf) == 0 {
-		release(&l.out.buf)
+		Free(&l.out.buf)
 	}
-	l.pipe.Rest()
+	l.pipe.Trim()
 }
 
-// Trim implements transport.Sender. Bytes that wait for room in the pipe keep their buffer until a write has drained it.
+// Trim implements transport.Link. Bytes that wait for room in the pipe keep their buffer until a write has drained it.
 func (l *Link) Trim(bool) bool {
 	if l.used {
 		l.used = false
 		return false
 	}
 	l.in.shrink()
-	l.restWriter()
+	l.trimWriter()
 	return true
 }
 
-// Disarm implements transport.Doorbell.
-func (l *Link) Disarm() {}
-
-// Descriptor implements transport.Doorbell.
-func (l *Link) Descriptor() int { return l.pipe.Descriptor() }
-
-// OnReady implements transport.Socket.
-func (l *Link) OnReady(ring func()) { l.pipe.OnReady(ring) }
-
-// Notice implements transport.Doorbell.
-func (l *Link) Notice(events transport.Events) {
-	l.wasRung++
-	l.Observe(events)
+// Configure implements transport.Link.
+func (l *Link) Configure(o transport.Options) {
+	l.in.placer = o.Placer
+	l.pipe.Configure(o)
 }
+
+// Gather has frames taken, up to flushAt bytes, even while the pipe is full.
+func (l *Link) Gather() { l.out.gathers = true }
+
+// Notice implements transport.Link.
+func (l *Link) Notice(events transport.Events) { l.Observe(events) }
 
 // Observe implements transport.Socket.
 func (l *Link) Observe(events transport.Events) {
@@ -157,16 +155,18 @@ func (l *Link) Observe(events transport.Events) {
 	}
 }
 
-// Rings implements transport.Doorbell. It is the kernel that rings.
-func (l *Link) Rings() (sent, received uint64) { return 0, l.wasRung }
+// State implements transport.Link.
+func (l *Link) State() transport.State {
+	return transport.State{Descriptor: l.pipe.Descriptor(), Written: l.out.committed, Taken: l.out.taken, Left: l.in.leaving, Err: l.err()}
+}
 
 // Close implements transport.Link.
 func (l *Link) Close() error {
 	l.full.Store(false)
-	l.Flush()
+	l.flush()
 	err := l.pipe.Close()
 	l.in.start, l.out.buf = l.in.end, l.out.buf[:0]
-	l.rest()
+	l.trimEmpty()
 	return err
 }
 

@@ -1,10 +1,9 @@
-package tcp
+package framing
 
 import (
 	"bytes"
 	"cmp"
 	"io"
-	"sync/atomic"
 
 	"github.com/weft/weft/internal/errs"
 	"github.com/weft/weft/internal/transport"
@@ -24,7 +23,6 @@ type reader struct {
 	buf        []byte
 	saved      []byte // while there is no buf: what it held before end
 	start, end int    // what is buffered
-	starved    bool   // that is too little for Poll
 
 	piece  wire.Header // of the next part
 	left   int         // of that piece's payload
@@ -42,11 +40,11 @@ type reader struct {
 
 func (r *reader) buffered() int { return r.end - r.start }
 
-// shrink gives up the buffer, and keeps only the bytes in it. It leaves start and end alone, since Ready may be reading them.
+// shrink gives up the buffer, and keeps only the bytes in it.
 func (r *reader) shrink() {
 	switch {
 	case r.buffered() == 0:
-		release(&r.buf)
+		Free(&r.buf)
 		r.saved = nil
 	case r.buf != nil: // it cannot go to the pool, since a payload that Poll has returned may lie in it
 		r.buf, r.saved = nil, bytes.Clone(r.buf[r.start:r.end])
@@ -60,16 +58,13 @@ func (r *reader) restore() {
 	r.saved = nil
 }
 
-// SetPlacer implements transport.Socket.
-func (l *Link) SetPlacer(p transport.Placer) { l.in.placer = p }
-
-// Poll implements transport.Receiver.
+// Poll implements transport.Link.
 func (l *Link) Poll() (wire.Header, []byte, error) {
 	r := &l.in
 	if r.saved != nil {
 		r.restore()
 	}
-	for r.starved = false; r.err == nil; {
+	for r.err == nil {
 		switch {
 		case r.left > 0 && r.buffered() > 0:
 			r.consumes = min(r.left, r.buffered())
@@ -92,10 +87,16 @@ func (l *Link) Poll() (wire.Header, []byte, error) {
 				continue
 			}
 		}
-		r.starved = true
+		l.setPending(false)
 		break
 	}
 	return wire.Header{}, nil, r.err
+}
+
+func (l *Link) setPending(pending bool) {
+	if l.pending.Load() != pending {
+		l.pending.Store(pending)
+	}
 }
 
 func (r *reader) part(payload []byte) (wire.Header, []byte, error) {
@@ -148,7 +149,7 @@ func (l *Link) parse() (h wire.Header, payload []byte, again bool, err error) {
 func (r *reader) check(kind wire.Kind, n int) error {
 	limit := wire.MaxPayload
 	if kind.IsPiece() {
-		limit = maxPiece
+		limit = MaxPiece
 	} else if kind >= tookMark {
 		limit = 0
 	}
@@ -162,9 +163,10 @@ func (r *reader) check(kind wire.Kind, n int) error {
 // anything came.
 func (l *Link) fill(place []byte) (placed int, came bool) {
 	r := &l.in
-	if !l.readable.Swap(false) {
+	if !l.readable.Load() {
 		return 0, false
 	}
+	l.readable.Store(false)
 	if l.used = true; r.buf == nil {
 		r.restore()
 	}
@@ -184,6 +186,7 @@ func (l *Link) fill(place []byte) (placed int, came bool) {
 	}
 	placed = min(n, len(place))
 	r.end += n - placed
+	l.setPending(r.buffered() > 0)
 	l.out.streak = 0 // whoever reads between posts is not ahead
 	return placed, n > 0
 }
@@ -198,10 +201,7 @@ func (l *Link) Drop() (n int) {
 	return n
 }
 
-// Left implements transport.Receiver.
-func (l *Link) Left() bool { return l.in.leaving }
-
-// Release implements transport.Receiver.
+// Release implements transport.Link.
 func (l *Link) Release() {
 	r := &l.in
 	r.start += r.consumes
@@ -211,12 +211,21 @@ func (l *Link) Release() {
 	if r.left == 0 {
 		r.released++
 	}
+	l.setPending(r.buffered() > 0)
 }
 
-// Read implements transport.Receiver. It only looks at what is buffered.
+// Read implements transport.Link.
 func (l *Link) Read(kind wire.Kind, a, ignore uint64, buf []byte) (gotA uint64, n int) {
 	r := &l.in
-	if r.buffered() < headerSize || r.buf == nil || r.left > 0 || r.ended {
+	if r.left > 0 || r.ended || r.err != nil {
+		return 0, -1
+	}
+	if r.buffered() == 0 {
+		if l.fill(nil); r.err != nil {
+			l.readable.Store(true) // so that Poll is called, and reports the error
+		}
+	}
+	if r.buffered() < headerSize || r.buf == nil {
 		return 0, -1
 	}
 	h, n, taken := readHeader(r.buf[r.start:])
@@ -225,13 +234,6 @@ func (l *Link) Read(kind wire.Kind, a, ignore uint64, buf []byte) (gotA uint64, 
 	}
 	r.start += headerSize + copy(buf[:n], r.buf[r.start+headerSize:])
 	r.released++
+	l.setPending(r.buffered() > 0)
 	return h.A, n
-}
-
-// Watch implements transport.Receiver. Nothing can come without a system call.
-func (l *Link) Watch(looks int, _ *atomic.Int32) (looked int) {
-	if l.in.buffered() > 0 {
-		return 0
-	}
-	return looks
 }

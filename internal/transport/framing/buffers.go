@@ -1,4 +1,4 @@
-package tcp
+package framing
 
 import (
 	"slices"
@@ -19,11 +19,11 @@ type pool struct {
 // A small buffer holds any frame but a long piece. A large one also has room for what TLS adds to that.
 var (
 	small = pool{size: flushAt + wire.MaxPayload + 4<<10, maxSpare: 64}
-	large = pool{size: flushAt + maxPiece + 32<<10, maxSpare: 4}
+	large = pool{size: flushAt + MaxPiece + 32<<10, maxSpare: 4}
 )
 
-// grow makes room for n more bytes in a buffer, which may be nil.
-func grow(buf *[]byte, n int) {
+// Grow makes room for n more bytes in a buffer, which may be nil.
+func Grow(buf *[]byte, n int) {
 	if n += len(*buf); n <= cap(*buf) {
 		return
 	}
@@ -32,12 +32,12 @@ func grow(buf *[]byte, n int) {
 		from = &large
 	}
 	grown := slices.Grow(append(from.get(), *buf...), n-len(*buf))
-	release(buf)
+	Free(buf)
 	*buf = grown
 }
 
-// release takes a buffer away from its holder, if that has one.
-func release(holder *[]byte) {
+// Free takes a buffer away from its holder, if that has one.
+func Free(holder *[]byte) {
 	small.put(*holder)
 	large.put(*holder)
 	*holder = nil

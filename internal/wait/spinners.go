@@ -11,8 +11,8 @@ import (
 // spinners counts the goroutines of this process that stay awake beyond their first spins.
 var spinners atomic.Int32
 
-// takeSeat admits one more spinner, if that leaves a P for the rest of the program.
-func takeSeat() bool {
+// admitSpinner counts one more spinner, if that leaves a P for the rest of the program.
+func admitSpinner() bool {
 	if spinners.Add(1) > max(1, procs()-1) {
 		spinners.Add(-1)
 		return false
@@ -20,11 +20,11 @@ func takeSeat() bool {
 	return true
 }
 
-// leaveSeat gives up the spell's seat, so that it only parks from now on.
-func (s *Spell) leaveSeat() {
-	if s.seated {
+// stopSpinning undoes admitSpinner, so that the wait only parks from now on.
+func (s *State) stopSpinning() {
+	if s.admitted {
 		spinners.Add(-1)
-		s.seated = false
+		s.admitted = false
 	}
 }
 

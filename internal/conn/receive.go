@@ -1,0 +1,109 @@
+package conn
+
+import (
+	"errors"
+
+	"github.com/weft/weft/internal/errs"
+	"github.com/weft/weft/internal/progress"
+	"github.com/weft/weft/internal/wire"
+)
+
+// One turn of a connection takes in at most this much, and writes as much, so that others get theirs.
+const (
+	turnFrames = 64
+	turnBytes  = 256 << 10
+)
+
+// turn is the state of the Service that is in progress.
+type turn struct {
+	kind       progress.Turn
+	status     progress.Status
+	framesLeft int
+}
+
+// ErrLeaveFrame, from Protocol.Receive, leaves a frame that is no piece in the link, and ends the turn.
+var ErrLeaveFrame = errors.New("the frame is left for later")
+
+// Service implements progress.Source.
+func (c *Conn) Service(kind progress.Turn) progress.Status {
+	c.Touch()
+	if c.turn = (turn{kind: kind, framesLeft: turnFrames}); kind&progress.Scheduled != 0 {
+		c.backlog = true
+	}
+	err := c.receiveFrames()
+	if c.memoryBusy {
+		c.memory.EndBatch()
+	}
+	if err != nil || c.phase == confirming {
+		if c.endIfDue(err); c.phase == ended {
+			return progress.Worked
+		}
+	}
+	if c.backlog {
+		c.status |= c.transmit(turnBytes, 0)
+	}
+	return c.status
+}
+
+func (c *Conn) receiveFrames() error {
+	for bytes := 0; c.framesLeft > 0 && bytes < turnBytes; c.framesLeft-- {
+		h, payload, err := c.Link.Poll()
+		if h.Kind == 0 {
+			return err
+		}
+		if err := c.dispatch(h, payload); err == ErrLeaveFrame { //nolint:errorlint // it is never wrapped
+			break
+		} else if err != nil {
+			return err
+		}
+		c.Link.Release()
+		c.status |= progress.Worked
+		bytes += len(payload)
+	}
+	return nil
+}
+
+// EndTurn makes the frame that is being handled the last of its turn.
+func (c *Conn) EndTurn() { c.framesLeft = 0 }
+
+// Unawaited reports whether the frame that is being handled was found by maintenance alone.
+func (c *Conn) Unawaited() bool { return c.kind&progress.Maintenance != 0 }
+
+func (c *Conn) dispatch(h wire.Header, payload []byte) error {
+	switch {
+	case h.Kind == wire.Refuse:
+		return c.onRefuse(h.A, payload)
+	case h.Own: // the end of a move of either protocol makes room for both
+		c.memoryBusy, c.backlog = true, true
+	}
+	if h.Kind.IsForMemory() {
+		return c.onMemoryFrame(h, payload)
+	}
+	return c.messages.Receive(h, payload)
+}
+
+func (c *Conn) onMemoryFrame(h wire.Header, payload []byte) error {
+	if !c.Admitted() {
+		return errs.Protocolf("a frame of kind %d came before the peer was admitted", h.Kind)
+	}
+	if h.Kind.IsRequest() {
+		if !c.Writable() || c.drained() {
+			c.memory.Mute() // goodbye is the answer, and must not be put off for ever
+		}
+		c.status |= progress.Served
+	}
+	c.memoryBusy, c.backlog = true, true
+	return c.memory.Receive(h, payload)
+}
+
+// Place implements transport.Placer.
+func (c *Conn) Place(h wire.Header, n int) []byte {
+	switch {
+	case !h.Kind.IsForMemory():
+		return c.messages.Place(h, n)
+	case !c.Admitted():
+		return nil
+	}
+	c.memoryBusy = true
+	return c.memory.Place(h, n)
+}

@@ -1,0 +1,137 @@
+package conn
+
+import (
+	"github.com/weft/weft/internal/progress"
+	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/wire"
+)
+
+// outbound is what a connection has to send. Control frames go first, then messages in order. The pieces of large messages
+// and the frames of remote memory fill what room is left.
+type outbound struct {
+	clear       bool // nothing has to go before a new message
+	backlog     bool // transmit has something to do
+	blocked     bool // the link had no room the last time
+	memoryBusy  bool // remote memory may have something to do
+	piecesFirst bool
+	stats       Stats
+}
+
+// Clear reports whether a new message may go straight to the link.
+func (c *Conn) Clear() bool { return c.clear }
+
+// Blocked reports whether the link had no room the last time.
+func (c *Conn) Blocked() bool { return c.blocked }
+
+// Backlog reports whether something waits to be written or flushed.
+func (c *Conn) Backlog() bool { return c.backlog }
+
+// MarkBacklog has Transmit's work done at the end of the turn that is in progress, or else in the next.
+func (c *Conn) MarkBacklog() { c.backlog = true }
+
+// MarkMemoryBusy precedes Transmit or TransmitLater, if remote memory has something to write.
+func (c *Conn) MarkMemoryBusy() { c.memoryBusy = true }
+
+// Transmit writes what can be written without copying much, and leaves the rest to the connection's turn. After a post it
+// is told how many are unfinished, and may hold the frames back for more; otherwise that is 0. It is not called within a turn.
+func (c *Conn) Transmit(unfinished int) {
+	if c.phase != ended && c.transmit(0, unfinished)&(progress.More|progress.Blocked) != 0 {
+		c.Schedule()
+	}
+}
+
+// TransmitLater leaves it all to the connection's turn. It completes no operation, so it may be called from anywhere.
+func (c *Conn) TransmitLater() {
+	c.backlog, c.clear = true, false
+	c.Schedule()
+}
+
+// transmit writes what is waiting, with about so many bytes of what is long.
+func (c *Conn) transmit(bulkBytes, unfinished int) (status progress.Status) {
+	c.messages.Update()
+	if c.backlog = false; c.Writable() {
+		status = c.writeFrames(bulkBytes)
+	}
+	switch mayHold := unfinished > 0 && c.Socket != nil; {
+	case mayHold && status&progress.More != 0 && !c.messages.Unflushed(): // it leaves with the next piece
+	case mayHold && c.Hold(unfinished):
+		status |= progress.More
+	case !c.Flush():
+		status |= progress.Blocked
+		c.clear = false
+	default:
+		c.messages.Flushed()
+		if status&progress.Blocked == 0 && c.mayLeave() {
+			c.sayGoodbye()
+			status |= progress.More // to see that it has left
+		}
+	}
+	blocked := status&progress.Blocked != 0
+	if blocked && !c.blocked {
+		c.stats.Stalls++
+	}
+	if c.blocked && !blocked || c.drained() {
+		c.Changed()
+	}
+	c.blocked, c.backlog = blocked, c.backlog || status&(progress.Blocked|progress.More) != 0
+	return status
+}
+
+// Flush reports whether the frames so far need nothing more from this process.
+func (c *Conn) Flush() bool {
+	sent, _ := c.Link.Flush() // polling finds the error too
+	return sent
+}
+
+// Hold follows a post to a socket. It reports whether the frames should wait for more, and if so sees to it that they do
+// not wait long.
+func (c *Conn) Hold(unfinished int) bool {
+	now := sys.Now()
+	held := c.Socket.Hold(unfinished, now)
+	if held {
+		c.backlog = true
+		c.Schedule()
+		c.Engine().WakeSoon(now)
+	}
+	return held
+}
+
+// writeFrames writes in the order of urgency, and notes whether anything has to go before a new message.
+func (c *Conn) writeFrames(bulkBytes int) (status progress.Status) {
+	c.Touch()
+	room := c.messages.WriteUrgent()
+	status = c.writeBulk(bulkBytes, room)
+	waiting := c.closed
+	if c.memoryBusy {
+		room = room && c.messages.WriteUrgent() // the messages that have waited for remote memory
+		waiting = waiting || !c.memory.Passed(c.memory.Mark())
+		c.memoryBusy = c.memory.Busy() || c.memory.Owing()
+	}
+	c.clear = room && !waiting && !c.messages.Queued()
+	if c.backlog = c.backlog || !c.clear; !room {
+		status |= progress.Blocked
+	}
+	return status
+}
+
+// writeBulk gives each protocol its turn. Whichever has just had the room goes second next.
+func (c *Conn) writeBulk(limit int, room bool) (status progress.Status) {
+	piecesLimit := limit
+	if !room {
+		piecesLimit = -1
+	}
+	switch {
+	case !c.memoryBusy || c.admission&admittedByPeer == 0:
+		return c.messages.WriteBulk(piecesLimit)
+	case c.piecesFirst:
+		status = c.messages.WriteBulk(piecesLimit)
+		c.piecesFirst = status&progress.Worked == 0 && status != 0
+		return status | c.memory.WriteBulk(limit)
+	}
+	status = c.memory.WriteBulk(limit)
+	c.piecesFirst = status&progress.Worked != 0 || status == 0
+	return status | c.messages.WriteBulk(piecesLimit)
+}
+
+// WriteHeader writes a frame without payload, and reports whether there was room.
+func (c *Conn) WriteHeader(h wire.Header) bool { return c.Link.Write(h, nil) != 0 }

@@ -1,0 +1,80 @@
+package notify
+
+import (
+	"cmp"
+	"context"
+	"iter"
+	"slices"
+
+	"github.com/weft/weft/internal/list"
+	"github.com/weft/weft/internal/progress"
+)
+
+// A post is one use of an operation. It was seen under the lock of its target, and may have ended since.
+type post[P any] struct {
+	op     *Op[P]
+	serial uint64
+}
+
+func (p post[P]) ended() bool { return p.op.serial != p.serial }
+
+// postsIn needs the lock of the target that ops are listed in.
+func postsIn[P any](ops iter.Seq[*Op[P]], wanted func(*Op[P]) bool) (posts []post[P]) {
+	for o := range ops {
+		if wanted == nil || wanted(o) {
+			posts = append(posts, post[P]{o, o.serial})
+		}
+	}
+	return posts
+}
+
+// Cancel ends the operations of a scope that were posted to t, and returns how many there were. It holds no lock.
+func (t *Target[P]) Cancel(s *Scope) int {
+	var mu *progress.Mutex
+	var posted *list.Table[Op[P]]
+	switch {
+	case t.CQ != nil:
+		mu, posted = &t.CQ.mu, &t.CQ.posted
+	case t.Counter != nil:
+		mu, posted = &t.Counter.mu, t.Counter.posted
+	default:
+		return 0
+	}
+	mu.Lock()
+	posts := postsIn(posted.Queue(t.ID), func(o *Op[P]) bool { return o.target == *t && o.owner.Scope == s })
+	mu.Unlock()
+	return abort(posts, context.Canceled)
+}
+
+// abort ends posts, and returns how many had not ended by themselves. Those of one owner are aborted together and oldest first,
+// so that none of them takes the place, or the message, that another gives up.
+func abort[P any](posts []post[P], err error) (n int) {
+	var owners []*Owner
+	byOwner := map[*Owner][]post[P]{}
+	for _, p := range posts {
+		if owner := p.op.owner; byOwner[owner] == nil {
+			owners = append(owners, owner)
+		}
+		byOwner[p.op.owner] = append(byOwner[p.op.owner], p)
+	}
+	var unfinished []post[P]
+	for _, owner := range owners {
+		own := byOwner[owner]
+		slices.SortFunc(own, func(a, b post[P]) int { return cmp.Compare(a.serial, b.serial) })
+		owner.Locker.Lock()
+		for _, p := range own {
+			if !p.ended() {
+				p.op.self.Abort(err)
+				n++
+			}
+		}
+		unfinished = append(unfinished, slices.DeleteFunc(own, post[P].ended)...)
+		owner.Locker.Unlock()
+	}
+	for _, p := range unfinished {
+		p.op.owner.Locker.Lock()
+		p.op.awaitAbort(p.ended)
+		p.op.owner.Locker.Unlock()
+	}
+	return n
+}

@@ -1,0 +1,221 @@
+package progress
+
+import (
+	"context"
+	"net"
+	"runtime"
+
+	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/wait"
+)
+
+// Wait polls the links until a signal of c, the end of ctx or the engine's Close. The caller holds m, and no other lock.
+// It is unlocked meanwhile. After an error there has been no signal.
+func (p *Poller) Wait(ctx context.Context, m *Mutex, c *Cond) error {
+	return p.wait(ctx, m, c, p.engine.done)
+}
+
+// WaitOpen is Wait for a condition that is signalled before the engine is closed. It parks at less cost.
+func (p *Poller) WaitOpen(ctx context.Context, m *Mutex, c *Cond) error {
+	return p.wait(ctx, m, c, nil)
+}
+
+// pollEvery is how many of a batch of woken goroutines wait again before one of them polls.
+const pollEvery = 32
+
+func (p *Poller) wait(ctx context.Context, m *Mutex, c *Cond, stop <-chan struct{}) (err error) {
+	e, signal := p.engine, event{&c.signals, c.signals.Load()}
+	current := p.Current()
+	sends := current.sendsOrZero()
+	// While woken goroutines have yet to run, a waiter makes room for them. The last of them polls for all.
+	if e.runnable.Load()%pollEvery == 0 {
+		m.Unlock()
+		err = p.poll(ctx, signal)
+		m.Lock()
+	}
+	if signal.happened() {
+		err = nil
+	} else if err == nil {
+		err = c.sleep(ctx, m, e, stop)
+	}
+	p.policy.SetRescheduleFirst(current.sendsOrZero() != sends)
+	if e.MarkCallerActive(); e.needsHandOver() {
+		m.Unlock()
+		e.leave()
+		m.Lock()
+		if signal.happened() {
+			err = nil
+		}
+	}
+	e.setAlarmIfExposed()
+	return err
+}
+
+func (h *Handle) sendsOrZero() int {
+	if h == nil {
+		return 0
+	}
+	return h.Sends()
+}
+
+// poll polls until an event or an error, or until it is time to park. In that case the links are armed, unless another
+// goroutine is about to poll them.
+func (p *Poller) poll(ctx context.Context, until event) (err error) {
+	e, w := p.engine, pollState{Poller: p, until: until}
+	if p.policy.SpinsFirst() {
+		w.polls = spinPolls
+		e.disarmAll()
+	}
+	for awake := true; awake; {
+		if err = ctx.Err(); err != nil {
+			break
+		} else if e.Closed() {
+			err = net.ErrClosed
+			break
+		}
+		awake = w.step()
+	}
+	if until.happened() {
+		p.policy.Found(&w.State)
+	}
+	w.end()
+	return err
+}
+
+// pollState is one call of poll.
+type pollState struct {
+	*Poller
+	wait.State
+	until    event
+	polls    int  // how long the next pass spins
+	spinning bool // it counts among the engine's spinners
+}
+
+// step makes one pass, and then spends some time as the policy says. It reports whether to go on.
+func (w *pollState) step() bool {
+	e := w.engine
+	if w.Poller != &e.background {
+		e.MarkCallerActive()
+	}
+	if w.budget.Load() <= 0 && w.maintain(true) {
+		w.Yielded()
+	}
+	if w.Slow() {
+		e.reactor.TryPoll()
+	}
+	status := w.pass(&w.cursor, w.polls, 0, w.until)
+	if w.polls = 0; status == contended && !w.until.happened() {
+		status = w.serviceContended()
+	}
+	switch {
+	case w.until.happened():
+		return false
+	case status&Worked != 0:
+		w.policy.Found(&w.State)
+		w.countSpinner()
+		return !e.OthersRunnable()
+	case e.OthersRunnable():
+		return false
+	}
+	return w.idle()
+}
+
+// serviceContended competes for the lock of the link that was last found ready. A goroutine that sends without a pause hardly
+// ever leaves it free, and one that waits for it may be runnable on this very P.
+func (w *pollState) serviceContended() Status {
+	h := w.engine.hot.at(w.cursor.Load())
+	if h == nil {
+		return 0
+	}
+	if h.Wanted() {
+		w.reschedule()
+	}
+	if !h.TryLockSoon() {
+		return 0
+	}
+	return w.serviceAndUnlock(h, 0)
+}
+
+func (w *pollState) idle() (awake bool) {
+	e := w.engine
+	w.Sockets = e.hot.sockets.Load() > 0
+	step := w.policy.Next(&w.State)
+	if step == wait.Park {
+		return !w.prepareToPark()
+	}
+	w.countSpinner()
+	e.disarmAll()
+	switch step {
+	case wait.Spin:
+		w.polls = spinPolls
+	case wait.Reschedule:
+		w.reschedule()
+	default:
+		if e.setAlarmIfExposed(); wait.OneP() {
+			runtime.Gosched()
+		}
+		e.yielder.Yield()
+		w.budget.Add(-spinPolls)
+	}
+	return true
+}
+
+func (w *pollState) reschedule() {
+	w.engine.setAlarmIfExposed()
+	runtime.Gosched()
+}
+
+// prepareToPark reports false if there is work to do first.
+func (w *pollState) prepareToPark() bool {
+	e := w.engine
+	w.end()
+	if e.spinners.Load() > 0 {
+		e.setAlarmIfExposed()
+		return true
+	}
+	idle := e.armAll(w.own)
+	if e.setAlarmIfExposed(); idle && w.Poller != &e.background {
+		e.callerActive.Store(0)
+	}
+	return idle
+}
+
+func (w *pollState) countSpinner() {
+	switch {
+	case w.spinning == w.Admitted():
+		return
+	case w.spinning:
+		w.engine.spinners.Add(-1)
+	default:
+		w.engine.spinners.Add(1)
+	}
+	w.spinning = !w.spinning
+}
+
+func (w *pollState) end() {
+	w.End()
+	w.countSpinner()
+}
+
+// Reschedule lets other goroutines run, and counts the caller among those that will soon poll. It holds no lock.
+func (e *Engine) Reschedule() {
+	e.runnable.Add(1)
+	runtime.Gosched()
+	e.runnable.Add(-1)
+}
+
+// needsHandOver reports whether a caller that stops polling may leave others waiting for links that are exposed.
+func (e *Engine) needsHandOver() bool {
+	return (e.sleepers.Load() > 0 || e.armOnExit.Load() > 0) && e.exposed.Load() && e.runnable.Load() == 0 && e.spinners.Load() == 0
+}
+
+// leave follows a caller's last poll. It wakes nobody, which would cost more than the wait did: the caller usually comes
+// back. In case it does not, the background goroutine takes over, and does so soon if others are parked. If that has lately
+// been needed, the links are armed instead.
+func (e *Engine) leave() {
+	if e.needsHandOver() && (e.armOnExit.Add(-1) < 0 || !e.armAll(nil)) {
+		e.armOnExit.Store(max(e.armOnExit.Load(), 0))
+		e.WakeSoon(sys.Now())
+	}
+	e.setAlarmIfExposed()
+}

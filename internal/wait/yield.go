@@ -1,0 +1,63 @@
+package wait
+
+import (
+	"math/rand/v2"
+	"time"
+
+	"github.com/weft/weft/internal/sys"
+)
+
+const (
+	// lateYield is a yield so long that the processor must have gone to some third program.
+	lateYield   = 500 * time.Microsecond
+	maxYieldBan = 2 * time.Second
+
+	// sharedYield is a yield so long that another thread has run. After sharedStreak of them in a row, this thread is
+	// taken to share its processor.
+	sharedYield  = 3 * time.Microsecond
+	sharedStreak = 32
+)
+
+// A Yielder offers the thread's processor to other threads, and learns what that costs. The zero Yielder is ready, and
+// is safe for concurrent use.
+type Yielder struct {
+	// Beside a program that never sleeps, each yield costs a whole time slice.
+	ban, bannedUntil Hint[time.Duration]
+	shared           Hint[int] // yields in a row in which another thread ran
+}
+
+// Yield lets other threads run, unless that has lately cost too much. It returns how long the thread was away.
+func (y *Yielder) Yield() (took time.Duration) {
+	before := sys.Now()
+	if y.banned(before) {
+		return 0
+	}
+	sys.YieldCPU()
+	after := sys.Now()
+	switch took = after - before; {
+	case took > lateYield:
+		y.extendBan(after, took)
+	case took < sharedYield:
+		y.shared.Store(0)
+	case y.shared.Add(1) >= sharedStreak && rand.IntN(sharedStreak) == 0:
+		// The scheduler can take a fifth of a second to separate two threads that hand one processor to and fro,
+		// though another is idle. It does place a thread that wakes. The moment is random, so that they do not
+		// move together.
+		y.shared.Store(-8 * sharedStreak)
+		sys.Nap()
+	}
+	return took
+}
+
+func (y *Yielder) banned(now time.Duration) bool { return now < y.bannedUntil.Load() }
+
+// extendBan bans yielding for a time that grows for as long as the first yields after a ban are late again.
+func (y *Yielder) extendBan(now, late time.Duration) {
+	ban := y.ban.Load()
+	if now-y.bannedUntil.Load() > 10*late {
+		ban = 0
+	}
+	ban = min(max(4*ban, 2*late), maxYieldBan)
+	y.ban.Store(ban)
+	y.bannedUntil.Store(now + ban)
+}

@@ -94,7 +94,7 @@ func copyCompletions(dst []Completion, src []notify.Completion[*Peer]) {
 	for i := range src {
 		to, from := &dst[i], &src[i]
 		to.ID, to.Message, to.Err = from.ID, Message(from.Message), from.Err
-		from.From = nil // or the ring would keep a peer that has left from being freed
+		from.From, from.Err = nil, nil // or the ring would keep a peer that has left from being freed
 	}
 }
 

@@ -155,7 +155,8 @@ func (c *Conn) Commit(n int) error {
 func (c *Conn) commit(bytes []byte) bool {
 	h := wire.Header{Kind: wire.Data}
 	if c.ring == nil {
-		return c.link.Write(h, bytes) != 0
+		position, _ := c.link.Write(h, bytes)
+		return position != 0
 	}
 	place, ok := c.link.Reserve(h, len(bytes))
 	if ok {

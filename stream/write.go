@@ -33,7 +33,7 @@ func (c *Conn) Write(p []byte) (int, error) {
 		c.rewind()
 	}
 	if w := &c.out; w.state == 0 && len(p) > 0 && len(p) <= maxDirect && c.socket == nil {
-		if c.link.Write(wire.Header{Kind: wire.Data}, p) != 0 && c.flushed() {
+		if position, sent := c.link.Write(wire.Header{Kind: wire.Data}, p); sent || position != 0 && c.flushed() {
 			if w.answering = true; len(p) > transport.MaxInline && !c.trimming {
 				c.trimLater()
 			}
@@ -63,7 +63,8 @@ func (c *Conn) write(p []byte) (n int, err error) {
 			if piece = min(len(p)-n, c.link.PieceSize(len(p))); c.out.state&lent != 0 && c.ring != nil {
 				piece = min(piece, transport.MaxInline)
 			}
-			return c.link.Write(wire.Header{Kind: wire.Data}, p[n:][:piece]) != 0
+			position, _ := c.link.Write(wire.Header{Kind: wire.Data}, p[n:][:piece])
+			return position != 0
 		})
 		if err == nil {
 			n += piece

@@ -95,7 +95,7 @@ func (r *raw) sync() {
 	var position uint64
 	Eventually(r.w, "the link has room", func() bool {
 		r.look()
-		position = r.link.Write(wire.Header{Kind: wire.Ping}, nil)
+		position, _ = r.link.Write(wire.Header{Kind: wire.Ping}, nil)
 		_, _ = r.link.Flush()
 		return position != 0
 	})

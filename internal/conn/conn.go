@@ -7,6 +7,7 @@ import (
 
 	"github.com/weft/weft/internal/notify"
 	"github.com/weft/weft/internal/progress"
+	"github.com/weft/weft/internal/sys"
 	"github.com/weft/weft/internal/transport"
 	"github.com/weft/weft/internal/wire"
 )
@@ -32,6 +33,8 @@ type Protocol interface {
 // Messages is the protocol of messages, whose first Credit frame also admits the peer.
 type Messages interface {
 	Protocol
+	// ReceiveEager is Receive for an Eager frame.
+	ReceiveEager(tag uint64, payload []byte) error
 	// Update does the work that the endpoint has queued for this connection.
 	Update()
 	// WriteUrgent writes control frames, and then messages in order. It reports false if the link ran out of room.
@@ -91,6 +94,7 @@ type Conn struct {
 	// Owner is that of the operations which the lock guards.
 	Owner notify.Owner
 
+	guarded  transport.Guarded
 	messages Messages
 	memory   Memory
 	features wire.Features
@@ -110,6 +114,7 @@ func (c *Conn) Start(cfg Config, join func() error) error {
 	c.Owner = notify.Owner{Scope: cfg.Scope, Mutex: &c.Mutex, Locker: &c.Mutex}
 	c.messages, c.memory, c.features, c.linger = cfg.Messages, cfg.Memory, cfg.Features&wire.AllFeatures, cfg.Linger
 	c.sweeper = progress.Sweeper{Period: cfg.SweepPeriod, Lock: &c.Mutex, Sweep: c.sweep}
+	c.guarded.Link = cfg.Link
 	c.init(cfg.Dialled)
 	if err := cfg.Scope.Engine.Add(&c.Handle, cfg.Link, c, c); err != nil {
 		return err
@@ -120,6 +125,14 @@ func (c *Conn) Start(cfg Config, join func() error) error {
 	}
 	c.Handle.Start()
 	return nil
+}
+
+// LinkFor returns the link through which a program's buffer can be written or read.
+func (c *Conn) LinkFor(buf []byte) transport.Link {
+	if sys.OnHeap(buf) {
+		return c.Link
+	}
+	return &c.guarded
 }
 
 // Has reports whether both ends have a feature. It needs no lock.

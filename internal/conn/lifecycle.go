@@ -79,6 +79,9 @@ func (c *Conn) Err() error {
 	return c.err
 }
 
+// Ending reports whether the connection has ended, or is about to. It needs no lock.
+func (c *Conn) Ending() bool { return c.ending.Load() }
+
 // Writable reports whether frames may still be sent.
 func (c *Conn) Writable() bool { return c.phase == open }
 
@@ -232,6 +235,7 @@ func (c *Conn) end(cause error, cutOff bool) {
 	c.Stats()
 	c.sweeper.Stop()
 	c.CloseLink()
+	c.guarded.Link = nil
 	close(c.done)
 	c.Changed()
 	c.messages.Ended()

@@ -48,10 +48,15 @@ func (c *Conn) Service(kind progress.Turn) progress.Status {
 func (c *Conn) receiveFrames() error {
 	for bytes := 0; c.framesLeft > 0 && bytes < turnBytes; c.framesLeft-- {
 		h, payload, err := c.Link.Poll()
-		if h.Kind == 0 {
+		switch h.Kind {
+		case 0:
 			return err
+		case wire.Eager:
+			err = c.messages.ReceiveEager(h.A, payload)
+		default:
+			err = c.dispatch(h, payload)
 		}
-		if err := c.dispatch(h, payload); err == ErrLeaveFrame { //nolint:errorlint // it is never wrapped
+		if err == ErrLeaveFrame { //nolint:errorlint // it is never wrapped
 			break
 		} else if err != nil {
 			return err

@@ -134,4 +134,7 @@ func (c *Conn) writeBulk(limit int, room bool) (status progress.Status) {
 }
 
 // WriteHeader writes a frame without payload, and reports whether there was room.
-func (c *Conn) WriteHeader(h wire.Header) bool { return c.Link.Write(h, nil) != 0 }
+func (c *Conn) WriteHeader(h wire.Header) bool {
+	position, _ := c.Link.Write(h, nil)
+	return position != 0
+}

@@ -101,13 +101,13 @@ func (l *Link) err() error {
 }
 
 // Write implements transport.Link.
-func (l *Link) Write(h wire.Header, payload []byte) (position uint64) {
+func (l *Link) Write(h wire.Header, payload []byte) (position uint64, sent bool) {
 	place, ok := l.Reserve(h, len(payload))
 	if !ok {
-		return 0
+		return 0, false
 	}
 	copy(place, payload)
-	return l.Commit()
+	return l.Commit(), false
 }
 
 // Read implements transport.Link. It leaves a goodbye, which Poll returns only once.

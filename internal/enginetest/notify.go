@@ -60,6 +60,7 @@ func (q *CQ) take(n int) (out []Completion) {
 		for _, c := range part {
 			out = append(out, Completion{c.ID, Message(c.Message), c.Err})
 		}
+		clear(part)
 	}
 	return out
 }

@@ -24,6 +24,9 @@ type Table[T any] struct {
 	keys    int
 	seed    uint64 // random, so that a peer cannot choose keys that collide
 	shift   uint8
+	// last caches find for lastKey, since a program often works through one queue. It is nil if it does not.
+	last    **Node[T]
+	lastKey uint64
 }
 
 const minBuckets = 16
@@ -104,7 +107,7 @@ func (t *Table[T]) Remove(n *Node[T]) {
 	}
 	slot := t.find(n.key)
 	if n.next == n {
-		*slot = n.chain
+		*slot, t.last = n.chain, nil
 		t.keys--
 	} else {
 		n.prev.next, n.next.prev = n.next, n.prev
@@ -121,7 +124,7 @@ func (t *Table[T]) Empty() bool { return t.keys == 0 }
 // Trim gives back the memory that a table no longer needs.
 func (t *Table[T]) Trim() {
 	if t.keys == 0 {
-		t.buckets = nil
+		t.buckets, t.last = nil, nil
 	} else if t.keys < len(t.buckets)/8 {
 		t.resize()
 	}
@@ -147,6 +150,13 @@ func (t *Table[T]) All() iter.Seq[*T] {
 
 // find returns the pointer that holds, or would hold, the first node of key.
 func (t *Table[T]) find(key uint64) **Node[T] {
+	if t.last == nil || t.lastKey != key {
+		t.search(key)
+	}
+	return t.last
+}
+
+func (t *Table[T]) search(key uint64) {
 	// Two rounds: one multiplication alone bunches keys that are evenly spaced.
 	const golden = 0x9e3779b97f4a7c15
 	high, low := bits.Mul64(key^t.seed, golden)
@@ -154,12 +164,13 @@ func (t *Table[T]) find(key uint64) **Node[T] {
 	for *slot != nil && (*slot).key != key {
 		slot = &(*slot).chain
 	}
-	return slot
+	t.last, t.lastKey = slot, key
 }
 
 // resize makes room for up to twice as many keys as there are.
 func (t *Table[T]) resize() {
 	old := t.buckets
+	t.last = nil
 	t.buckets = make([]*Node[T], max(minBuckets, 1<<bits.Len(uint(t.keys))))
 	t.seed = rand.Uint64()
 	t.shift = uint8(64 - bits.TrailingZeros(uint(len(t.buckets))))

@@ -24,9 +24,9 @@ type inbound[P any] struct {
 	pieces    uint32 // counts those that have come
 	stalled   bool   // some of its messages are hidden from wildcard receives
 
-	sendsSeen  int // the connection's count of sends when the last message came
-	readStreak int // messages that wildcard receives have read from the link in a row
-	mayLeave   int // how many more times maintenance may leave a message in the link
+	sendsSeen int // the connection's count of sends when the last message came
+	pauseAt   int // the credit below which the fast path calls pauseReading
+	mayLeave  int // how many more times maintenance may leave a message in the link
 }
 
 // matching is what the endpoint knows of them, under its lock.
@@ -65,10 +65,14 @@ func (a *arrival[P]) describe() notify.Message[P] {
 	return notify.Message[P]{From: a.conn.peer, Tag: a.entry.Tag, Len: a.length}
 }
 
-func (c *Conn[P]) onEager(tag uint64, payload []byte) error {
+// ReceiveEager implements conn.Messages.
+func (c *Conn[P]) ReceiveEager(tag uint64, payload []byte) error {
 	e, cost := c.ep, wire.Cost(len(payload))
 	if len(payload) > e.maxEager || cost > c.granted {
 		return errUnwelcome(uint64(len(payload)))
+	}
+	if c.stalled {
+		c.endStall()
 	}
 	// A caller that has lately read from this link will probably do so again, and then copies the message only once.
 	if c.conn.Unawaited() && c.mayLeave > 0 && e.waiting.Load()&receivesWaiting == 0 {
@@ -104,10 +108,12 @@ func (c *Conn[P]) deliver(r *receive[P], tag uint64, payload []byte) bool {
 	if r.claiming || len(r.buf) < len(payload) {
 		return false
 	}
-	r.delist()
+	if r.delist(); r.from == nil && c.ep.current.Load() != c {
+		c.ep.current.Store(c)
+	}
 	var err error
-	if len(payload) <= maxLockedCopy {
-		err = sys.CopyTo(r.buf, payload)
+	if len(payload) <= maxLockedCopy && sys.OnHeap(r.buf) {
+		copy(r.buf, payload)
 	} else {
 		c.unlockEndpoint()
 		err = sys.CopyTo(r.buf, payload)

@@ -157,6 +157,7 @@ func (c *Conn[P]) topUp() {
 		c.granted, c.unsentCredit, c.owesCredit = a.booked, amount, true
 	}
 	c.topUpAt = max(a.window/2, a.need)
+	c.pauseAt = max(c.granted-readBatch, c.topUpAt)
 	a.short = c.granted < c.topUpAt
 	c.queueForBudget(true)
 }

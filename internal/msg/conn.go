@@ -22,6 +22,8 @@ type Conn[P any] struct {
 	// cannotSend and cannotReceive say why the capabilities rule that out, or are nil.
 	cannotSend, cannotReceive error
 	footprint                 int // about the memory that the peer takes once it has left
+	// The longest buffers that are written and read with a queue locked; -1 where that may be a system call.
+	maxQuickSend, maxQuickRead int
 
 	// These change only under both locks.
 	peer  P
@@ -61,6 +63,10 @@ func (e *Endpoint[P]) Connect(c *Conn[P], peer P, on *conn.Conn, memory conn.Mem
 		c.maxMessage = -1
 	}
 	c.maxEager = min(c.maxMessage, wire.EagerSize)
+	c.maxQuickSend, c.maxQuickRead = min(c.maxEager, maxLockedCopy), min(e.maxEager, maxLockedCopy)
+	if _, isSocket := link.Link.(transport.Socket); isSocket {
+		c.maxQuickSend, c.maxQuickRead = -1, -1
+	}
 	return on.Start(conn.Config{
 		Scope: e.scope, Link: link.Link, Messages: c, Memory: memory, Dialled: link.Dialled, Features: link.Features,
 		Linger: e.cfg.Linger, SweepPeriod: e.sweepPeriod(),
@@ -123,8 +129,6 @@ func (c *Conn[P]) Receive(h wire.Header, payload []byte) error {
 		c.endStall()
 	}
 	switch h.Kind {
-	case wire.Eager:
-		return c.onEager(h.A, payload)
 	case wire.Offer:
 		return c.onOffer(h.A, h.B)
 	case wire.Data:
@@ -182,6 +186,7 @@ func (c *Conn[P]) End(err error) (dropped int, failed error) {
 	for r := c.pulls.Front(); r != nil; r = c.pulls.Front() {
 		r.message.stopPull()
 	}
+	c.ep.current.CompareAndSwap(c, nil)
 	c.ep.mu.Lock()
 	c.endReceives(err)
 	c.leaveBudget()

@@ -41,7 +41,8 @@ type Endpoint[P any] struct {
 	scope    *notify.Scope
 	engine   *progress.Engine
 	maxEager int
-	waiting  atomic.Uint64 // a summary of the matcher, as of the last unlock
+	waiting  atomic.Uint64           // a summary of the matcher, as of the last unlock
+	current  atomic.Pointer[Conn[P]] // where wildcard receives look first
 	_        [64]byte
 
 	mu      progress.Mutex

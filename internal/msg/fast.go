@@ -1,123 +1,222 @@
 package msg
 
 import (
+	"context"
+
 	"github.com/weft/weft/internal/conn"
 	"github.com/weft/weft/internal/notify"
-	"github.com/weft/weft/internal/progress"
-	"github.com/weft/weft/internal/sys"
-	"github.com/weft/weft/internal/transport"
 	"github.com/weft/weft/internal/wire"
 )
 
-// The fast path of every kind of receive is to find that the next frame on a link is a message which would go to it anyway,
-// and to copy that without entering the matcher. It takes only that connection's lock, unless something else waits in the
-// matcher. Anything unusual is left to the general path, with nothing changed.
+// On the fast path, a send writes its message to the link and is done. A receive finds that the next frame on a link is a
+// message which would go to it anyway, and copies that without entering the matcher. Both take only that connection's lock,
+// unless something else waits in the matcher. Every instruction here shows in the latency and the rate, so these functions are
+// flat, and leave anything unusual to the general path with nothing changed.
 
-const (
-	// maxReadStreak is how many messages wildcard receives read from one link before the others have a turn.
-	maxReadStreak = 64
-	// maxLeaves is how often maintenance leaves a message for the next read: for about a millisecond.
-	maxLeaves = 16
-)
-
-// readFromLink returns the connection from which it has read a message, or nil. With a target, the receive is a posted one:
-// it does not spin, and its end is reported.
-func (e *Endpoint[P]) readFromLink(m Match[P], buf []byte, t *notify.Target[P]) (c *Conn[P], tag uint64, n int) {
-	if t == nil && e.engine.OthersRunnable() { // the next frame is probably for one of them
-		return nil, 0, 0
+// Send sends one message and waits until buf is free.
+func (c *Conn[P]) Send(ctx context.Context, tag uint64, buf []byte) error {
+	if err := ctx.Err(); err != nil {
+		return err
 	}
-	if c = m.From; c != nil {
-		if tag, n = c.read(e, m, buf, t, true); n < 0 {
-			return nil, 0, 0
-		}
-		return c, tag, n
-	}
-	alone := e.engine.OneLinkHot()
-	if c = connOf[P](e.poller.Current()); c != nil {
-		if tag, n = c.read(e, m, buf, t, alone); n >= 0 {
-			return c, tag, n
-		}
-	}
-	if !alone {
-		if c = connOf[P](e.poller.NextReady(t == nil && e.poller.SpinsFirst())); c != nil {
-			if tag, n = c.read(e, m, buf, t, false); n >= 0 {
-				return c, tag, n
-			}
-		}
-	}
-	return nil, 0, 0
-}
-
-// connOf returns the messages of a link, which may be nil.
-func connOf[P any](h *progress.Handle) *Conn[P] {
-	if h == nil {
-		return nil
-	}
-	return h.Source.(*conn.Conn).Messages().(*Conn[P])
-}
-
-// read returns a negative length if it has read nothing. only says that no other link can have the message.
-func (c *Conn[P]) read(e *Endpoint[P], m Match[P], buf []byte, t *notify.Target[P], only bool) (tag uint64, n int) {
 	on := c.conn
-	if c.ep != e || !on.TryLock() {
-		return 0, -1
+	if !on.TryLock() {
+		on.Lock()
+		c.batching.contended = true
 	}
-	if !on.Polled() || c.stalled || c.granted < wire.MaxCost || !only && c.hadItsTurn() ||
-		e.waiting.Load() != 0 && c.contested(m) {
-		on.Unlock()
-		return 0, -1
-	}
-	poller := e.pollerFor(m.From)
-	if t == nil && only && poller.SpinsFirst() {
-		poller.Watch(&on.Handle, on.Backlog())
-	} else if t != nil && (!on.Link.Ready(transport.Readable) || t.Reserve(e.engine) != nil) {
-		on.Unlock()
-		return 0, -1
-	}
-	if buf = buf[:min(len(buf), e.maxEager)]; sys.OnHeap(buf) {
-		tag, n = on.Link.Read(wire.Eager, m.Tag, m.Ignore, buf)
-	} else {
-		tag, n = transport.ReadTo(on.Link, wire.Eager, m.Tag, m.Ignore, buf)
-	}
-	if n < 0 {
-		if c.readStreak = 0; t != nil {
-			t.Release(&on.Mutex)
+	if cost := wire.Cost(len(buf)); on.Clear() && len(buf) <= c.maxEager && cost <= c.credit {
+		if position, sent := on.LinkFor(buf).Write(wire.Header{Kind: wire.Eager, A: tag}, buf); position != 0 {
+			c.lastEager, c.credit = position, c.credit-cost
+			on.MarkSent()
+			if on.Touch(); !sent {
+				return c.flushSend(ctx, tag, buf)
+			}
+			c.stats.countSent(len(buf))
+			on.Unlock()
+			return nil
 		}
-		on.Unlock()
-		return 0, -1
-	}
-	if c.afterRead(n); t != nil {
-		t.Complete(&on.Mutex, c.peer, tag, n)
 	}
 	on.Unlock()
-	poller.Read(n, t == nil)
-	return tag, n
+	return c.SendBuffers(ctx, tag, [][]byte{buf})
 }
 
-func (c *Conn[P]) afterRead(n int) {
-	c.conn.Touch()
-	c.stats.countReceived(n)
-	c.sendsSeen, c.mayLeave = c.conn.Sends(), maxLeaves
-	if c.granted -= wire.Cost(n); c.granted < c.topUpAt {
-		c.conn.Transmit(0)
+// PostSend starts sending one message. If that takes no system call and no long copy, its queue stays locked meanwhile.
+func (c *Conn[P]) PostSend(tag uint64, buf []byte, t *notify.Target[P]) error {
+	on := c.conn
+	on.Lock()
+	if cost := wire.Cost(len(buf)); on.Clear() && len(buf) <= c.maxQuickSend && cost <= c.credit && t.TryLockQueue() {
+		if t.CQ.Admits(c.ep.engine) {
+			if position, sent := on.LinkFor(buf).Write(wire.Header{Kind: wire.Eager, A: tag}, buf); position != 0 {
+				c.lastEager, c.credit = position, c.credit-cost
+				on.MarkSent()
+				if on.Touch(); !sent {
+					t.CQ.ReserveAndUnlock()
+					return c.flushPost(tag, buf, t)
+				}
+				c.stats.countSent(len(buf))
+				t.Report(&on.Mutex, c.peer, tag, len(buf))
+				on.Unlock()
+				return nil
+			}
+		}
+		t.Unlock()
 	}
+	return c.postEager(tag, buf, t)
 }
 
-// hadItsTurn counts a read by a wildcard receive, and reports whether it is time for another link.
-func (c *Conn[P]) hadItsTurn() bool {
-	if c.readStreak++; c.readStreak <= maxReadStreak {
-		return false
+// Recv receives one message into buf.
+func (e *Endpoint[P]) Recv(ctx context.Context, m Match[P], buf []byte) (notify.Message[P], error) {
+	if err := ctx.Err(); err != nil {
+		return notify.Message[P]{}, err
 	}
-	c.readStreak = 0
-	return true
+	c := m.From
+	if c == nil {
+		c = e.current.Load()
+	}
+	for tries := 0; c != nil && c.ep == e && c.conn.TryLock(); tries++ {
+		if !c.mayRead() || e.waiting.Load() != 0 && c.contested(m) {
+			c.conn.Unlock()
+			break
+		}
+	read:
+		tag, n := c.conn.LinkFor(buf).Read(wire.Eager, m.Tag, m.Ignore, buf[:min(len(buf), e.maxEager)])
+		if n >= 0 {
+			if c.countRead(n) {
+				c.pauseReading(m.From, true)
+			} else {
+				c.conn.Unlock()
+			}
+			return notify.Message[P]{From: c.peer, Tag: tag, Len: n}, nil
+		}
+		if tries == 0 && c.watch(m.From) {
+			tries++
+			goto read
+		}
+		if c.conn.Unlock(); tries > 0 || m.From != nil {
+			break
+		}
+		c = e.nextReady(true)
+	}
+	return e.recvMatched(ctx, m, buf)
 }
+
+// PostRecv starts receiving one message into buf.
+func (e *Endpoint[P]) PostRecv(m Match[P], buf []byte, t *notify.Target[P]) error {
+	c := m.From
+	if c == nil {
+		c = e.current.Load()
+	}
+	if c == nil || c.ep != e || e.waiting.Load()&receivesWaiting != 0 || !c.conn.TryLock() {
+		return e.postMatched(m, buf, t)
+	}
+	var tag uint64
+	n := -1
+	switch {
+	case !c.mayRead() || e.waiting.Load() != 0 && c.contested(m):
+	case len(buf) > c.maxQuickRead || !t.TryLockQueue():
+		n = c.readReserved(m, buf, t)
+	case !t.CQ.Admits(e.engine):
+		t.Unlock()
+	default:
+		if tag, n = c.conn.LinkFor(buf).Read(wire.Eager, m.Tag, m.Ignore, buf); n >= 0 {
+			t.Report(&c.conn.Mutex, c.peer, tag, n)
+		} else {
+			t.Unlock()
+		}
+	}
+	if n < 0 {
+		c.conn.Unlock()
+		return e.postMatched(m, buf, t)
+	}
+	if c.countRead(n) {
+		c.pauseReading(m.From, false)
+	} else {
+		c.conn.Unlock()
+	}
+	return nil
+}
+
+// readReserved is PostRecv's read where the target cannot stay locked. It returns the length, or -1.
+func (c *Conn[P]) readReserved(m Match[P], buf []byte, t *notify.Target[P]) int {
+	if t.Reserve(c.ep.engine) != nil {
+		return -1
+	}
+	t.Unlock()
+	tag, n := c.conn.LinkFor(buf).Read(wire.Eager, m.Tag, m.Ignore, buf[:min(len(buf), c.ep.maxEager)])
+	if t.Relock(); n < 0 {
+		t.Release()
+	} else {
+		t.Complete(&c.conn.Mutex, c.peer, tag, n, nil)
+	}
+	return n
+}
+
+// mayRead reports whether the link can be read without a turn, whatever the length of its next message.
+func (c *Conn[P]) mayRead() bool { return c.conn.Polled() && !c.stalled && c.granted >= wire.MaxCost }
 
 // contested reports whether a waiting message is for m, or a waiting receive could want what m wants of c. If not, that
 // stays so while c is locked: a message that comes meanwhile is from another peer, and a receive that comes is younger.
 func (c *Conn[P]) contested(m Match[P]) bool {
 	e := c.ep
+	if e.engine.OthersRunnable() { // many goroutines take turns, and the next frame is probably for another
+		return true
+	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	return e.closed || e.findMessage(m) != nil ||
 		e.matcher.HasReceives() && (m.Ignore != 0 || e.matcher.FindReceive(c.source, m.Tag, nil) != nil)
+}
+
+// watch waits a moment for a frame, if that pays and no other link can have the message. It reports whether one may have come.
+func (c *Conn[P]) watch(from *Conn[P]) bool {
+	on := c.conn
+	return (from != nil || c.ep.engine.OneLinkHot()) && !on.Backlog() && c.ep.pollerFor(from).Watch(&on.Handle)
+}
+
+// nextReady has wildcard receives go on to the next link that has a frame. It returns nil if there is none.
+func (e *Endpoint[P]) nextReady(spin bool) *Conn[P] {
+	h := e.poller.NextReady(spin)
+	if h == nil {
+		return nil
+	}
+	c := h.Source.(*conn.Conn).Messages().(*Conn[P])
+	c.becomeCurrent(e)
+	return c
+}
+
+func (c *Conn[P]) becomeCurrent(e *Endpoint[P]) {
+	if c.ep != e || e.current.Load() == c {
+		return
+	}
+	if e.current.Store(c); c.conn.Ending() { // it may have looked before the store
+		e.current.CompareAndSwap(c, nil)
+	}
+}
+
+const (
+	// readBatch is how much credit's worth of messages are read between two calls of pauseReading: 64 short ones.
+	readBatch = 64 * (wire.Overhead + 64)
+	// maxLeaves is how often maintenance leaves a message for the next read: for about a millisecond.
+	maxLeaves = 16
+)
+
+// countRead reports whether pauseReading is due.
+func (c *Conn[P]) countRead(n int) bool {
+	c.stats.countReceived(n)
+	c.granted -= wire.Cost(n)
+	return c.granted < c.pauseAt
+}
+
+// pauseReading does what is not worth doing for each message, and unlocks the connection. It returns credit, gives other links
+// their turns, and lets the rest of the program run.
+func (c *Conn[P]) pauseReading(from *Conn[P], mayBlock bool) {
+	e, on := c.ep, c.conn
+	if on.Touch(); c.granted < c.topUpAt {
+		on.Transmit(0)
+	}
+	c.pauseAt, c.mayLeave = max(c.granted-readBatch, c.topUpAt), maxLeaves
+	on.Unlock()
+	if from == nil && !e.engine.OneLinkHot() {
+		e.nextReady(false)
+	}
+	e.pollerFor(from).ReadBatch(mayBlock)
 }

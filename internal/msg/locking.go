@@ -7,7 +7,7 @@ import (
 	"github.com/weft/weft/internal/sys"
 )
 
-// maxLockedCopy is the most that is copied under the endpoint's lock, unless the buffer may fault.
+// maxLockedCopy is the most that is copied under the lock of an endpoint or a queue, unless the buffer may fault.
 const maxLockedCopy = 2 << 10
 
 // updates is what the endpoint has queued for one connection. The endpoint's lock guards it.

@@ -71,17 +71,7 @@ type receive[P any] struct {
 	claim    Claim[P]
 }
 
-// Recv receives one message into buf.
-func (e *Endpoint[P]) Recv(ctx context.Context, m Match[P], buf []byte) (notify.Message[P], error) {
-	if err := ctx.Err(); err != nil {
-		return notify.Message[P]{}, err
-	}
-	if c, tag, n := e.readFromLink(m, buf, nil); c != nil {
-		return notify.Message[P]{From: c.peer, Tag: tag, Len: n}, nil
-	}
-	return e.recvMatched(ctx, m, buf)
-}
-
+// recvMatched is the general path of Recv.
 func (e *Endpoint[P]) recvMatched(ctx context.Context, m Match[P], buf []byte) (notify.Message[P], error) {
 	e.mu.Lock()
 	defer e.unlock()
@@ -101,39 +91,27 @@ func (e *Endpoint[P]) recvMatched(ctx context.Context, m Match[P], buf []byte) (
 	return message, err
 }
 
-// PostRecv starts receiving one message into buf.
-func (e *Endpoint[P]) PostRecv(m Match[P], buf []byte, t *notify.Target[P]) error {
-	if e.waiting.Load() == 0 {
-		if c, _, _ := e.readFromLink(m, buf, t); c != nil {
-			return nil
-		}
-	}
-	e.mu.Lock()
-	err := e.postMatched(m, buf, t)
-	e.unlock()
-	return err
-}
-
+// postMatched is the general path of PostRecv.
 func (e *Endpoint[P]) postMatched(m Match[P], buf []byte, t *notify.Target[P]) error {
+	e.mu.Lock()
+	defer e.unlock()
 	if err := e.check(m); err != nil {
 		return err
 	}
+	a := e.findMessage(m)
 	if err := t.Reserve(e.engine); err != nil {
 		return err
 	}
-	a := e.findMessage(m)
 	if a != nil && a.takable(buf) {
 		message := a.describe()
+		t.Unlock()
 		a.take(buf)
-		t.Complete(&e.mu, message.From, message.Tag, message.Len)
+		t.Relock()
+		t.Complete(&e.mu, message.From, message.Tag, message.Len, nil)
 		return nil
 	}
 	r := e.newReceive(m, buf)
-	if err := r.Post(t); err != nil {
-		t.Release(&e.mu)
-		r.recycle()
-		return err
-	}
+	r.Post(t)
 	r.start(a)
 	return nil
 }
@@ -143,6 +121,10 @@ func (e *Endpoint[P]) findMessage(m Match[P]) *arrival[P] {
 	if !e.matcher.HasMessages() {
 		return nil
 	}
+	return e.searchMessages(m)
+}
+
+func (e *Endpoint[P]) searchMessages(m Match[P]) *arrival[P] {
 	a := e.matcher.FindMessage(m.pattern())
 	if a != nil {
 		e.engine.MarkCallerActive()
@@ -177,7 +159,7 @@ func (e *Endpoint[P]) newReceive(m Match[P], buf []byte) *receive[P] {
 
 // start pairs r with the oldest waiting message that it wants. If there is none, r waits, or fails if none can come.
 func (r *receive[P]) start(a *arrival[P]) {
-	if !r.settle(a) {
+	if a == nil && r.from == nil || !r.settle(a) {
 		r.enlist()
 	}
 }

@@ -9,8 +9,6 @@ import (
 	"github.com/weft/weft/internal/errs"
 	"github.com/weft/weft/internal/list"
 	"github.com/weft/weft/internal/notify"
-	"github.com/weft/weft/internal/sys"
-	"github.com/weft/weft/internal/transport"
 	"github.com/weft/weft/internal/wire"
 )
 
@@ -30,55 +28,14 @@ type send[P any] struct {
 	exposure
 }
 
-// mayWrite reports whether a message can go straight to the link. That is the fast path of a send.
-func (c *Conn[P]) mayWrite(length int) bool {
-	return c.conn.Clear() && length <= c.maxEager && wire.Cost(length) <= c.credit
-}
-
-// write follows mayWrite. It reports false, with nothing changed, if the link has no room or buf faults.
-func (c *Conn[P]) write(tag uint64, buf []byte) bool {
-	var position uint64
-	if h := (wire.Header{Kind: wire.Eager, A: tag}); sys.OnHeap(buf) {
-		position = c.conn.Link.Write(h, buf)
-	} else {
-		position, _ = transport.WriteFrom(c.conn.Link, h, buf) // the general path reports a fault
-	}
-	if position == 0 {
-		return false
-	}
-	c.lastEager, c.credit = position, c.credit-wire.Cost(len(buf))
-	c.conn.MarkSent()
-	c.conn.Touch()
-	return true
-}
-
-// Send sends one message and waits until buf is free.
-func (c *Conn[P]) Send(ctx context.Context, tag uint64, buf []byte) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	on := c.conn
-	if !on.TryLock() {
-		on.Lock()
-		c.batching.contended = true
-	}
-	switch {
-	case !c.mayWrite(len(buf)) || !c.write(tag, buf):
-		on.Unlock()
-		return c.SendBuffers(ctx, tag, [][]byte{buf})
-	case on.Socket != nil && c.sharesFlush(len(buf)):
-		return c.awaitFlush(ctx, tag, buf, true)
-	case !on.Flush():
-		return c.awaitFlush(ctx, tag, buf, false)
-	}
-	c.stats.countSent(len(buf))
-	on.Unlock()
-	return nil
-}
-
-// awaitFlush takes over, with the lock, a Send whose message is written but not yet sent.
-func (c *Conn[P]) awaitFlush(ctx context.Context, tag uint64, buf []byte, share bool) error {
+// flushSend is the rest of a Send whose message is written but not yet sent. It unlocks the connection.
+func (c *Conn[P]) flushSend(ctx context.Context, tag uint64, buf []byte) error {
 	defer c.conn.Unlock()
+	share := c.conn.Socket != nil && c.sharesFlush(len(buf))
+	if !share && c.conn.Flush() {
+		c.stats.countSent(len(buf))
+		return nil
+	}
 	s := c.newSend(tag, [][]byte{buf})
 	if s.place.MoveTo(&c.unflushed); share {
 		c.letOthersSend()
@@ -86,29 +43,37 @@ func (c *Conn[P]) awaitFlush(ctx context.Context, tag uint64, buf []byte, share 
 	return s.await(ctx)
 }
 
-// PostSend starts sending one message. On a socket it may complete before the flush, which it then shares with later ones.
-func (c *Conn[P]) PostSend(tag uint64, buf []byte, t *notify.Target[P]) error {
+// postEager is PostSend where the target cannot stay locked. It unlocks the connection.
+func (c *Conn[P]) postEager(tag uint64, buf []byte, t *notify.Target[P]) error {
 	on := c.conn
-	if on.Lock(); !c.mayWrite(len(buf)) || t.Reserve(c.ep.engine) != nil {
-		on.Unlock()
-		return c.PostSendBuffers(tag, [][]byte{buf}, t)
+	if cost := wire.Cost(len(buf)); on.Clear() && len(buf) <= c.maxEager && cost <= c.credit && t.Reserve(c.ep.engine) == nil {
+		t.Unlock()
+		if position, _ := on.LinkFor(buf).Write(wire.Header{Kind: wire.Eager, A: tag}, buf); position != 0 {
+			c.lastEager, c.credit = position, c.credit-cost
+			on.MarkSent()
+			on.Touch()
+			return c.flushPost(tag, buf, t)
+		}
+		t.Relock()
+		t.Release()
 	}
-	if !c.write(tag, buf) {
-		t.Release(&on.Mutex)
-		on.Unlock()
-		return c.PostSendBuffers(tag, [][]byte{buf}, t)
-	}
-	if on.Socket != nil && on.Hold(1) || on.Flush() || !c.postFlush(tag, buf, t) {
+	on.Unlock()
+	return c.PostSendBuffers(tag, [][]byte{buf}, t)
+}
+
+// flushPost is flushSend for a PostSend, for which t has room. On a socket, the send may complete before the flush, which it
+// then shares with later ones.
+func (c *Conn[P]) flushPost(tag uint64, buf []byte, t *notify.Target[P]) error {
+	on := c.conn
+	complete := on.Socket != nil && on.Hold(1) || on.Flush()
+	if t.Relock(); complete {
 		c.stats.countSent(len(buf))
-		t.Complete(&on.Mutex, c.peer, tag, len(buf))
+		t.Complete(&on.Mutex, c.peer, tag, len(buf), nil)
+	} else {
+		c.newSend(tag, [][]byte{buf}).post(t, &c.unflushed)
 	}
 	on.Unlock()
 	return nil
-}
-
-// postFlush has a message that is written complete once it is sent. It reports false if t has just been closed.
-func (c *Conn[P]) postFlush(tag uint64, buf []byte, t *notify.Target[P]) bool {
-	return c.newSend(tag, [][]byte{buf}).post(t, &c.unflushed) == nil
 }
 
 // SendBuffers is Send for a message made of several buffers.
@@ -136,19 +101,17 @@ func (c *Conn[P]) PostSendBuffers(tag uint64, bufs [][]byte, t *notify.Target[P]
 	if err := c.prepare(totalLength(bufs)); err != nil {
 		return err
 	}
-	err := t.Reserve(c.ep.engine)
-	if err != nil {
+	if err := t.Reserve(c.ep.engine); err != nil {
 		return err
 	}
 	if c.pending >= c.ep.cfg.MaxPending {
+		t.Release()
 		c.conn.PollUnlocked() // the caller may do nothing but try again
-		err = errs.ErrFull
-	} else if err = c.newSend(tag, bufs).post(t, &c.queue); err == nil {
-		c.conn.MarkSent()
-		return nil
+		return errs.ErrFull
 	}
-	t.Release(&c.conn.Mutex)
-	return err
+	c.conn.MarkSent()
+	c.newSend(tag, bufs).post(t, &c.queue)
+	return nil
 }
 
 // prepare reports why a message of this length cannot be sent.
@@ -185,16 +148,10 @@ func (s *send[P]) await(ctx context.Context) error {
 	return err
 }
 
-func (s *send[P]) post(t *notify.Target[P], in *list.List[send[P]]) error {
-	c := s.conn
-	if err := s.Post(t); err != nil {
-		c.pending--
-		s.recycle()
-		return err
-	}
+func (s *send[P]) post(t *notify.Target[P], in *list.List[send[P]]) {
+	s.Post(t)
 	s.place.MoveTo(in)
-	c.conn.Transmit(c.pending)
-	return nil
+	s.conn.conn.Transmit(s.conn.pending)
 }
 
 // Abort implements notify.Aborter. It completes no other send, so that a caller which is aborting several never sees a later

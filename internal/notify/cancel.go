@@ -3,11 +3,7 @@ package notify
 import (
 	"cmp"
 	"context"
-	"iter"
 	"slices"
-
-	"github.com/weft/weft/internal/list"
-	"github.com/weft/weft/internal/progress"
 )
 
 // A post is one use of an operation. It was seen under the lock of its target, and may have ended since.
@@ -18,31 +14,15 @@ type post[P any] struct {
 
 func (p post[P]) ended() bool { return p.op.serial != p.serial }
 
-// postsIn needs the lock of the target that ops are listed in.
-func postsIn[P any](ops iter.Seq[*Op[P]], wanted func(*Op[P]) bool) (posts []post[P]) {
-	for o := range ops {
-		if wanted == nil || wanted(o) {
-			posts = append(posts, post[P]{o, o.serial})
-		}
-	}
-	return posts
-}
-
 // Cancel ends the operations of a scope that were posted to t, and returns how many there were. It holds no lock.
 func (t *Target[P]) Cancel(s *Scope) int {
-	var mu *progress.Mutex
-	var posted *list.Table[Op[P]]
-	switch {
-	case t.CQ != nil:
-		mu, posted = &t.CQ.mu, &t.CQ.posted
-	case t.Counter != nil:
-		mu, posted = &t.Counter.mu, t.Counter.posted
-	default:
-		return 0
+	var posts []post[P]
+	if t.Relock(); t.CQ != nil {
+		posts = t.CQ.posted.postsTo(t, s)
+	} else if t.Counter != nil {
+		posts = t.Counter.posted.postsTo(t, s)
 	}
-	mu.Lock()
-	posts := postsIn(posted.Queue(t.ID), func(o *Op[P]) bool { return o.target == *t && o.owner.Scope == s })
-	mu.Unlock()
+	t.Unlock()
 	return abort(posts, context.Canceled)
 }
 

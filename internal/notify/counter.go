@@ -4,9 +4,7 @@ import (
 	"context"
 	"math"
 	"net"
-	"sync/atomic"
 
-	"github.com/weft/weft/internal/list"
 	"github.com/weft/weft/internal/progress"
 	"github.com/weft/weft/internal/ready"
 	"github.com/weft/weft/internal/wait"
@@ -15,10 +13,10 @@ import (
 // A Counter counts the ends of operations.
 type Counter[P any] struct {
 	Member
-	closed              atomic.Bool
+	closed              bool
 	successes, failures uint64
-	err                 error              // of the first failure
-	posted              *list.Table[Op[P]] // by ID; a pointer, since weft.Counter is comparable
+	err                 error // of the first failure
+	posted              posted[P]
 	reached             progress.Threshold
 	drained             progress.Cond
 
@@ -29,7 +27,6 @@ type Counter[P any] struct {
 // Init makes c a counter of an engine's operations.
 func (c *Counter[P]) Init(e *progress.Engine) {
 	c.init(e, c)
-	c.posted = new(list.Table[Op[P]])
 }
 
 // Readiness implements ready.Source.
@@ -57,7 +54,7 @@ func (c *Counter[P]) count(err error) {
 		c.err = err
 		c.reached.Reach(&c.mu, math.MaxUint64)
 	}
-	if c.posted.Empty() {
+	if c.posted.all.Empty() {
 		c.drained.Broadcast(&c.mu)
 	}
 	c.total.Add(1)
@@ -87,7 +84,7 @@ func (c *Counter[P]) Wait(ctx context.Context, threshold uint64) error {
 		switch {
 		case c.err != nil:
 			return c.err
-		case c.closed.Load() && c.posted.Empty():
+		case c.closed && c.posted.all.Empty():
 			return net.ErrClosed
 		}
 		if err := c.engine.Poller.WaitForGoal(ctx, &c.mu, &c.reached, threshold); err != nil {
@@ -101,7 +98,7 @@ func (c *Counter[P]) Wait(ctx context.Context, threshold uint64) error {
 func (c *Counter[P]) Drain(ctx context.Context) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for !c.posted.Empty() {
+	for !c.posted.all.Empty() {
 		if err := c.engine.Poller.Wait(ctx, &c.mu, &c.drained); err != nil {
 			return err
 		}
@@ -112,8 +109,8 @@ func (c *Counter[P]) Drain(ctx context.Context) error {
 // Close ends the operations posted to c.
 func (c *Counter[P]) Close() {
 	c.mu.Lock()
-	c.closed.Store(true)
-	posts := postsIn(c.posted.All(), nil)
+	c.closed = true
+	posts := c.posted.posts()
 	c.mu.Unlock()
 	abort(posts, net.ErrClosed)
 	c.mu.Lock()

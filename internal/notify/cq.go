@@ -4,9 +4,7 @@ import (
 	"context"
 	"math/bits"
 	"net"
-	"sync/atomic"
 
-	"github.com/weft/weft/internal/list"
 	"github.com/weft/weft/internal/progress"
 	"github.com/weft/weft/internal/ready"
 	"github.com/weft/weft/internal/wait"
@@ -22,24 +20,22 @@ type Completion[P any] struct {
 // A CQ is a completion queue. It cannot overflow, since every post reserves its entry.
 type CQ[P any] struct {
 	Member
-	free    atomic.Uint32   // the entries that are neither ready nor reserved, and closedBit
+	free    int // the entries that are neither ready nor reserved
+	closed  bool
 	entries []Completion[P] // a ring, of a power of two
 	head    int
 	ready   wait.Hint[int] // it changes under the lock, and a poll set reads it without
 	arrival progress.Cond
-	posted  list.Table[Op[P]] // by ID
-	depth   uint32
+	posted  posted[P]
+	depth   int
 	poller  progress.Poller
 }
-
-const closedBit = 1 << 31
 
 // Init makes q a queue of depth entries.
 func (q *CQ[P]) Init(e *progress.Engine, depth int) {
 	q.init(e, q)
 	q.poller.Init(e)
-	q.depth, q.entries = uint32(depth), make([]Completion[P], 1<<bits.Len(uint(depth-1)))
-	q.free.Store(q.depth)
+	q.depth, q.free, q.entries = depth, depth, make([]Completion[P], 1<<bits.Len(uint(depth-1)))
 }
 
 // Readiness implements ready.Source.
@@ -50,12 +46,13 @@ func (q *CQ[P]) Readiness() ready.State {
 	return ready.Again
 }
 
-func (q *CQ[P]) push(id uint64, from P, tag uint64, length int, err error) {
-	entry := &q.entries[(q.head+q.ready.Add(1)-1)&(len(q.entries)-1)]
-	entry.ID, entry.From, entry.Tag, entry.Len, entry.Err = id, from, tag, length, err
-	if q.arrival.Signal(&q.mu); q.set != nil {
-		q.mark()
-	}
+// Admits reports whether q, which is locked, has room for an operation of an engine's.
+func (q *CQ[P]) Admits(e *progress.Engine) bool { return q.engine == e && q.free > 0 && !q.closed }
+
+// ReserveAndUnlock follows Admits.
+func (q *CQ[P]) ReserveAndUnlock() {
+	q.free--
+	q.mu.Unlock()
 }
 
 // Poll polls the links once, unless n entries are ready. It returns how many of n are then, with the lock held for Take.
@@ -81,16 +78,13 @@ func (q *CQ[P]) Wait(ctx context.Context, n int) (int, error) {
 }
 
 // finished reports whether q is closed, and has had its last completion taken.
-func (q *CQ[P]) finished() bool { return q.free.Load() == closedBit|q.depth }
+func (q *CQ[P]) finished() bool { return q.closed && q.free == q.depth }
 
-// Take removes the n oldest entries, which are valid until Unlock.
+// Take removes the n oldest entries, which are valid until Unlock. The caller clears their From and Err.
 func (q *CQ[P]) Take(n int) (first, rest []Completion[P]) {
 	first = q.entries[q.head:]
 	first = first[:min(n, len(first))]
-	if n > 0 {
-		q.head = (q.head + n) & (len(q.entries) - 1)
-		q.free.Add(uint32(n))
-	}
+	q.head, q.free = (q.head+n)&(len(q.entries)-1), q.free+n
 	if q.ready.Add(-n) > 0 {
 		q.arrival.Signal(&q.mu)
 	} else if q.finished() {
@@ -108,8 +102,8 @@ func (q *CQ[P]) Unlock() {
 // Close ends the operations posted to q. Their entries can still be taken.
 func (q *CQ[P]) Close() {
 	q.mu.Lock()
-	q.free.Or(closedBit)
-	posts := postsIn(q.posted.All(), nil)
+	q.closed = true
+	posts := q.posted.posts()
 	q.arrival.Broadcast(&q.mu)
 	q.mu.Unlock()
 	abort(posts, net.ErrClosed)

@@ -5,7 +5,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/weft/weft/internal/list"
 	"github.com/weft/weft/internal/progress"
 )
 
@@ -38,10 +37,10 @@ type Op[P any] struct {
 	owner *Owner
 	ended progress.Cond
 
-	// Of a posted operation. serial changes only while the operation is in no table, so either lock suffices to read it.
+	// Of a posted operation. They change only while the target does not list it, so either lock suffices to read them.
 	target          Target[P]
 	serial          uint64 // its place among the owner's posts; 0 unless it is posted
-	inCQ, inCounter list.Node[Op[P]]
+	inCQ, inCounter listing[P]
 
 	// Of a blocking one.
 	done    bool
@@ -52,7 +51,8 @@ type Op[P any] struct {
 // Init ties o to the operation that embeds it, and to the owner of all its uses.
 func (o *Op[P]) Init(self Aborter, owner *Owner) {
 	o.self, o.owner = self, owner
-	o.inCQ.Value, o.inCounter.Value = o, o
+	o.inCQ.init(o)
+	o.inCounter.init(o)
 }
 
 // Posted reports whether the operation is posted rather than blocking.
@@ -61,31 +61,43 @@ func (o *Op[P]) Posted() bool { return o.serial != 0 }
 // Done reports whether a blocking operation has ended.
 func (o *Op[P]) Done() bool { return o.done }
 
-// Post makes o a posted operation, for which t has room reserved. It fails if t has been closed since, and the
-// reservation is then still the caller's.
-func (o *Op[P]) Post(t *Target[P]) error {
+// Post makes o a posted operation. It follows t.Reserve, and unlocks t.
+func (o *Op[P]) Post(t *Target[P]) {
 	o.owner.posts++
-	if o.target, o.serial = *t, o.owner.posts; t.register(o) {
-		return nil
+	if o.target, o.serial = *t, o.owner.posts; t.Counter != nil {
+		t.Counter.posted.add(&o.inCounter)
+		t.Counter.mu.Unlock()
 	}
-	o.target, o.serial = Target[P]{}, 0
-	return errTargetGone
+	if t.CQ != nil {
+		t.CQ.posted.add(&o.inCQ)
+		t.CQ.mu.Unlock()
+	}
 }
 
 // Finish ends the operation. It reports whether o is free again; if not, Wait will free it.
 func (o *Op[P]) Finish(m Message[P], err error) (free bool) {
-	owner := o.owner
 	if err != nil {
-		owner.Scope.Failures.Add(1)
+		o.owner.Scope.Failures.Add(1)
 	}
-	if free = o.Posted(); free {
-		o.target.finish(owner.Mutex, o, m, err)
-		o.target, o.serial = Target[P]{}, 0
-	} else {
+	if !o.ended.SignalAwake() {
+		o.ended.Broadcast(o.owner.Mutex)
+	}
+	if !o.Posted() {
 		o.done, o.message, o.err = true, m, err
+		return false
 	}
-	o.ended.Broadcast(owner.Mutex)
-	return free
+	t := &o.target
+	if t.CQ != nil {
+		t.CQ.mu.Lock()
+		t.CQ.posted.remove(&o.inCQ)
+	}
+	if t.Counter != nil {
+		t.Counter.mu.Lock()
+		t.Counter.posted.remove(&o.inCounter)
+	}
+	t.Complete(o.owner.Mutex, m.From, m.Tag, m.Len, err)
+	o.target, o.serial = Target[P]{}, 0
+	return true
 }
 
 // Wait returns the outcome of a blocking operation, which it aborts if ctx ends first. Then o is free.

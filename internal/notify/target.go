@@ -20,7 +20,8 @@ type Message[P any] struct {
 	Len  int
 }
 
-// A Target is where a posted operation reports its end.
+// A Target is where a posted operation reports its end. Locking it locks both its queue and its counter, so that whoever sees
+// an end in one place also finds it in the other.
 type Target[P any] struct {
 	CQ      *CQ[P]
 	Counter *Counter[P]
@@ -33,94 +34,95 @@ var (
 	errTargetGone  = fmt.Errorf("weft: the CQ or Counter is closed: %w", net.ErrClosed)
 )
 
-// Reserve makes room for the completion of one operation of an engine's, or returns why it cannot. Release, Complete
-// or Op.Post follows.
-func (t *Target[P]) Reserve(e *progress.Engine) error {
+// Reserve locks t and makes room for the completion of one operation of an engine's, or returns why it cannot. Release,
+// Complete or Op.Post follows, and unlocks t. Before anything slow, the caller unlocks it meanwhile.
+func (t *Target[P]) Reserve(e *progress.Engine) (err error) {
 	q, c := t.CQ, t.Counter
-	switch {
+	switch t.Relock(); {
 	case q == nil && c == nil:
-		return errNoTarget
+		err = errNoTarget
 	case q != nil && q.engine != e || c != nil && c.engine != e:
-		return errOtherDomain
-	case c != nil && c.closed.Load():
-		return errTargetGone
+		err = errOtherDomain
+	case q != nil && q.closed || c != nil && c.closed:
+		err = errTargetGone
 	case q == nil:
 		return nil
+	case q.free == 0:
+		err = errs.ErrFull
+	default:
+		q.free--
+		return nil
 	}
-	for {
-		switch free := q.free.Load(); {
-		case free&closedBit != 0:
-			return errTargetGone
-		case free == 0:
-			return errs.ErrFull
-		case q.free.CompareAndSwap(free, free-1):
-			return nil
-		}
-	}
+	t.Unlock()
+	return err
 }
 
-// Release undoes Reserve. The caller holds outer, as for the methods below.
-func (t *Target[P]) Release(outer *progress.Mutex) {
-	if q := t.CQ; q != nil && q.free.Add(1)&closedBit != 0 {
-		q.mu.Lock()
-		q.arrival.Broadcast(&q.mu)
-		q.mu.UnlockWithin(outer)
-	}
-}
+// TryLockQueue locks t if that is only a queue, and is not locked. If the queue admits the operation, Report can follow.
+func (t *Target[P]) TryLockQueue() bool { return t.Counter == nil && t.CQ != nil && t.CQ.mu.TryLock() }
 
-// Complete reports the end of an operation that took no longer than its post.
-func (t *Target[P]) Complete(outer *progress.Mutex, from P, tag uint64, length int) {
+// Report is Reserve and Complete in one, for an operation that has succeeded at once.
+func (t *Target[P]) Report(outer *progress.Mutex, from P, tag uint64, length int) {
 	q := t.CQ
-	if q == nil || t.Counter != nil {
-		t.finish(outer, nil, Message[P]{from, tag, length}, nil)
-		return
+	q.free--
+	entry := &q.entries[(q.head+q.ready.Add(1)-1)&(len(q.entries)-1)]
+	entry.ID, entry.Tag, entry.Len, entry.From = t.ID, tag, length, from
+	if !q.arrival.SignalAwake() || q.set != nil || !q.mu.TryUnlock() {
+		t.announce(outer, nil)
 	}
-	q.mu.Lock()
-	q.push(t.ID, from, tag, length, nil)
-	q.mu.UnlockWithin(outer)
 }
 
-// finish holds both locks at once, so that whoever sees the end in one place also finds it in the other. o may be nil.
-func (t *Target[P]) finish(outer *progress.Mutex, o *Op[P], m Message[P], err error) {
-	q, c := t.CQ, t.Counter
-	if q != nil {
-		q.mu.Lock()
+// Relock locks t, and keeps any reservation.
+func (t *Target[P]) Relock() {
+	if t.CQ != nil {
+		t.CQ.mu.Lock()
 	}
-	if c != nil {
-		if c.mu.Lock(); o != nil {
-			c.posted.Remove(&o.inCounter)
+	if t.Counter != nil {
+		t.Counter.mu.Lock()
+	}
+}
+
+// Unlock unlocks t.
+func (t *Target[P]) Unlock() {
+	if t.Counter != nil {
+		t.Counter.mu.Unlock()
+	}
+	if t.CQ != nil {
+		t.CQ.mu.Unlock()
+	}
+}
+
+// Release undoes Reserve.
+func (t *Target[P]) Release() {
+	if q := t.CQ; q != nil {
+		if q.free++; q.closed {
+			q.arrival.Broadcast(&q.mu)
 		}
+	}
+	t.Unlock()
+}
+
+// Complete reports the end of an operation. The caller holds outer, whose Unlock wakes the goroutines that wait for it.
+func (t *Target[P]) Complete(outer *progress.Mutex, from P, tag uint64, length int, err error) {
+	q := t.CQ
+	if q != nil {
+		entry := &q.entries[(q.head+q.ready.Add(1)-1)&(len(q.entries)-1)]
+		entry.ID, entry.From, entry.Tag, entry.Len, entry.Err = t.ID, from, tag, length, err
+		if q.arrival.SignalAwake() && q.set == nil && t.Counter == nil && q.mu.TryUnlock() {
+			return
+		}
+	}
+	t.announce(outer, err)
+}
+
+// announce is the rest of Complete, apart so that the usual case saves no registers.
+func (t *Target[P]) announce(outer *progress.Mutex, err error) {
+	if c := t.Counter; c != nil {
 		c.count(err)
 		c.mu.UnlockWithin(outer)
 	}
-	if q != nil {
-		if o != nil {
-			q.posted.Remove(&o.inCQ)
-		}
-		q.push(t.ID, m.From, m.Tag, m.Len, err)
+	if q := t.CQ; q != nil {
+		q.arrival.Signal(&q.mu)
+		q.mark()
 		q.mu.UnlockWithin(outer)
 	}
-}
-
-// register lists o where Cancel and Close find it, unless a Close has come first.
-func (t *Target[P]) register(o *Op[P]) (open bool) {
-	q, c := t.CQ, t.Counter
-	if q != nil {
-		q.mu.Lock()
-	}
-	open = q == nil || q.free.Load()&closedBit == 0
-	if c != nil {
-		c.mu.Lock()
-		if open = open && !c.closed.Load(); open {
-			c.posted.Push(t.ID, &o.inCounter)
-		}
-		c.mu.Unlock()
-	}
-	if q != nil {
-		if open {
-			q.posted.Push(t.ID, &o.inCQ)
-		}
-		q.mu.Unlock()
-	}
-	return open
 }

@@ -27,15 +27,20 @@ type sleeper struct {
 
 // Signal ends the waits of the goroutines that are awake, and of the one that has been parked longest.
 func (c *Cond) Signal(m *Mutex) {
-	sys.StoreRelease(&c.signals, c.signals.Load()+1)
-	if !c.sleepers.Empty() {
+	if !c.SignalAwake() {
 		c.wakeOldest(m)
 	}
 }
 
+// SignalAwake ends the waits of the goroutines that are awake, and reports whether there are no others.
+func (c *Cond) SignalAwake() (all bool) {
+	sys.StoreRelease(&c.signals, c.signals.Load()+1)
+	return c.sleepers.Empty()
+}
+
 // Broadcast ends every wait.
 func (c *Cond) Broadcast(m *Mutex) {
-	for c.Signal(m); !c.sleepers.Empty(); {
+	for c.SignalAwake(); !c.sleepers.Empty(); {
 		c.wakeOldest(m)
 	}
 }

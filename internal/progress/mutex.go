@@ -11,17 +11,18 @@ type Mutex struct {
 
 // Unlock unlocks m, and wakes the goroutines that were signalled under it.
 func (m *Mutex) Unlock() {
-	if m.first != nil {
+	if !m.TryUnlock() {
 		m.unlockAndWake()
-		return
 	}
-	m.Mutex.Unlock()
 }
 
 func (m *Mutex) unlockAndWake() {
 	first, n := m.first, int32(0)
 	m.first, m.last = nil, nil
 	m.Mutex.Unlock()
+	if first == nil {
+		return
+	}
 	for s := first; s != nil; s = s.next {
 		n++
 	}
@@ -35,6 +36,12 @@ func (m *Mutex) unlockAndWake() {
 
 // UnlockWithin unlocks m, and leaves the waking to outer, which the caller also holds.
 func (m *Mutex) UnlockWithin(outer *Mutex) {
+	if !m.TryUnlock() {
+		m.unlockWithin(outer)
+	}
+}
+
+func (m *Mutex) unlockWithin(outer *Mutex) {
 	if m.first != nil {
 		outer.wakeLater(m.first, m.last)
 		m.first, m.last = nil, nil
@@ -45,6 +52,7 @@ func (m *Mutex) UnlockWithin(outer *Mutex) {
 func (m *Mutex) wakeLater(first, last *sleeper) {
 	if m.first == nil {
 		m.first = first
+		m.Mark()
 	} else {
 		m.last.next = first
 	}

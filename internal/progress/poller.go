@@ -24,8 +24,8 @@ type Poller struct {
 const (
 	maintenanceEffort = 12 << 10 // about 70 µs
 	serviceEffort     = 16
-	readEffort        = 16  // a message that is read without a turn
-	socketEffort      = 128 // a system call
+	batchEffort       = 1 << 10 // some dozens of messages that are read without a turn
+	socketEffort      = 128     // a system call
 )
 
 // Init prepares p for use.
@@ -53,10 +53,10 @@ func (p *Poller) Current() *Handle {
 }
 
 // NextReady polls the hot links in turn, starting after the current one, and makes the first that is ready the current one.
-// It returns nil if it finds none in one round, or with spin in about half a microsecond.
+// It returns nil if it finds none in one round, or, if it may spin and that pays, in about half a microsecond.
 func (p *Poller) NextReady(spin bool) *Handle {
 	polls := p.engine.hot.len()
-	if spin {
+	if spin && p.SpinsFirst() {
 		polls = max(polls, spinPolls)
 	}
 	return p.findReady(&p.cursor, polls, never)
@@ -150,28 +150,29 @@ func (p *Poller) SpinsFirst() bool { return p.policy.SpinsFirst() && !p.engine.O
 // watchPolls is how often Watch polls: for about a microsecond, since it keeps the link's lock.
 const watchPolls = 40
 
-// Watch is for a caller that holds the lock of h, and is about to read from its link. It spins for a moment on a ring, until
-// there is a frame or another goroutine wants the lock. It has a socket try one read, unless frames wait to be sent.
-func (p *Poller) Watch(h *Handle, backlog bool) {
+// Watch is for a caller that holds the lock of h, and has found its link empty. If that pays, it spins for a moment on a ring,
+// until there is a frame or another goroutine wants the lock, or has a socket try one read. It reports whether to look again.
+func (p *Poller) Watch(h *Handle) (again bool) {
 	switch {
-	case backlog:
+	case !p.SpinsFirst():
+		return false
 	case h.Socket != nil:
-		if !h.Link.Ready(transport.Readable) {
-			h.Socket.Observe(transport.Readable)
-			p.budget.Add(-4 * socketEffort)
-		}
-	case h.Ring != nil:
-		if polled := h.Ring.Watch(watchPolls, h.Waiting()); polled > 0 {
-			if p.budget.Add(-8 * polled); polled < watchPolls {
-				p.policy.Spun()
-			}
-		}
+		h.Socket.Observe(transport.Readable)
+		p.budget.Add(-socketEffort)
+		return true
+	case h.Ring == nil:
+		return false
 	}
+	polled := h.Ring.Watch(watchPolls, h.State())
+	if p.budget.Add(-8 * polled); polled > 0 && polled < watchPolls {
+		p.policy.Spun()
+	}
+	return polled < watchPolls
 }
 
-// Read notes that a caller has read a message of n bytes from a link by itself. It holds no lock.
-func (p *Poller) Read(n int, mayBlock bool) {
-	if p.engine.MarkCallerActive(); p.budget.Add(-readEffort-n>>8) <= 0 {
+// ReadBatch notes that a caller has read many messages from a link by itself. It holds no lock.
+func (p *Poller) ReadBatch(mayBlock bool) {
+	if p.engine.MarkCallerActive(); p.budget.Add(-batchEffort) <= 0 {
 		p.maintain(mayBlock)
 		p.engine.setAlarmIfExposed()
 	}

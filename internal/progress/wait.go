@@ -6,6 +6,7 @@ import (
 	"runtime"
 
 	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/transport"
 	"github.com/weft/weft/internal/wait"
 )
 
@@ -29,8 +30,9 @@ func (p *Poller) wait(ctx context.Context, m *Mutex, c *Cond, stop <-chan struct
 	sends := current.sendsOrZero()
 	// While woken goroutines have yet to run, a waiter makes room for them. The last of them polls for all.
 	if e.runnable.Load()%pollEvery == 0 {
-		m.Unlock()
-		err = p.poll(ctx, signal)
+		if m.Unlock(); !p.watchCurrent(current, signal) {
+			err = p.poll(ctx, signal)
+		}
 		m.Lock()
 	}
 	if signal.happened() {
@@ -51,6 +53,20 @@ func (p *Poller) wait(ctx context.Context, m *Mutex, c *Cond, stop <-chan struct
 	return err
 }
 
+// watchCurrent is the short way through a wait that depends on one ring. It reports whether the event has happened.
+func (p *Poller) watchCurrent(h *Handle, until event) bool {
+	if h == nil || h != p.own && !p.engine.OneLinkHot() || p.budget.Load() <= 0 || !h.TryLock() {
+		return false
+	}
+	if h.Ring != nil && h.Polled() && h.due.Load() == 0 && h.want.Load() == int(transport.Readable) &&
+		(p.Watch(h) || h.ready()) {
+		h.service(0)
+		p.budget.Add(-serviceEffort)
+	}
+	h.Unlock()
+	return until.happened()
+}
+
 func (h *Handle) sendsOrZero() int {
 	if h == nil {
 		return 0
@@ -62,7 +78,7 @@ func (h *Handle) sendsOrZero() int {
 // goroutine is about to poll them.
 func (p *Poller) poll(ctx context.Context, until event) (err error) {
 	e, w := p.engine, pollState{Poller: p, until: until}
-	if p.policy.SpinsFirst() {
+	if p.policy.SpinsFirst() && p.policy.Next(&w.State) == wait.Spin {
 		w.polls = spinPolls
 		e.disarmAll()
 	}

@@ -110,10 +110,7 @@ func (e *Endpoint[P]) PostRecvNotice(t *notify.Target[P]) error {
 		return err
 	}
 	r := e.newReceive()
-	if err := r.Post(t); err != nil {
-		t.Release(&e.mu)
-		return err
-	}
+	r.Post(t)
 	r.start()
 	return nil
 }

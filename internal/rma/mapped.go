@@ -6,6 +6,7 @@ import (
 	"runtime"
 
 	"github.com/weft/weft/internal/errs"
+	"github.com/weft/weft/internal/notify"
 	"github.com/weft/weft/internal/rma/amo"
 	"github.com/weft/weft/internal/sys"
 )
@@ -90,6 +91,27 @@ func Scalar[T amo.Number, P any](ctx context.Context, r *Remote[P], off int64, o
 // appliesAtOnce reports whether a posted operation is done in its call, with the lock.
 func (r *Remote[P]) appliesAtOnce(w *Work) bool {
 	return !w.HasNotice && w.size() <= w.step() && r.clear(r.usable.Load())
+}
+
+// maxLockedCopy is the most that is copied while a target is locked.
+const maxLockedCopy = 256
+
+// applyAtOnce does such an operation, for which t is locked and has room.
+func (r *Remote[P]) applyAtOnce(w *Work, t *notify.Target[P]) error {
+	size := w.size()
+	if size > maxLockedCopy {
+		t.Unlock()
+	}
+	err := w.apply(r.mapping.bytes, 0, size)
+	if size > maxLockedCopy {
+		t.Relock()
+	}
+	if err != nil {
+		t.Release()
+		return err
+	}
+	t.Complete(&r.link.conn.Mutex, r.link.peer, 0, size, nil)
+	return nil
 }
 
 // applyPart does the next part of an operation that had to wait, or is too long to be applied at once.

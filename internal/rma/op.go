@@ -75,12 +75,9 @@ func (o *op[P]) await(ctx context.Context) error {
 	return err
 }
 
-func (o *op[P]) post(t *notify.Target[P]) error {
+func (o *op[P]) post(t *notify.Target[P]) {
 	l := o.remote.link
-	if err := o.Post(t); err != nil {
-		o.recycle()
-		return err
-	}
+	o.Post(t)
 	l.ops.Push(&o.member)
 	o.remote.ops.Push(&o.ofRemote)
 	o.queued.MoveTo(&l.posted)
@@ -90,7 +87,6 @@ func (o *op[P]) post(t *notify.Target[P]) error {
 		l.behind.Store(true)
 	}
 	l.transmit(l.unfinished)
-	return nil
 }
 
 // advance notes that n more bytes are issued.

@@ -211,9 +211,11 @@ func (r *Region[P]) SetCounters(reads, writes *notify.Counter[P]) error {
 		if c == nil {
 			continue
 		}
-		if err := (&notify.Target[P]{Counter: c}).Reserve(r.table.engine); err != nil { // a counter has nothing to release
+		t := notify.Target[P]{Counter: c}
+		if err := t.Reserve(r.table.engine); err != nil {
 			return err
 		}
+		t.Release()
 	}
 	r.lock()
 	defer r.unlock()

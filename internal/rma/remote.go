@@ -206,24 +206,18 @@ func (r *Remote[P]) Post(w *Work, t *notify.Target[P]) error {
 	if err == nil {
 		err = t.Reserve(l.ep.scope.Engine)
 	}
-	if err != nil {
-		return err
-	}
 	switch {
+	case err != nil:
+		return err
 	case r.appliesAtOnce(w):
-		if err = w.apply(r.mapping.bytes, 0, w.size()); err == nil {
-			t.Complete(&l.conn.Mutex, l.peer, 0, w.size())
-		}
+		return r.applyAtOnce(w, t)
 	case l.unfinished >= l.ep.cfg.MaxPending:
+		t.Release()
 		l.conn.PollUnlocked() // the caller may do nothing but try again
-		err = errs.ErrFull
-	default:
-		err = l.newOp(r, w).post(t)
+		return errs.ErrFull
 	}
-	if err != nil {
-		t.Release(&l.conn.Mutex)
-	}
-	return err
+	l.newOp(r, w).post(t)
+	return nil
 }
 
 // Close ends the operations on r with net.ErrClosed, and lets go of its mapping.

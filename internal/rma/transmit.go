@@ -145,7 +145,11 @@ func (l *Link[P]) hadRoom(ok bool) bool {
 
 // write writes a frame, and reports whether it could.
 func (l *Link[P]) write(h wire.Header, payload []byte) bool {
-	return l.mayWrite(len(payload)) && l.hadRoom(l.link.Write(h, payload) != 0)
+	if !l.mayWrite(len(payload)) {
+		return false
+	}
+	position, _ := l.link.Write(h, payload)
+	return l.hadRoom(position != 0)
 }
 
 // writeFrom is write for the program's memory, which may fault.

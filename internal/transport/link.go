@@ -14,8 +14,9 @@ import (
 // polling needs no lock.
 type Link interface {
 	// Write adds a frame of at most wire.MaxPayload or PieceSize bytes. It returns a position that grows with every frame,
-	// or 0 if there is no room or the link has failed. A long payload is sent at once, and a short one by Flush.
-	Write(h wire.Header, payload []byte) (position uint64)
+	// or 0 if there is no room or the link has failed. A long payload starts on its way at once. Unless the frame is sent
+	// already, Flush follows.
+	Write(h wire.Header, payload []byte) (position uint64, sent bool)
 	// Reserve and Commit are Write in two steps, between which the caller fills in the payload. A reservation that is not
 	// committed has no effect.
 	Reserve(h wire.Header, n int) (payload []byte, ok bool)
@@ -136,7 +137,7 @@ type Socket interface {
 // can be repeated. A frame of at most MaxInline bytes leaves the place of a longer reservation as it is.
 type Ring interface {
 	Link
-	// Watch spins until there may be a frame or stop is not 0, for at most so many polls of some 30 ns each.
+	// Watch spins until there may be a frame or stop is above 1, for at most so many polls of some 30 ns each.
 	Watch(polls int, stop *atomic.Int32) (polled int)
 	// Fill copies a payload to the place that Reserve has returned, in the way that is fastest for the two processors.
 	Fill(place, payload []byte)

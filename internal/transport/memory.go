@@ -12,7 +12,8 @@ const minFlushed = 8 << 10
 // be taken back once a socket has its header, so such memory is copied before any of the frame leaves.
 func WriteFrom(link Link, h wire.Header, mem []byte) (position uint64, err error) {
 	if sys.OnHeap(mem) {
-		return link.Write(h, mem), nil
+		position, _ = link.Write(h, mem)
+		return position, nil
 	}
 	place, ok := link.Reserve(h, len(mem))
 	if !ok {
@@ -32,10 +33,18 @@ func WriteFrom(link Link, h wire.Header, mem []byte) (position uint64, err error
 	return position, nil
 }
 
-// ReadTo is link.Read for the program's memory. A link copies a frame before it releases it, so a fault leaves the frame
-// where it is.
-func ReadTo(link Link, kind wire.Kind, a, ignore uint64, mem []byte) (gotA uint64, n int) {
-	if sys.Write(mem, func() { gotA, n = link.Read(kind, a, ignore, mem) }) != nil {
+// Guarded is a Link whose Write and Read take memory that may fault. They then do nothing, as if the link were not ready.
+type Guarded struct{ Link }
+
+// Write implements Link.
+func (g *Guarded) Write(h wire.Header, payload []byte) (position uint64, sent bool) {
+	position, _ = WriteFrom(g.Link, h, payload)
+	return position, false
+}
+
+// Read implements Link. A link copies a frame before it releases it, so a fault leaves the frame where it is.
+func (g *Guarded) Read(kind wire.Kind, a, ignore uint64, buf []byte) (gotA uint64, n int) {
+	if sys.Write(buf, func() { gotA, n = g.Link.Read(kind, a, ignore, buf) }) != nil {
 		return 0, -1
 	}
 	return gotA, n

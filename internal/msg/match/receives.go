@@ -89,6 +89,15 @@ func (x *Matcher[R, M]) Receives() iter.Seq[*Receive[R]] { return x.receives.All
 // FindReceive returns the oldest receive that accepts a message, or nil. With a function fits, it passes
 // over those for which that is false.
 func (x *Matcher[R, M]) FindReceive(from Source, tag uint64, fits func(*R) bool) *R {
+	if g := x.groups.latest; g != nil && g.inUse.Alone() && fits == nil { // all receives have one shape, as they often do
+		if n := x.receives.First(g.key(from, tag)); n != nil && n.Value.accepts(from, tag) {
+			return n.Value.Value
+		}
+	}
+	return x.searchReceives(from, tag, fits)
+}
+
+func (x *Matcher[R, M]) searchReceives(from Source, tag uint64, fits func(*R) bool) *R {
 	var oldest *Receive[R]
 	for g := range x.groups.inUse.All() {
 		for n := x.receives.First(g.key(from, tag)); n != nil; n = x.receives.Next(n) {

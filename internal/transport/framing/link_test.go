@@ -112,7 +112,7 @@ func TestFramesSurviveAnyCutting(t *testing.T) {
 				kind = wire.Eager
 			}
 			payload := bytes.Clone(source[i:][:n])
-			if from.Write(wire.Header{Kind: kind, A: uint64(i)}, payload) == 0 {
+			if position, _ := from.Write(wire.Header{Kind: kind, A: uint64(i)}, payload); position == 0 {
 				t.Fatal("no room in a link that is empty")
 			}
 			clear(payload) // the link keeps no hold on it

@@ -118,18 +118,18 @@ func (l *Link) write(payload []byte) {
 func (l *Link) PieceSize(int) int { return l.pipe.PieceSize() }
 
 // Write implements transport.Link. A long payload goes to the socket from where it is.
-func (l *Link) Write(h wire.Header, payload []byte) (position uint64) {
+func (l *Link) Write(h wire.Header, payload []byte) (position uint64, sent bool) {
 	w, inline := &l.out, len(payload)
 	if inline >= minPlaced {
 		inline = 0
 	}
 	if len(payload) > wire.MaxPayload && !l.pipe.Writable() { // most of it would have to be copied
 		l.full.Store(true)
-		return 0
+		return 0, false
 	}
 	place, ok := l.Reserve(h, inline)
 	if !ok {
-		return 0
+		return 0, false
 	}
 	copy(place, payload)
 	l.Commit()
@@ -137,7 +137,7 @@ func (l *Link) Write(h wire.Header, payload []byte) (position uint64) {
 		putHeader(w.buf[len(w.buf)-headerSize:], h, len(payload), l.in.released)
 		l.write(payload)
 	}
-	return w.committed
+	return w.committed, false
 }
 
 // Hold implements transport.Socket.

@@ -101,12 +101,19 @@ func (l *Link) disarm() {
 	}
 }
 
-// unserved reports whether the other end has made a request to be rung that this end has not yet seen.
-func (l *Link) unserved(want *signal, seen *uint64) bool {
+// requested reports whether the other end has asked to be rung, other than by the request that was served last.
+func (l *Link) requested(want *signal, served uint64) bool {
 	sys.Fence(&l.scratch)
-	request, last := want.Load(), *seen
-	*seen = request
-	return request != 0 && request != last
+	request := want.Load()
+	return request != 0 && request != served
+}
+
+// serve rings if the other end has asked for that.
+func (l *Link) serve(want *signal, served *uint64) {
+	if l.requested(want, *served) {
+		*served = want.Load()
+		l.ring()
+	}
 }
 
 func (l *Link) ring() {

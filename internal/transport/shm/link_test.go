@@ -125,7 +125,7 @@ func TestFramesArriveWholeAndInOrder(t *testing.T) {
 
 func write(l *Link, a uint64, payload []byte, express bool) bool {
 	if express {
-		position := l.Write(wire.Header{Kind: wire.Eager, A: a}, payload)
+		position, _ := l.Write(wire.Header{Kind: wire.Eager, A: a}, payload)
 		_, _ = l.Flush()
 		return position != 0
 	}

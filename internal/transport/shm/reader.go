@@ -88,9 +88,7 @@ func (l *Link) free() {
 	r := &l.in
 	r.freeAt = cursor{r.at.slot + freeSlots, r.at.bulk + freeBulk}
 	sys.StoreRelease(&r.freed.Uint64, r.at.pack()) // releases the room to findRoom
-	if l.unserved(&r.wantRoom, &r.seen) {
-		l.ring()
-	}
+	l.serve(&r.wantRoom, &r.seen)
 	l.reportTaken()
 }
 

@@ -12,12 +12,12 @@ import (
 const maxShort = 2*slotSize - headerSize
 
 // Write implements transport.Link.
-func (l *Link) Write(h wire.Header, payload []byte) (position uint64) {
+func (l *Link) Write(h wire.Header, payload []byte) (position uint64, sent bool) {
 	w := &l.out
 	at, slots := w.at.slot, slotsFor(len(payload))
 	behind := at + slots
 	if len(payload) > maxShort || behind > w.limit.slot {
-		return l.writeLong(h, payload)
+		return l.writeLong(h, payload), false
 	}
 	w.clear(behind)
 	head := &w.slots[at%ringSlots]
@@ -27,11 +27,12 @@ func (l *Link) Write(h wire.Header, payload []byte) (position uint64) {
 	sys.StoreRelease(&head.stamp, uint64(newStamp(at, h.Kind, len(payload)))) // releases the frame, as in Commit
 
 	w.stale[(at+1)%ringSlots] = slots > 1
-	w.at.slot, w.usual, w.unflushed, w.replying = behind, slots, true, true
+	w.at.slot, w.usual, w.replying = behind, slots, true
 	if at^behind >= prefetchSlots {
 		w.prefetch(behind)
 	}
-	return behind
+	w.unflushed = l.requested(&w.wantData, w.seen)
+	return w.at.slot, !w.unflushed
 }
 
 func (l *Link) writeLong(h wire.Header, payload []byte) (position uint64) {
@@ -93,7 +94,7 @@ func (l *Link) Watch(polls int, stop *atomic.Int32) (polled int) {
 	}
 	r := &l.in
 	at := r.at.slot
-	for ; polled < polls && stamp(r.slots[at%ringSlots].stamp.Load()).vacant(at) && stop.Load() == 0; polled++ {
+	for ; polled < polls && stamp(r.slots[at%ringSlots].stamp.Load()).vacant(at) && stop.Load() <= 1; polled++ {
 		sys.Pause() // polling more often only takes the line away from a writer that is about to use it
 		for s := at + 1; s < at+r.usual; s++ {
 			r.slots[s%ringSlots].stamp.Load()

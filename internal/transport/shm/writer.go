@@ -137,8 +137,8 @@ func (l *Link) Prefetch() { l.out.prefetchBulk(minPiece) }
 // Flush implements transport.Link. Committed frames are already where they outlive this process.
 func (l *Link) Flush() (sent bool, err error) {
 	w := &l.out
-	if w.unflushed && l.unserved(&w.wantData, &w.seen) {
-		l.ring()
+	if w.unflushed {
+		l.serve(&w.wantData, &w.seen)
 	}
 	w.unflushed = false
 	return l.err == nil || l.taken() == w.at.slot, l.err

@@ -223,6 +223,7 @@ func (c *Conn) end(cause error, cutOff bool) {
 		c.err, c.sendErr = net.ErrClosed, net.ErrClosed
 	}
 	if c.unconfirmed = !c.peerHasAll(); !c.unconfirmed {
+		c.sent = c.messages.LastMessage()
 		c.messages.Flushed() // the peer has the messages whose sends still wait to hear that they have left
 	}
 	droppedSends, _ := c.messages.End(c.sendErr)

@@ -29,6 +29,8 @@ func (c *Conn) Service(kind progress.Turn) progress.Status {
 	c.Touch()
 	if c.turn = (turn{kind: kind, framesLeft: turnFrames}); kind&progress.Scheduled != 0 {
 		c.backlog = true
+	} else if kind&progress.OneFrame != 0 {
+		c.framesLeft = 1
 	}
 	err := c.receiveFrames()
 	if c.memoryBusy {

@@ -14,6 +14,7 @@ type outbound struct {
 	blocked     bool // the link had no room the last time
 	memoryBusy  bool // remote memory may have something to do
 	piecesFirst bool
+	sent        uint64 // the position of the last message that is known to need nothing more from this process
 	stats       Stats
 }
 
@@ -60,6 +61,7 @@ func (c *Conn) transmit(bulkBytes, unfinished int) (status progress.Status) {
 		status |= progress.Blocked
 		c.clear = false
 	default:
+		c.sent = c.messages.LastMessage()
 		c.messages.Flushed()
 		if status&progress.Blocked == 0 && c.mayLeave() {
 			c.sayGoodbye()
@@ -82,6 +84,9 @@ func (c *Conn) Flush() bool {
 	sent, _ := c.Link.Flush() // polling finds the error too
 	return sent
 }
+
+// Sent reports whether the message at a position needs nothing more from this process. It flushes unless that is known.
+func (c *Conn) Sent(position uint64) bool { return c.sent >= position || c.phase != ended && c.Flush() }
 
 // Hold follows a post to a socket. It reports whether the frames should wait for more, and if so sees to it that they do
 // not wait long.

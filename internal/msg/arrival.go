@@ -1,6 +1,8 @@
 package msg
 
 import (
+	"time"
+
 	"github.com/weft/weft/internal/conn"
 	"github.com/weft/weft/internal/errs"
 	"github.com/weft/weft/internal/list"
@@ -24,9 +26,11 @@ type inbound[P any] struct {
 	pieces    uint32 // counts those that have come
 	stalled   bool   // some of its messages are hidden from wildcard receives
 
-	sendsSeen int // the connection's count of sends when the last message came
-	pauseAt   int // the credit below which the fast path calls pauseReading
-	mayLeave  int // how many more times maintenance may leave a message in the link
+	pauseAt int // the credit below which the fast path calls pauseReading
+	// readCount is what MessagesReceived would be if the fast path had read nothing since leftSince.
+	readCount uint64
+	leftSince time.Duration
+	kept      int // messages that maintenance has taken since then
 }
 
 // matching is what the endpoint knows of them, under its lock.
@@ -74,9 +78,7 @@ func (c *Conn[P]) ReceiveEager(tag uint64, payload []byte) error {
 	if c.stalled {
 		c.endStall()
 	}
-	// A caller that has lately read from this link will probably do so again, and then copies the message only once.
-	if c.conn.Unawaited() && c.mayLeave > 0 && e.waiting.Load()&receivesWaiting == 0 {
-		c.mayLeave--
+	if c.conn.Unawaited() && e.waiting.Load()&receivesWaiting == 0 && c.leavesMessage() {
 		return conn.ErrLeaveFrame
 	}
 	e.mu.Lock()
@@ -84,19 +86,38 @@ func (c *Conn[P]) ReceiveEager(tag uint64, payload []byte) error {
 	if r := e.matcher.FindReceive(c.source, tag, nil); r == nil || !c.deliver(r, tag, payload) {
 		c.keep(tag, payload)
 	}
-	// The next message is better left in the link if nobody waits for it. And after the reply to a single request, the next
-	// slot is probably empty, and looking at it costs a cache miss.
-	sends := c.conn.Sends()
-	if awaited && (!e.matcher.HasReceives() || sends == c.sendsSeen+1) {
+	if awaited && !e.matcher.HasReceives() { // the next receive can read its message from the link, with one copy
 		c.conn.EndTurn()
 	}
 	c.unlockEndpoint()
-	c.sendsSeen = sends
+	c.readCount++
 	c.stats.countReceived(len(payload))
 	if c.granted -= cost; c.granted < c.topUpAt {
 		c.conn.MarkBacklog()
 	}
 	return nil
+}
+
+const (
+	// leaveFor is how long maintenance leaves messages in a link, with a few links hot. It grows with their number, so that a
+	// reader has time to visit them all.
+	leaveFor = time.Millisecond
+	// maxKeptInARow is how many messages maintenance takes from one link before it leaves the next again.
+	maxKeptInARow = 64
+)
+
+// leavesMessage reports whether maintenance should leave a message that nobody waits for in the link. The program is busy
+// receiving, and is several times faster if it reads its messages from there.
+func (c *Conn[P]) leavesMessage() bool {
+	now := sys.Now()
+	if c.readCount != c.stats.MessagesReceived || c.kept == maxKeptInARow {
+		c.readCount, c.leftSince, c.kept = c.stats.MessagesReceived, now, 0
+	}
+	if now-c.leftSince < leaveFor*time.Duration(1+c.ep.engine.HotLinks()/8) {
+		return true
+	}
+	c.kept++
+	return false
 }
 
 func errUnwelcome(length uint64) error {

@@ -192,12 +192,8 @@ func (c *Conn[P]) becomeCurrent(e *Endpoint[P]) {
 	}
 }
 
-const (
-	// readBatch is how much credit's worth of messages are read between two calls of pauseReading: 64 short ones.
-	readBatch = 64 * (wire.Overhead + 64)
-	// maxLeaves is how often maintenance leaves a message for the next read: for about a millisecond.
-	maxLeaves = 16
-)
+// readBatch is how much credit's worth of messages are read between two calls of pauseReading: 64 short ones.
+const readBatch = 64 * (wire.Overhead + 64)
 
 // countRead reports whether pauseReading is due.
 func (c *Conn[P]) countRead(n int) bool {
@@ -213,7 +209,7 @@ func (c *Conn[P]) pauseReading(from *Conn[P], mayBlock bool) {
 	if on.Touch(); c.granted < c.topUpAt {
 		on.Transmit(0)
 	}
-	c.pauseAt, c.mayLeave = max(c.granted-readBatch, c.topUpAt), maxLeaves
+	c.pauseAt = max(c.granted-readBatch, c.topUpAt)
 	on.Unlock()
 	if from == nil && !e.engine.OneLinkHot() {
 		e.nextReady(false)

@@ -205,6 +205,7 @@ func (a *arrival[P]) finishPull(fault error) {
 func (a *arrival[P]) consume() {
 	if a.byID.Linked() {
 		a.conn.stats.countReceived(a.length)
+		a.conn.readCount++
 		a.tell(wire.Done, 0)
 	}
 	a.forget()

@@ -31,15 +31,21 @@ type send[P any] struct {
 // flushSend is the rest of a Send whose message is written but not yet sent. It unlocks the connection.
 func (c *Conn[P]) flushSend(ctx context.Context, tag uint64, buf []byte) error {
 	defer c.conn.Unlock()
-	share := c.conn.Socket != nil && c.sharesFlush(len(buf))
-	if !share && c.conn.Flush() {
+	on, position := c.conn, c.lastEager
+	if on.Socket != nil {
+		c.awaitBatch(len(buf))
+	}
+	switch {
+	case on.Sent(position):
 		c.stats.countSent(len(buf))
 		return nil
+	case on.Ended():
+		c.stats.Errors++
+		c.ep.scope.Failures.Add(1)
+		return on.SendErr()
 	}
 	s := c.newSend(tag, [][]byte{buf})
-	if s.place.MoveTo(&c.unflushed); share {
-		c.letOthersSend()
-	}
+	s.place.MoveTo(&c.unflushed)
 	return s.await(ctx)
 }
 
@@ -88,8 +94,8 @@ func (c *Conn[P]) SendBuffers(ctx context.Context, tag uint64, bufs [][]byte) er
 	}
 	s := c.newSend(tag, bufs)
 	s.place.MoveTo(&c.queue)
-	if c.conn.MarkSent(); c.conn.Socket != nil && c.sharesFlush(s.data.length) {
-		c.letOthersSend()
+	if c.conn.MarkSent(); c.conn.Socket != nil {
+		c.awaitBatch(s.data.length)
 	}
 	return s.await(ctx)
 }

@@ -12,6 +12,8 @@ import (
 const (
 	// alarmPeriod is how long links may go neither polled nor armed.
 	alarmPeriod = 2 * time.Millisecond
+	// callerGap is how long a caller counts as active after it was seen to be.
+	callerGap = 50 * time.Microsecond
 	// armOnExitWaits is how many waits arm the links as they end, after something was left unseen for lack of that.
 	armOnExitWaits = 32
 )
@@ -43,39 +45,45 @@ func (e *Engine) runBackground(alarm bool) {
 	if alarm {
 		e.alarmSet.Store(false)
 	}
-	// While callers are active, one pass keeps those that never wait from starving the other links.
-	onlyOnePass := e.callerActive.Swap(0) != 0 && alarm
-	if onlyOnePass {
-		e.rescue(Maintenance, false)
-	} else if alarm || timer {
-		e.rescue(0, true)
+	p, sleepers := &e.background, e.sleepers.Load() > 0
+	now := sys.Now()
+	if e.callerActive.Swap(0) != 0 {
+		e.callerSeen = now
 	}
-	if !onlyOnePass {
-		e.serveUntilIdle()
+	switch callers := now-e.callerSeen < callerGap; {
+	case e.spinners.Load() > 0:
+	case callers && (alarm || !sleepers):
+		// One pass keeps callers that never wait from starving the other links.
+		status := p.pass(&p.cursor, 0, Maintenance, never)
+		if e.noteUnseen(status, alarm && e.hot.sockets.Load() > 0); status&Served != 0 {
+			e.serveUntilIdle(Served)
+		} else if !alarm && !timer {
+			e.WakeSoon(now)
+		}
+	default:
+		status := p.pass(&p.cursor, 0, 0, never)
+		e.noteUnseen(status, (alarm || timer) && (sleepers || e.hot.sockets.Load() > 0))
+		e.serveUntilIdle(status)
 	}
 	e.setAlarmIfExposed()
 }
 
-// rescue makes one pass, and notes whether something lay unseen because the last caller left without arming: the event of a
-// sleeper, once the callers are gone, or a frame on a socket, whose peer cannot ring for it.
-func (e *Engine) rescue(turn Turn, callersGone bool) {
-	if e.spinners.Load() > 0 {
-		return
-	}
-	p, sleepers := &e.background, e.sleepers.Load() > 0
-	if p.pass(&p.cursor, 0, turn, never)&Worked != 0 && (callersGone && sleepers || e.hot.sockets.Load() > 0) {
+// noteUnseen follows a pass whose work lay unseen because the last caller left without arming. That matters for the event of a
+// sleeper, and for a frame on a socket, whose peer cannot ring for it.
+func (e *Engine) noteUnseen(status Status, matters bool) {
+	if matters && status&Worked != 0 {
 		e.armOnExit.Store(armOnExitWaits)
 	}
 }
 
-// serveUntilIdle works until the links are idle and armed, or a caller is back.
-func (e *Engine) serveUntilIdle() {
+// serveUntilIdle follows a pass. It works until the links are idle and armed, or a caller is back.
+func (e *Engine) serveUntilIdle(status Status) {
 	p, callerBack := &e.background, event{word: &e.callerActive}
-	for e.spinners.Load() == 0 && !e.Closed() {
+	for ; e.spinners.Load() == 0 && !e.Closed(); status = p.pass(&p.cursor, 0, 0, callerBack) {
 		if p.budget.Load() <= 0 {
 			p.maintain(false)
 		}
-		if p.pass(&p.cursor, 0, 0, never)&Served != 0 && !callerBack.happened() {
+		if status&Served != 0 && !callerBack.happened() {
 			_ = p.poll(context.Background(), callerBack) // it waits for the next request as a caller would
 		}
 		if callerBack.happened() && e.exposed.Load() && e.sleepers.Load() > 0 {

@@ -47,6 +47,7 @@ type Engine struct {
 	// Poller is for the waits that have none of their own.
 	Poller     Poller
 	background Poller
+	callerSeen time.Duration // when the background goroutine last found callerActive set
 	running    sync.WaitGroup
 }
 
@@ -87,6 +88,9 @@ func (e *Engine) MarkCallerActive() {
 
 // OthersRunnable reports whether a goroutine whose wait has ended has yet to run. Nobody should spin meanwhile.
 func (e *Engine) OthersRunnable() bool { return e.runnable.Load() > 0 }
+
+// HotLinks returns the number of links that are polled.
+func (e *Engine) HotLinks() int { return e.hot.len() }
 
 // OneLinkHot reports whether polling one link neglects no other.
 func (e *Engine) OneLinkHot() bool { return e.hot.len() == 1 }

@@ -30,6 +30,8 @@ const (
 	Scheduled Turn = 1 << iota
 	// Maintenance says that nobody is waiting for what this turn brings.
 	Maintenance
+	// OneFrame says that the link was empty a moment ago. Looking for a second frame would only cost a cache miss.
+	OneFrame
 )
 
 // A Source is the protocol on one link.
@@ -182,6 +184,14 @@ func (h *Handle) ServiceNow() {
 		h.service(0)
 		h.engine.setAlarmIfExposed()
 	}
+}
+
+// ReceiveForSleepers is ServiceNow if goroutines are parked. It reports whether it has woken any.
+func (h *Handle) ReceiveForSleepers() (woke bool) {
+	if h.engine.sleepers.Load() > 0 {
+		h.ServiceNow()
+	}
+	return h.first != nil
 }
 
 // service gives the link a turn, unless it is closed.

@@ -2,7 +2,6 @@ package progress
 
 import (
 	"math/rand/v2"
-	"runtime"
 	"sync/atomic"
 
 	"github.com/weft/weft/internal/sys"
@@ -18,6 +17,11 @@ type Poller struct {
 	policy wait.Policy
 	cursor wait.Hint[int] // the index of the hot link that was last found ready
 	budget wait.Hint[int] // the effort left until the next maintenance
+
+	// Switching goroutines costs several times as much as a round trip through shared memory. So a goroutine whose answers come
+	// at once has a turn of a few of them, even while others are runnable.
+	turnLeft wait.Hint[int]
+	turns    wait.Backoff
 }
 
 // Effort is counted in polls of one link, which take a few nanoseconds each. It stands in for a clock, which costs more.
@@ -145,7 +149,23 @@ func (p *Poller) Poll() {
 }
 
 // SpinsFirst reports whether a caller should spin for a moment before it waits.
-func (p *Poller) SpinsFirst() bool { return p.policy.SpinsFirst() && !p.engine.OthersRunnable() }
+func (p *Poller) SpinsFirst() bool { return p.policy.SpinsFirst() && !p.turnIsOver() }
+
+func (p *Poller) turnIsOver() bool { return p.engine.OthersRunnable() && p.turnLeft.Load() <= 0 }
+
+const (
+	// A turn is shorter the more goroutines wait for one, so that all have had theirs within about maxRound answers.
+	minTurn, maxTurn = 3, 16
+	maxRound         = 2048
+	maxTurnSkips     = 64
+)
+
+// beginTurn follows each time that a goroutine has made room for others.
+func (p *Poller) beginTurn() {
+	if e := p.engine; e.hot.sockets.Load() == 0 && p.turns.Due() {
+		p.turnLeft.Store(min(max(maxRound/(1+int(e.runnable.Load())), minTurn), maxTurn))
+	}
+}
 
 // watchPolls is how often Watch polls: for about a microsecond, since it keeps the link's lock.
 const watchPolls = 40
@@ -166,6 +186,15 @@ func (p *Poller) Watch(h *Handle) (again bool) {
 	polled := h.Ring.Watch(watchPolls, h.State())
 	if p.budget.Add(-8 * polled); polled > 0 && polled < watchPolls {
 		p.policy.Spun()
+	}
+	switch {
+	case !p.engine.OthersRunnable():
+	case polled < watchPolls:
+		p.turnLeft.Add(-1)
+		p.turns.Succeeded()
+	default:
+		p.turnLeft.Store(0)
+		p.turns.Failed(maxTurnSkips)
 	}
 	return polled < watchPolls
 }
@@ -201,7 +230,7 @@ func (p *Poller) maintain(mayBlock bool) (yielded bool) {
 	}
 	e.setAlarmIfExposed()
 	if e.OthersRunnable() {
-		runtime.Gosched()
+		e.Reschedule()
 		return false
 	}
 	return e.reactor.YieldIfDue(&e.yielder)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"runtime"
+	"time"
 
 	"github.com/weft/weft/internal/sys"
 	"github.com/weft/weft/internal/transport"
@@ -21,26 +22,25 @@ func (p *Poller) WaitOpen(ctx context.Context, m *Mutex, c *Cond) error {
 	return p.wait(ctx, m, c, nil)
 }
 
-// pollEvery is how many of a batch of woken goroutines wait again before one of them polls.
-const pollEvery = 32
+// Park is Wait without polling, for a signal that a goroutine which is running or runnable is about to give.
+func (e *Engine) Park(m *Mutex, c *Cond) { _ = c.sleep(context.Background(), m, e, nil) }
 
 func (p *Poller) wait(ctx context.Context, m *Mutex, c *Cond, stop <-chan struct{}) (err error) {
 	e, signal := p.engine, event{&c.signals, c.signals.Load()}
 	current := p.Current()
-	sends := current.sendsOrZero()
-	// While woken goroutines have yet to run, a waiter makes room for them. The last of them polls for all.
-	if e.runnable.Load()%pollEvery == 0 {
-		if m.Unlock(); !p.watchCurrent(current, signal) {
-			err = p.poll(ctx, signal)
-		}
-		m.Lock()
+	sends, alone := current.sendsOrZero(), !e.OthersRunnable()
+	m.Unlock()
+	if !p.watchCurrent(current, signal) {
+		err = p.pollOrGiveWay(ctx, signal)
 	}
+	m.Lock()
 	if signal.happened() {
 		err = nil
 	} else if err == nil {
 		err = c.sleep(ctx, m, e, stop)
+		p.beginTurn()
 	}
-	p.policy.SetRescheduleFirst(current.sendsOrZero() != sends)
+	p.policy.SetRescheduleFirst(alone && !e.OthersRunnable() && current.sendsOrZero() != sends)
 	if e.MarkCallerActive(); e.needsHandOver() {
 		m.Unlock()
 		e.leave()
@@ -53,14 +53,35 @@ func (p *Poller) wait(ctx context.Context, m *Mutex, c *Cond, stop <-chan struct
 	return err
 }
 
+// pollOrGiveWay is poll, unless other goroutines are runnable. It then makes room for them, and the last of them polls for all.
+// An answer in shared memory has usually come by the time that they have run, which costs less than parking.
+func (p *Poller) pollOrGiveWay(ctx context.Context, until event) error {
+	e := p.engine
+	if e.OthersRunnable() && e.hot.sockets.Load() == 0 {
+		e.setAlarmIfExposed()
+		e.Reschedule()
+		if p.beginTurn(); !until.happened() {
+			p.pass(&p.cursor, 0, 0, until)
+		}
+	}
+	if until.happened() || e.OthersRunnable() {
+		return nil
+	}
+	return p.poll(ctx, until)
+}
+
 // watchCurrent is the short way through a wait that depends on one ring. It reports whether the event has happened.
 func (p *Poller) watchCurrent(h *Handle, until event) bool {
-	if h == nil || h != p.own && !p.engine.OneLinkHot() || p.budget.Load() <= 0 || !h.TryLock() {
+	if h == nil || h != p.own && !p.engine.OneLinkHot() || p.budget.Load() <= 0 || p.turnIsOver() || !h.TryLock() {
 		return false
 	}
-	if h.Ring != nil && h.Polled() && h.due.Load() == 0 && h.want.Load() == int(transport.Readable) &&
-		(p.Watch(h) || h.ready()) {
-		h.service(0)
+	if h.Ring != nil && h.Polled() {
+		if h.ready() {
+			h.service(0)
+		}
+		if !until.happened() && h.Ring != nil && h.due.Load() == 0 && h.want.Load() == int(transport.Readable) && p.Watch(h) {
+			h.service(OneFrame)
+		}
 		p.budget.Add(-serviceEffort)
 	}
 	h.Unlock()
@@ -168,7 +189,7 @@ func (w *pollState) idle() (awake bool) {
 		w.reschedule()
 	default:
 		if e.setAlarmIfExposed(); wait.OneP() {
-			runtime.Gosched()
+			e.Reschedule()
 		}
 		e.yielder.Yield()
 		w.budget.Add(-spinPolls)
@@ -178,7 +199,7 @@ func (w *pollState) idle() (awake bool) {
 
 func (w *pollState) reschedule() {
 	w.engine.setAlarmIfExposed()
-	runtime.Gosched()
+	w.engine.Reschedule()
 }
 
 // prepareToPark reports false if there is work to do first.
@@ -218,6 +239,16 @@ func (e *Engine) Reschedule() {
 	e.runnable.Add(1)
 	runtime.Gosched()
 	e.runnable.Add(-1)
+}
+
+// RunOthers is Reschedule until no other goroutine is known to be runnable or to wait for m, or until a deadline. With several
+// Ps the caller often comes back at once, on one that was idle.
+func (e *Engine) RunOthers(m *Mutex, deadline time.Duration) {
+	for e.Reschedule(); (e.OthersRunnable() || m.Wanted()) && sys.Now() < deadline; e.Reschedule() {
+		if !wait.OneP() {
+			e.yielder.Yield()
+		}
+	}
 }
 
 // needsHandOver reports whether a caller that stops polling may leave others waiting for links that are exposed.

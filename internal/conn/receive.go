@@ -19,6 +19,7 @@ type turn struct {
 	kind       progress.Turn
 	status     progress.Status
 	framesLeft int
+	expected   int // 1 if the program is about to take a message from this turn, and more behind it
 }
 
 // ErrLeaveFrame, from Protocol.Receive, leaves a frame that is no piece in the link, and ends the turn.
@@ -42,7 +43,7 @@ func (c *Conn) Service(kind progress.Turn) progress.Status {
 		}
 	}
 	if c.backlog {
-		c.status |= c.transmit(turnBytes, 0)
+		c.status |= c.transmit(turnBytes, c.expected)
 	}
 	return c.status
 }
@@ -71,7 +72,12 @@ func (c *Conn) receiveFrames() error {
 }
 
 // EndTurn makes the frame that is being handled the last of its turn.
-func (c *Conn) EndTurn() { c.framesLeft = 0 }
+// Replies that are held back stay so, if more requests are buffered.
+func (c *Conn) EndTurn() {
+	if c.framesLeft = 0; c.held {
+		c.expected = 1
+	}
+}
 
 // Unawaited reports whether the frame that is being handled was found by maintenance alone.
 func (c *Conn) Unawaited() bool { return c.kind&progress.Maintenance != 0 }

@@ -12,6 +12,7 @@ type outbound struct {
 	clear       bool // nothing has to go before a new message
 	backlog     bool // transmit has something to do
 	blocked     bool // the link had no room the last time
+	held        bool // frames wait in the link for more
 	memoryBusy  bool // remote memory may have something to do
 	piecesFirst bool
 	sent        uint64 // the position of the last message that is known to need nothing more from this process
@@ -81,6 +82,7 @@ func (c *Conn) transmit(bulkBytes, unfinished int) (status progress.Status) {
 
 // Flush reports whether the frames so far need nothing more from this process.
 func (c *Conn) Flush() bool {
+	c.held = false
 	sent, _ := c.Link.Flush() // polling finds the error too
 	return sent
 }
@@ -92,13 +94,12 @@ func (c *Conn) Sent(position uint64) bool { return c.sent >= position || c.phase
 // not wait long.
 func (c *Conn) Hold(unfinished int) bool {
 	now := sys.Now()
-	held := c.Socket.Hold(unfinished, now)
-	if held {
+	if c.held = c.Socket.Hold(unfinished, now); c.held {
 		c.backlog = true
 		c.Schedule()
 		c.Engine().WakeSoon(now)
 	}
-	return held
+	return c.held
 }
 
 // writeFrames writes in the order of urgency, and notes whether anything has to go before a new message.

@@ -52,7 +52,7 @@ func (e *Engine) runBackground(alarm bool) {
 	}
 	switch callers := now-e.callerSeen < callerGap; {
 	case e.spinners.Load() > 0:
-	case callers && (alarm || !sleepers):
+	case callers && (alarm || !sleepers) || e.OthersRunnable():
 		// One pass keeps callers that never wait from starving the other links.
 		status := p.pass(&p.cursor, 0, Maintenance, never)
 		if e.noteUnseen(status, alarm && e.hot.sockets.Load() > 0); status&Served != 0 {
@@ -86,14 +86,17 @@ func (e *Engine) serveUntilIdle(status Status) {
 		if status&Served != 0 && !callerBack.happened() {
 			_ = p.poll(context.Background(), callerBack) // it waits for the next request as a caller would
 		}
-		if callerBack.happened() && e.exposed.Load() && e.sleepers.Load() > 0 {
-			e.WakeSoon(sys.Now())
+		if !callerBack.happened() && e.armAll(nil) {
+			return
 		}
-		if callerBack.happened() || e.armAll(nil) {
+		if callerBack.happened() || e.OthersRunnable() { // they will read what is left, with one copy less
+			if e.sleepers.Load() > 0 {
+				e.WakeSoon(sys.Now())
+			}
 			return
 		}
 		// The program may be waiting for this processor, to receive what would pile up here.
-		if e.OthersRunnable() || wait.OneP() {
+		if wait.OneP() {
 			runtime.Gosched()
 		}
 		e.yielder.Yield()

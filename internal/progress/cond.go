@@ -73,6 +73,7 @@ func (c *Cond) sleep(ctx context.Context, m *Mutex, e *Engine, stop <-chan struc
 	}
 	if e.sleepers.Add(-1); err == nil {
 		e.runnable.Add(-1)
+		e.woken.Add(-1)
 	}
 	c.sleepers.Remove(&s.place)
 	c.spare, s.next = s, c.spare

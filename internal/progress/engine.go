@@ -31,8 +31,9 @@ type Engine struct {
 	_            [cacheLine]byte
 
 	// The goroutines in a wait: those that are parked, those that can run and are about to, and those that spin for long.
-	sleepers, runnable, spinners atomic.Int32
-	_                            [cacheLine]byte
+	// woken counts those of the runnable ones that were parked.
+	sleepers, runnable, woken, spinners atomic.Int32
+	_                                   [cacheLine]byte
 
 	// scanning is held for reading by a goroutine that looks at links without their locks. A link is closed only once it has
 	// left the hot list, and scanning has been locked since.
@@ -88,6 +89,9 @@ func (e *Engine) MarkCallerActive() {
 
 // OthersRunnable reports whether a goroutine whose wait has ended has yet to run. Nobody should spin meanwhile.
 func (e *Engine) OthersRunnable() bool { return e.runnable.Load() > 0 }
+
+// Runnable returns how many such goroutines there are.
+func (e *Engine) Runnable() int { return int(e.runnable.Load()) }
 
 // HotLinks returns the number of links that are polled.
 func (e *Engine) HotLinks() int { return e.hot.len() }

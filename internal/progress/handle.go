@@ -246,11 +246,13 @@ func (h *Handle) arm() bool {
 		return true
 	}
 	if h.due.Load() == 0 && !h.armed.Load() {
+		if !h.doorbell.Arm(transport.Events(h.want.Load()) | transport.Answered) {
+			h.Link.Arm(0)
+			setFlag(&h.engine.exposed)
+			return false
+		}
 		h.armed.Store(true)
 		setFlag(&h.engine.hotArmed)
-		if !h.doorbell.Arm(transport.Events(h.want.Load()) | transport.Answered) {
-			h.schedule(dueForWork)
-		}
 	}
 	if h.due.Load() != 0 {
 		setFlag(&h.engine.exposed)

@@ -27,6 +27,7 @@ func (m *Mutex) unlockAndWake() {
 		n++
 	}
 	first.engine.runnable.Add(n)
+	first.engine.woken.Add(n)
 	for s := first; s != nil; {
 		wake := s.wake
 		s, s.next = s.next, nil

@@ -241,10 +241,10 @@ func (e *Engine) Reschedule() {
 	e.runnable.Add(-1)
 }
 
-// RunOthers is Reschedule until no other goroutine is known to be runnable or to wait for m, or until a deadline. With several
+// RunOthers is Reschedule until no goroutine has yet to return from its wait or waits for m, or until a deadline. With several
 // Ps the caller often comes back at once, on one that was idle.
 func (e *Engine) RunOthers(m *Mutex, deadline time.Duration) {
-	for e.Reschedule(); (e.OthersRunnable() || m.Wanted()) && sys.Now() < deadline; e.Reschedule() {
+	for e.Reschedule(); (e.woken.Load() > 0 || m.Wanted()) && sys.Now() < deadline; e.Reschedule() {
 		if !wait.OneP() {
 			e.yielder.Yield()
 		}

@@ -15,6 +15,7 @@ import (
 	"github.com/weft/weft/internal/connect"
 	"github.com/weft/weft/internal/msg"
 	"github.com/weft/weft/internal/notify"
+	"github.com/weft/weft/internal/pairing"
 	"github.com/weft/weft/internal/rma"
 	"github.com/weft/weft/internal/wire"
 )
@@ -28,7 +29,7 @@ type Endpoint struct {
 	hello    wire.Hello
 	accept   func(*Peer) error
 
-	pairing   pairing
+	shared    pairing.Table[*Peer]
 	listeners owned[*Listener]
 	life      context.Context // ends the dials in progress
 	stop      context.CancelFunc
@@ -46,6 +47,10 @@ func (d *Domain) NewEndpoint(cfg *EndpointConfig) (*Endpoint, error) {
 	e.scope.Engine = d.engine
 	withAnyone := caps.Pair{Local: caps.Set(c.Caps)}
 	_, _ = rand.Read(e.hello.ID[:]) // it never fails
+	e.shared.ID = e.hello.ID
+	e.shared.OnSecondIdentity = func(p *Peer) {
+		d.log(slog.LevelWarn, "weft: address vectors have two connections to one endpoint, with different credentials", p)
+	}
 	e.life, e.stop = context.WithCancel(context.Background())
 	e.messages = msg.NewEndpoint(&e.scope, msg.Config[*Peer]{
 		Budget: c.Budget, PeerBudget: c.PeerBudget, MaxMessage: c.MaxMessage, MaxPending: c.MaxPending,
@@ -69,7 +74,7 @@ func (d *Domain) NewEndpoint(cfg *EndpointConfig) (*Endpoint, error) {
 }
 
 func (e *Endpoint) onEnd(p *Peer, err error) {
-	e.pairing.forget(p)
+	e.shared.Forget(&p.member)
 	if d := e.domain; errors.Is(err, io.EOF) || errors.Is(err, net.ErrClosed) || errors.Is(err, conn.ErrDuplicate) {
 		d.logLater(slog.LevelDebug, "weft: peer closed", p)
 	} else {
@@ -82,7 +87,7 @@ func (e *Endpoint) onEnd(p *Peer, err error) {
 func (e *Endpoint) Dial(ctx context.Context, addr string) (*Peer, error) {
 	ctx, cancel := e.dialContext(ctx)
 	defer cancel()
-	p, err := e.greet(ctx, addr, e.hello)
+	p, err := e.handshake(ctx, addr, e.hello)
 	if err == nil {
 		p.messages.Admit()
 		err = p.messages.AwaitAdmission(ctx)
@@ -104,16 +109,16 @@ func (e *Endpoint) dialContext(ctx context.Context) (context.Context, context.Ca
 	}
 }
 
-// greet returns a peer that has passed the handshake, and is not yet admitted.
-func (e *Endpoint) greet(ctx context.Context, addr string, hello wire.Hello) (*Peer, error) {
+// handshake returns a peer that has passed the handshake, and is not yet admitted.
+func (e *Endpoint) handshake(ctx context.Context, addr string, hello wire.Hello) (*Peer, error) {
 	if err := e.life.Err(); err != nil {
 		return nil, err
 	}
-	met, err := connect.Dial(ctx, e.domain.cfg, addr, hello)
+	c, err := connect.Dial(ctx, e.domain.cfg, addr, hello)
 	if err != nil {
 		return nil, err
 	}
-	return e.newPeer(met, true)
+	return e.newPeer(c, true)
 }
 
 // dialled returns what a dial has come to, as its caller gets it.

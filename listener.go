@@ -1,6 +1,7 @@
 package weft
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -53,7 +54,7 @@ func (e *Endpoint) admit(conn *connect.Conn) {
 		return
 	}
 	shared := conn.Hello.Flags&wire.Shared != 0
-	if shared && !e.admitShared(p) {
+	if shared && !e.screenShared(p) {
 		return
 	}
 	if e.accept != nil {
@@ -65,8 +66,20 @@ func (e *Endpoint) admit(conn *connect.Conn) {
 	}
 	e.domain.log(slog.LevelDebug, "weft: peer connected", p)
 	if p.messages.Admit(); shared {
-		e.publish(p)
+		e.shared.Publish(&p.member)
 	}
+}
+
+// screenShared reports whether a connection from an address vector is to go on to the Accept hook.
+func (e *Endpoint) screenShared(p *Peer) bool {
+	ctx, cancel := context.WithTimeout(e.life, e.domain.cfg.PeerTimeout)
+	defer cancel()
+	return e.shared.Screen(ctx, &p.member, func(dialled *Peer) {
+		p.messages.StandFor(&dialled.messages, func() {
+			dialled.inbox = &p.messages
+			p.memory.Rename(dialled)
+		})
+	})
 }
 
 // Addr returns the listener's address. Its String can be dialled.

@@ -10,6 +10,7 @@ import (
 	"github.com/weft/weft/internal/conn"
 	"github.com/weft/weft/internal/connect"
 	"github.com/weft/weft/internal/msg"
+	"github.com/weft/weft/internal/pairing"
 	"github.com/weft/weft/internal/rma"
 )
 
@@ -20,7 +21,7 @@ type Peer struct {
 	messages msg.Conn[*Peer]
 	memory   rma.Link[*Peer]
 	info     PeerInfo
-	pair     pair
+	member   pairing.Member[*Peer]
 	inbox    *msg.Conn[*Peer] // on which its messages come: messages, unless it is the endpoint itself
 }
 
@@ -57,7 +58,8 @@ func (e *Endpoint) newPeer(c *connect.Conn, dialled bool) (*Peer, error) {
 		Name: c.Hello.Name, ID: c.Hello.ID, Caps: Caps(declared.Peer.Effective()), PID: c.PID, UID: c.UID, GID: c.GID,
 		RemoteAddr: c.Remote, TLS: c.TLS,
 	}}
-	p.inbox, p.pair.identity = &p.messages, c.Identity
+	p.inbox = &p.messages
+	p.member = pairing.Member[*Peer]{Peer: p, Conn: &p.conn, Messages: &p.messages, Identity: c.Identity, ID: c.Hello.ID}
 	e.memory.Connect(&p.memory, p, &p.conn, c.Link, declared)
 	err := e.messages.Connect(&p.messages, p, &p.conn, &p.memory, msg.Link{
 		Link: c.Link, Dialled: dialled, MaxMessage: c.Hello.MaxMessage, Caps: declared,

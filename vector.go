@@ -11,6 +11,8 @@ import (
 	"sync"
 
 	"github.com/weft/weft/internal/connect"
+	"github.com/weft/weft/internal/pairing"
+	"github.com/weft/weft/internal/wire"
 )
 
 // An AddressVector names peers by small numbers, such as the ranks of a job, and connects to each when it is first
@@ -144,9 +146,28 @@ func (v *AddressVector) connect(ctx context.Context, e *entry) (*Peer, error) {
 	return p, nil
 }
 
+func (p *Peer) current() bool { return p != nil && p.member.Current() }
+
+// dialShared returns the one connection to the endpoint at addr.
+func (e *Endpoint) dialShared(ctx context.Context, addr string) (*Peer, error) {
+	hello := e.hello
+	hello.Flags |= wire.Shared
+	m, err := e.shared.Dial(ctx, func() (*pairing.Member[*Peer], error) {
+		p, err := e.handshake(ctx, addr, hello)
+		if err != nil {
+			return nil, err
+		}
+		return &p.member, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return m.Peer, nil
+}
+
 // bind has e lead to p, and reports whether e is still there.
 func (v *AddressVector) bind(e *entry, p *Peer) bool {
-	v.endpoint.pairing.use(p, 1)
+	v.endpoint.shared.Use(&p.member, 1)
 	v.mu.Lock()
 	old, removed := e.peer, e.removed
 	if !removed {
@@ -156,13 +177,13 @@ func (v *AddressVector) bind(e *entry, p *Peer) bool {
 	if removed {
 		_ = v.release(p) // nothing was sent on it
 	} else if old != nil {
-		v.endpoint.pairing.use(old, -1) // it has ended, and is left for the program to drain
+		v.endpoint.shared.Use(&old.member, -1) // it has ended, and is left for the program to drain
 	}
 	return !removed
 }
 
 func (v *AddressVector) release(p *Peer) error {
-	if p != nil && v.endpoint.pairing.use(p, -1) {
+	if p != nil && v.endpoint.shared.Use(&p.member, -1) {
 		return p.Close()
 	}
 	return nil

@@ -10,7 +10,7 @@ import (
 
 // One turn of a connection takes in at most this much, and writes as much, so that others get theirs.
 const (
-	turnFrames = 64
+	turnFrames = 256
 	turnBytes  = 256 << 10
 )
 

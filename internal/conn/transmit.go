@@ -88,7 +88,12 @@ func (c *Conn) Flush() bool {
 }
 
 // Sent reports whether the message at a position needs nothing more from this process. It flushes unless that is known.
-func (c *Conn) Sent(position uint64) bool { return c.sent >= position || c.phase != ended && c.Flush() }
+func (c *Conn) Sent(position uint64) bool {
+	if c.sent < position && c.phase != ended && c.Flush() {
+		c.sent = c.messages.LastMessage()
+	}
+	return c.sent >= position
+}
 
 // Hold follows a post to a socket. It reports whether the frames should wait for more, and if so sees to it that they do
 // not wait long.

@@ -110,7 +110,7 @@ const (
 // receiving, and is several times faster if it reads its messages from there.
 func (c *Conn[P]) leavesMessage() bool {
 	now := sys.Now()
-	if c.readCount != c.stats.MessagesReceived || c.kept == maxKeptInARow {
+	if c.readCount != c.stats.MessagesReceived || c.kept >= maxKeptInARow {
 		c.readCount, c.leftSince, c.kept = c.stats.MessagesReceived, now, 0
 	}
 	if now-c.leftSince < leaveFor*time.Duration(1+c.ep.engine.HotLinks()/8) {

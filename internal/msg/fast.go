@@ -25,10 +25,9 @@ func (c *Conn[P]) Send(ctx context.Context, tag uint64, buf []byte) error {
 	}
 	if cost := wire.Cost(len(buf)); on.Clear() && len(buf) <= c.maxEager && cost <= c.credit {
 		if position, sent := on.LinkFor(buf).Write(wire.Header{Kind: wire.Eager, A: tag}, buf); position != 0 {
-			c.lastEager, c.credit = position, c.credit-cost
-			on.MarkSent()
+			c.noteWritten(position, cost)
 			if on.Touch(); !sent {
-				return c.flushSend(ctx, tag, buf)
+				return c.flushSend(ctx, tag, len(buf))
 			}
 			c.stats.countSent(len(buf))
 			on.Unlock()
@@ -46,11 +45,10 @@ func (c *Conn[P]) PostSend(tag uint64, buf []byte, t *notify.Target[P]) error {
 	if cost := wire.Cost(len(buf)); on.Clear() && len(buf) <= c.maxQuickSend && cost <= c.credit && t.TryLockQueue() {
 		if t.CQ.Admits(c.ep.engine) {
 			if position, sent := on.LinkFor(buf).Write(wire.Header{Kind: wire.Eager, A: tag}, buf); position != 0 {
-				c.lastEager, c.credit = position, c.credit-cost
-				on.MarkSent()
+				c.noteWritten(position, cost)
 				if on.Touch(); !sent {
 					t.CQ.ReserveAndUnlock()
-					return c.flushPost(tag, buf, t)
+					return c.flushPost(tag, len(buf), t)
 				}
 				c.stats.countSent(len(buf))
 				t.Report(&on.Mutex, c.peer, tag, len(buf))

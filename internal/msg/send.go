@@ -29,22 +29,22 @@ type send[P any] struct {
 }
 
 // flushSend is the rest of a Send whose message is written but not yet sent. It unlocks the connection.
-func (c *Conn[P]) flushSend(ctx context.Context, tag uint64, buf []byte) error {
-	defer c.conn.Unlock()
+func (c *Conn[P]) flushSend(ctx context.Context, tag uint64, length int) error {
 	on, position := c.conn, c.lastEager
-	if on.Socket != nil {
-		c.awaitBatch(len(buf))
+	if on.Socket != nil && c.sendInBatch(length) {
+		return nil
 	}
+	defer on.Unlock()
 	switch {
 	case on.Sent(position):
-		c.stats.countSent(len(buf))
+		c.stats.countSent(length)
 		return nil
 	case on.Ended():
 		c.stats.Errors++
 		c.ep.scope.Failures.Add(1)
 		return on.SendErr()
 	}
-	s := c.newSend(tag, [][]byte{buf})
+	s := c.newWrittenSend(tag, length)
 	s.place.MoveTo(&c.unflushed)
 	return s.await(ctx)
 }
@@ -55,10 +55,9 @@ func (c *Conn[P]) postEager(tag uint64, buf []byte, t *notify.Target[P]) error {
 	if cost := wire.Cost(len(buf)); on.Clear() && len(buf) <= c.maxEager && cost <= c.credit && t.Reserve(c.ep.engine) == nil {
 		t.Unlock()
 		if position, _ := on.LinkFor(buf).Write(wire.Header{Kind: wire.Eager, A: tag}, buf); position != 0 {
-			c.lastEager, c.credit = position, c.credit-cost
-			on.MarkSent()
+			c.noteWritten(position, cost)
 			on.Touch()
-			return c.flushPost(tag, buf, t)
+			return c.flushPost(tag, len(buf), t)
 		}
 		t.Relock()
 		t.Release()
@@ -69,14 +68,14 @@ func (c *Conn[P]) postEager(tag uint64, buf []byte, t *notify.Target[P]) error {
 
 // flushPost is flushSend for a PostSend, for which t has room. On a socket, the send may complete before the flush, which it
 // then shares with later ones.
-func (c *Conn[P]) flushPost(tag uint64, buf []byte, t *notify.Target[P]) error {
+func (c *Conn[P]) flushPost(tag uint64, length int, t *notify.Target[P]) error {
 	on := c.conn
 	complete := on.Socket != nil && on.Hold(1) || on.Flush()
 	if t.Relock(); complete {
-		c.stats.countSent(len(buf))
-		t.Complete(&on.Mutex, c.peer, tag, len(buf), nil)
+		c.stats.countSent(length)
+		t.Complete(&on.Mutex, c.peer, tag, length, nil)
 	} else {
-		c.newSend(tag, [][]byte{buf}).post(t, &c.unflushed)
+		c.newWrittenSend(tag, length).post(t, &c.unflushed)
 	}
 	on.Unlock()
 	return nil
@@ -87,17 +86,43 @@ func (c *Conn[P]) SendBuffers(ctx context.Context, tag uint64, bufs [][]byte) er
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	c.conn.Lock()
-	defer c.conn.Unlock()
-	if err := c.prepare(totalLength(bufs)); err != nil {
+	on, length := c.conn, totalLength(bufs)
+	on.Lock()
+	if on.Clear() && length <= c.maxEager && wire.Cost(length) <= c.credit && c.writeGathered(tag, bufs, length) {
+		return c.flushSend(ctx, tag, length)
+	}
+	defer on.Unlock()
+	if err := c.prepare(length); err != nil {
 		return err
 	}
 	s := c.newSend(tag, bufs)
 	s.place.MoveTo(&c.queue)
-	if c.conn.MarkSent(); c.conn.Socket != nil {
-		c.awaitBatch(s.data.length)
-	}
+	on.MarkSent()
 	return s.await(ctx)
+}
+
+// writeGathered reports false, with nothing changed, if the link has no room or a buffer faults.
+func (c *Conn[P]) writeGathered(tag uint64, bufs [][]byte, length int) bool {
+	payload, ok := c.conn.Link.Reserve(wire.Header{Kind: wire.Eager, A: tag}, length)
+	if data := (gather{bufs: bufs, length: length}); !ok || data.read(payload) != nil {
+		return false
+	}
+	c.noteWritten(c.conn.Link.Commit(), wire.Cost(length))
+	c.conn.Touch()
+	return true
+}
+
+// noteWritten follows the writing of an eager message.
+func (c *Conn[P]) noteWritten(position uint64, cost int) {
+	c.lastEager, c.credit = position, c.credit-cost
+	c.conn.MarkSent()
+}
+
+// newWrittenSend returns a send for a message that only waits to be flushed.
+func (c *Conn[P]) newWrittenSend(tag uint64, length int) *send[P] {
+	s := c.newSend(tag, nil)
+	s.data.length = length
+	return s
 }
 
 // PostSendBuffers is PostSend for a message made of several buffers.

@@ -53,11 +53,20 @@ func (p *Poller) wait(ctx context.Context, m *Mutex, c *Cond, stop <-chan struct
 	return err
 }
 
+// fewLinks is how many links a goroutine checks before it gives way. With more, each of many goroutines would scan them all.
+const fewLinks = 4
+
 // pollOrGiveWay is poll, unless other goroutines are runnable. It then makes room for them, and the last of them polls for all.
 // An answer in shared memory has usually come by the time that they have run, which costs less than parking.
 func (p *Poller) pollOrGiveWay(ctx context.Context, until event) error {
 	e := p.engine
-	if e.OthersRunnable() && e.hot.sockets.Load() == 0 {
+	switch {
+	case !e.OthersRunnable():
+	case e.hot.sockets.Load() > 0: // only what needs no system call
+		if h := p.findReady(&p.cursor, min(e.hot.len(), fewLinks), until); h != nil {
+			p.service(h, 0)
+		}
+	default:
 		e.setAlarmIfExposed()
 		e.Reschedule()
 		if p.beginTurn(); !until.happened() {

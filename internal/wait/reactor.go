@@ -35,6 +35,7 @@ type Listener interface {
 
 // NewReactor returns a reactor without links.
 func NewReactor() (*Reactor, error) {
+	procs()
 	s, err := newSet()
 	if err != nil {
 		return nil, err
@@ -164,7 +165,7 @@ func (r *Reactor) MarkContended() { r.contention.addSign(sys.Now(), sureSign) }
 // YieldIfDue is for a goroutine that is kept busy. With one P it now and then lets Go's poller and other goroutines run,
 // and with a Yielder also other threads. It reports whether it has.
 func (r *Reactor) YieldIfDue(y *Yielder) bool {
-	oneP := OneP()
+	oneP := procs() == 1
 	if !oneP && y == nil || !r.contention.yieldDue(sys.Now()) {
 		return false
 	}

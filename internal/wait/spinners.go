@@ -28,8 +28,8 @@ func (s *State) stopSpinning() {
 	}
 }
 
-// OneP reports whether only one goroutine can run at a time.
-func OneP() bool { return procs() == 1 }
+// OneP reports whether only one goroutine could run at a time when a wait last took long.
+func OneP() bool { return cachedProcs.Load() == 1 }
 
 // GOMAXPROCS can change, but asking for it takes the scheduler's lock.
 var (

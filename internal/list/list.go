@@ -13,9 +13,6 @@ type Link[T any] struct {
 // Linked reports whether l is in a list.
 func (l *Link[T]) Linked() bool { return l.next != nil }
 
-// Alone reports whether l is the only element of a list.
-func (l *Link[T]) Alone() bool { return l.next == l }
-
 // A List is a queue from which any element can leave in constant time. The zero List is empty.
 type List[T any] struct {
 	head *Link[T] // of a circle

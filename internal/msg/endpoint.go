@@ -108,7 +108,7 @@ func (e *Endpoint[P]) Peers() (peers []P) {
 func (e *Endpoint[P]) BeginClose() {
 	e.mu.Lock()
 	e.closed = true
-	for _, r := range slices.Collect(e.matcher.Receives()) {
+	for _, r := range e.matcher.Receives() {
 		r.Value.Abort(net.ErrClosed)
 	}
 	e.unlock()

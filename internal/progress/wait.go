@@ -25,12 +25,23 @@ func (p *Poller) WaitOpen(ctx context.Context, m *Mutex, c *Cond) error {
 // Park is Wait without polling, for a signal that a goroutine which is running or runnable is about to give.
 func (e *Engine) Park(m *Mutex, c *Cond) { _ = c.sleep(context.Background(), m, e, nil) }
 
-func (p *Poller) wait(ctx context.Context, m *Mutex, c *Cond, stop <-chan struct{}) (err error) {
+func (p *Poller) wait(ctx context.Context, m *Mutex, c *Cond, stop <-chan struct{}) error {
 	e, signal := p.engine, event{&c.signals, c.signals.Load()}
-	current := p.Current()
-	sends, alone := current.sendsOrZero(), !e.OthersRunnable()
 	m.Unlock()
-	if !p.watchCurrent(current, signal) {
+	if p.watchCurrent(); !signal.happened() || e.sleepers.Load() > 0 {
+		return p.waitLonger(ctx, m, c, signal, stop)
+	}
+	m.Lock()
+	e.MarkCallerActive()
+	e.setAlarmIfExposed()
+	return nil
+}
+
+// waitLonger is the rest of a wait whose signal has not come at once. It is called with m unlocked.
+func (p *Poller) waitLonger(ctx context.Context, m *Mutex, c *Cond, signal event, stop <-chan struct{}) (err error) {
+	e, current := p.engine, p.Current()
+	sends, alone := current.sendsOrZero(), !e.OthersRunnable()
+	if !signal.happened() {
 		err = p.pollOrGiveWay(ctx, signal)
 	}
 	m.Lock()
@@ -79,22 +90,20 @@ func (p *Poller) pollOrGiveWay(ctx context.Context, until event) error {
 	return p.poll(ctx, until)
 }
 
-// watchCurrent is the short way through a wait that depends on one ring. It reports whether the event has happened.
-func (p *Poller) watchCurrent(h *Handle, until event) bool {
-	if h == nil || h != p.own && !p.engine.OneLinkHot() || p.budget.Load() <= 0 || p.turnIsOver() || !h.TryLock() {
-		return false
+// watchCurrent is the fast path of a wait that depends on one ring. It services that if it has a frame within a moment.
+func (p *Poller) watchCurrent() {
+	h := p.Current()
+	if h == nil || h != p.own && !p.engine.OneLinkHot() || p.budget.Add(-serviceEffort) <= 0 || p.turnIsOver() || !h.TryLock() {
+		return
 	}
-	if h.Ring != nil && h.Polled() {
-		if h.ready() {
-			h.service(0)
-		}
-		if !until.happened() && h.Ring != nil && h.due.Load() == 0 && h.want.Load() == int(transport.Readable) && p.Watch(h) {
-			h.service(OneFrame)
-		}
-		p.budget.Add(-serviceEffort)
+	switch {
+	case h.Ring == nil || !h.Polled():
+	case h.ready():
+		h.service(0)
+	case h.want.Load() == int(transport.Readable) && p.Watch(h):
+		h.service(OneFrame)
 	}
 	h.Unlock()
-	return until.happened()
 }
 
 func (h *Handle) sendsOrZero() int {

@@ -60,12 +60,17 @@ func (k Kind) IsRequest() bool { return k >= Attach && k <= Notice }
 // IsForMemory reports whether k is about remote memory at all.
 func (k Kind) IsForMemory() bool { return k >= Attach && k <= Fail || k == Revoke || k == Release }
 
-// A Header is the fixed part of a frame.
+// A Header is the fixed part of a frame. It has four fields, which is the most that the compiler keeps in registers.
 type Header struct {
 	Kind Kind
+	Marks
+	A, B uint64
+}
+
+// Marks are what a link says of a frame that it returns. They are not sent.
+type Marks struct {
 	More bool // this is only a part of a piece, and the rest follows
 	Own  bool // it has not come from the other end, but is the end of a move of this end's NIC
-	A, B uint64
 }
 
 const (

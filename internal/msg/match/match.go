@@ -1,8 +1,10 @@
 // Package match pairs receives with messages by source and tag. It does no I/O and takes no lock.
 //
-// The shape of a receive is whether it names a source, and which bits of the tag it ignores. Each receive
-// waits in the one queue for its shape, source and tag, so a message looks into one queue for each shape in
-// use. Each message waits in four queues: with and without its source, and with and without its tag. So a
+// Messages usually come in the order of their receives, so a receive waits in a plain list until a message passes over it.
+// Only then is it indexed. Its shape is whether it names a source, and which bits of the tag it ignores. In the index it
+// waits in the one queue for its shape, source and tag, so a message looks into one queue for each shape in use.
+//
+// Each message waits in four queues: with and without its source, and with and without its tag. So a
 // receive that ignores no bit or every bit finds its message in constant time; index.go has the others.
 package match
 
@@ -53,7 +55,8 @@ func (s *shape) key(from Source, tag uint64) uint64 {
 
 // A Matcher holds the receives and the messages that have not found each other. Make one with New.
 type Matcher[R, M any] struct {
-	receives list.Table[Receive[R]]
+	newest   list.List[Receive[R]]  // in order, and all younger than those in the index
+	receives list.Table[Receive[R]] // the index
 	groups   groups
 
 	messages     list.Table[Message[M]]

@@ -1,8 +1,8 @@
 package match
 
 import (
-	"iter"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/weft/weft/internal/list"
 )
@@ -13,14 +13,15 @@ type Receive[R any] struct {
 	Value *R
 	order uint64
 	group *group
-	node  list.Node[Receive[R]]
+	node  list.Node[Receive[R]] // in the index
+	link  list.Link[Receive[R]] // or among the newest
 }
 
 // Order tells which of two receives was posted first.
 func (r *Receive[R]) Order() uint64 { return r.order }
 
 // Waiting reports whether r is in the matcher.
-func (r *Receive[R]) Waiting() bool { return r.node.Linked() }
+func (r *Receive[R]) Waiting() bool { return r.link.Linked() || r.node.Linked() }
 
 // A group counts the waiting receives of one shape.
 type group struct {
@@ -81,20 +82,36 @@ func (gs *groups) leave(g *group) {
 }
 
 // HasReceives reports whether any receive is waiting.
-func (x *Matcher[R, M]) HasReceives() bool { return !x.receives.Empty() }
+func (x *Matcher[R, M]) HasReceives() bool { return !x.newest.Empty() || !x.receives.Empty() }
 
-// Receives yields the waiting receives. The matcher must not change meanwhile.
-func (x *Matcher[R, M]) Receives() iter.Seq[*Receive[R]] { return x.receives.All() }
+// Receives returns the waiting receives.
+func (x *Matcher[R, M]) Receives() []*Receive[R] {
+	return slices.AppendSeq(slices.Collect(x.receives.All()), x.newest.All())
+}
+
+// NextInOrder returns the oldest receive if no message has passed over any that is waiting, and otherwise nil.
+func (x *Matcher[R, M]) NextInOrder() *Receive[R] {
+	if !x.receives.Empty() {
+		return nil
+	}
+	return x.newest.Front()
+}
 
 // FindReceive returns the oldest receive that accepts a message, or nil. With a function fits, it passes
 // over those for which that is false.
 func (x *Matcher[R, M]) FindReceive(from Source, tag uint64, fits func(*R) bool) *R {
-	if g := x.groups.latest; g != nil && g.inUse.Alone() && fits == nil { // all receives have one shape, as they often do
-		if n := x.receives.First(g.key(from, tag)); n != nil && n.Value.accepts(from, tag) {
-			return n.Value.Value
+	if !x.receives.Empty() {
+		if r := x.searchReceives(from, tag, fits); r != nil {
+			return r
 		}
 	}
-	return x.searchReceives(from, tag, fits)
+	for r := x.newest.Front(); r != nil; r = x.newest.Front() {
+		if r.accepts(from, tag) && (fits == nil || fits(r.Value)) {
+			return r.Value
+		}
+		x.indexReceive(r)
+	}
+	return nil
 }
 
 func (x *Matcher[R, M]) searchReceives(from Source, tag uint64, fits func(*R) bool) *R {
@@ -120,22 +137,34 @@ func (x *Matcher[R, M]) searchReceives(from Source, tag uint64, fits func(*R) bo
 // NumberReceive gives r its place in the order of posting, before it is added or matched.
 func (x *Matcher[R, M]) NumberReceive(r *Receive[R]) {
 	x.order++
-	r.order, r.node.Value = x.order, r
+	r.order, r.node.Value, r.link.Value = x.order, r, r
 }
 
 // AddReceive makes r wait, in the place that its number gives it.
 func (x *Matcher[R, M]) AddReceive(r *Receive[R]) {
-	r.group = x.groups.join(r.Pattern)
-	if key := r.group.key(r.From, r.Tag); r.order == x.order {
-		x.receives.Push(key, &r.node)
+	if r.order == x.order {
+		x.newest.Push(&r.link)
 	} else {
-		x.receives.Insert(key, &r.node, nil, (*Receive[R]).Order)
+		x.restoreReceive(r)
 	}
+}
+
+func (x *Matcher[R, M]) restoreReceive(r *Receive[R]) {
+	for older := x.newest.Front(); older != nil && older.order < r.order; older = x.newest.Front() {
+		x.indexReceive(older)
+	}
+	x.indexReceive(r)
+}
+
+func (x *Matcher[R, M]) indexReceive(r *Receive[R]) {
+	x.newest.Remove(&r.link)
+	r.group = x.groups.join(r.Pattern)
+	x.receives.Insert(r.group.key(r.From, r.Tag), &r.node, nil, (*Receive[R]).Order)
 }
 
 // RemoveReceive takes r out, if it is waiting.
 func (x *Matcher[R, M]) RemoveReceive(r *Receive[R]) {
-	if r.node.Linked() {
+	if x.newest.Remove(&r.link); r.node.Linked() {
 		x.groups.leave(r.group)
 		x.receives.Remove(&r.node)
 	}

@@ -25,8 +25,7 @@ const (
 	firstSpins = 4
 	// socketSpins is the same for a round trip through the kernel. Only an admitted spinner takes them all.
 	socketSpins = 48
-	// rescheduleAfter is when a wait lets other goroutines run, unless it has learnt to do so first. With several Ps
-	// that wakes a thread, which would slow every short wait.
+	// rescheduleAfter is when a wait lets other goroutines run, unless it has learnt to do so first.
 	rescheduleAfter = 20 * time.Microsecond
 	// defaultMaxSpin is how long a wait stays awake. It must outlast the waking of a parked peer, or two ends that
 	// have both parked once never return to spinning.
@@ -94,12 +93,11 @@ func (p *Policy) Next(s *State) Step {
 	switch {
 	case !s.admitted, s.yields > fruitlessYields && p.Yielder.shared.Load() > 0:
 		return Park
-	case now-s.start > cmp.Or(p.MaxSpin, defaultMaxSpin):
+	case now-s.start > cmp.Or(p.MaxSpin, defaultMaxSpin) && (p.MaxSpin != 0 || !p.Yielder.peerMayNap(now)):
 		p.parkUntil.Store(now + p.parkingTime.Load())
 		p.parkingTime.Store(min(max(2*p.parkingTime.Load(), defaultMaxSpin), maxParkingTime))
 		return Park
-	case !s.rescheduled && now-s.start > rescheduleAfter:
-		s.rescheduled = true
+	case s.rescheduleIsDue(now):
 		return Reschedule
 	case s.Sockets && s.spins < socketSpins && !p.spinning.Skipping():
 		s.spins++
@@ -109,6 +107,15 @@ func (p *Policy) Next(s *State) Step {
 	}
 	s.yields++
 	return Yield
+}
+
+// rescheduleIsDue asks the scheduler, once in a long wait, whether some goroutine waits for a P.
+func (s *State) rescheduleIsDue(now time.Duration) bool {
+	if s.rescheduled || now-s.start <= rescheduleAfter {
+		return false
+	}
+	s.rescheduled = true
+	return goroutinesRunnable()
 }
 
 func (p *Policy) parking() bool {

@@ -2,6 +2,8 @@ package wait
 
 import (
 	"runtime"
+	"runtime/metrics"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -43,4 +45,18 @@ func procs() int32 {
 		procsExpire.Store(int64(t + 10*time.Millisecond))
 	}
 	return cachedProcs.Load()
+}
+
+var runnable = struct {
+	sync.Mutex
+	sample [1]metrics.Sample
+}{sample: [1]metrics.Sample{{Name: "/sched/goroutines/runnable:goroutines"}}}
+
+// goroutinesRunnable reports whether a goroutine of this process waits for a P. Asking costs less than a needless Gosched, which
+// wakes a thread and often moves the caller to it. The peer then waits long enough to do the same, and so on.
+func goroutinesRunnable() bool {
+	runnable.Lock()
+	defer runnable.Unlock()
+	metrics.Read(runnable.sample[:])
+	return runnable.sample[0].Value.Uint64() > 0
 }

@@ -16,14 +16,17 @@ const (
 	// taken to share its processor.
 	sharedYield  = 3 * time.Microsecond
 	sharedStreak = 32
+	// napTime covers a Nap, and the move to another processor after it.
+	napTime = 150 * time.Microsecond
 )
 
 // A Yielder offers the thread's processor to other threads, and learns what that costs. The zero Yielder is ready, and
 // is safe for concurrent use.
 type Yielder struct {
 	// Beside a program that never sleeps, each yield costs a whole time slice.
-	ban, bannedUntil Hint[time.Duration]
-	shared           Hint[int] // yields in a row in which another thread ran
+	ban, bannedUntil  Hint[time.Duration]
+	shared            Hint[int] // yields in a row in which another thread ran
+	sharedAt, nextNap Hint[time.Duration]
 }
 
 // Yield lets other threads run, unless that has lately cost too much. It returns how long the thread was away.
@@ -39,15 +42,24 @@ func (y *Yielder) Yield() (took time.Duration) {
 		y.extendBan(after, took)
 	case took < sharedYield:
 		y.shared.Store(0)
-	case y.shared.Add(1) >= sharedStreak && rand.IntN(sharedStreak) == 0:
-		// The scheduler can take a fifth of a second to separate two threads that hand one processor to and fro,
-		// though another is idle. It does place a thread that wakes. The moment is random, so that they do not
-		// move together.
-		y.shared.Store(-8 * sharedStreak)
-		sys.Nap()
+	case y.shared.Add(1) >= sharedStreak:
+		y.separate(after)
 	}
 	return took
 }
+
+// separate follows a yield on a shared processor. The scheduler can take a fifth of a second to separate two threads that hand
+// one processor to and fro, though another is idle. It does place a thread that wakes. The moment is random, so that they do not
+// move together.
+func (y *Yielder) separate(now time.Duration) {
+	if y.sharedAt.Store(now); now >= y.nextNap.Load() && rand.IntN(sharedStreak) == 0 {
+		y.nextNap.Store(now + 8*napTime)
+		sys.Nap()
+	}
+}
+
+// peerMayNap reports whether the other thread may be moving away. If this one parked now, its doorbell would bring it along.
+func (y *Yielder) peerMayNap(now time.Duration) bool { return now-y.sharedAt.Load() < napTime }
 
 func (y *Yielder) banned(now time.Duration) bool { return now < y.bannedUntil.Load() }
 

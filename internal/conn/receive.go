@@ -49,6 +49,12 @@ func (c *Conn) Service(kind progress.Turn) progress.Status {
 }
 
 func (c *Conn) receiveFrames() error {
+	if c.Ring != nil {
+		if n := c.messages.ReadInOrder(c.framesLeft); n > 0 {
+			c.status |= progress.Worked
+			c.framesLeft -= n
+		}
+	}
 	for bytes := 0; c.framesLeft > 0 && bytes < turnBytes; c.framesLeft-- {
 		h, payload, err := c.Link.Poll()
 		switch h.Kind {

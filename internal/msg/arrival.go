@@ -71,8 +71,8 @@ func (a *arrival[P]) describe() notify.Message[P] {
 
 // ReceiveEager implements conn.Messages.
 func (c *Conn[P]) ReceiveEager(tag uint64, payload []byte) error {
-	e, cost := c.ep, wire.Cost(len(payload))
-	if len(payload) > e.maxEager || cost > c.granted {
+	e := c.ep
+	if len(payload) > e.maxEager || wire.Cost(len(payload)) > c.granted {
 		return errUnwelcome(uint64(len(payload)))
 	}
 	if c.stalled {
@@ -90,12 +90,17 @@ func (c *Conn[P]) ReceiveEager(tag uint64, payload []byte) error {
 		c.conn.EndTurn()
 	}
 	c.unlockEndpoint()
-	c.readCount++
-	c.stats.countReceived(len(payload))
-	if c.granted -= cost; c.granted < c.topUpAt {
+	if c.countDelivered(len(payload)); c.granted < c.topUpAt {
 		c.conn.MarkBacklog()
 	}
 	return nil
+}
+
+// countDelivered follows an eager message that a turn has taken from the link.
+func (c *Conn[P]) countDelivered(length int) {
+	c.readCount++
+	c.stats.countReceived(length)
+	c.granted -= wire.Cost(length)
 }
 
 const (
@@ -129,9 +134,7 @@ func (c *Conn[P]) deliver(r *receive[P], tag uint64, payload []byte) bool {
 	if r.claiming || len(r.buf) < len(payload) {
 		return false
 	}
-	if r.delist(); r.from == nil && c.ep.current.Load() != c {
-		c.ep.current.Store(c)
-	}
+	c.matched(r)
 	var err error
 	if len(payload) <= maxLockedCopy && sys.OnHeap(r.buf) {
 		copy(r.buf, payload)
@@ -146,6 +149,14 @@ func (c *Conn[P]) deliver(r *receive[P], tag uint64, payload []byte) bool {
 	}
 	r.finish(notify.Message[P]{From: c.peer, Tag: tag, Len: len(payload)}, err)
 	return err == nil
+}
+
+// matched takes r out of the matcher for a message of c's. The next wildcard receive is likely to find its message there too.
+func (c *Conn[P]) matched(r *receive[P]) {
+	r.delist()
+	if r.from == nil && c.ep.current.Load() != c {
+		c.ep.current.Store(c)
+	}
 }
 
 // keep has an eager message wait in a buffer of the endpoint's.

@@ -5,6 +5,7 @@ import (
 
 	"github.com/weft/weft/internal/conn"
 	"github.com/weft/weft/internal/notify"
+	"github.com/weft/weft/internal/sys"
 	"github.com/weft/weft/internal/wire"
 )
 
@@ -146,6 +147,52 @@ func (c *Conn[P]) readReserved(m Match[P], buf []byte, t *notify.Target[P]) int 
 		t.Complete(&c.conn.Mutex, c.peer, tag, n, nil)
 	}
 	return n
+}
+
+// ReadInOrder implements conn.Messages. It is the same path for receives that are already waiting.
+func (c *Conn[P]) ReadInOrder(limit int) (messages int) {
+	e := c.ep
+	if e.waiting.Load()&receivesWaiting == 0 || c.stalled {
+		return 0
+	}
+	e.mu.Lock()
+	for unlockAt := c.granted - lockedReads; messages < limit && c.readForOldest(); messages++ {
+		if c.granted < unlockAt {
+			c.unlockEndpoint()
+			e.mu.Lock()
+			unlockAt = c.granted - lockedReads
+		}
+	}
+	if messages > 0 && !e.matcher.HasReceives() {
+		c.conn.EndTurn()
+	}
+	if c.unlockEndpoint(); c.granted < c.topUpAt {
+		c.conn.MarkBacklog()
+	}
+	return messages
+}
+
+// lockedReads is how much credit's worth of messages ReadInOrder reads before it lets others have the endpoint's lock.
+const lockedReads = 16 * wire.Overhead
+
+// readForOldest reports whether the next frame was a short message for the oldest receive, which is then complete.
+func (c *Conn[P]) readForOldest() bool {
+	oldest := c.ep.matcher.NextInOrder()
+	if oldest == nil || c.granted < wire.MaxCost {
+		return false
+	}
+	r := oldest.Value
+	if r.from != nil && r.from != c || r.claiming || !sys.OnHeap(r.buf) {
+		return false
+	}
+	tag, n := c.conn.Link.Read(wire.Eager, oldest.Tag, oldest.Ignore, r.buf[:min(len(r.buf), c.maxQuickRead)])
+	if n < 0 {
+		return false
+	}
+	c.countDelivered(n)
+	c.matched(r)
+	r.finish(notify.Message[P]{From: c.peer, Tag: tag, Len: n}, nil)
+	return true
 }
 
 // mayRead reports whether the link can be read without a turn, whatever the length of its next message.

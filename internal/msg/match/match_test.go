@@ -177,6 +177,7 @@ func TestASearchLooksAtOneReceiveOrMessage(t *testing.T) {
 			x.NumberMessage(&a.entry)
 			x.AddMessage(&a.entry)
 		}
+		testenv.Equal(t, "a receive for a tag that none wants", x.FindReceive(from, last+1<<8, nil), nil) // all are indexed now
 		r := x.FindReceive(from, last, nil)
 		testenv.Equal(t, "the receive found", r.entry.Tag, last)
 		testenv.Equal(t, "receives searched", len(slices.Collect(x.receives.Queue(r.entry.group.key(from, last)))), 1)

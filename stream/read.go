@@ -45,7 +45,7 @@ func (c *Conn) Read(p []byte) (int, error) {
 	// The usual case between two busy ends: the next frame is about to come, and fits.
 	if r := &c.in; r.state == 0 && len(r.rest) == 0 && len(p) > 0 && c.socket == nil {
 		if r.policy.SpinsFirst() {
-			if looked := c.ring.Watch(watchPolls, c.mu.State()); looked > 0 {
+			if looked := c.ring.Watch(watchPolls, c.mu.Waiters()); looked > 0 {
 				r.policy.Spun(looked < watchPolls && !c.mu.Wanted())
 			}
 		}

@@ -66,9 +66,11 @@ func (t *Target[P]) Report(outer *progress.Mutex, from P, tag uint64, length int
 	q.free--
 	entry := &q.entries[(q.head+q.ready.Add(1)-1)&(len(q.entries)-1)]
 	entry.ID, entry.Tag, entry.Len, entry.From = t.ID, tag, length, from
-	if !q.arrival.SignalAwake() || q.set != nil || !q.mu.TryUnlock() {
-		t.announce(outer, nil)
+	if q.arrival.SignalAwake() && q.set == nil {
+		q.mu.Mutex.Unlock() // nobody is to be woken
+		return
 	}
+	t.announce(outer, nil)
 }
 
 // Relock locks t, and keeps any reservation.
@@ -107,7 +109,8 @@ func (t *Target[P]) Complete(outer *progress.Mutex, from P, tag uint64, length i
 	if q != nil {
 		entry := &q.entries[(q.head+q.ready.Add(1)-1)&(len(q.entries)-1)]
 		entry.ID, entry.From, entry.Tag, entry.Len, entry.Err = t.ID, from, tag, length, err
-		if q.arrival.SignalAwake() && q.set == nil && t.Counter == nil && q.mu.TryUnlock() {
+		if q.arrival.SignalAwake() && q.set == nil && t.Counter == nil {
+			q.mu.Mutex.Unlock() // nobody is to be woken
 			return
 		}
 	}

@@ -11,8 +11,10 @@ type Mutex struct {
 
 // Unlock unlocks m, and wakes the goroutines that were signalled under it.
 func (m *Mutex) Unlock() {
-	if !m.TryUnlock() {
+	if m.first != nil {
 		m.unlockAndWake()
+	} else {
+		m.Mutex.Unlock()
 	}
 }
 
@@ -20,9 +22,6 @@ func (m *Mutex) unlockAndWake() {
 	first, n := m.first, int32(0)
 	m.first, m.last = nil, nil
 	m.Mutex.Unlock()
-	if first == nil {
-		return
-	}
 	for s := first; s != nil; s = s.next {
 		n++
 	}
@@ -37,12 +36,6 @@ func (m *Mutex) unlockAndWake() {
 
 // UnlockWithin unlocks m, and leaves the waking to outer, which the caller also holds.
 func (m *Mutex) UnlockWithin(outer *Mutex) {
-	if !m.TryUnlock() {
-		m.unlockWithin(outer)
-	}
-}
-
-func (m *Mutex) unlockWithin(outer *Mutex) {
 	if m.first != nil {
 		outer.wakeLater(m.first, m.last)
 		m.first, m.last = nil, nil
@@ -53,7 +46,6 @@ func (m *Mutex) unlockWithin(outer *Mutex) {
 func (m *Mutex) wakeLater(first, last *sleeper) {
 	if m.first == nil {
 		m.first = first
-		m.Mark()
 	} else {
 		m.last.next = first
 	}

@@ -183,7 +183,7 @@ func (p *Poller) Watch(h *Handle) (again bool) {
 	case h.Ring == nil:
 		return false
 	}
-	polled := h.Ring.Watch(watchPolls, h.State())
+	polled := h.Ring.Watch(watchPolls, h.Waiters())
 	if p.budget.Add(-8 * polled); polled > 0 && polled < watchPolls {
 		p.policy.Spun()
 	}

@@ -137,7 +137,7 @@ type Socket interface {
 // can be repeated. A frame of at most MaxInline bytes leaves the place of a longer reservation as it is.
 type Ring interface {
 	Link
-	// Watch spins until there may be a frame or stop is above 1, for at most so many polls of some 30 ns each.
+	// Watch spins until there may be a frame or stop is not 0, for at most so many polls of some 30 ns each.
 	Watch(polls int, stop *atomic.Int32) (polled int)
 	// Fill copies a payload to the place that Reserve has returned, in the way that is fastest for the two processors.
 	Fill(place, payload []byte)

@@ -22,35 +22,47 @@ func TestAMutexHasOneHolderAtATime(t *testing.T) {
 				}
 				seen := count
 				if i%64 == 0 {
-					m.Mark()
 					runtime.Gosched() // the others park meanwhile
 				}
-				if count = seen + 1; !m.TryUnlock() {
-					m.Unlock()
-				}
+				count = seen + 1
+				m.Unlock()
 			}
 		})
 	}
 	running.Wait()
 	Equal(t, "the count", count, goroutines*rounds)
-	Equal(t, "the state", m.state.Load(), 0)
+	Equal(t, "free", m.TryLock(), true)
 }
 
-func TestAWaiterThatWasWokenInVainIsHandedTheLock(t *testing.T) {
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1)) // so that the waiter runs only when this goroutine lets it
-	var m Mutex
+// parkBehind locks m, and returns once a goroutine that locks and unlocks it has parked.
+func parkBehind(t *testing.T, m *Mutex) <-chan error {
+	t.Helper()
 	m.Lock()
 	waiting := Go(func() error {
 		m.Lock()
 		m.Unlock()
 		return nil
 	})
-	Eventually(t, "the waiter parks", func() bool { return m.state.Load()&parked != 0 })
+	Eventually(t, "the waiter parks", func() bool { return m.parked.Load() != nil })
 	Equal(t, "wanted", m.Wanted(), true)
-	m.state.And(^parked) // as an Unlock and a Lock would that it does not see
-	m.sema.Unlock()
-	Eventually(t, "it parks again", func() bool { return m.state.Load()&starving != 0 })
+	return waiting
+}
+
+func TestAWaiterThatWasWokenInVainGetsTheLockNext(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1)) // so that the waiter runs only when this goroutine lets it
+	var m Mutex
+	waiting := parkBehind(t, &m)
+	m.wake() // as an Unlock and a Lock would that it does not see
+	Eventually(t, "it parks again", m.starving.Load)
 	m.Unlock()
+	Equal(t, "another gets the lock", m.TryLockSoon(), false)
 	NoError(t, Await(t, waiting))
-	Equal(t, "the state", m.state.Load(), 0)
+	Equal(t, "free", m.TryLock(), true)
+}
+
+func TestAWaiterThatUnlockHasMissedGetsTheLock(t *testing.T) {
+	var m Mutex
+	waiting := parkBehind(t, &m)
+	m.held.Store(0)
+	NoError(t, Await(t, waiting))
 }

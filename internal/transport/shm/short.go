@@ -94,7 +94,7 @@ func (l *Link) Watch(polls int, stop *atomic.Int32) (polled int) {
 	}
 	r := &l.in
 	at := r.at.slot
-	for ; polled < polls && stamp(r.slots[at%ringSlots].stamp.Load()).vacant(at) && stop.Load() <= 1; polled++ {
+	for ; polled < polls && stamp(r.slots[at%ringSlots].stamp.Load()).vacant(at) && stop.Load() == 0; polled++ {
 		sys.Pause() // polling more often only takes the line away from a writer that is about to use it
 		for s := at + 1; s < at+r.usual; s++ {
 			r.slots[s%ringSlots].stamp.Load()

@@ -45,27 +45,32 @@ func (e *Engine) runBackground(alarm bool) {
 	if alarm {
 		e.alarmSet.Store(false)
 	}
-	p, sleepers := &e.background, e.sleepers.Load() > 0
 	now := sys.Now()
 	if e.callerActive.Swap(0) != 0 {
 		e.callerSeen = now
 	}
-	switch callers := now-e.callerSeen < callerGap; {
-	case e.spinners.Load() > 0:
-	case callers && (alarm || !sleepers) || e.OthersRunnable():
-		// One pass keeps callers that never wait from starving the other links.
-		status := p.pass(&p.cursor, 0, Maintenance, never)
-		if e.noteUnseen(status, alarm && e.hot.sockets.Load() > 0); status&Served != 0 {
-			e.serveUntilIdle(Served)
-		} else if !alarm && !timer {
-			e.WakeSoon(now)
-		}
-	default:
-		status := p.pass(&p.cursor, 0, 0, never)
-		e.noteUnseen(status, (alarm || timer) && (sleepers || e.hot.sockets.Load() > 0))
-		e.serveUntilIdle(status)
+	if e.spinners.Load() == 0 {
+		e.serve(now, alarm, timer)
 	}
 	e.setAlarmIfExposed()
+}
+
+// serve makes one pass, which keeps callers that never wait from starving the other links. It goes on if no caller will poll.
+func (e *Engine) serve(now time.Duration, alarm, timer bool) {
+	sleepers, sockets := e.sleepers.Load() > 0, e.hot.sockets.Load() > 0
+	callerWillPoll := now-e.callerSeen < callerGap && (alarm || !sleepers) || e.OthersRunnable()
+	status := e.background.pass(&e.background.cursor, 0, Maintenance, never)
+	if !callerWillPoll {
+		e.noteUnseen(status, (alarm || timer) && (sleepers || sockets))
+		e.serveUntilIdle(status)
+		return
+	}
+	e.noteUnseen(status, alarm && sockets)
+	if status&Served != 0 {
+		e.serveUntilIdle(Served)
+	} else if !alarm && !timer {
+		e.WakeSoon(now)
+	}
 }
 
 // noteUnseen follows a pass whose work lay unseen because the last caller left without arming. That matters for the event of a

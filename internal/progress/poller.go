@@ -217,12 +217,10 @@ func (p *Poller) maintain(mayBlock bool) (yielded bool) {
 	}
 	e.reactor.TryPoll()
 	var cursor wait.Hint[int]
+	before := p.budget.Load()
 	status := p.pass(&cursor, 0, Maintenance, never)
-	now, effort := sys.Now(), maintenanceEffort
-	if status&Served != 0 || e.reactor.Contended(now) {
-		effort /= 8
-	}
-	p.budget.Store(effort/2 + rand.IntN(effort)) // or the pollers that one goroutine uses in turn would all be due together
+	now := sys.Now()
+	p.scheduleMaintenance(before-p.budget.Load(), status&Served != 0 || e.reactor.Contended(now))
 	e.cool(now)
 	e.postponeAlarm(now)
 	if !mayBlock {
@@ -234,4 +232,15 @@ func (p *Poller) maintain(mayBlock bool) (yielded bool) {
 		return false
 	}
 	return e.reactor.YieldIfDue(&e.yielder)
+}
+
+// scheduleMaintenance follows one that has spent so much effort. The next is sooner if others are waiting for it, and later
+// if many links were ready, so that it stays a small part of the work.
+func (p *Poller) scheduleMaintenance(spent int, awaited bool) {
+	effort := maintenanceEffort
+	if awaited {
+		effort /= 8
+	}
+	effort = max(effort, 64*(spent-socketEffort))
+	p.budget.Store(effort/2 + rand.IntN(effort)) // or the pollers that one goroutine uses in turn would all be due together
 }

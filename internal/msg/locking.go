@@ -8,7 +8,7 @@ import (
 )
 
 // maxLockedCopy is the most that is copied under the lock of an endpoint or a queue, unless the buffer may fault.
-const maxLockedCopy = 2 << 10
+const maxLockedCopy = 4 << 10
 
 // updates is what the endpoint has queued for one connection. The endpoint's lock guards it.
 type updates[P any] struct {

@@ -17,7 +17,7 @@ func (l *Link) Write(h wire.Header, payload []byte) (position uint64, sent bool)
 	at, slots := w.at.slot, slotsFor(len(payload))
 	behind := at + slots
 	if len(payload) > maxShort || behind > w.limit.slot {
-		return l.writeLong(h, payload), false
+		return l.writeLong(h, payload)
 	}
 	w.clear(behind)
 	head := &w.slots[at%ringSlots]
@@ -35,18 +35,19 @@ func (l *Link) Write(h wire.Header, payload []byte) (position uint64, sent bool)
 	return w.at.slot, !w.unflushed
 }
 
-func (l *Link) writeLong(h wire.Header, payload []byte) (position uint64) {
+func (l *Link) writeLong(h wire.Header, payload []byte) (position uint64, sent bool) {
 	w := &l.out
 	at := w.at
 	if place, ok := l.Reserve(h, len(payload)); ok {
 		w.fill(place, payload)
 		position = l.Commit()
 		w.usual, w.usualBulk, w.replying = position-at.slot, min(w.at.bulk-at.bulk, minPiece), true
+		w.unflushed = l.requested(&w.wantData, w.seen)
 	}
 	if len(payload) >= minPiece {
 		_, _ = l.Flush() // a reader that sleeps should start on this piece now
 	}
-	return position
+	return position, position != 0 && !w.unflushed && l.err == nil
 }
 
 // Read implements transport.Link.

@@ -42,7 +42,8 @@ func (c *Conn) onDeadline() {
 
 // checkDeadline sets the state and the timer by the deadline.
 func (c *Conn) checkDeadline(s *side) {
-	if s.state &^= expired; s.deadline.IsZero() {
+	s.state &^= expired
+	if s.deadline.IsZero() {
 		s.timer.stop()
 	} else if left := time.Until(s.deadline); left > 0 {
 		s.timer.start(left, c, (*Conn).onDeadline)

@@ -61,7 +61,8 @@ func Listen(addr string, cfg *Config) (*Listener, error) {
 	if err != nil {
 		return nil, &net.OpError{Op: "listen", Net: network, Addr: unparsed(addr), Err: err}
 	}
-	if l.addr = a.source.Addr; a.source.Addr.Transport == "" {
+	l.addr = a.source.Addr
+	if a.source.Addr.Transport == "" {
 		l.addr = a.source.Bound()
 	}
 	l.onDrop = runtime.AddCleanup(l, func(a *arrivals) { go func() { _ = a.close() }() }, a) // closing waits for the handshakes

@@ -54,9 +54,11 @@ func (c *Conn) Borrow() ([]byte, error) {
 	if err := c.awaitData(&r.loan.own); err != nil {
 		return nil, err
 	}
-	if r.loan.bytes = r.rest; c.ring == nil {
+	r.loan.bytes = r.rest
+	if c.ring == nil {
 		place := r.loan.buffer()
-		if r.loan.bytes = place[:copy(place, r.rest)]; len(r.loan.bytes) == len(r.rest) {
+		r.loan.bytes = place[:copy(place, r.rest)]
+		if len(r.loan.bytes) == len(r.rest) {
 			r.rest = r.loan.bytes // it may have lain further on in that buffer
 		}
 	}
@@ -77,7 +79,8 @@ func (c *Conn) Release(n int) error {
 	}
 	c.serviceUnattended()
 	watcher := c.watcher.Value()
-	if c.unlock(n); watcher != nil {
+	c.unlock(n)
+	if watcher != nil {
 		watcher.mark()
 	}
 	return nil
@@ -228,7 +231,8 @@ func (c *Conn) WriteTo(w io.Writer) (total int64, err error) {
 			return total, err
 		}
 		n, err := c.drainTo(w, bytes)
-		if total += int64(n); err != nil {
+		total += int64(n)
+		if err != nil {
 			return total, err
 		}
 	}

@@ -42,7 +42,8 @@ type membership interface {
 // unlockAndMark lets go of the lock, and then tells c's Poller if c may have become ready.
 func (c *Conn) unlockAndMark(mayBeReady bool) {
 	place := c.watcher
-	if c.mu.Unlock(); !mayBeReady {
+	c.mu.Unlock()
+	if !mayBeReady {
 		return
 	}
 	if watcher := place.Value(); watcher != nil {
@@ -82,7 +83,8 @@ func (p *Poller[T]) Add(c *Conn, value T) error {
 	m := &member[T]{poller: p}
 	m.watcher, m.entry.Source, m.entry.Value = watcher{m}, m, Ready[T]{c, value}
 	c.watcher, p.members[c] = weak.Make(&m.watcher), m
-	if c.in.toldExpiry = false; m.state() != ready.Idle {
+	c.in.toldExpiry = false
+	if m.state() != ready.Idle {
 		m.toldEnd, c.in.toldExpiry = false, false
 		p.mark(m)
 	}

@@ -29,7 +29,8 @@ func (l listener) Notice(events transport.Events) (woke bool) {
 }
 
 func join(c *Conn, o transport.Options) (err error) {
-	if c.owned.reactor, err = acquire(); err != nil {
+	c.owned.reactor, err = acquire()
+	if err != nil {
 		return err
 	}
 	if err = c.owned.reactor.Add(&c.owned.doorbell, c.link, o, listener{weak.Make(c)}); err != nil {
@@ -48,7 +49,8 @@ func acquire() (*wait.Reactor, error) {
 		}
 		shared.reactor = r
 		go r.Run(func(alarm bool) {
-			if r.Poll(); alarm {
+			r.Poll()
+			if alarm {
 				closeIfUnused(r)
 			}
 		})
@@ -60,7 +62,8 @@ func acquire() (*wait.Reactor, error) {
 func release() {
 	shared.Lock()
 	defer shared.Unlock()
-	if shared.users--; shared.users == 0 {
+	shared.users--
+	if shared.users == 0 {
 		shared.reactor.SetAlarm(keepReactor)
 	}
 }

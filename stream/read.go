@@ -50,7 +50,8 @@ func (c *Conn) Read(p []byte) (int, error) {
 			}
 		}
 		if _, n := c.link.Read(wire.Data, 0, 0, p[:min(len(p), wire.MaxPayload)]); n > 0 {
-			if c.out.heard = true; c.out.answering && n <= transport.MaxInline { // looking for more would delay the next answer
+			c.out.heard = true
+			if c.out.answering && n <= transport.MaxInline { // looking for more would delay the next answer
 				c.out.answering = false
 			} else if n < len(p) {
 				n += c.take(p[n:])
@@ -62,7 +63,8 @@ func (c *Conn) Read(p []byte) (int, error) {
 	c.enter(&c.in.side)
 	n, err := c.read(p)
 	watcher := c.watcher.Value()
-	if c.leave(&c.in.side, n); watcher != nil && c.socket != nil {
+	c.leave(&c.in.side, n)
+	if watcher != nil && c.socket != nil {
 		watcher.mark() // what is left over may now lie in the link, where it makes no event
 	}
 	return n, err
@@ -129,7 +131,8 @@ func (c *Conn) peek(place []byte) bool {
 	}
 	r.placer.place = place
 	h, payload, err := c.link.Poll()
-	if r.placer.place = nil; h.Kind != 0 && (h.Kind != wire.Data || len(payload) == 0) {
+	r.placer.place = nil
+	if h.Kind != 0 && (h.Kind != wire.Data || len(payload) == 0) {
 		err = errs.Protocolf("a frame of kind %d with %d bytes has no place in a stream", h.Kind, len(payload))
 	}
 	if err != nil {
@@ -153,7 +156,8 @@ func (c *Conn) take(p []byte) (n int) {
 	for n < len(p) && c.peek(p[n:]) {
 		copied := copy(p[n:], c.in.rest)
 		c.consume(copied)
-		if n += copied; c.mu.Wanted() {
+		n += copied
+		if c.mu.Wanted() {
 			break
 		}
 	}
@@ -161,7 +165,8 @@ func (c *Conn) take(p []byte) (n int) {
 }
 
 func (c *Conn) consume(n int) {
-	if c.in.rest = c.in.rest[n:]; len(c.in.rest) == 0 {
+	c.in.rest = c.in.rest[n:]
+	if len(c.in.rest) == 0 {
 		c.in.rest, c.out.heard = nil, true
 		c.link.Release()
 	}

@@ -65,7 +65,8 @@ const (
 // unlock ends a call that has moved so many bytes. A caller that never has to sleep keeps Go's poller from running, so
 // now and then it looks after the other connections itself.
 func (c *Conn) unlock(moved int) {
-	if c.effort += 1 + moved/bytesPerEffort; c.effort < maintenanceEffort {
+	c.effort += 1 + moved/bytesPerEffort
+	if c.effort < maintenanceEffort {
 		c.mu.Unlock()
 		return
 	}
@@ -107,7 +108,8 @@ func (c *Conn) pause(s *side, waiting *wait.State) {
 	if step == wait.Yield {
 		took = s.policy.Yield()
 	}
-	if c.mu.Lock(); step == wait.Yield {
+	c.mu.Lock()
+	if step == wait.Yield {
 		s.policy.Yielded(took)
 	}
 }
@@ -174,7 +176,8 @@ func (c *Conn) serviceUnattended() {
 	c.announce()
 	var want transport.Events
 	if c.in.state&(shut|lent) == shut {
-		if c.discard(); c.in.state&ended == 0 {
+		c.discard()
+		if c.in.state&ended == 0 {
 			want |= transport.Readable
 		}
 	}

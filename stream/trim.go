@@ -19,7 +19,8 @@ func (c *Conn) trimLater() {
 func (c *Conn) trim() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.trimming = false; c.in.state&closed != 0 {
+	c.trimming = false
+	if c.in.state&closed != 0 {
 		return
 	}
 	if !c.link.Trim(c.out.state&lent != 0) {

@@ -34,7 +34,8 @@ func (c *Conn) Write(p []byte) (int, error) {
 	}
 	if w := &c.out; w.state == 0 && len(p) > 0 && len(p) <= maxDirect && c.socket == nil {
 		if position, sent := c.link.Write(wire.Header{Kind: wire.Data}, p); sent || position != 0 && c.flushed() {
-			if w.answering = true; len(p) > transport.MaxInline && !c.trimming {
+			w.answering = true
+			if len(p) > transport.MaxInline && !c.trimming {
 				c.trimLater()
 			}
 			c.unlock(len(p))

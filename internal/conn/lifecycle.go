@@ -52,7 +52,8 @@ type lifecycle struct {
 }
 
 func (l *lifecycle) init(dialled bool) {
-	if l.done = make(chan struct{}); dialled {
+	l.done = make(chan struct{})
+	if dialled {
 		l.admission = dialler
 	}
 }
@@ -222,7 +223,8 @@ func (c *Conn) end(cause error, cutOff bool) {
 	if c.closed {
 		c.err, c.sendErr = net.ErrClosed, net.ErrClosed
 	}
-	if c.unconfirmed = !c.peerHasAll(); !c.unconfirmed {
+	c.unconfirmed = !c.peerHasAll()
+	if !c.unconfirmed {
 		c.sent = c.messages.LastMessage()
 		c.messages.Flushed() // the peer has the messages whose sends still wait to hear that they have left
 	}
@@ -274,7 +276,8 @@ func lost(cause error) error {
 // then open, or the peer has closed it with every message taken.
 func (c *Conn) AwaitDelivery(ctx context.Context, position uint64) error {
 	for c.phase != ended && !c.delivered(position) {
-		if c.Transmit(0); c.delivered(position) {
+		c.Transmit(0)
+		if c.delivered(position) {
 			break
 		}
 		if err := c.awaitChange(ctx); err != nil {

@@ -28,7 +28,8 @@ var ErrLeaveFrame = errors.New("the frame is left for later")
 // Service implements progress.Source.
 func (c *Conn) Service(kind progress.Turn) progress.Status {
 	c.Touch()
-	if c.turn = (turn{kind: kind, framesLeft: turnFrames}); kind&progress.Scheduled != 0 {
+	c.turn = (turn{kind: kind, framesLeft: turnFrames})
+	if kind&progress.Scheduled != 0 {
 		c.backlog = true
 	} else if kind&progress.OneFrame != 0 {
 		c.framesLeft = 1
@@ -38,7 +39,8 @@ func (c *Conn) Service(kind progress.Turn) progress.Status {
 		c.memory.EndBatch()
 	}
 	if err != nil || c.phase == confirming {
-		if c.endIfDue(err); c.phase == ended {
+		c.endIfDue(err)
+		if c.phase == ended {
 			return progress.Worked
 		}
 	}
@@ -80,7 +82,8 @@ func (c *Conn) receiveFrames() error {
 // EndTurn makes the frame that is being handled the last of its turn.
 // Replies that are held back stay so, if more requests are buffered.
 func (c *Conn) EndTurn() {
-	if c.framesLeft = 0; c.held {
+	c.framesLeft = 0
+	if c.held {
 		c.expected = 1
 	}
 }

@@ -51,7 +51,8 @@ func (c *Conn) TransmitLater() {
 // transmit writes what is waiting, with about so many bytes of what is long.
 func (c *Conn) transmit(bulkBytes, unfinished int) (status progress.Status) {
 	c.messages.Update()
-	if c.backlog = false; c.Writable() {
+	c.backlog = false
+	if c.Writable() {
 		status = c.writeFrames(bulkBytes)
 	}
 	switch mayHold := unfinished > 0 && c.Socket != nil; {
@@ -99,7 +100,8 @@ func (c *Conn) Sent(position uint64) bool {
 // not wait long.
 func (c *Conn) Hold(unfinished int) bool {
 	now := sys.Now()
-	if c.held = c.Socket.Hold(unfinished, now); c.held {
+	c.held = c.Socket.Hold(unfinished, now)
+	if c.held {
 		c.backlog = true
 		c.Schedule()
 		c.Engine().WakeSoon(now)
@@ -119,7 +121,8 @@ func (c *Conn) writeFrames(bulkBytes int) (status progress.Status) {
 		c.memoryBusy = c.memory.Busy() || c.memory.Owing()
 	}
 	c.clear = room && !waiting && !c.messages.Queued()
-	if c.backlog = c.backlog || !c.clear; !room {
+	c.backlog = c.backlog || !c.clear
+	if !room {
 		status |= progress.Blocked
 	}
 	return status

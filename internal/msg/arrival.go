@@ -90,7 +90,8 @@ func (c *Conn[P]) ReceiveEager(tag uint64, payload []byte) error {
 		c.conn.EndTurn()
 	}
 	c.unlockEndpoint()
-	if c.countDelivered(len(payload)); c.granted < c.topUpAt {
+	c.countDelivered(len(payload))
+	if c.granted < c.topUpAt {
 		c.conn.MarkBacklog()
 	}
 	return nil
@@ -211,7 +212,8 @@ func (a *arrival[P]) seekReceive() {
 func (a *arrival[P]) take(buf []byte) {
 	e := a.conn.ep
 	e.matcher.RemoveMessage(&a.entry)
-	if a.generation++; a.length <= maxLockedCopy {
+	a.generation++
+	if a.length <= maxLockedCopy {
 		copy(buf, a.data)
 	} else {
 		e.unlock()

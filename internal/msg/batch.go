@@ -47,7 +47,8 @@ func (c *Conn[P]) sendInBatch(length int) (sent bool) {
 	}
 	batch := b.current
 	b.uncounted.countSent(length)
-	switch b.size++; {
+	b.size++
+	switch {
 	case b.size == 1:
 		c.leadBatch()
 	case b.size >= max(minFullBatch, c.ep.engine.Runnable()/4):
@@ -96,7 +97,8 @@ func (c *Conn[P]) followBatch() (sentAndUnlocked bool) {
 	if b.flushed.Load() > batch {
 		return true
 	}
-	for on.Lock(); batch == b.current; {
+	on.Lock()
+	for batch == b.current {
 		c.ep.engine.Park(&on.Mutex, &b.ended)
 	}
 	return false
@@ -104,13 +106,15 @@ func (c *Conn[P]) followBatch() (sentAndUnlocked bool) {
 
 func (c *Conn[P]) endBatch() {
 	b := &c.batching
-	if b.shared = b.size > 2; b.shared {
+	b.shared = b.size > 2
+	if b.shared {
 		b.backoff.Succeeded()
 	} else {
 		b.backoff.Failed(maxBatchSkips)
 	}
 	b.size, b.received = 0, c.stats.MessagesReceived
-	if b.current++; c.conn.Sent(c.lastEager) {
+	b.current++
+	if c.conn.Sent(c.lastEager) {
 		c.stats.add(b.uncounted)
 		b.uncounted = Stats{}
 		b.flushed.Store(b.current)

@@ -87,7 +87,8 @@ func (b *budget) allowance(a *account) int {
 
 func (b *budget) grant(a *account, amount int) {
 	b.change(a, amount, 0)
-	if a.booked += amount; a.booked >= a.need {
+	a.booked += amount
+	if a.booked >= a.need {
 		a.need = 0
 	}
 }
@@ -108,7 +109,8 @@ func (c *Conn[P]) leaveBudget() {
 // release frees the budget of a message that no longer waits.
 func (c *Conn[P]) release(cost int) {
 	c.ep.budget.change(&c.account, -cost, 0)
-	if c.ep.feedStarved(); c.account.short {
+	c.ep.feedStarved()
+	if c.account.short {
 		c.queueUpdate()
 	}
 }
@@ -185,7 +187,8 @@ func (c *Conn[P]) onStarved(cost uint64) error {
 	a := &c.account
 	c.ep.mu.Lock()
 	defer c.unlockEndpoint()
-	if a.need = 0; int(cost) > c.granted { // or else enough credit is on its way
+	a.need = 0
+	if int(cost) > c.granted { // or else enough credit is on its way
 		a.need = int(cost)
 	}
 	c.topUpAt = max(a.window/2, a.need)

@@ -90,14 +90,16 @@ func (c Claim[P]) Discard() {
 		return
 	}
 	var sender *Conn[P]
-	switch e.mu.Lock(); {
+	e.mu.Lock()
+	switch {
 	case c.usedUp():
 	case a.large():
 		sender = a.conn
 	default:
 		a.free()
 	}
-	if e.unlock(); sender != nil {
+	e.unlock()
+	if sender != nil {
 		c.discardLarge(sender)
 	}
 }

@@ -56,7 +56,8 @@ func (e *Endpoint[P]) Connect(c *Conn[P], peer P, on *conn.Conn, memory conn.Mem
 	c.ep, c.conn, c.peer, c.footprint = e, on, peer, link.Footprint
 	c.member.Value, c.starving.Value, c.updates.updated.Value = c, c, c
 	c.cannotSend, c.cannotReceive = link.Caps.Outbound(caps.Message), link.Caps.Inbound(caps.Message)
-	if c.maxMessage = math.MaxInt; link.MaxMessage != 0 {
+	c.maxMessage = math.MaxInt
+	if link.MaxMessage != 0 {
 		c.maxMessage = int(min(link.MaxMessage, math.MaxInt))
 	}
 	if c.cannotSend != nil {
@@ -167,7 +168,8 @@ func (c *Conn[P]) BeginClose() (interrupted int) {
 	}
 	c.ep.mu.Lock()
 	defer c.unlockEndpoint()
-	if c.closed = true; c.ep.closed {
+	c.closed = true
+	if c.ep.closed {
 		for a := range c.announced.All() {
 			if a.receive != nil {
 				a.receive.Abort(net.ErrClosed)

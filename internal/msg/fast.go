@@ -27,7 +27,8 @@ func (c *Conn[P]) Send(ctx context.Context, tag uint64, buf []byte) error {
 	if cost := wire.Cost(len(buf)); on.Clear() && len(buf) <= c.maxEager && cost <= c.credit {
 		if position, sent := on.LinkFor(buf).Write(wire.Header{Kind: wire.Eager, A: tag}, buf); position != 0 {
 			c.noteWritten(position, cost)
-			if on.Touch(); !sent {
+			on.Touch()
+			if !sent {
 				return c.flushSend(ctx, tag, len(buf))
 			}
 			c.stats.countSent(len(buf))
@@ -47,7 +48,8 @@ func (c *Conn[P]) PostSend(tag uint64, buf []byte, t *notify.Target[P]) error {
 		if t.CQ.Admits(c.ep.engine) {
 			if position, sent := on.LinkFor(buf).Write(wire.Header{Kind: wire.Eager, A: tag}, buf); position != 0 {
 				c.noteWritten(position, cost)
-				if on.Touch(); !sent {
+				on.Touch()
+				if !sent {
 					t.CQ.ReserveAndUnlock()
 					return c.flushPost(tag, len(buf), t)
 				}
@@ -90,7 +92,8 @@ func (e *Endpoint[P]) Recv(ctx context.Context, m Match[P], buf []byte) (notify.
 			tries++
 			goto read
 		}
-		if c.conn.Unlock(); tries > 0 || m.From != nil {
+		c.conn.Unlock()
+		if tries > 0 || m.From != nil {
 			break
 		}
 		c = e.nextReady(true)
@@ -141,7 +144,8 @@ func (c *Conn[P]) readReserved(m Match[P], buf []byte, t *notify.Target[P]) int 
 	}
 	t.Unlock()
 	tag, n := c.conn.LinkFor(buf).Read(wire.Eager, m.Tag, m.Ignore, buf[:min(len(buf), c.ep.maxEager)])
-	if t.Relock(); n < 0 {
+	t.Relock()
+	if n < 0 {
 		t.Release()
 	} else {
 		t.Complete(&c.conn.Mutex, c.peer, tag, n, nil)
@@ -166,7 +170,8 @@ func (c *Conn[P]) ReadInOrder(limit int) (messages int) {
 	if messages > 0 && !e.matcher.HasReceives() {
 		c.conn.EndTurn()
 	}
-	if c.unlockEndpoint(); c.granted < c.topUpAt {
+	c.unlockEndpoint()
+	if c.granted < c.topUpAt {
 		c.conn.MarkBacklog()
 	}
 	return messages
@@ -232,7 +237,8 @@ func (c *Conn[P]) becomeCurrent(e *Endpoint[P]) {
 	if c.ep != e || e.current.Load() == c {
 		return
 	}
-	if e.current.Store(c); c.conn.Ending() { // it may have looked before the store
+	e.current.Store(c)
+	if c.conn.Ending() { // it may have looked before the store
 		e.current.CompareAndSwap(c, nil)
 	}
 }
@@ -251,7 +257,8 @@ func (c *Conn[P]) countRead(n int) bool {
 // their turns, and lets the rest of the program run.
 func (c *Conn[P]) pauseReading(from *Conn[P], mayBlock bool) {
 	e, on := c.ep, c.conn
-	if on.Touch(); c.granted < c.topUpAt {
+	on.Touch()
+	if c.granted < c.topUpAt {
 		on.Transmit(0)
 	}
 	c.pauseAt = max(c.granted-readBatch, c.topUpAt)

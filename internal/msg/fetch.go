@@ -29,7 +29,8 @@ type fetching[P any] struct {
 // ask sends a Pull for what follows the bytes that have come.
 func (a *arrival[P]) ask() {
 	c, f := a.conn, &a.pulling.fetch
-	if f.token, f.asked, f.end = 0, 0, 0; c.conn.NIC != nil {
+	f.token, f.asked, f.end = 0, 0, 0
+	if c.conn.NIC != nil {
 		c.fetches = c.fetches%(stretch-1) + 1
 		f.token = uint64(a.got) + c.fetches
 	}
@@ -60,11 +61,13 @@ func (c *Conn[P]) fetch() (status progress.Status) {
 		*m = transport.Move{Remote: f.source, Local: r.buf[f.asked:f.end], Echo: wire.Header{Kind: wire.Data, A: r.message.id, B: f.token}}
 		m.Within = c.conn.Order().WindowOf(m.Local)
 		n, _ := c.conn.NIC.Move(m) // only a write touches the buffer at once
-		if *m = (transport.Move{}); n == 0 {
+		*m = (transport.Move{})
+		if n == 0 {
 			break
 		}
 		f.source.Address += uint64(n)
-		if status, f.asked = progress.Worked, f.asked+n; f.asked == f.end {
+		status, f.asked = progress.Worked, f.asked+n
+		if f.asked == f.end {
 			c.fetchers.Remove(&f.turn)
 		} else {
 			c.fetchers.Rotate()
@@ -86,7 +89,8 @@ func (c *Conn[P]) onFetched(id, token uint64, piece []byte) {
 
 // stopFetching waits for the reads that are in progress. Afterwards the buffer is free, and the sender's key not needed.
 func (r *receive[P]) stopFetching(a *arrival[P]) {
-	if a.conn.fetchers.Remove(&r.fetch.turn); r.fetch.asked > a.got {
+	a.conn.fetchers.Remove(&r.fetch.turn)
+	if r.fetch.asked > a.got {
 		a.conn.conn.NIC.Quiesce()
 	}
 	r.fetch.token, r.fetch.asked, r.fetch.end = 0, 0, 0
@@ -107,7 +111,8 @@ func (s *send[P]) resume(token uint64) error {
 		return errs.Protocolf("a message of %d bytes cannot be pulled from %d", s.data.length, token)
 	}
 	s.data.rewind()
-	if s.data.skip(int(offset)); len(s.data.bufs) != 1 {
+	s.data.skip(int(offset))
+	if len(s.data.bufs) != 1 {
 		token = 0
 	}
 	s.token = token
@@ -128,7 +133,8 @@ func (c *Conn[P]) writeSource(s *send[P]) bool {
 	if err != nil {
 		return true
 	}
-	if s.window = window; sys.CheckOpen(bytes) != nil { // the device has zeros; the first piece fails the send
+	s.window = window
+	if sys.CheckOpen(bytes) != nil { // the device has zeros; the first piece fails the send
 		s.conceal()
 		return true
 	}

@@ -60,7 +60,8 @@ func (e *Endpoint[P]) unlock() {
 // unlockEndpoint is for a caller that holds c's lock, and transmits before it lets go of that.
 func (c *Conn[P]) unlockEndpoint() {
 	e := c.ep
-	if e.publish(); !e.updated.Empty() {
+	e.publish()
+	if !e.updated.Empty() {
 		e.scheduleUpdated(c)
 		c.conn.MarkBacklog()
 	}
@@ -70,7 +71,8 @@ func (c *Conn[P]) unlockEndpoint() {
 // scheduleUpdated empties the list, and schedules a turn for each connection in it but one.
 func (e *Endpoint[P]) scheduleUpdated(except *Conn[P]) {
 	for c := e.updated.Front(); c != nil; c = e.updated.Front() {
-		if e.updated.Remove(&c.updates.updated); c != except {
+		e.updated.Remove(&c.updates.updated)
+		if c != except {
 			c.conn.Schedule()
 		}
 	}

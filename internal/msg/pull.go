@@ -42,7 +42,8 @@ func (c *Conn[P]) onOffer(tag, length uint64) error {
 	a.wait()
 	c.startPulls()
 	c.unlockEndpoint()
-	if c.granted -= wire.Overhead; c.granted < c.topUpAt {
+	c.granted -= wire.Overhead
+	if c.granted < c.topUpAt {
 		c.conn.MarkBacklog()
 	}
 	return nil
@@ -89,7 +90,8 @@ func (c *Conn[P]) startPulls() {
 	queue := &c.updates.receives
 	var cancelled list.List[receive[P]]
 	for r := queue.Front(); r != nil; r = queue.Front() {
-		if queue.Remove(&r.update); r.cancelled != nil {
+		queue.Remove(&r.update)
+		if r.cancelled != nil {
 			cancelled.Push(&r.update)
 			continue
 		}
@@ -111,7 +113,8 @@ func (c *Conn[P]) cancelPulls(messages []*arrival[P]) {
 	var returned []*match.Message[arrival[P]]
 	for _, a := range messages {
 		r := a.unpair()
-		if r.finish(notify.Message[P]{}, r.cancelled); !a.claimed {
+		r.finish(notify.Message[P]{}, r.cancelled)
+		if !a.claimed {
 			returned = append(returned, &a.entry)
 		}
 	}
@@ -172,7 +175,8 @@ func (a *arrival[P]) copyPiece(offset int, piece []byte) (ended bool) {
 	err := sys.CopyTo(a.pulling.buf[offset:], piece)
 	if err == nil {
 		a.conn.pieces++
-		if a.got = offset + len(piece); a.got < a.length {
+		a.got = offset + len(piece)
+		if a.got < a.length {
 			return false
 		}
 	}
@@ -223,7 +227,8 @@ func (c *Conn[P]) onWithdraw(id, flags uint64) error {
 	if a == nil {
 		return err
 	}
-	if a.stopPull(); flags&wire.WantsDone != 0 {
+	a.stopPull()
+	if flags&wire.WantsDone != 0 {
 		a.tell(wire.Done, 0)
 	}
 	message, why, faulted := a.describe(), errs.ErrWithdrawn, flags&wire.Faulted != 0

@@ -180,7 +180,8 @@ func (r *receive[P]) settle(a *arrival[P]) bool {
 // wait returns the outcome of a blocking receive.
 func (r *receive[P]) wait(ctx context.Context) (notify.Message[P], error) {
 	e, from := r.ep, r.from
-	if e.publish(); !e.updated.Empty() {
+	e.publish()
+	if !e.updated.Empty() {
 		e.unlock()
 		e.mu.Lock()
 	}
@@ -243,13 +244,15 @@ func (r *receive[P]) Abort(err error) {
 		r.finish(notify.Message[P]{}, err)
 		return
 	}
-	if r.cancelled = cmp.Or(r.cancelled, err); r.message != nil {
+	r.cancelled = cmp.Or(r.cancelled, err)
+	if r.message != nil {
 		r.queueUpdate()
 	}
 }
 
 func (r *receive[P]) finish(message notify.Message[P], err error) {
-	if r.cancelled = nil; err != nil && r.from != nil {
+	r.cancelled = nil
+	if err != nil && r.from != nil {
 		message.From = r.from.peer
 		r.from.failedReceives++
 	}

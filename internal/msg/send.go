@@ -71,7 +71,8 @@ func (c *Conn[P]) postEager(tag uint64, buf []byte, t *notify.Target[P]) error {
 func (c *Conn[P]) flushPost(tag uint64, length int, t *notify.Target[P]) error {
 	on := c.conn
 	complete := on.Socket != nil && on.Hold(1) || on.Flush()
-	if t.Relock(); complete {
+	t.Relock()
+	if complete {
 		c.stats.countSent(length)
 		t.Complete(&on.Mutex, c.peer, tag, length, nil)
 	} else {
@@ -211,7 +212,8 @@ func (s *send[P]) irrevocable() bool {
 
 func (s *send[P]) finish(err error) {
 	c := s.conn
-	if s.conceal(); s.deadline != nil {
+	s.conceal()
+	if s.deadline != nil {
 		s.deadline.Stop()
 	}
 	s.exposure = exposure{}
@@ -229,7 +231,8 @@ func (s *send[P]) finish(err error) {
 }
 
 func (s *send[P]) recycle() {
-	if s.data.set(nil); !s.conn.conn.Ended() {
+	s.data.set(nil)
+	if !s.conn.conn.Ended() {
 		s.conn.spareSends.Put(s)
 	}
 }

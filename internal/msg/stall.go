@@ -18,7 +18,8 @@ func (c *Conn[P]) checkStalls(maxSweeps int) (waiting bool) {
 		if waiting = true; a.pieces != c.pieces {
 			a.pieces, a.quiet = c.pieces, 0
 		}
-		if a.quiet++; int(a.quiet) > maxSweeps {
+		a.quiet++
+		if int(a.quiet) > maxSweeps {
 			stalled = append(stalled, a)
 		}
 	}

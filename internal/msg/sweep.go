@@ -16,7 +16,8 @@ func (c *Conn[P]) Sweep() (idle bool) {
 	// Stalls are counted in sweeps rather than by the clock, which also runs while this process is stopped.
 	waiting := c.checkStalls(int((c.ep.cfg.PeerTimeout-1)/c.ep.sweepPeriod()) + 1)
 	traffic := c.stats.MessagesSent + c.stats.MessagesReceived
-	if idle, c.sweptAt = !waiting && traffic == c.sweptAt, traffic; idle {
+	idle, c.sweptAt = !waiting && traffic == c.sweptAt, traffic
+	if idle {
 		c.trim()
 	}
 	return idle
@@ -37,7 +38,8 @@ func (e *Endpoint[P]) markSparesUsed() {
 }
 
 func (e *Endpoint[P]) sweep() (done bool) {
-	if done, e.spares.used = !e.spares.used, false; done {
+	done, e.spares.used = !e.spares.used, false
+	if done {
 		e.trim()
 	}
 	return done

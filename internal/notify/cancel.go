@@ -17,7 +17,8 @@ func (p post[P]) ended() bool { return p.op.serial != p.serial }
 // Cancel ends the operations of a scope that were posted to t, and returns how many there were. It holds no lock.
 func (t *Target[P]) Cancel(s *Scope) int {
 	var posts []post[P]
-	if t.Relock(); t.CQ != nil {
+	t.Relock()
+	if t.CQ != nil {
 		posts = t.CQ.posted.postsTo(t, s)
 	} else if t.Counter != nil {
 		posts = t.Counter.posted.postsTo(t, s)

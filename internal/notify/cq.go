@@ -66,7 +66,8 @@ func (q *CQ[P]) Poll(n int) int {
 
 // Wait is Poll that waits for at least one entry. It returns with the lock held, even after an error.
 func (q *CQ[P]) Wait(ctx context.Context, n int) (int, error) {
-	for q.mu.Lock(); q.ready.Load() == 0; {
+	q.mu.Lock()
+	for q.ready.Load() == 0 {
 		if q.finished() {
 			return 0, net.ErrClosed
 		}

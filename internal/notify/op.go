@@ -64,7 +64,8 @@ func (o *Op[P]) Done() bool { return o.done }
 // Post makes o a posted operation. It follows t.Reserve, and unlocks t.
 func (o *Op[P]) Post(t *Target[P]) {
 	o.owner.posts++
-	if o.target, o.serial = *t, o.owner.posts; t.Counter != nil {
+	o.target, o.serial = *t, o.owner.posts
+	if t.Counter != nil {
 		t.Counter.posted.add(&o.inCounter)
 		t.Counter.mu.Unlock()
 	}

@@ -18,7 +18,8 @@ type listing[P any] struct {
 func (l *listing[P]) init(o *Op[P]) { l.link.Value, l.node.Value = l, o }
 
 func (p *posted[P]) add(l *listing[P]) {
-	if p.all.Push(&l.link); p.byID != nil {
+	p.all.Push(&l.link)
+	if p.byID != nil {
 		p.index(l)
 	}
 }
@@ -26,10 +27,12 @@ func (p *posted[P]) add(l *listing[P]) {
 func (p *posted[P]) index(l *listing[P]) { p.byID.Push(l.node.Value.target.ID, &l.node) }
 
 func (p *posted[P]) remove(l *listing[P]) {
-	if p.all.Remove(&l.link); p.byID == nil {
+	p.all.Remove(&l.link)
+	if p.byID == nil {
 		return
 	}
-	if p.byID.Remove(&l.node); p.all.Empty() {
+	p.byID.Remove(&l.node)
+	if p.all.Empty() {
 		p.byID = nil
 	}
 }

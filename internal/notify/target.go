@@ -38,7 +38,8 @@ var (
 // Complete or Op.Post follows, and unlocks t. Before anything slow, the caller unlocks it meanwhile.
 func (t *Target[P]) Reserve(e *progress.Engine) (err error) {
 	q, c := t.CQ, t.Counter
-	switch t.Relock(); {
+	t.Relock()
+	switch {
 	case q == nil && c == nil:
 		err = errNoTarget
 	case q != nil && q.engine != e || c != nil && c.engine != e:
@@ -96,7 +97,8 @@ func (t *Target[P]) Unlock() {
 // Release undoes Reserve.
 func (t *Target[P]) Release() {
 	if q := t.CQ; q != nil {
-		if q.free++; q.closed {
+		q.free++
+		if q.closed {
 			q.arrival.Broadcast(&q.mu)
 		}
 	}

@@ -101,7 +101,8 @@ func (t *Table[P]) Forget(m *Member[P]) {
 		return
 	}
 	delete(t.members, m.Identity)
-	if t.ids[m.ID]--; t.ids[m.ID] == 0 {
+	t.ids[m.ID]--
+	if t.ids[m.ID] == 0 {
 		delete(t.ids, m.ID)
 	}
 }
@@ -151,7 +152,8 @@ func (t *Table[P]) addWaiter(identity connect.Identity) *waiters {
 }
 
 func (t *Table[P]) removeWaiter(identity connect.Identity, w *waiters) {
-	if w.calls--; w.calls == 0 {
+	w.calls--
+	if w.calls == 0 {
 		delete(t.waiters, identity)
 	}
 }

@@ -40,7 +40,8 @@ func (c *Cond) SignalAwake() (all bool) {
 
 // Broadcast ends every wait.
 func (c *Cond) Broadcast(m *Mutex) {
-	for c.SignalAwake(); !c.sleepers.Empty(); {
+	c.SignalAwake()
+	for !c.sleepers.Empty() {
 		c.wakeOldest(m)
 	}
 }
@@ -71,7 +72,8 @@ func (c *Cond) sleep(ctx context.Context, m *Mutex, e *Engine, stop <-chan struc
 		m.Lock()
 		err = nil
 	}
-	if e.sleepers.Add(-1); err == nil {
+	e.sleepers.Add(-1)
+	if err == nil {
 		e.runnable.Add(-1)
 		e.woken.Add(-1)
 	}

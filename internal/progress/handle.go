@@ -121,7 +121,8 @@ func (h *Handle) Used() bool { return h.used.Load() }
 
 // MarkUsed keeps the link hot, since traffic is likely to follow.
 func (h *Handle) MarkUsed() {
-	if h.used.Store(true); !h.hot.Load() {
+	h.used.Store(true)
+	if !h.hot.Load() {
 		h.engine.hot.add(h)
 		setFlag(&h.engine.hotArmed)
 	}
@@ -235,7 +236,8 @@ func (h *Handle) notice(reasons uint32) {
 		return
 	}
 	// Every new link rings once or twice, which says nothing of what is to come.
-	if h.rung++; h.rung > 2 && reasons&rangWhileCold != 0 {
+	h.rung++
+	if h.rung > 2 && reasons&rangWhileCold != 0 {
 		h.engine.reactor.MarkContended()
 	}
 }

@@ -59,7 +59,8 @@ func (l *hotList) add(h *Handle) {
 func (l *hotList) remove(h *Handle, final bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if h.removed = h.removed || final; !h.hot.Load() {
+	h.removed = h.removed || final
+	if !h.hot.Load() {
 		return
 	}
 	slots := l.all()
@@ -72,7 +73,8 @@ func (l *hotList) remove(h *Handle, final bool) {
 
 func (l *hotList) count(h *Handle, change int32) {
 	h.hot.Store(change > 0)
-	if l.length.Add(change); h.Socket != nil {
+	l.length.Add(change)
+	if h.Socket != nil {
 		l.sockets.Add(change)
 	}
 }
@@ -100,7 +102,8 @@ func (h *Handle) cool() {
 		return
 	}
 	// Schedule stores and then looks whether h is hot, so one of the two sees what the other did.
-	if h.engine.hot.remove(h, false); h.due.Load() != 0 {
+	h.engine.hot.remove(h, false)
+	if h.due.Load() != 0 {
 		h.engine.hot.add(h)
 	}
 }

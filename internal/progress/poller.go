@@ -79,7 +79,8 @@ func (p *Poller) findReady(cursor *wait.Hint[int], polls int, until event) (foun
 			left -= 7
 			continue
 		}
-		if i++; i >= len(links) {
+		i++
+		if i >= len(links) {
 			i = 0
 		}
 		if h := links[i].Load(); h != nil && h.ready() {
@@ -108,7 +109,8 @@ func (p *Poller) pass(cursor *wait.Hint[int], polls int, turn Turn, until event)
 		if h == nil {
 			break
 		}
-		if status |= p.service(h, turn); until.happened() {
+		status |= p.service(h, turn)
+		if until.happened() {
 			break
 		}
 		if passed := cursor.Load() - from; passed > 0 {
@@ -138,7 +140,8 @@ func (p *Poller) serviceAndUnlock(h *Handle, turn Turn) Status {
 // Poll services the links that are ready, once, for a caller that does not wait. It holds no lock.
 func (p *Poller) Poll() {
 	e := p.engine
-	if e.MarkCallerActive(); p.budget.Add(-serviceEffort) <= 0 {
+	e.MarkCallerActive()
+	if p.budget.Add(-serviceEffort) <= 0 {
 		p.maintain(false)
 	}
 	if e.sleepers.Load() == 0 {
@@ -184,7 +187,8 @@ func (p *Poller) Watch(h *Handle) (again bool) {
 		return false
 	}
 	polled := h.Ring.Watch(watchPolls, h.Waiters())
-	if p.budget.Add(-8 * polled); polled > 0 && polled < watchPolls {
+	p.budget.Add(-8 * polled)
+	if polled > 0 && polled < watchPolls {
 		p.policy.Spun()
 	}
 	switch {
@@ -201,7 +205,8 @@ func (p *Poller) Watch(h *Handle) (again bool) {
 
 // ReadBatch notes that a caller has read many messages from a link by itself. It holds no lock.
 func (p *Poller) ReadBatch(mayBlock bool) {
-	if p.engine.MarkCallerActive(); p.budget.Add(-batchEffort) <= 0 {
+	p.engine.MarkCallerActive()
+	if p.budget.Add(-batchEffort) <= 0 {
 		p.maintain(mayBlock)
 		p.engine.setAlarmIfExposed()
 	}

@@ -35,7 +35,8 @@ type socketBatch struct {
 
 func (b *socketBatch) add(r *wait.Reactor, h *Handle, want transport.Events) {
 	b.queries[b.n], b.sockets[b.n] = wait.Query{Descriptor: h.doorbell.Descriptor(), Events: want}, h
-	if b.n++; b.n == wait.MaxQueries {
+	b.n++
+	if b.n == wait.MaxQueries {
 		b.flush(r)
 	}
 }

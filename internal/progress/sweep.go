@@ -24,7 +24,8 @@ func (s *Sweeper) Start() {
 }
 
 func (s *Sweeper) start() {
-	switch s.running = true; {
+	s.running = true
+	switch {
 	case s.stopped:
 	case s.timer == nil:
 		s.timer = time.AfterFunc(s.Period, s.run)
@@ -36,14 +37,16 @@ func (s *Sweeper) start() {
 func (s *Sweeper) run() {
 	s.Lock.Lock()
 	defer s.Lock.Unlock()
-	if s.running = false; !s.stopped && !s.Sweep() {
+	s.running = false
+	if !s.stopped && !s.Sweep() {
 		s.Start()
 	}
 }
 
 // Stop ends the sweeps for good.
 func (s *Sweeper) Stop() {
-	if s.stopped = true; s.timer != nil {
+	s.stopped = true
+	if s.timer != nil {
 		s.timer.Stop()
 	}
 }

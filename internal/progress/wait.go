@@ -28,7 +28,8 @@ func (e *Engine) Park(m *Mutex, c *Cond) { _ = c.sleep(context.Background(), m, 
 func (p *Poller) wait(ctx context.Context, m *Mutex, c *Cond, stop <-chan struct{}) error {
 	e, signal := p.engine, event{&c.signals, c.signals.Load()}
 	m.Unlock()
-	if p.watchCurrent(); !signal.happened() || e.sleepers.Load() > 0 {
+	p.watchCurrent()
+	if !signal.happened() || e.sleepers.Load() > 0 {
 		return p.waitLonger(ctx, m, c, signal, stop)
 	}
 	m.Lock()
@@ -52,7 +53,8 @@ func (p *Poller) waitLonger(ctx context.Context, m *Mutex, c *Cond, signal event
 		p.beginTurn()
 	}
 	p.policy.SetRescheduleFirst(alone && !e.OthersRunnable() && current.sendsOrZero() != sends)
-	if e.MarkCallerActive(); e.needsHandOver() {
+	e.MarkCallerActive()
+	if e.needsHandOver() {
 		m.Unlock()
 		e.leave()
 		m.Lock()
@@ -80,7 +82,8 @@ func (p *Poller) pollOrGiveWay(ctx context.Context, until event) error {
 	default:
 		e.setAlarmIfExposed()
 		e.Reschedule()
-		if p.beginTurn(); !until.happened() {
+		p.beginTurn()
+		if !until.happened() {
 			p.pass(&p.cursor, 0, 0, until)
 		}
 	}
@@ -159,7 +162,8 @@ func (w *pollState) step() bool {
 		e.reactor.TryPoll()
 	}
 	status := w.pass(&w.cursor, w.polls, 0, w.until)
-	if w.polls = 0; status == contended && !w.until.happened() {
+	w.polls = 0
+	if status == contended && !w.until.happened() {
 		status = w.serviceContended()
 	}
 	switch {
@@ -206,7 +210,8 @@ func (w *pollState) idle() (awake bool) {
 	case wait.Reschedule:
 		w.reschedule()
 	default:
-		if e.setAlarmIfExposed(); wait.OneP() {
+		e.setAlarmIfExposed()
+		if wait.OneP() {
 			e.Reschedule()
 		}
 		e.yielder.Yield()
@@ -229,7 +234,8 @@ func (w *pollState) prepareToPark() bool {
 		return true
 	}
 	idle := e.armAll(w.own)
-	if e.setAlarmIfExposed(); idle && w.Poller != &e.background {
+	e.setAlarmIfExposed()
+	if idle && w.Poller != &e.background {
 		e.callerActive.Store(0)
 	}
 	return idle

@@ -25,7 +25,8 @@ const badMemory wire.Fault = 0xff
 
 // fail makes a the answer that refuses its request.
 func (a *answer[P]) fail(fault wire.Fault) {
-	if a.kind, a.value, a.n = wire.Fail, uint64(fault), 0; fault == badMemory {
+	a.kind, a.value, a.n = wire.Fail, uint64(fault), 0
+	if fault == badMemory {
 		a.value, a.n = uint64(wire.Beyond), wire.BadMemory
 	}
 }
@@ -83,7 +84,8 @@ func (l *Link[P]) answerWithGrant(a *answer[P]) bool {
 		return false
 	}
 	a.old = a.pin.grant(a.old[:0])
-	if a.pin.granted = l.write(wire.Header{Kind: a.kind, A: a.value, B: uint64(a.n)}, a.old); !a.pin.granted {
+	a.pin.granted = l.write(wire.Header{Kind: a.kind, A: a.value, B: uint64(a.n)}, a.old)
+	if !a.pin.granted {
 		return false
 	}
 	l.popAnswer(a)
@@ -123,7 +125,8 @@ func (l *Link[P]) writeResult(r *Region[P], off, n int) (ok bool, err error) {
 
 // popAnswer forgets the oldest answer.
 func (l *Link[P]) popAnswer(a *answer[P]) {
-	if l.owed--; a.kind == wire.Ack {
+	l.owed--
+	if a.kind == wire.Ack {
 		l.owed -= int(a.value) - 1
 	}
 	a.region, a.pin = nil, nil

@@ -34,7 +34,8 @@ func (s *sequence) writeFailed() bool { return s.failedWrite == s.run }
 // reportFault tells the owner of r that an operation which would have done these things has failed.
 func (l *Link[P]) reportFault(r *Region[P], did caps.Mask, err error) {
 	l.ep.scope.Failures.Add(1)
-	if l.count(r, did, err); !r.faulted.Swap(true) {
+	l.count(r, did, err)
+	if !r.faulted.Swap(true) {
 		l.ep.cfg.OnFault(l.peer, err)
 	}
 }

@@ -72,7 +72,8 @@ func (e *Endpoint[P]) Connect(l *Link[P], peer P, on *conn.Conn, link transport.
 	l.ep, l.conn, l.peer, l.link, l.caps = e, on, peer, link, declared
 	l.outbound, l.inbound = caps.Reduce(declared.Local, declared.Peer), caps.Reduce(declared.Peer, declared.Local)
 	l.stalled.Value, l.maxPiece = l, link.PieceSize(math.MaxInt)
-	if l.connectNIC(link); e.cfg.Mapping {
+	l.connectNIC(link)
+	if e.cfg.Mapping {
 		l.ring, _ = link.(transport.Ring)
 	}
 }
@@ -149,7 +150,8 @@ func (l *Link[P]) Maps() bool { return l.mappings > 0 }
 
 // Sweep implements conn.Protocol. It frees what is kept for later operations, unless there were some since the last call.
 func (l *Link[P]) Sweep() (idle bool) {
-	if idle, l.used = !l.used, false; idle {
+	idle, l.used = !l.used, false
+	if idle {
 		l.requests.Trim()
 		l.answers.Trim()
 		l.spares = list.Spares[op[P]]{}

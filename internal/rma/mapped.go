@@ -52,7 +52,8 @@ func (r *Remote[P]) Do(ctx context.Context, w *Work) error {
 		} else if err != nil {
 			return err
 		}
-		if at += n; at == size {
+		at += n
+		if at == size {
 			break
 		}
 		if err := ctx.Err(); err != nil {

@@ -31,7 +31,8 @@ type moving[P any] struct {
 }
 
 func (l *Link[P]) connectNIC(link transport.Link) {
-	if l.nic, _ = link.(transport.NIC); l.nic != nil {
+	l.nic, _ = link.(transport.NIC)
+	if l.nic != nil {
 		l.borrowed, l.lent, l.own = map[uint64]*Remote[P]{}, map[uint64]*pin[P]{}, map[*Region[P]]*pin[P]{}
 	}
 }
@@ -48,14 +49,16 @@ func (o *op[P]) movePart() (ok bool, err error) {
 		return false, nil
 	}
 	*m = transport.Move{Write: o.Kind == wire.Put, Remote: o.remote.grant.MemoryKey, Echo: wire.Header{Kind: wire.Result}}
-	if m.Remote.Address += uint64(o.Off) + uint64(o.done); m.Write {
+	m.Remote.Address += uint64(o.Off) + uint64(o.done)
+	if m.Write {
 		m.Local = o.Operand[o.done:]
 	} else {
 		m.Local = o.Old[o.done:]
 	}
 	m.Within = l.WindowOf(m.Local)
 	n, err := l.nic.Move(m)
-	if *m = (transport.Move{}); n == 0 {
+	*m = (transport.Move{})
+	if n == 0 {
 		return false, err
 	}
 	*l.moves.Push() = moving[P]{o, o.done}
@@ -117,7 +120,8 @@ func (r *Remote[P]) releaseKey() {
 		}
 	}
 	r.grant = wire.Grant{}
-	if delete(l.borrowed, id); l.link != nil {
+	delete(l.borrowed, id)
+	if l.link != nil {
 		l.sendKeyFrame(wire.Release, id)
 	}
 }

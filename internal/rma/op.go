@@ -53,7 +53,8 @@ func (o *op[P]) scalar(i int, v uint64) []byte {
 
 func (o *op[P]) recycle() {
 	l := o.remote.link
-	if o.Work, o.remote = (Work{}), nil; l.link != nil {
+	o.Work, o.remote = (Work{}), nil
+	if l.link != nil {
 		l.spares.Put(o)
 	}
 }
@@ -83,7 +84,8 @@ func (o *op[P]) post(t *notify.Target[P]) {
 	o.queued.MoveTo(&l.posted)
 	o.pending.MoveTo(&l.inFlight[o.class()])
 	l.posts++
-	if l.unfinished++; l.unfinished == 1 {
+	l.unfinished++
+	if l.unfinished == 1 {
 		l.behind.Store(true)
 	}
 	l.transmit(l.unfinished)
@@ -91,7 +93,8 @@ func (o *op[P]) post(t *notify.Target[P]) {
 
 // advance notes that n more bytes are issued.
 func (o *op[P]) advance(n int) {
-	switch o.done += n; {
+	o.done += n
+	switch {
 	case o.done < o.size():
 	case o.HasNotice && !o.onlyNotice:
 		o.onlyNotice = true
@@ -140,7 +143,8 @@ func (l *Link[P]) abandon(o *op[P]) {
 		if r.op != o {
 			continue
 		}
-		if r.op = nil; o.Kind == wire.Put || o.Kind == wire.Atomic {
+		r.op = nil
+		if o.Kind == wire.Put || o.Kind == wire.Atomic {
 			l.abandonedUpTo = max(l.abandonedUpTo, l.answered+uint64(i)+1)
 		}
 	}
@@ -148,7 +152,8 @@ func (l *Link[P]) abandon(o *op[P]) {
 }
 
 func (l *Link[P]) finishPosted(err error) {
-	if l.unfinished--; l.unfinished == 0 {
+	l.unfinished--
+	if l.unfinished == 0 {
 		l.behind.Store(false)
 	}
 	if err != nil && !errors.Is(err, context.Canceled) {

@@ -134,7 +134,8 @@ func (f *failure) note(err error) {
 }
 
 func (f *failure) since(reported uint64) error {
-	if f.reported = f.count; reported == f.count {
+	f.reported = f.count
+	if reported == f.count {
 		return nil
 	}
 	return f.err

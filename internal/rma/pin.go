@@ -56,7 +56,8 @@ func (p *pin[P]) expose(nic transport.NIC, mem []byte, a transport.Exposure) {
 	l := p.link
 	l.conn.Lock()
 	defer l.conn.Unlock()
-	if p.window, p.exposing = window, false; p.dropped {
+	p.window, p.exposing = window, false
+	if p.dropped {
 		go p.retire()
 	} else if err != nil {
 		l.ep.cfg.OnUnpinned(l.peer, err)

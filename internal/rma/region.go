@@ -270,7 +270,8 @@ func (r *Region[P]) Close() {
 	for _, p := range pins {
 		p.recall()
 	}
-	if r.table.awaitPins(pins); own != nil {
+	r.table.awaitPins(pins)
+	if own != nil {
 		r.closeFile()
 		own.release()
 	}

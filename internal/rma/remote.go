@@ -85,7 +85,8 @@ func (l *Link[P]) ask(ctx context.Context, r *Remote[P], secret wire.Secret) (gr
 		return grant{}, l.err
 	}
 	var ok bool
-	if r.slot, ok = l.slots.take(); !ok {
+	r.slot, ok = l.slots.take()
+	if !ok {
 		return grant{}, fmt.Errorf("%w: %d regions of this peer are attached, which is the limit", errs.ErrOutOfRange, wire.MaxSlots)
 	}
 	o := l.newOp(r, &Work{Kind: wire.Attach})
@@ -230,7 +231,8 @@ func (r *Remote[P]) Close() {
 	l := r.link
 	l.conn.Lock()
 	defer l.conn.Unlock()
-	if l.mappings--; l.mappings == 0 && l.err != nil {
+	l.mappings--
+	if l.mappings == 0 && l.err != nil {
 		l.transmitLater() // goodbye may have waited for this
 	}
 }

@@ -78,7 +78,8 @@ func (o *op[P]) requestAttach() (ok bool, err error) {
 	if ok, err = o.request(wire.Attach, wants, o.size(), wire.Attached); !ok {
 		return false, err
 	}
-	if l.attaching = true; l.ring != nil {
+	l.attaching = true
+	if l.ring != nil {
 		l.ring.AwaitFile()
 	}
 	return true, nil
@@ -99,7 +100,8 @@ func (o *op[P]) request(kind wire.Kind, b uint64, n int, expect wire.Kind) (ok b
 	if !ok {
 		return false, err
 	}
-	if o.run++; a.First {
+	o.run++
+	if a.First {
 		o.run = 1
 	}
 	*l.requests.Push() = request[P]{op: o, expect: expect, at: o.done, n: len(part.Old)}
@@ -130,7 +132,8 @@ func (l *Link[P]) onAnswer(h wire.Header, payload []byte) error {
 		if r.op != nil && !r.op.deliver(r.at+r.got, payload) {
 			r.op = nil
 		}
-		if l.requests.At(0).got += len(payload); h.More {
+		l.requests.At(0).got += len(payload)
+		if h.More {
 			return nil
 		}
 	}
@@ -144,7 +147,8 @@ func (l *Link[P]) onAnswer(h wire.Header, payload []byte) error {
 		}
 	}
 	if o := r.op; o != nil {
-		if o.unanswered--; h.Kind == wire.Fail {
+		o.unanswered--
+		if h.Kind == wire.Fail {
 			o.finish(errOfFail(h))
 		} else {
 			o.settle()
@@ -181,7 +185,8 @@ func (r *request[P]) continuedBy(result wire.Header, n int) bool {
 // onAttached takes the file or the key that may have come, for o unless that is nil.
 func (l *Link[P]) onAttached(o *op[P], h wire.Header, payload []byte) error {
 	file := -1
-	if l.attaching = false; l.ring != nil {
+	l.attaching = false
+	if l.ring != nil {
 		file = l.ring.TakeFile()
 	}
 	var r *Remote[P]

@@ -93,7 +93,8 @@ func (d *Doorbell) Arm(want transport.Events) bool {
 	if !d.link.Arm(want) {
 		return false
 	}
-	if want &^= transport.Answered; d.oneShot && d.awaited&want != want {
+	want &^= transport.Answered
+	if d.oneShot && d.awaited&want != want {
 		d.awaited |= want
 		d.set.await(d.fd, d.awaited)
 	}
@@ -127,7 +128,8 @@ func (r *Reactor) TryPoll() (woke bool) {
 		return false
 	}
 	defer r.mu.Unlock()
-	if r.woke = false; !r.closed {
+	r.woke = false
+	if !r.closed {
 		r.set.poll(r.report)
 	}
 	return r.woke

@@ -52,11 +52,13 @@ func newPollable(name string, fd int, err error) (pollable, error) {
 func newSet() (*set, error) {
 	fd, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
 	s := &set{timer: -1}
-	if s.pollable, err = newPollable("epoll_create1", fd, err); err != nil {
+	s.pollable, err = newPollable("epoll_create1", fd, err)
+	if err != nil {
 		return nil, err
 	}
 	fd, err = unix.Eventfd(0, unix.EFD_CLOEXEC)
-	if s.self, err = newPollable("eventfd", fd, err); err != nil {
+	s.self, err = newPollable("eventfd", fd, err)
+	if err != nil {
 		return nil, errors.Join(err, s.file.Close())
 	}
 	if err := s.addTimer(); err != nil {

@@ -54,7 +54,8 @@ func (p *StreamPolicy) Next(s *State) Step {
 	if s.start == 0 {
 		s.start, s.admitted = now, p.maxSpin > 0 && p.awake.Due() && admitSpinner()
 	}
-	switch s.spins++; {
+	s.spins++
+	switch {
 	case !s.admitted:
 		return Park
 	case now-s.start > p.maxSpin:
@@ -76,7 +77,8 @@ func (p *StreamPolicy) spunInVain() {
 
 // Yielded notes what Yield has returned.
 func (p *StreamPolicy) Yielded(took time.Duration) {
-	if p.emptyYields++; took == 0 || took >= sharedYield {
+	p.emptyYields++
+	if took == 0 || took >= sharedYield {
 		p.emptyYields = 0
 	} else if p.emptyYields == maxEmptyYields {
 		p.sharing = 0

@@ -52,7 +52,8 @@ func (y *Yielder) Yield() (took time.Duration) {
 // one processor to and fro, though another is idle. It does place a thread that wakes. The moment is random, so that they do not
 // move together.
 func (y *Yielder) separate(now time.Duration) {
-	if y.sharedAt.Store(now); now >= y.nextNap.Load() && rand.IntN(sharedStreak) == 0 {
+	y.sharedAt.Store(now)
+	if now >= y.nextNap.Load() && rand.IntN(sharedStreak) == 0 {
 		y.nextNap.Store(now + 8*napTime)
 		sys.Nap()
 	}

@@ -59,7 +59,8 @@ func (x *Matcher[R, M]) newEntry(m *Message[M]) *list.Node[Message[M]] {
 func (x *Matcher[R, M]) removeEntries(m *Message[M]) {
 	for e := m.entries; e != nil; e = m.entries {
 		x.messages.Remove(&e.node)
-		if m.entries, e.next, e.node.Value = e.next, nil, nil; x.spareEntries.Len() < maxSpareEntries {
+		m.entries, e.next, e.node.Value = e.next, nil, nil
+		if x.spareEntries.Len() < maxSpareEntries {
 			x.spareEntries.Put(e)
 		}
 	}

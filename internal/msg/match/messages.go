@@ -60,7 +60,8 @@ func (x *Matcher[R, M]) FindMessage(p Pattern) *M {
 		if m := n.Value; p.accepts(m.From, m.Tag) {
 			return m.Value
 		}
-		if passed++; passed == x.longSearch {
+		passed++
+		if passed == x.longSearch {
 			if index := x.indexFor(p); index != nil {
 				return x.findIn(index, p)
 			}

@@ -49,7 +49,8 @@ func (gs *groups) join(p Pattern) *group {
 		g = gs.find(p)
 		gs.latest = g
 	}
-	if g.waiting++; g.waiting == 1 {
+	g.waiting++
+	if g.waiting == 1 {
 		gs.inUse.Push(&g.inUse)
 	}
 	return g
@@ -71,10 +72,12 @@ func (gs *groups) find(p Pattern) *group {
 }
 
 func (gs *groups) leave(g *group) {
-	if g.waiting--; g.waiting > 0 {
+	g.waiting--
+	if g.waiting > 0 {
 		return
 	}
-	if gs.inUse.Remove(&g.inUse); gs.count > maxIdleGroups {
+	gs.inUse.Remove(&g.inUse)
+	if gs.count > maxIdleGroups {
 		gs.byShape.Remove(&g.byShape)
 		gs.count--
 		gs.latest = nil
@@ -164,7 +167,8 @@ func (x *Matcher[R, M]) indexReceive(r *Receive[R]) {
 
 // RemoveReceive takes r out, if it is waiting.
 func (x *Matcher[R, M]) RemoveReceive(r *Receive[R]) {
-	if x.newest.Remove(&r.link); r.node.Linked() {
+	x.newest.Remove(&r.link)
+	if r.node.Linked() {
 		x.groups.leave(r.group)
 		x.receives.Remove(&r.node)
 	}

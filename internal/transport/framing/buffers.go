@@ -24,7 +24,8 @@ var (
 
 // Grow makes room for n more bytes in a buffer, which may be nil.
 func Grow(buf *[]byte, n int) {
-	if n += len(*buf); n <= cap(*buf) {
+	n += len(*buf)
+	if n <= cap(*buf) {
 		return
 	}
 	from := &small

@@ -121,7 +121,8 @@ func (l *Link) parse() (h wire.Header, payload []byte, again bool, err error) {
 		return wire.Header{}, nil, false, nil
 	}
 	h, n, taken := readHeader(r.buf[r.start:])
-	if r.err = r.check(h.Kind, n); r.err == nil && h.Kind == tookMark && h.A == 0 && taken == uint32(l.out.taken) {
+	r.err = r.check(h.Kind, n)
+	if r.err == nil && h.Kind == tookMark && h.A == 0 && taken == uint32(l.out.taken) {
 		r.err = errs.Protocolf("a mark that tells nothing new") // they could come without end
 	} else if r.err == nil && !l.out.confirm(taken) {
 		r.err = errs.Protocolf("the peer claims to have taken frames that were never sent")
@@ -167,7 +168,8 @@ func (l *Link) fill(place []byte) (placed int, came bool) {
 		return 0, false
 	}
 	l.readable.Store(false)
-	if l.used = true; r.buf == nil {
+	l.used = true
+	if r.buf == nil {
 		r.restore()
 	}
 	r.start, r.end = 0, copy(r.buf, r.buf[r.start:r.end])
@@ -221,7 +223,8 @@ func (l *Link) Read(kind wire.Kind, a, ignore uint64, buf []byte) (gotA uint64, 
 		return 0, -1
 	}
 	if r.buffered() == 0 {
-		if l.fill(nil); r.err != nil {
+		l.fill(nil)
+		if r.err != nil {
 			l.readable.Store(true) // so that Poll is called, and reports the error
 		}
 	}

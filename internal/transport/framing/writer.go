@@ -102,14 +102,16 @@ func (l *Link) write(payload []byte) {
 	}
 	Grow(&w.buf, len(payload))
 	w.buf = append(w.buf, payload...)
-	if w.owed, w.err, w.wroteAt = full, err, sys.Now(); full {
+	w.owed, w.err, w.wroteAt = full, err, sys.Now()
+	if full {
 		l.full.Store(true)
 	}
 	if err != nil {
 		l.readable.Store(true) // what has come is still read, and then Poll tells
 	}
 	// Without an exchange under way, no Arm may follow. A long write is probably followed by more.
-	if l.used = true; l.in.buf == nil && n <= wire.MaxPayload {
+	l.used = true
+	if l.in.buf == nil && n <= wire.MaxPayload {
 		l.trimWriter()
 	}
 }

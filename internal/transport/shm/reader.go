@@ -51,7 +51,8 @@ func (l *Link) Poll() (wire.Header, []byte, error) {
 	if s.position() != uint32(at.slot) || s.length() > wire.MaxPayload || s.kind()-1 >= endMark-1 {
 		return wire.Header{}, nil, r.noFrame(s)
 	}
-	if r.length = s.length(); s&rewinds != 0 {
+	r.length = s.length()
+	if s&rewinds != 0 {
 		r.origin = at.bulk
 	}
 	return wire.Header{Kind: s.kind(), A: atomic.LoadUint64(&head.a), B: atomic.LoadUint64(&head.b)}, r.payload(at, s.length()), nil

@@ -69,7 +69,8 @@ func (s *storeChooser) endRound(cost float64) {
 		s.wait, s.patience = 0, minPatience
 	}
 	s.previous, s.odd = cost, false
-	if s.wait--; s.wait < 0 {
+	s.wait--
+	if s.wait < 0 {
 		s.trial, s.uncached = true, !s.uncached
 	}
 }

@@ -19,7 +19,8 @@ func (l *Link) Trim(keepNext bool) bool {
 	taken := w.taken.Load()
 	unread, moved := min(w.at.lead(taken).bulk, bulkSize), w.at.bulk-w.trimmedAt
 	stalled := moved == 0 && taken == w.takenThen
-	if w.trimmedAt, w.takenThen = w.at.bulk, taken; moved >= bulkSize || unread > 0 && !stalled {
+	w.trimmedAt, w.takenThen = w.at.bulk, taken
+	if moved >= bulkSize || unread > 0 && !stalled {
 		return false
 	}
 	kept := unread

@@ -37,6 +37,7 @@ type pipe struct {
 	flushed, delivered, taken int
 	hungUp                    bool // the reader can see that the writer is gone
 	repeating                 bool
+	flushes                   int // that have had a new frame
 }
 
 // A Link is one end of an in-memory transport.Link. Its methods are safe from any goroutine.
@@ -89,7 +90,10 @@ func (l *Link) Commit() (position uint64) {
 // Flush implements transport.Link. Only frames that were flushed can be delivered.
 func (l *Link) Flush() (sent bool, err error) {
 	defer l.lock()()
-	l.out.flushed = len(l.out.frames)
+	if l.out.flushed < len(l.out.frames) {
+		l.out.flushed = len(l.out.frames)
+		l.out.flushes++
+	}
 	return !l.in.hungUp, l.err()
 }
 
@@ -263,6 +267,12 @@ func (l *Link) Repeat(on bool) {
 func (l *Link) Sent() []Frame {
 	defer l.lock()()
 	return slices.Clip(l.out.frames[:l.out.flushed])
+}
+
+// Flushes returns how many system calls a socket would have made to send them.
+func (l *Link) Flushes() int {
+	defer l.lock()()
+	return l.out.flushes
 }
 
 // Undelivered returns the frames that Deliver would deliver.

@@ -41,6 +41,9 @@ type TB interface {
 
 // A Rig is the domains and links of one test. Its own methods are for the test's goroutine.
 type Rig struct {
+	// Sockets makes the links of later connections transport.Sockets.
+	Sockets bool
+
 	tb      TB
 	domains []*Domain
 	links   []*Link
@@ -251,7 +254,10 @@ func (e *Endpoint) newPeer(link *Link, other *Endpoint, dialled bool) *Peer {
 		Link: link, Dialled: dialled, MaxMessage: uint64(other.cfg.MaxMessage),
 		Features: wire.AllFeatures, Footprint: Footprint,
 	}
-	e.memory.Connect(&p.memory, p, &p.conn, link, described.Caps)
+	if e.Domain.rig.Sockets {
+		described.Link = socket{link}
+	}
+	e.memory.Connect(&p.memory, p, &p.conn, described.Link, described.Caps)
 	testenv.Must(0, e.messages.Connect(&p.messages, p, &p.conn, &p.memory, described))
 	e.Domain.peers = append(e.Domain.peers, p)
 	p.messages.Admit()

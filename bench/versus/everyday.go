@@ -5,12 +5,14 @@ package main
 import (
 	"fmt"
 
+	"github.com/weft/weft"
 	"github.com/weft/weft/internal/perf"
 )
 
 // everydayRows has the shapes of ordinary Go programs. All run unpinned.
 func everydayRows() []row {
 	shm, tcp := placement{}, placement{tcp: true}
+	noSpin := placement{serverConfig: weft.Config{MaxSpin: weft.NoSpin}}
 	return []row{
 		callersRow("everyday", tcp, 64, 1, 2),
 		callersRow("everyday", tcp, 64, 8, 1),
@@ -33,6 +35,8 @@ func everydayRows() []row {
 		coresRow(onePair, tcp, 0.8),
 		pacedRow("everyday: CPU per call at 5,000/s", shm, 5000),
 		pacedRow("everyday: CPU per call at 20,000/s", shm, 20000),
+		pacedRow("everyday: CPU per call at 5,000/s, NoSpin", noSpin, 5000),
+		pacedRow("everyday: CPU per call at 20,000/s, NoSpin", noSpin, 20000),
 	}
 }
 

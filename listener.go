@@ -75,7 +75,7 @@ func (e *Endpoint) screenShared(p *Peer) bool {
 	ctx, cancel := context.WithTimeout(e.life, e.domain.cfg.PeerTimeout)
 	defer cancel()
 	return e.shared.Screen(ctx, &p.member, func(dialled *Peer) {
-		p.messages.StandFor(&dialled.messages, func() {
+		p.messages.SetAlias(&dialled.messages, func() {
 			dialled.inbox = &p.messages
 			p.memory.Rename(dialled)
 		})

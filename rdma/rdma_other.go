@@ -15,9 +15,11 @@ var errLeftOut = fmt.Errorf("%w: this binary has no RDMA, which needs Linux on a
 
 type noDriver struct{}
 
-func (noDriver) Probe() error                                           { return errLeftOut }
-func (noDriver) Open(netip.Addr, time.Duration) (transport.Half, error) { return nil, errLeftOut }
-func (noDriver) Close()                                                 {}
+func (noDriver) Probe() error { return errLeftOut }
+func (noDriver) Open(netip.Addr, time.Duration) (transport.PendingLink, error) {
+	return nil, errLeftOut
+}
+func (noDriver) Close() {}
 
 func newDriver(*Config) driver { return noDriver{} }
 

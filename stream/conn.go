@@ -35,7 +35,7 @@ type Conn struct {
 
 	trimming bool // the timer that gives back memory runs
 
-	news chan struct{} // for the calls that wait for an outcome, or nil
+	changed chan struct{} // for the calls that wait for an outcome, or nil
 
 	owned   *resources
 	onDrop  runtime.Cleanup

@@ -24,7 +24,7 @@ func (c *Conn) setDeadline(t time.Time, sides ...*side) error {
 	}
 	before := c.in.state
 	for _, s := range sides {
-		s.deadline, s.toldExpiry = t, false
+		s.deadline, s.expiryReported = t, false
 		c.checkDeadline(s)
 	}
 	c.unlockAndMark((before|c.in.state)&expired != 0)

@@ -27,16 +27,16 @@ func (c *Conn) Shutdown(ctx context.Context) error {
 // if that was by Close, and [weft.ErrPeerLost] if not.
 func (c *Conn) WaitClosed(ctx context.Context) error { return c.awaitOutcome(ctx, c.departed) }
 
-// A verdict is what is known of an outcome.
-type verdict uint8
+// An outcomeState is what is known of an outcome.
+type outcomeState uint8
 
 const (
-	decided   verdict = iota
-	pending           // an event will tell when to ask again
-	unwatched         // none will
+	decided   outcomeState = iota
+	pending                // an event will tell when to ask again
+	unwatched              // none will
 )
 
-func (c *Conn) confirmed() (verdict, error) {
+func (c *Conn) confirmed() (outcomeState, error) {
 	gone := c.gone() // first: what it has taken is final by then
 	switch taken := c.link.State().Taken; {
 	case taken == c.link.State().Written:
@@ -51,7 +51,7 @@ func (c *Conn) confirmed() (verdict, error) {
 	return pending, nil
 }
 
-func (c *Conn) departed() (verdict, error) {
+func (c *Conn) departed() (outcomeState, error) {
 	switch gone := c.gone(); {
 	case c.link.State().Left:
 		return decided, nil
@@ -70,23 +70,23 @@ func (c *Conn) gone() error {
 }
 
 // awaitOutcome asks, with the lock, until the outcome is decided.
-func (c *Conn) awaitOutcome(ctx context.Context, ask func() (verdict, error)) error {
+func (c *Conn) awaitOutcome(ctx context.Context, ask func() (outcomeState, error)) error {
 	if ctx == nil {
 		return c.fail("close", nilArgument("context"))
 	}
 	for start := time.Now(); ; {
-		news, v, err := c.inquire(ask)
+		changed, state, err := c.checkOutcome(ask)
 		var retry <-chan time.Time
 		switch {
 		case err != nil:
 			return c.fail("close", err)
-		case v == decided:
+		case state == decided:
 			return nil
-		case v == unwatched:
+		case state == unwatched:
 			retry = time.After(retryPause(start))
 		}
 		select {
-		case <-news:
+		case <-changed:
 		case <-retry:
 		case <-ctx.Done():
 			return c.fail("close", ctx.Err())
@@ -94,8 +94,8 @@ func (c *Conn) awaitOutcome(ctx context.Context, ask func() (verdict, error)) er
 	}
 }
 
-// inquire asks once. Unless the outcome is decided, it returns a channel that is closed when that may have changed.
-func (c *Conn) inquire(ask func() (verdict, error)) (news <-chan struct{}, v verdict, err error) {
+// checkOutcome asks once. Unless the outcome is decided, it returns a channel that is closed when that may have changed.
+func (c *Conn) checkOutcome(ask func() (outcomeState, error)) (changed <-chan struct{}, state outcomeState, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.in.state&closed != 0 {
@@ -106,15 +106,15 @@ func (c *Conn) inquire(ask func() (verdict, error)) (news <-chan struct{}, v ver
 		if marksFollow {
 			c.readMarks()
 		}
-		if v, err = ask(); v == decided {
-			return nil, v, err
+		if state, err = ask(); state == decided {
+			return nil, state, err
 		}
 		armed = !marksFollow || c.arm(transport.Readable)
 	}
-	if c.news == nil {
-		c.news = make(chan struct{})
+	if c.changed == nil {
+		c.changed = make(chan struct{})
 	}
-	return c.news, v, nil
+	return c.changed, state, nil
 }
 
 // readMarks reads what a socket has behind the end of the stream. That then makes no event, so it tells the other waiters.
@@ -129,8 +129,8 @@ func (c *Conn) readMarks() {
 
 // announce wakes the calls that wait for an outcome.
 func (c *Conn) announce() {
-	if c.news != nil {
-		close(c.news)
-		c.news = nil
+	if c.changed != nil {
+		close(c.changed)
+		c.changed = nil
 	}
 }

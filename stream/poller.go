@@ -83,9 +83,9 @@ func (p *Poller[T]) Add(c *Conn, value T) error {
 	m := &member[T]{poller: p}
 	m.watcher, m.entry.Source, m.entry.Value = watcher{m}, m, Ready[T]{c, value}
 	c.watcher, p.members[c] = weak.Make(&m.watcher), m
-	c.in.toldExpiry = false
+	c.in.expiryReported = false
 	if m.state() != ready.Idle {
-		m.toldEnd, c.in.toldExpiry = false, false
+		m.toldEnd, c.in.expiryReported = false, false
 		p.mark(m)
 	}
 	return nil
@@ -142,9 +142,9 @@ func (m *member[T]) Readiness() ready.State {
 // state arms a connection that is not ready. It needs both locks.
 func (m *member[T]) state() ready.State {
 	c := m.entry.Value.Conn
-	for r := &c.in; r.state&(closed|lent) == 0 && !m.toldEnd && !r.toldExpiry; {
+	for r := &c.in; r.state&(closed|lent) == 0 && !m.toldEnd && !r.expiryReported; {
 		if r.state&expired != 0 { // it hides any data, since a Read would only fail
-			r.toldExpiry = true
+			r.expiryReported = true
 			return ready.Once
 		}
 		hasData := r.state&shut == 0 && c.peek(nil)

@@ -45,8 +45,8 @@ func (c *Conn) Read(p []byte) (int, error) {
 	// The usual case between two busy ends: the next frame is about to come, and fits.
 	if r := &c.in; r.state == 0 && len(r.rest) == 0 && len(p) > 0 && c.socket == nil {
 		if r.policy.SpinsFirst() {
-			if looked := c.ring.Watch(watchPolls, c.mu.Waiters()); looked > 0 {
-				r.policy.Spun(looked < watchPolls && !c.mu.Wanted())
+			if polled := c.ring.Watch(watchPolls, c.mu.Waiters()); polled > 0 {
+				r.policy.Spun(polled < watchPolls && !c.mu.Wanted())
 			}
 		}
 		if _, n := c.link.Read(wire.Data, 0, 0, p[:min(len(p), wire.MaxPayload)]); n > 0 {

@@ -20,9 +20,9 @@ type side struct {
 	parked bool
 	wakeup chan struct{}
 
-	deadline   time.Time
-	timer      *timer
-	toldExpiry bool // a Poller has reported that this deadline has passed
+	deadline       time.Time
+	timer          *timer
+	expiryReported bool // a Poller has reported that this deadline has passed
 }
 
 func (s *side) init(want transport.Events, t *timer, maxSpin time.Duration) {
@@ -84,7 +84,7 @@ const (
 	stepsPerPoll = 8
 )
 
-// pause passes some time after a look that found nothing. It lets go of the lock meanwhile.
+// pause passes some time after a poll that found nothing. It lets go of the lock meanwhile.
 func (c *Conn) pause(s *side, waiting *wait.State) {
 	step := wait.Park // a writer leaves the kernel megabytes to go on with
 	if s.want == transport.Readable || c.socket == nil {

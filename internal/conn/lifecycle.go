@@ -179,7 +179,7 @@ func (c *Conn) sayGoodbye() {
 	c.Link.Shutdown(transport.EndFrames)
 }
 
-// cutOff ends the connection without waiting for the peer, after one more look at what that has sent.
+// cutOff ends the connection without waiting for the peer, after reading once more what the peer has sent.
 func (c *Conn) cutOff() {
 	if c.phase == ended {
 		return

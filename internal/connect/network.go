@@ -56,10 +56,10 @@ func dialNetwork(ctx context.Context, cfg *Config, addr Addr, hello wire.Hello) 
 // A greeting is one end's handshake over TCP.
 type greeting struct {
 	*Conn
-	cfg    *Config
-	socket *tcp.Conn
-	talk   transcript
-	half   transport.Half // during the try for RDMA
+	cfg     *Config
+	socket  *tcp.Conn
+	talk    transcript
+	pending transport.PendingLink // during the try for RDMA
 }
 
 func newGreeting(cfg *Config, addr Addr, socket net.Conn, dialler bool) *greeting {
@@ -163,8 +163,8 @@ func (g *greeting) finish(err error) (*Conn, error) {
 	case err != nil && g.Link != nil:
 		_ = g.Link.Close()
 	case err != nil:
-		g.dropHalf()
-	case g.half != nil:
+		g.closePending()
+	case g.pending != nil:
 		err = g.linkByRDMA()
 	case g.Link != nil:
 		_ = g.socket.Close()

@@ -15,8 +15,8 @@ import (
 // Two ends that do not share memory, and have both said HasRDMA, try that next. Each line is a hello, in which the reason
 // why not can take the place of the rest, and is then the last:
 //
-//	dialler    its card
-//	listener   its card, once it has connected
+//	dialler    its connect info
+//	listener   its connect info, once it has connected
 //	dialler    nothing, once its probe has crossed
 
 // whyNotRDMA returns why this end will not try that, or nil.
@@ -51,7 +51,7 @@ func (g *greeting) tryRDMA(ctx context.Context) error {
 		g.Transport = "rdma"
 		return nil
 	}
-	if g.dropHalf(); g.Addr.Transport != "tcp" {
+	if g.closePending(); g.Addr.Transport != "tcp" {
 		g.Route += "; not RDMA, " + why
 	}
 	return g.checkTCP()
@@ -66,10 +66,10 @@ func atThisEnd(err error) string {
 
 // proposeRDMA and considerRDMA return why the two ends stay on TCP, or an error if the handshake itself has failed.
 func (g *greeting) proposeRDMA(ctx context.Context) (why string, err error) {
-	if why, err = g.sayStep(g.openHalf()); why != "" || err != nil {
+	if why, err = g.sayStep(g.openPending()); why != "" || err != nil {
 		return why, err
 	}
-	card, why, err := g.hearStep()
+	info, why, err := g.hearStep()
 	if why != "" || err != nil {
 		return why, err
 	}
@@ -78,9 +78,9 @@ func (g *greeting) proposeRDMA(ctx context.Context) (why string, err error) {
 		ctx, cancel = context.WithTimeout(ctx, probeTime(ctx, g.cfg.PeerTimeout))
 		defer cancel()
 	}
-	problem := g.half.Connect(card)
+	problem := g.pending.Connect(info)
 	if problem == nil {
-		problem = g.half.Probe(ctx)
+		problem = g.pending.Probe(ctx)
 	}
 	return g.sayStep(problem)
 }
@@ -97,13 +97,13 @@ func probeTime(ctx context.Context, peerTimeout time.Duration) time.Duration {
 }
 
 func (g *greeting) considerRDMA() (why string, err error) {
-	card, why, err := g.hearStep()
+	info, why, err := g.hearStep()
 	if why != "" || err != nil {
 		return why, err
 	}
-	problem := g.openHalf()
+	problem := g.openPending()
 	if problem == nil {
-		problem = g.half.Connect(card)
+		problem = g.pending.Connect(info)
 	}
 	if why, err = g.sayStep(problem); why != "" || err != nil {
 		return why, err
@@ -116,29 +116,29 @@ func (g *greeting) sayStep(problem error) (why string, err error) {
 	if problem != nil {
 		return atThisEnd(problem), g.talk.say(wire.Hello{Reason: problem.Error()})
 	}
-	return "", g.talk.say(wire.Hello{Flags: wire.HasRDMA, Card: g.half.Card()})
+	return "", g.talk.say(wire.Hello{Flags: wire.HasRDMA, ConnectInfo: g.pending.ConnectInfo()})
 }
 
-func (g *greeting) hearStep() (card, why string, err error) {
+func (g *greeting) hearStep() (info, why string, err error) {
 	h, err := g.talk.hear()
 	if err == nil && h.Flags&wire.HasRDMA == 0 {
 		why = fmt.Sprintf("at the other end: %q", h.Reason)
 	}
-	return h.Card, why, err
+	return h.ConnectInfo, why, err
 }
 
-func (g *greeting) openHalf() (err error) {
-	g.half, err = transport.DriverOf(g.cfg.RDMA).Open(g.Local.Addr(), g.cfg.PeerTimeout)
+func (g *greeting) openPending() (err error) {
+	g.pending, err = transport.DriverOf(g.cfg.RDMA).Open(g.Local.Addr(), g.cfg.PeerTimeout)
 	if err != nil {
 		return err
 	}
 	return sys.CheckRoom(1) // the device has taken descriptors, and the link takes one more for its doorbell
 }
 
-func (g *greeting) dropHalf() {
-	if g.half != nil {
-		g.half.Close()
-		g.half = nil
+func (g *greeting) closePending() {
+	if g.pending != nil {
+		g.pending.Close()
+		g.pending = nil
 	}
 }
 
@@ -147,10 +147,10 @@ func (g *greeting) linkByRDMA() error {
 	g.socket.Release() // the link makes a copy of its own
 	tether, err := g.socket.Tether(g.cfg.PeerTimeout)
 	if err == nil {
-		g.Link, err = g.half.Link(tether)
+		g.Link, err = g.pending.Link(tether)
 	}
 	if err != nil {
-		g.dropHalf()
+		g.closePending()
 		return err
 	}
 	_ = g.socket.Close() // the link has a copy

@@ -103,21 +103,21 @@ func (c *Conn[P]) leaveBudget() {
 	c.ep.budget.change(a, c.charged-a.booked, -a.floor)
 	*a = account{used: a.used}
 	c.starving.MoveTo(nil)
-	c.ep.feedStarved()
+	c.ep.topUpNextStarved()
 }
 
 // release frees the budget of a message that no longer waits.
 func (c *Conn[P]) release(cost int) {
 	c.ep.budget.change(&c.account, -cost, 0)
-	c.ep.feedStarved()
+	c.ep.topUpNextStarved()
 	if c.account.short {
 		c.queueUpdate()
 	}
 }
 
-// feedStarved has the peer that has waited longest for room in the endpoint's budget topped up, if there now is some. Its
-// top-up calls this again, for the next.
-func (e *Endpoint[P]) feedStarved() {
+// topUpNextStarved queues a top-up for the peer that has waited longest for room in the endpoint's budget, if there now is
+// some. That top-up calls this again, for the next peer.
+func (e *Endpoint[P]) topUpNextStarved() {
 	c := e.newcomers.Front() // they may have the reserve, so room for anyone is room for them
 	if c == nil {
 		c = e.borrowers.Front()
@@ -177,7 +177,7 @@ func (c *Conn[P]) queueForBudget(canWrite bool) {
 	if queue != c.starving.In() {
 		c.starving.MoveTo(queue)
 	}
-	e.feedStarved()
+	e.topUpNextStarved()
 }
 
 func (c *Conn[P]) onStarved(cost uint64) error {

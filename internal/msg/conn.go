@@ -109,9 +109,9 @@ func (c *Conn[P]) AwaitAdmission(ctx context.Context) error {
 	return err
 }
 
-// StandFor makes c, the inbound half of a connection to oneself, appear as the other half in the messages that it receives.
+// SetAlias makes c, the inbound half of a connection to oneself, appear as the other half in the messages that it receives.
 // It calls also with c's lock held.
-func (c *Conn[P]) StandFor(other *Conn[P], also func()) {
+func (c *Conn[P]) SetAlias(other *Conn[P], also func()) {
 	c.conn.Lock()
 	defer c.conn.Unlock()
 	c.ep.mu.Lock()

@@ -73,13 +73,18 @@ func (e *Endpoint[P]) Recv(ctx context.Context, m Match[P], buf []byte) (notify.
 	if c == nil {
 		c = e.current.Load()
 	}
-	for tries := 0; c != nil && c.ep == e && c.conn.TryLock(); tries++ {
+	short := buf[:min(len(buf), e.maxEager)]
+	for mayWait := true; c != nil && c.ep == e && c.conn.TryLock(); mayWait = false {
 		if !c.mayRead() || e.waiting.Load() != 0 && c.contested(m) {
 			c.conn.Unlock()
 			break
 		}
-	read:
-		tag, n := c.conn.LinkFor(buf).Read(wire.Eager, m.Tag, m.Ignore, buf[:min(len(buf), e.maxEager)])
+		link := c.conn.LinkFor(buf)
+		tag, n := link.Read(wire.Eager, m.Tag, m.Ignore, short)
+		if n < 0 && mayWait && c.watch(m.From) {
+			mayWait = false
+			tag, n = link.Read(wire.Eager, m.Tag, m.Ignore, short)
+		}
 		if n >= 0 {
 			if c.countRead(n) {
 				c.pauseReading(m.From, true)
@@ -88,12 +93,8 @@ func (e *Endpoint[P]) Recv(ctx context.Context, m Match[P], buf []byte) (notify.
 			}
 			return notify.Message[P]{From: c.peer, Tag: tag, Len: n}, nil
 		}
-		if tries == 0 && c.watch(m.From) {
-			tries++
-			goto read
-		}
 		c.conn.Unlock()
-		if tries > 0 || m.From != nil {
+		if !mayWait || m.From != nil {
 			break
 		}
 		c = e.nextReady(true)

@@ -101,7 +101,7 @@ func (h *Handle) cool() {
 	if h.used.Load() || !h.arm() {
 		return
 	}
-	// Schedule stores and then looks whether h is hot, so one of the two sees what the other did.
+	// Schedule stores and then checks whether h is hot, so one of the two sees what the other did.
 	h.engine.hot.remove(h, false)
 	if h.due.Load() != 0 {
 		h.engine.hot.add(h)

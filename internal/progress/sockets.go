@@ -19,7 +19,7 @@ func (e *Engine) pollSockets() {
 		}
 		switch want := transport.Events(h.want.Load()); {
 		case h.NIC != nil:
-			h.NIC.Look(want)
+			h.NIC.PollDevice(want)
 		case want != transport.Readable || !h.ready():
 			batch.add(e.reactor, h, want)
 		}
@@ -45,7 +45,7 @@ func (b *socketBatch) flush(r *wait.Reactor) {
 	if b.n == 0 {
 		return
 	}
-	r.Look(b.queries[:b.n])
+	r.PollSockets(b.queries[:b.n])
 	for i, q := range b.queries[:b.n] {
 		if q.Events != 0 {
 			b.sockets[i].Socket.Observe(q.Events)

@@ -13,7 +13,7 @@ import (
 
 // The mapped path has no guard against Close, which would cost more than an atomic does. A closed mapping turns
 // to zeros instead of faulting, and keeps its addresses for as long as an operation has a pointer to it. Each
-// operation looks afterwards whether it may have been closed.
+// operation checks afterwards whether it may have been closed.
 
 // intact reports whether m, which was r's usable mapping or nil, is closed by nobody.
 func (r *Remote[P]) intact(m *mapping) bool {

@@ -150,7 +150,7 @@ const (
 	atomicCost = 32
 )
 
-// step returns how many of w's bytes are applied between two looks at anything else.
+// step returns how many of w's bytes are applied between two checks for anything else.
 func (w *Work) step() int {
 	switch {
 	case w.Kind == wire.Atomic:

@@ -10,11 +10,11 @@ import (
 )
 
 // A NIC is a Socket whose frames pass through an RDMA device, which also reaches the other end's memory by itself. Its
-// descriptor is only a doorbell: it is Look that tells whether it is ready.
+// descriptor is only a doorbell: it is PollDevice that tells whether it is ready.
 type NIC interface {
 	Socket
-	// Look polls the device, and reports whether the link is what is wanted. Like Ready, it needs no lock.
-	Look(want Events) bool
+	// PollDevice polls the device, and reports whether the link is what is wanted. Like Ready, it needs no lock.
+	PollDevice(want Events) bool
 
 	// Expose lets the device use mem, and the other end's device do these things to it. It pins every page, so it can take
 	// long. It needs no lock, and the link is not freed before the window is closed.
@@ -73,14 +73,14 @@ type Driver interface {
 	// Probe reports why no NIC can be made here, or nil.
 	Probe() error
 	// Open begins one, for a connection that has this address at this end.
-	Open(local netip.Addr, peerTimeout time.Duration) (Half, error)
+	Open(local netip.Addr, peerTimeout time.Duration) (PendingLink, error)
 }
 
-// A Half is a NIC during the handshake.
-type Half interface {
-	// Card is what the other end needs for its Connect.
-	Card() string
-	Connect(card string) error
+// A PendingLink is a NIC during the handshake.
+type PendingLink interface {
+	// ConnectInfo is what the other end needs for its Connect.
+	ConnectInfo() string
+	Connect(info string) error
 	// Probe returns nil once a packet has reached the other end, which has connected, and has been acknowledged.
 	Probe(ctx context.Context) error
 	// Link ends the handshake. The link keeps a copy of the connection, by which each end learns of the other's death.

@@ -195,11 +195,11 @@ func (r *Reactor) Close() error {
 	return r.set.close()
 }
 
-// A Query asks Look about one socket.
+// A Query asks PollSockets about one socket.
 type Query struct {
 	Descriptor int
 	Events     transport.Events
 }
 
-// MaxQueries is the most that one call of Look takes.
+// MaxQueries is the most that one call of PollSockets takes.
 const MaxQueries = 32

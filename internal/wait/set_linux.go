@@ -124,8 +124,8 @@ func eventsOf(bits uint32) (events transport.Events) {
 	return events
 }
 
-// Look replaces the events that are wanted of each socket by those that it has now.
-func (*Reactor) Look(sockets []Query) {
+// PollSockets replaces the events that are wanted of each socket by those that it has now.
+func (*Reactor) PollSockets(sockets []Query) {
 	var fds [MaxQueries]unix.PollFd
 	for i, q := range sockets {
 		fds[i] = unix.PollFd{Fd: int32(q.Descriptor), Events: interest(q.Events)}
@@ -154,12 +154,12 @@ func (s *set) poll(report func(fd int, events transport.Events)) (timer bool) {
 
 func (s *set) watch(wake func(alarm bool)) {
 	alarm := false
-	look := func(uintptr) bool {
+	onReady := func(uintptr) bool {
 		wake(alarm)
 		alarm = false
 		return false
 	}
-	for errors.Is(s.raw.Read(look), os.ErrDeadlineExceeded) {
+	for errors.Is(s.raw.Read(onReady), os.ErrDeadlineExceeded) {
 		s.setAlarm(time.Time{})
 		alarm = true
 	}

@@ -73,8 +73,8 @@ func (s *set) poll(report func(fd int, events transport.Events)) (timer bool) {
 	return timer
 }
 
-// Look finds no events by itself, and passes on those of the sockets that have rung.
-func (r *Reactor) Look(sockets []Query) {
+// PollSockets finds no events by itself, and passes on those of the sockets that have rung.
+func (r *Reactor) PollSockets(sockets []Query) {
 	clear(sockets)
 	r.TryPoll()
 }

@@ -18,7 +18,7 @@ func TestTheHelloOfVersion1(t *testing.T) {
 		0b 2000 0700000000000000000000000000000000000000000000000000000000000008   0c 0400 63617264`
 	h := Hello{
 		ID: [16]byte{1, 15: 2}, Name: "hi", MaxMessage: 1 << 40, Layout: 1, Verdict: Unroutable, Reason: "no", Caps: 0x1ff, Flags: 0x3f,
-		Nonce: [32]byte{3, 31: 4}, Meeting: [16]byte{5, 15: 6}, SeenAs: [32]byte{7, 31: 8}, Card: "card",
+		Nonce: [32]byte{3, 31: 4}, Meeting: [16]byte{5, 15: 6}, SeenAs: [32]byte{7, 31: 8}, ConnectInfo: "card",
 	}
 	Equal(t, "the hello", Must(ReadHello(bytes.NewReader(Unhex("57454654 0100 ad00"+fields)))), h)
 	sent := h.Encode()

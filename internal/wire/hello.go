@@ -42,7 +42,7 @@ const (
 	fieldNonce
 	fieldMeeting
 	fieldSeenAs
-	fieldCard
+	fieldConnectInfo
 	fieldFeatures
 )
 
@@ -93,10 +93,10 @@ type Hello struct {
 	Features   Features
 
 	// Over TCP.
-	Nonce   [32]byte // random: a challenge, or the token for a meeting
-	Meeting [16]byte // random: names the meeting place
-	SeenAs  [32]byte // a hash of who the other end's certificate says that it is
-	Card    string   // what the other end needs to connect its queue pair
+	Nonce       [32]byte // random: a challenge, or the token for a meeting
+	Meeting     [16]byte // random: names the meeting place
+	SeenAs      [32]byte // a hash of who the other end's certificate says that it is
+	ConnectInfo string   // what the other end needs to connect its queue pair
 }
 
 // Encode returns h as it is sent. A reason that is too long is cut.
@@ -118,7 +118,7 @@ func (h *Hello) Encode() []byte {
 	field(fieldNonce, h.Nonce[:])
 	field(fieldMeeting, h.Meeting[:])
 	field(fieldSeenAs, h.SeenAs[:])
-	field(fieldCard, []byte(h.Card))
+	field(fieldConnectInfo, []byte(h.ConnectInfo))
 	field(fieldFeatures, le.AppendUint64(nil, uint64(h.Features)))
 	le.PutUint16(b[6:], uint16(len(b)-prefixSize))
 	return b
@@ -198,8 +198,8 @@ func (h *Hello) set(id byte, value []byte) bool {
 			return false
 		}
 		h.Verdict = Verdict(value[0])
-	case fieldCard:
-		h.Card = string(value)
+	case fieldConnectInfo:
+		h.ConnectInfo = string(value)
 	case fieldReason:
 		h.Reason = string(value)
 		return len(value) <= MaxReason

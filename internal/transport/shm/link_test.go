@@ -85,10 +85,10 @@ func TestFramesArriveWholeAndInOrder(t *testing.T) {
 		var written, read uint64
 		t.Repeat(map[string]func(*rapid.T){
 			"write": func(t *rapid.T) {
-				n, express := lengths.Draw(t, "length"), rapid.Bool().Draw(t, "express")
+				n, inOneCall := lengths.Draw(t, "length"), rapid.Bool().Draw(t, "inOneCall")
 				for range rapid.SampledFrom([]int{1, 7, 60, 600}).Draw(t, "count") {
 					payload := disguise(a.out.at.slot, n)
-					if !write(a, written, payload, express) {
+					if !write(a, written, payload, inOneCall) {
 						if len(sent) == 0 {
 							t.Fatal("an empty lane has no room")
 						}
@@ -98,9 +98,9 @@ func TestFramesArriveWholeAndInOrder(t *testing.T) {
 				}
 			},
 			"read": func(t *rapid.T) {
-				express := rapid.Bool().Draw(t, "express")
+				inOneCall := rapid.Bool().Draw(t, "inOneCall")
 				for range min(len(sent), rapid.SampledFrom([]int{1, 7, 600}).Draw(t, "count")) {
-					if number, got := take(b, express); number != read || !bytes.Equal(got, sent[0]) {
+					if number, got := take(b, inOneCall); number != read || !bytes.Equal(got, sent[0]) {
 						t.Fatalf("frame %d came as frame %d with %d bytes", read, number, len(got))
 					}
 					sent, read = sent[1:], read+1
@@ -123,8 +123,8 @@ func TestFramesArriveWholeAndInOrder(t *testing.T) {
 	})
 }
 
-func write(l *Link, a uint64, payload []byte, express bool) bool {
-	if express {
+func write(l *Link, a uint64, payload []byte, inOneCall bool) bool {
+	if inOneCall {
 		position, _ := l.Write(wire.Header{Kind: wire.Eager, A: a}, payload)
 		_, _ = l.Flush()
 		return position != 0
@@ -140,8 +140,8 @@ func write(l *Link, a uint64, payload []byte, express bool) bool {
 
 var scratch [wire.MaxPayload]byte
 
-func take(l *Link, express bool) (a uint64, payload []byte) {
-	if express {
+func take(l *Link, inOneCall bool) (a uint64, payload []byte) {
+	if inOneCall {
 		a, n := l.Read(wire.Eager, 0, math.MaxUint64, scratch[:])
 		return a, scratch[:n]
 	}
@@ -164,23 +164,23 @@ func TestReadLeavesWhatDoesNotFit(t *testing.T) {
 }
 
 func TestAnArmedEndIsRungOnce(t *testing.T) {
-	for _, express := range []bool{true, false} {
+	for _, inOneCall := range []bool{true, false} {
 		a, b, _ := pair(cursor{})
-		write(a, 0, nil, express)
+		write(a, 0, nil, inOneCall)
 		Equal(t, "rings for an end that polls", rings(a), 0)
 		Equal(t, "Arm with a frame waiting", b.Arm(frames), false)
-		take(b, express)
+		take(b, inOneCall)
 		for want := 1; want <= 3; want++ {
 			Equal(t, "Arm", b.Arm(frames), true)
-			write(a, 0, nil, express)
-			write(a, 0, nil, express)
+			write(a, 0, nil, inOneCall)
+			write(a, 0, nil, inOneCall)
 			Equal(t, "rings", rings(a), want)
-			take(b, express)
-			take(b, express)
+			take(b, inOneCall)
+			take(b, inOneCall)
 		}
 
 		b.Arm(0)
-		write(a, 0, nil, express)
+		write(a, 0, nil, inOneCall)
 		a.Arm(frames)
 		a.Arm(frames)
 		Equal(t, "rings after going to sleep on a frame that lies unread", rings(a), 4)

@@ -66,7 +66,7 @@ func (l *Link) reserveLater(h wire.Header, n int) ([]byte, bool) {
 	return l.Reserve(h, n)
 }
 
-// findRoom looks how far the reader has come, and reports whether a payload of n bytes now fits.
+// findRoom checks how far the reader has come, and reports whether a payload of n bytes now fits.
 func (l *Link) findRoom(n int) bool {
 	w := &l.out
 	freed := w.freed.Load()
@@ -166,7 +166,7 @@ func (w *writer) fill(place, payload []byte) {
 	}
 }
 
-// rewindAfter keeps a Rewind, and the look at the reader's cursor that it takes, from coming with every short payload.
+// rewindAfter keeps a Rewind, and the load of the reader's cursor that it needs, from coming with every short payload.
 const rewindAfter = 16 << 10
 
 // Rewind implements transport.Ring.

@@ -43,18 +43,18 @@ var errDriverClosed = fmt.Errorf("the RDMA driver is closed: %w", net.ErrClosed)
 
 // Probe implements transport.Driver.
 func (d *Driver) Probe() error {
-	half, err := d.Open(netip.Addr{}, time.Second)
+	pending, err := d.Open(netip.Addr{}, time.Second)
 	if err == nil {
-		half.Close()
+		pending.Close()
 	}
 	return err
 }
 
 // Open implements transport.Driver.
-func (d *Driver) Open(local netip.Addr, peerTimeout time.Duration) (transport.Half, error) {
+func (d *Driver) Open(local netip.Addr, peerTimeout time.Duration) (transport.PendingLink, error) {
 	if ports := d.recentPorts(); ports != nil {
-		if half, err := d.openAmong(ports, local, peerTimeout); err == nil {
-			return half, nil
+		if pending, err := d.openAmong(ports, local, peerTimeout); err == nil {
+			return pending, nil
 		}
 	}
 	ports, err := ibv.Ports()
@@ -77,7 +77,7 @@ func (d *Driver) recentPorts() []ibv.Port {
 	return d.ports
 }
 
-func (d *Driver) openAmong(ports []ibv.Port, local netip.Addr, peerTimeout time.Duration) (transport.Half, error) {
+func (d *Driver) openAmong(ports []ibv.Port, local netip.Addr, peerTimeout time.Duration) (transport.PendingLink, error) {
 	at, err := d.settings.choose(ports, local)
 	if err != nil {
 		return nil, err
@@ -93,7 +93,7 @@ func (d *Driver) openAmong(ports []ibv.Port, local netip.Addr, peerTimeout time.
 		p.free()
 		return nil, err
 	}
-	return newHalf(p, at), nil
+	return newPendingLink(p, at), nil
 }
 
 func (d *Driver) acquire(name string) (*device, error) {

@@ -13,14 +13,14 @@ import (
 
 // These tests spell out version 1, which every later build must go on speaking. Add to them, and change nothing.
 
-func TestTheCardOfVersion1(t *testing.T) {
+func TestTheConnectInfoOfVersion1(t *testing.T) {
 	const text = "0100 0302 06050400 09080700 00040000 00000800 0a 0b 01 0c00000000000000000000000000000d"
-	h := &half{own: card{
+	h := &pendingLink{own: connectInfo{
 		Layout: layout, LID: 0x0203, QP: 0x040506, PSN: 0x070809, MTU: 1024, MaxMessage: 1 << 19,
 		Reads: 10, ServedReads: 11, Ethernet: true, GID: [16]byte{12, 15: 13},
 	}}
-	SameBytes(t, "the card, before any new field", []byte(h.Card())[:39], text)
-	Equal(t, "the card", Must(h.read(string(Unhex(text)))), h.own)
+	SameBytes(t, "the connect info, before any new field", []byte(h.ConnectInfo())[:39], text)
+	Equal(t, "the connect info", Must(h.read(string(Unhex(text)))), h.own)
 	Equal(t, "one with a new field", Must(h.read(string(Unhex(text+"ff")))), h.own)
 
 	_, err := h.read(string(Unhex("0200")))

@@ -44,8 +44,8 @@ func (l *Link) sync() {
 	l.moved.Store(p.moves.ended > 0)
 }
 
-// Look implements transport.NIC.
-func (l *Link) Look(want transport.Events) bool {
+// PollDevice implements transport.NIC.
+func (l *Link) PollDevice(want transport.Events) bool {
 	l.pair.mu.Lock()
 	defer l.pair.mu.Unlock()
 	if l.sync(); !l.Ready(want) && l.pair.harvest() || l.pair.err != nil {

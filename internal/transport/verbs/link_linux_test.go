@@ -20,12 +20,12 @@ import (
 func linked(t *testing.T) (a, b *Link) {
 	d := NewDriver(Settings{})
 	t.Cleanup(d.Close)
-	open := func() transport.Half { return Must(d.Open(netip.MustParseAddr(RDMAHost()), Patience)) }
-	halves, tethers := [2]transport.Half{open(), open()}, Must(unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0))
+	open := func() transport.PendingLink { return Must(d.Open(netip.MustParseAddr(RDMAHost()), Patience)) }
+	pending, tethers := [2]transport.PendingLink{open(), open()}, Must(unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0))
 	link := func(i int) *Link {
-		NoError(t, halves[i].Connect(halves[1-i].Card()))
+		NoError(t, pending[i].Connect(pending[1-i].ConnectInfo()))
 		tether := os.NewFile(uintptr(tethers[i]), "tether")
-		l := Must(halves[i].Link(tether))
+		l := Must(pending[i].Link(tether))
 		NoError(t, tether.Close())
 		t.Cleanup(func() { NoError(t, l.Close()) })
 		return l.(*Link)

@@ -31,8 +31,9 @@ func (p *Peer) SendBuffers(ctx context.Context, tag uint64, bufs [][]byte) error
 // PostSend starts a [Peer.Send] and never blocks. Unless it returns an error, the send completes to n exactly
 // once, and buf must not change until then. Sends to one peer keep their order, posted or not.
 //
-// Over TCP, a send that closely follows others may complete while its message waits to leave together with the
-// next: until this domain next waits or polls, or 0.1 ms after the last post. [Peer.Flush] confirms its arrival.
+// Over TCP, a send that closely follows others, or answers one of several requests, may complete while its message
+// waits to leave together with the next: until this domain next waits or polls, or 0.1 ms after the last post.
+// [Peer.Flush] confirms its arrival.
 //
 // [ErrFull] means that n's CQ has no free entry, or that [EndpointConfig.MaxPending] is reached.
 func (p *Peer) PostSend(tag uint64, buf []byte, n Notify) error {

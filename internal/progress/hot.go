@@ -111,8 +111,8 @@ func (h *Handle) cool() {
 // armAll prepares for a time when nobody polls. It reports false if there is work to do first. It waits for the lock of
 // own, which may be nil, and leaves other links that are locked to the background goroutine.
 func (e *Engine) armAll(own *Handle) (idle bool) {
+	e.exposed.Store(false) // before the list is read: a link that joins it later sets the flag again
 	now, links := sys.Now(), e.hot.all()
-	e.exposed.Store(false)
 	idle = true
 	for i := len(links) - 1; i >= 0; i-- {
 		h := links[i].Load()

@@ -127,17 +127,21 @@ func (e *Endpoint[P]) topUpNextStarved() {
 	}
 }
 
-// writeCredit tops up the peer's credit, if that is due and worth a frame.
-func (c *Conn[P]) writeCredit() bool {
-	if !c.conn.Admitted() || !c.owesCredit && c.granted >= c.topUpAt {
-		return true
-	}
-	if c.unsentCredit == 0 {
+// grantCredit tops up the peer's credit, if that is due and worth a frame. It needs no room in the link, since other peers may
+// be waiting for this one to have had its share of the budget.
+func (c *Conn[P]) grantCredit() {
+	if c.conn.Admitted() && c.unsentCredit == 0 && (c.owesCredit || c.granted < c.topUpAt) {
 		c.ep.mu.Lock()
 		c.topUp()
 		c.unlockEndpoint()
 	}
-	if c.owesCredit && c.conn.WriteHeader(wire.Header{Kind: wire.Credit, A: uint64(c.unsentCredit)}) {
+}
+
+func (c *Conn[P]) writeCredit() bool {
+	if !c.owesCredit || !c.conn.Admitted() {
+		return true
+	}
+	if c.conn.WriteHeader(wire.Header{Kind: wire.Credit, A: uint64(c.unsentCredit)}) {
 		c.owesCredit, c.unsentCredit = false, 0
 	}
 	return !c.owesCredit

@@ -33,6 +33,7 @@ const maxCredit = 1 << 30
 
 // WriteUrgent implements conn.Messages.
 func (c *Conn[P]) WriteUrgent() (room bool) {
+	c.grantCredit()
 	return c.writeControl() && c.writeCredit() && c.writeMessages()
 }
 

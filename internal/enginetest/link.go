@@ -48,6 +48,7 @@ type Link struct {
 	capacity int
 	reserved Frame
 	armed    transport.Events
+	onFlush  func() (room bool)
 	doorbell int // an eventfd, or -1 after Close
 }
 
@@ -89,6 +90,12 @@ func (l *Link) Commit() (position uint64) {
 
 // Flush implements transport.Link. Only frames that were flushed can be delivered.
 func (l *Link) Flush() (sent bool, err error) {
+	unlock := l.lock()
+	onFlush := l.onFlush
+	unlock()
+	if onFlush != nil && !onFlush() {
+		return false, nil
+	}
 	defer l.lock()()
 	if l.out.flushed < len(l.out.frames) {
 		l.out.flushed = len(l.out.frames)
@@ -267,6 +274,12 @@ func (l *Link) Repeat(on bool) {
 func (l *Link) Sent() []Frame {
 	defer l.lock()()
 	return slices.Clip(l.out.frames[:l.out.flushed])
+}
+
+// OnFlush has each Flush call f first, and send nothing if that reports a full socket. f may be nil.
+func (l *Link) OnFlush(f func() (room bool)) {
+	defer l.lock()()
+	l.onFlush = f
 }
 
 // Flushes returns how many system calls a socket would have made to send them.

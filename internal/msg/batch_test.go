@@ -5,6 +5,7 @@ package msg_test
 import (
 	"errors"
 	"fmt"
+	"net"
 	"runtime"
 	"slices"
 	"sync"
@@ -99,4 +100,19 @@ func TestHeldRepliesLeaveWithoutAnotherCall(t *testing.T) {
 	f.out.Link.DeliverSilently(all)
 	f.in.StartSend(posted, 7, one)
 	Eventually(t, "the reply is flushed", func() bool { return hasFlushed(f.in, 7) })
+}
+
+func TestAPostToAFullSocketEndsThoughItsCounterIsClosedMeanwhile(t *testing.T) {
+	f := newSocketFixture(t)
+	f.Exchange() // so that the post makes the first flush
+	counter := f.out.Endpoint.Domain.NewCounter()
+	f.out.Link.OnFlush(func() (room bool) {
+		counter.Close()
+		return false
+	})
+	NoError(t, f.out.PostSend(7, one, enginetest.Notify{Counter: counter}))
+	ErrorIs(t, counter.Wait(Context(t), 2), net.ErrClosed)
+
+	f.out.Link.OnFlush(nil)
+	Eventually(t, "the message has left all the same", func() bool { return hasFlushed(f.out, 7) })
 }

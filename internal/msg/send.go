@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net"
 	"slices"
 
 	"github.com/weft/weft/internal/errs"
@@ -72,10 +73,16 @@ func (c *Conn[P]) flushPost(tag uint64, length int, t *notify.Target[P]) error {
 	on := c.conn
 	complete := on.Socket != nil && on.Hold(1) || on.Flush()
 	t.Relock()
-	if complete {
+	switch {
+	case complete:
 		c.stats.countSent(length)
 		t.Complete(&on.Mutex, c.peer, tag, length, nil)
-	} else {
+	case t.Closed(): // since the reservation, and its Close could not find this send
+		s := c.newWrittenSend(tag, length)
+		s.Post(t)
+		s.place.MoveTo(&c.unflushed)
+		s.Abort(net.ErrClosed)
+	default:
 		c.newWrittenSend(tag, length).post(t, &c.unflushed)
 	}
 	on.Unlock()

@@ -44,7 +44,7 @@ func (t *Target[P]) Reserve(e *progress.Engine) (err error) {
 		err = errNoTarget
 	case q != nil && q.engine != e || c != nil && c.engine != e:
 		err = errOtherDomain
-	case q != nil && q.closed || c != nil && c.closed:
+	case t.Closed():
 		err = errTargetGone
 	case q == nil:
 		return nil
@@ -56,6 +56,11 @@ func (t *Target[P]) Reserve(e *progress.Engine) (err error) {
 	}
 	t.Unlock()
 	return err
+}
+
+// Closed reports whether the queue or the counter of t, which is locked, is closed.
+func (t *Target[P]) Closed() bool {
+	return t.CQ != nil && t.CQ.closed || t.Counter != nil && t.Counter.closed
 }
 
 // TryLockQueue locks t if that is only a queue, and is not locked. If the queue admits the operation, Report can follow.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -99,5 +100,36 @@ func TestMaxSpinSaysHowLongAWaitStaysAwake(t *testing.T) {
 		// A wait also parks when other threads want its processor, and polls again if a frame of the handshake is late.
 		Eventually(w, "a wait has parked at once", func() bool { return pollsInVain(weft.NoSpin) <= 3 })
 		Eventually(w, "a wait has stayed awake", func() bool { return pollsInVain(20*time.Millisecond) > when[int64](InGuest(), 10, 500) })
+	})
+}
+
+// Only the race detector can tell whether Weft's own copies race, and it needs two goroutines of the owner that poll.
+func TestTwoPeersReachTheSameRegisteredBytes(t *testing.T) {
+	onEveryTransport(t, func(w *world) {
+		owner, data := w.server(nil, nil), Pattern(1, 4<<10)
+		region := Must(owner.domain.Register(bytes.Clone(data), weft.RemoteRead|weft.RemoteWrite))
+		var clients, pollers sync.WaitGroup
+		var done atomic.Bool
+		var failures [2]error
+		for i := range failures {
+			remote, got := Must(owner.join(nil).peer.Attach(w.ctx, region.Key())), make([]byte, len(data))
+			clients.Go(func() {
+				for n := when(InGuest(), 5, 300); n > 0 && failures[i] == nil; n-- {
+					failures[i] = errors.Join(remote.Put(w.ctx, 0, data), remote.Get(w.ctx, 0, got))
+				}
+				if !bytes.Equal(got, data) {
+					w.Errorf("peer %d has read other bytes than both have written", i)
+				}
+			})
+			pollers.Go(func() {
+				for ; !done.Load(); runtime.Gosched() {
+					owner.Probe(weft.Any())
+				}
+			})
+		}
+		clients.Wait()
+		done.Store(true)
+		pollers.Wait()
+		NoError(w, errors.Join(failures[:]...))
 	})
 }

@@ -96,14 +96,23 @@ func (l *Link[P]) use(r *Region[P]) {
 	if l.using != r.users {
 		l.EndBatch()
 		l.using = r.users
-		l.using.RLock()
+		asUser(l.using).Lock()
 	}
+}
+
+// asUser returns the lock that one user of a region takes. Peers may reach the same bytes at once, and the race detector would
+// report that to the owner, who has done nothing wrong. So with the detector, users take turns.
+func asUser(users *sync.RWMutex) sync.Locker {
+	if sys.Race {
+		return users
+	}
+	return users.RLocker()
 }
 
 // EndBatch implements conn.Memory.
 func (l *Link[P]) EndBatch() {
 	if l.using != nil {
-		l.using.RUnlock()
+		asUser(l.using).Unlock()
 		l.using = nil
 	}
 }

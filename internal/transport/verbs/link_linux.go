@@ -46,7 +46,9 @@ func (l *Link) sync() {
 
 // PollDevice implements transport.NIC.
 func (l *Link) PollDevice(want transport.Events) bool {
-	l.pair.mu.Lock()
+	if !l.pair.mu.TryLock() { // Quiesce can hold it for seconds, and the caller polls for other connections too
+		return l.Ready(want)
+	}
 	defer l.pair.mu.Unlock()
 	if l.sync(); !l.Ready(want) && l.pair.harvest() || l.pair.err != nil {
 		l.sync()

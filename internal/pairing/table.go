@@ -126,7 +126,7 @@ func (t *Table[P]) await(ctx context.Context, identity connect.Identity, timeout
 	w := t.addWaiter(identity)
 	defer t.removeWaiter(identity, w)
 	for ctx.Err() == nil {
-		if m := t.members[identity]; m != nil && m.published {
+		if m := t.members[identity]; m != nil && m.published && !m.Conn.Ending() {
 			return m
 		}
 		published := w.published

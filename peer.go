@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"fmt"
 	"net/netip"
+	"reflect"
 
 	"github.com/weft/weft/internal/caps"
 	"github.com/weft/weft/internal/conn"
@@ -75,7 +76,7 @@ func (e *Endpoint) newPeer(c *connect.Conn, dialled bool) (*Peer, error) {
 // footprint returns about the memory that p takes once its connection has ended. A parsed certificate takes several times
 // its length.
 func (p *Peer) footprint() int {
-	bytes := 3<<10 + len(p.info.Name) + len(p.info.Route)
+	bytes := int(reflect.TypeFor[Peer]().Size()) + 1<<10 + len(p.info.Name) + len(p.info.Route)
 	if state := p.info.TLS; state != nil {
 		bytes += 2 << 10
 		for _, c := range state.PeerCertificates {

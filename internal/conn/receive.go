@@ -22,7 +22,7 @@ type turn struct {
 	expected   int // 1 if the program is about to take a message from this turn, and more behind it
 }
 
-// ErrLeaveFrame, from Protocol.Receive, leaves a frame that is no piece in the link, and ends the turn.
+// ErrLeaveFrame is what Protocol.Receive returns to leave its frame in the link and end the turn. A piece cannot be left.
 var ErrLeaveFrame = errors.New("the frame is left for later")
 
 // Service implements progress.Source.

@@ -17,6 +17,8 @@ type Poller struct {
 	policy wait.Policy
 	cursor wait.Hint[int] // the index of the hot link that was last found ready
 	budget wait.Hint[int] // the effort left until the next maintenance
+	// maintenanceCursor lets maintenance leave the waits' current link as it is.
+	maintenanceCursor wait.Hint[int]
 
 	// Switching goroutines costs several times as much as a round trip through shared memory. So a goroutine whose answers come
 	// at once has a turn of a few of them, even while others are runnable.
@@ -221,9 +223,8 @@ func (p *Poller) maintain(mayBlock bool) (yielded bool) {
 		return false
 	}
 	e.reactor.TryPoll()
-	var cursor wait.Hint[int]
 	before := p.budget.Load()
-	status := p.pass(&cursor, 0, Maintenance, never)
+	status := p.pass(&p.maintenanceCursor, 0, Maintenance, never)
 	now := sys.Now()
 	p.scheduleMaintenance(before-p.budget.Load(), status&Served != 0 || e.reactor.Contended(now))
 	e.cool(now)

@@ -40,7 +40,7 @@ func parkBehind(t *testing.T, m *Mutex) <-chan error {
 	m.Lock()
 	waiting := Go(func() error {
 		m.Lock()
-		m.Unlock()
+		defer m.Unlock()
 		return nil
 	})
 	Eventually(t, "the waiter parks", func() bool { return m.parked.Load() != nil })

@@ -65,6 +65,7 @@ func TestLateYieldsAreBannedForLongerAndLonger(t *testing.T) {
 
 func TestSpinnersLeaveAPFree(t *testing.T) {
 	defer spinners.Store(0)
+	procsExpire.Store(0) // go test -cpu may just have changed it
 	admitted := 0
 	for admitSpinner() {
 		admitted++

@@ -62,6 +62,7 @@ func (c *Cond) sleep(ctx context.Context, m *Mutex, e *Engine, stop <-chan struc
 	c.spare, s.next = s.next, nil
 	c.sleepers.Push(&s.place)
 	e.sleepers.Add(1)
+	e.sleepIsFresh.Store(2)
 	m.Unlock()
 	e.leave()
 	err := s.park(ctx, stop)

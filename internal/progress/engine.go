@@ -44,6 +44,8 @@ type Engine struct {
 	alarmAt   wait.Hint[time.Duration]
 	cooledAt  wait.Hint[time.Duration]
 	armOnExit wait.Hint[int] // for how many more waits
+	// sleepIsFresh is above 0 for two cooling periods after a goroutine has parked.
+	sleepIsFresh wait.Hint[int]
 
 	// Poller is for the waits that have none of their own.
 	Poller     Poller

@@ -88,6 +88,7 @@ func (e *Engine) cool(now time.Duration) {
 		return
 	}
 	e.cooledAt.Store(now)
+	e.sleepIsFresh.Store(max(e.sleepIsFresh.Load()-1, 0))
 	links := e.hot.all()
 	for i := len(links) - 1; i >= 0; i-- {
 		if h := links[i].Load(); h != nil && !h.used.Swap(false) && h.TryLock() {

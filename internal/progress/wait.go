@@ -29,7 +29,7 @@ func (p *Poller) wait(ctx context.Context, m *Mutex, c *Cond, stop <-chan struct
 	e, signal := p.engine, event{&c.signals, c.signals.Load()}
 	m.Unlock()
 	p.watchCurrent()
-	if !signal.happened() || e.sleepers.Load() > 0 {
+	if !signal.happened() || e.sleepersExpectEvents() {
 		return p.waitLonger(ctx, m, c, signal, stop)
 	}
 	m.Lock()
@@ -54,7 +54,7 @@ func (p *Poller) waitLonger(ctx context.Context, m *Mutex, c *Cond, signal event
 	}
 	p.policy.SetRescheduleFirst(alone && !e.OthersRunnable() && current.sendsOrZero() != sends)
 	e.MarkCallerActive()
-	if e.needsHandOver() {
+	if (e.sleepersExpectEvents() || e.armOnExit.Load() > 0) && e.needsHandOver() {
 		m.Unlock()
 		e.leave()
 		m.Lock()
@@ -273,6 +273,12 @@ func (e *Engine) RunOthers(m *Mutex, deadline time.Duration) {
 			e.yielder.Yield()
 		}
 	}
+}
+
+// sleepersExpectEvents reports whether some goroutine has parked lately. Many programs have one that waits for something rare.
+// The alarm is enough for that one, and setting the timer for it would slow every other wait.
+func (e *Engine) sleepersExpectEvents() bool {
+	return e.sleepers.Load() > 0 && e.sleepIsFresh.Load() > 0
 }
 
 // needsHandOver reports whether a caller that stops polling may leave others waiting for links that are exposed.

@@ -11,7 +11,9 @@ import (
 // BenchmarkManyPeers has 16 goroutines on 16 connections between one pair of endpoints. Each sends on its own connection and
 // receives from the other end of it, so the locks that they contend for are those that connections share:
 //
-//	go test -run '^$' -bench ManyPeers -cpu 16 -mutexprofile mutex.out
+//	go test -run '^$' -bench ManyPeers -cpu 16 -mutexprofile mutex.out -blockprofile block.out
+//
+// The first goroutine that waits for one of the engine's locks shows only in the second profile.
 func BenchmarkManyPeers(b *testing.B) {
 	for _, transport := range []struct{ name, addr string }{{"shm", "shm://"}, {"tcp", "tcp://127.0.0.1:0"}} {
 		b.Run(transport.name+"/8KiB", func(b *testing.B) { benchmarkManyPeers(b, transport.addr, 8<<10) })

@@ -10,6 +10,7 @@ import (
 	"github.com/weft/weft/internal/notify"
 	"github.com/weft/weft/internal/sys"
 	"github.com/weft/weft/internal/transport"
+	"github.com/weft/weft/internal/wait"
 	"github.com/weft/weft/internal/wire"
 )
 
@@ -41,6 +42,9 @@ type matching[P any] struct {
 	directed list.List[receive[P]] // the waiting receives that name this peer
 	endErr   error                 // what those get once the connection has ended
 	closed   bool                  // by this end
+
+	// waiting counts those receives and the unmatched messages. The fast path reads it without the endpoint's lock.
+	waiting wait.Hint[int]
 
 	unmatched, unmatchedBytes int
 	failedReceives            uint64

@@ -45,15 +45,16 @@ type Endpoint[P any] struct {
 	current  atomic.Pointer[Conn[P]] // where wildcard receives look first
 	_        [64]byte
 
-	mu      progress.Mutex
-	owner   notify.Owner // of the receives
-	matcher match.Matcher[receive[P], arrival[P]]
-	budget  budget
-	conns   list.List[Conn[P]]
-	updated list.List[Conn[P]] // that have been given updates since the last unlock
-	totals  Stats              // of the waiting messages, and of the connections that are gone
-	closed  bool
-	losses  []error // of the connections that ended after BeginClose
+	mu        progress.Mutex
+	owner     notify.Owner // of the receives
+	matcher   match.Matcher[receive[P], arrival[P]]
+	wildcards int // how many of the waiting receives name no peer
+	budget    budget
+	conns     list.List[Conn[P]]
+	updated   list.List[Conn[P]] // that have been given updates since the last unlock
+	totals    Stats              // of the waiting messages, and of the connections that are gone
+	closed    bool
+	losses    []error // of the connections that ended after BeginClose
 
 	// The peers that wait for room in the budget: those without a floor, and those with one.
 	newcomers, borrowers list.List[Conn[P]]
@@ -66,6 +67,7 @@ type Endpoint[P any] struct {
 // The bits of Endpoint.waiting.
 const (
 	receivesWaiting = 1 << iota
+	wildcardsWaiting
 	messagesWaiting
 	endpointClosed
 )

@@ -11,7 +11,7 @@ import (
 
 // On the fast path, a send writes its message to the link and is done. A receive finds that the next frame on a link is a
 // message which would go to it anyway, and copies that without entering the matcher. Both take only that connection's lock,
-// unless something else waits in the matcher. Every instruction here shows in the latency and the rate, so these functions are
+// unless something that could come first waits in the matcher. Every instruction here shows in the latency and the rate, so these functions are
 // flat, and leave anything unusual to the general path with nothing changed.
 
 // Send sends one message and waits until buf is free.
@@ -75,7 +75,7 @@ func (e *Endpoint[P]) Recv(ctx context.Context, m Match[P], buf []byte) (notify.
 	}
 	short := buf[:min(len(buf), e.maxEager)]
 	for mayWait := true; c != nil && c.ep == e && c.conn.TryLock(); mayWait = false {
-		if !c.mayRead() || e.waiting.Load() != 0 && c.contested(m) {
+		if !c.mayRead() || c.waitingBefore(m) != 0 && c.contested(m) {
 			c.conn.Unlock()
 			break
 		}
@@ -108,13 +108,13 @@ func (e *Endpoint[P]) PostRecv(m Match[P], buf []byte, t *notify.Target[P]) erro
 	if c == nil {
 		c = e.current.Load()
 	}
-	if c == nil || c.ep != e || e.waiting.Load()&receivesWaiting != 0 || !c.conn.TryLock() {
+	if c == nil || c.ep != e || c.waitingBefore(m)&(receivesWaiting|wildcardsWaiting) != 0 || !c.conn.TryLock() {
 		return e.postMatched(m, buf, t)
 	}
 	var tag uint64
 	n := -1
 	switch {
-	case !c.mayRead() || e.waiting.Load() != 0 && c.contested(m):
+	case !c.mayRead() || c.waitingBefore(m) != 0 && c.contested(m):
 	case len(buf) > c.maxQuickRead || !t.TryLockQueue():
 		n = c.readReserved(m, buf, t)
 	case !t.CQ.Admits(e.engine):
@@ -203,6 +203,16 @@ func (c *Conn[P]) readForOldest() bool {
 
 // mayRead reports whether the link can be read without a turn, whatever the length of its next message.
 func (c *Conn[P]) mayRead() bool { return c.conn.Polled() && !c.stalled && c.granted >= wire.MaxCost }
+
+// waitingBefore returns the bits of Endpoint.waiting that can matter to m. A receive that names its peer need not take the
+// endpoint's lock for what waits on other peers.
+func (c *Conn[P]) waitingBefore(m Match[P]) uint64 {
+	waiting := c.ep.waiting.Load()
+	if waiting != 0 && m.From != nil && c.waiting.Load() == 0 {
+		return waiting & (wildcardsWaiting | endpointClosed)
+	}
+	return waiting
+}
 
 // contested reports whether a waiting message is for m, or a waiting receive could want what m wants of c. If not, that
 // stays so while c is locked: a message that comes meanwhile is from another peer, and a receive that comes is younger.

@@ -49,13 +49,15 @@ func onFastPath(t *testing.T, test func(*testing.T, *fixture, enginetest.Mode, e
 
 func TestOlderReceiveGetsTheMessageInTheLink(t *testing.T) {
 	onFastPath(t, func(_ *testing.T, f *fixture, mode enginetest.Mode, m enginetest.Match) {
-		f.warmUp(m)
-		tag := m.Tag | m.Ignore
-		older := f.recv(posted, enginetest.Match{Tag: tag})
-		f.inLink(tag, two)
-		newer := f.recv(mode, m)
-		older.Receives(f.in, tag, two)
-		newer.Cancel().Ends(context.Canceled)
+		for _, from := range []*enginetest.Peer{nil, f.in} {
+			f.warmUp(m)
+			tag := m.Tag | m.Ignore
+			older := f.recv(posted, enginetest.Match{From: from, Tag: tag})
+			f.inLink(tag, two)
+			newer := f.recv(mode, m)
+			older.Receives(f.in, tag, two)
+			newer.Cancel().Ends(context.Canceled)
+		}
 	})
 }
 

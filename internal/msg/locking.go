@@ -31,6 +31,9 @@ func (e *Endpoint[P]) publish() {
 	if e.matcher.HasReceives() {
 		waiting = receivesWaiting
 	}
+	if e.wildcards > 0 {
+		waiting |= wildcardsWaiting
+	}
 	if e.matcher.HasMessages() {
 		waiting |= messagesWaiting
 	}

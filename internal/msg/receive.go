@@ -192,6 +192,9 @@ func (r *receive[P]) enlist() {
 	r.ep.matcher.AddReceive(&r.entry)
 	if r.from != nil {
 		r.from.directed.Push(&r.place)
+		r.from.waiting.Add(1)
+	} else {
+		r.ep.wildcards++
 	}
 }
 
@@ -199,6 +202,9 @@ func (r *receive[P]) delist() {
 	r.ep.matcher.RemoveReceive(&r.entry)
 	if r.from != nil {
 		r.from.directed.Remove(&r.place)
+		r.from.waiting.Add(-1)
+	} else {
+		r.ep.wildcards--
 	}
 }
 

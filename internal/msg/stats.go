@@ -38,6 +38,7 @@ func (s *Stats) add(o Stats) {
 }
 
 func (c *Conn[P]) countWaiting(messages, cost int) {
+	c.waiting.Add(messages)
 	c.unmatched += messages
 	c.unmatchedBytes += cost
 	c.ep.totals.Unmatched += messages

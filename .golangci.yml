@@ -81,7 +81,7 @@ linters:
             - github.com/weft/weft/internal/transport
             - github.com/weft/weft/internal/wire
         protocols:
-          files: ["**/internal/{progress,notify,ready,conn,msg,rma,pairing}/**", "!$test"]
+          files: ["**/internal/{progress,notify,ready,conn,msg,rma}/**", "!$test"]
           deny:
             - { pkg: github.com/weft/weft/internal/transport/, desc: they are written once for every Link }
             - { pkg: github.com/weft/weft/internal/connect, desc: package weft joins the two }

@@ -35,7 +35,7 @@ type Messages interface {
 	Protocol
 	// ReceiveEager is Receive for an Eager frame.
 	ReceiveEager(tag uint64, payload []byte) error
-	// ReadInOrder reads up to limit short messages from a ring, for as long as each is for the oldest receive.
+	// ReadInOrder reads up to limit short messages from the link, for as long as each is for the oldest receive.
 	ReadInOrder(limit int) (messages int)
 	// Update does the work that the endpoint has queued for this connection.
 	Update()

@@ -51,7 +51,7 @@ func (c *Conn) Service(kind progress.Turn) progress.Status {
 }
 
 func (c *Conn) receiveFrames() error {
-	if c.Ring != nil {
+	if c.Socket == nil { // a socket's Read can be a system call
 		if n := c.messages.ReadInOrder(c.framesLeft); n > 0 {
 			c.status |= progress.Worked
 			c.framesLeft -= n

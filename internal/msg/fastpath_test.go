@@ -194,3 +194,14 @@ func TestSendStaysBehindThoseThatWaitForRoom(t *testing.T) {
 		}
 	}
 }
+
+func TestOldestReceiveGetsNoMessageOfAnotherPeer(t *testing.T) {
+	inEachMode(t, func(_ *testing.T, f *fixture, mode enginetest.Mode) {
+		out2, in2 := f.addSender(roomy)
+		directed := f.recv(mode, enginetest.AnyFrom(f.in))
+		out2.StartSend(posted, 1, one)
+		f.Exchange()
+		directed.Pending()
+		f.recv(mode, anything).Receives(in2, 1, one)
+	})
+}

@@ -137,6 +137,11 @@ func (c *Conn) LinkFor(buf []byte) transport.Link {
 	return &c.guarded
 }
 
+// Buffered reports whether a short message can be read, for Readable, or written, for Writable, without a read or write of a socket.
+func (c *Conn) Buffered(want transport.Events) bool {
+	return c.Socket == nil || c.Socket.Buffered(want)
+}
+
 // Has reports whether both ends have a feature. It needs no lock.
 func (c *Conn) Has(f wire.Features) bool { return c.features&f == f }
 

@@ -1,6 +1,8 @@
 package conn
 
 import (
+	"time"
+
 	"github.com/weft/weft/internal/progress"
 	"github.com/weft/weft/internal/sys"
 	"github.com/weft/weft/internal/wire"
@@ -15,7 +17,8 @@ type outbound struct {
 	held        bool // frames wait in the link for more
 	memoryBusy  bool // remote memory may have something to do
 	piecesFirst bool
-	sent        uint64 // the position of the last message that is known to need nothing more from this process
+	sent        uint64        // the position of the last message that is known to need nothing more from this process
+	heldAt      time.Duration // when Hold was last asked
 	stats       Stats
 }
 
@@ -58,6 +61,7 @@ func (c *Conn) transmit(bulkBytes, unfinished int) (status progress.Status) {
 	switch mayHold := unfinished > 0 && c.Socket != nil; {
 	case mayHold && status&progress.More != 0 && !c.messages.Unflushed(): // it leaves with the next piece
 	case mayHold && c.Hold(unfinished):
+		c.FlushSoon()
 		status |= progress.More
 	case !c.Flush():
 		status |= progress.Blocked
@@ -96,17 +100,21 @@ func (c *Conn) Sent(position uint64) bool {
 	return c.sent >= position
 }
 
-// Hold follows a post to a socket. It reports whether the frames should wait for more, and if so sees to it that they do
-// not wait long.
+// Hold follows a post. It reports whether the frames should wait for more, as they may on a socket. If so, FlushSoon follows.
 func (c *Conn) Hold(unfinished int) bool {
-	now := sys.Now()
-	c.held = c.Socket.Hold(unfinished, now)
-	if c.held {
-		c.backlog = true
-		c.Schedule()
-		c.Engine().WakeSoon(now)
+	if c.Socket == nil {
+		return false
 	}
+	c.heldAt = sys.Now()
+	c.held = c.Socket.Hold(unfinished, c.heldAt)
 	return c.held
+}
+
+// FlushSoon sees to it that frames which are held do not wait long. It may make a system call.
+func (c *Conn) FlushSoon() {
+	c.backlog = true
+	c.Schedule()
+	c.Engine().WakeSoon(c.heldAt)
 }
 
 // writeFrames writes in the order of urgency, and notes whether anything has to go before a new message.

@@ -23,3 +23,7 @@ func (s socket) Notice(transport.Events) {
 	var count [8]byte
 	_, _ = unix.Read(s.State().Descriptor, count[:]) // it may be empty
 }
+
+func (s socket) Buffered(want transport.Events) bool {
+	return want == transport.Writable || s.Unread() > 0
+}

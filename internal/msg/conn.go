@@ -22,7 +22,7 @@ type Conn[P any] struct {
 	// cannotSend and cannotReceive say why the capabilities rule that out, or are nil.
 	cannotSend, cannotReceive error
 	footprint                 int // about the memory that the peer takes once it has left
-	// The longest buffers that are written and read with a queue locked; -1 where that may be a system call.
+	// The longest buffers that are written and read with a queue locked.
 	maxQuickSend, maxQuickRead int
 
 	// These change only under both locks.
@@ -65,9 +65,6 @@ func (e *Endpoint[P]) Connect(c *Conn[P], peer P, on *conn.Conn, memory conn.Mem
 	}
 	c.maxEager = min(c.maxMessage, wire.EagerSize)
 	c.maxQuickSend, c.maxQuickRead = min(c.maxEager, maxLockedCopy), min(e.maxEager, maxLockedCopy)
-	if _, isSocket := link.Link.(transport.Socket); isSocket {
-		c.maxQuickSend, c.maxQuickRead = -1, -1
-	}
 	return on.Start(conn.Config{
 		Scope: e.scope, Link: link.Link, Messages: c, Memory: memory, Dialled: link.Dialled, Features: link.Features,
 		Linger: e.cfg.Linger, SweepPeriod: e.sweepPeriod(),

@@ -6,6 +6,7 @@ import (
 	"github.com/weft/weft/internal/conn"
 	"github.com/weft/weft/internal/notify"
 	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/transport"
 	"github.com/weft/weft/internal/wire"
 )
 
@@ -44,17 +45,21 @@ func (c *Conn[P]) Send(ctx context.Context, tag uint64, buf []byte) error {
 func (c *Conn[P]) PostSend(tag uint64, buf []byte, t *notify.Target[P]) error {
 	on := c.conn
 	on.Lock()
-	if cost := wire.Cost(len(buf)); on.Clear() && len(buf) <= c.maxQuickSend && cost <= c.credit && t.TryLockQueue() {
+	if cost := wire.Cost(len(buf)); on.Clear() && len(buf) <= c.maxQuickSend && cost <= c.credit &&
+		on.Buffered(transport.Writable) && t.TryLockQueue() {
 		if t.CQ.Admits(c.ep.engine) {
 			if position, sent := on.LinkFor(buf).Write(wire.Header{Kind: wire.Eager, A: tag}, buf); position != 0 {
 				c.noteWritten(position, cost)
 				on.Touch()
-				if !sent {
+				if !sent && !on.Hold(1) {
 					t.CQ.ReserveAndUnlock()
-					return c.flushPost(tag, len(buf), t)
+					return c.flushPost(tag, len(buf), t, false)
 				}
 				c.stats.countSent(len(buf))
 				t.Report(&on.Mutex, c.peer, tag, len(buf))
+				if !sent {
+					on.FlushSoon()
+				}
 				on.Unlock()
 				return nil
 			}
@@ -115,7 +120,7 @@ func (e *Endpoint[P]) PostRecv(m Match[P], buf []byte, t *notify.Target[P]) erro
 	n := -1
 	switch {
 	case !c.mayRead() || c.waitingBefore(m) != 0 && c.contested(m):
-	case len(buf) > c.maxQuickRead || !t.TryLockQueue():
+	case len(buf) > c.maxQuickRead || !c.conn.Buffered(transport.Readable) || !t.TryLockQueue():
 		n = c.readReserved(m, buf, t)
 	case !t.CQ.Admits(e.engine):
 		t.Unlock()

@@ -58,7 +58,7 @@ func (c *Conn[P]) postEager(tag uint64, buf []byte, t *notify.Target[P]) error {
 		if position, _ := on.LinkFor(buf).Write(wire.Header{Kind: wire.Eager, A: tag}, buf); position != 0 {
 			c.noteWritten(position, cost)
 			on.Touch()
-			return c.flushPost(tag, len(buf), t)
+			return c.flushPost(tag, len(buf), t, on.Hold(1))
 		}
 		t.Relock()
 		t.Release()
@@ -67,11 +67,14 @@ func (c *Conn[P]) postEager(tag uint64, buf []byte, t *notify.Target[P]) error {
 	return c.PostSendBuffers(tag, [][]byte{buf}, t)
 }
 
-// flushPost is flushSend for a PostSend, for which t has room. On a socket, the send may complete before the flush, which it
-// then shares with later ones.
-func (c *Conn[P]) flushPost(tag uint64, length int, t *notify.Target[P]) error {
+// flushPost is flushSend for a PostSend, for which t has room. If its frame is held, the send completes before the flush,
+// which it then shares with later ones.
+func (c *Conn[P]) flushPost(tag uint64, length int, t *notify.Target[P], held bool) error {
 	on := c.conn
-	complete := on.Socket != nil && on.Hold(1) || on.Flush()
+	if held {
+		on.FlushSoon()
+	}
+	complete := held || on.Flush()
 	t.Relock()
 	switch {
 	case complete:

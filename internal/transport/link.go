@@ -123,6 +123,8 @@ type Socket interface {
 	// Observe tells the link what the caller has found by polling the descriptor, or assumes. Like Ready, which knows only
 	// what it was told, it needs no lock.
 	Observe(Events)
+	// Buffered reports whether a Read, for Readable, or a short Write, for Writable, would make no system call.
+	Buffered(Events) bool
 	// Hold follows a post, of which so many are unfinished. It reports whether more are likely to follow at once, so that
 	// the frames should wait for them. The caller then flushes soon. now is from sys.Now.
 	Hold(unfinished int, now time.Duration) bool

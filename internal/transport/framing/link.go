@@ -155,6 +155,14 @@ func (l *Link) Observe(events transport.Events) {
 	}
 }
 
+// Buffered implements transport.Socket.
+func (l *Link) Buffered(want transport.Events) bool {
+	if want == transport.Readable {
+		return l.in.buffered() > 0
+	}
+	return !l.out.owed && len(l.out.buf) < flushAt
+}
+
 // State implements transport.Link.
 func (l *Link) State() transport.State {
 	return transport.State{Descriptor: l.pipe.Descriptor(), Written: l.out.committed, Taken: l.out.taken, Left: l.in.leaving, Err: l.err()}

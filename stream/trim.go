@@ -3,6 +3,8 @@ package stream
 import (
 	"bytes"
 	"time"
+
+	"github.com/weft/weft/internal/wait"
 )
 
 // trimEvery is how often a Conn that is in use tries to give back its memory.
@@ -12,7 +14,7 @@ const trimEvery = time.Second
 func (c *Conn) trimLater() {
 	if !c.trimming && c.in.state&closed == 0 {
 		c.trimming = true
-		c.owned.trimTimer.start(trimEvery, c, (*Conn).trim)
+		c.owned.trimTimer.start(wait.Aligned(trimEvery), c, (*Conn).trim)
 	}
 }
 

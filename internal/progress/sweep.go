@@ -3,6 +3,8 @@ package progress
 import (
 	"sync"
 	"time"
+
+	"github.com/weft/weft/internal/wait"
 )
 
 // A Sweeper calls a function periodically, for as long as there is something to look at. Its owner's lock guards it.
@@ -28,9 +30,9 @@ func (s *Sweeper) start() {
 	switch {
 	case s.stopped:
 	case s.timer == nil:
-		s.timer = time.AfterFunc(s.Period, s.run)
+		s.timer = time.AfterFunc(wait.Aligned(s.Period), s.run)
 	default:
-		s.timer.Reset(s.Period)
+		s.timer.Reset(wait.Aligned(s.Period))
 	}
 }
 

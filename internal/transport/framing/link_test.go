@@ -180,6 +180,27 @@ func TestOnlyASenderThatIsAheadIsHeldBack(t *testing.T) {
 	Equal(t, "the first posts after a pause are held", [2]bool{post(), post()}, [2]bool{})
 }
 
+func TestBufferedCallsLeaveThePipeAlone(t *testing.T) {
+	h := &hose{most: 1000}
+	from, to, buf := NewLink(h), NewLink(h), make([]byte, 8)
+	for !from.out.owed {
+		buffered, writes := from.Buffered(transport.Writable), h.writes
+		from.Write(wire.Header{Kind: wire.Eager}, buf)
+		Equal(t, "a write that was said to be buffered", buffered, h.writes == writes)
+	}
+	Equal(t, "buffered, with a full pipe", from.Buffered(transport.Writable), false)
+
+	Equal(t, "buffered, before a read", to.Buffered(transport.Readable), false)
+	to.Read(wire.Eager, 0, 0, buf)
+	Equal(t, "buffered, after a read", to.Buffered(transport.Readable), true)
+	h.WriteString("more")
+	for n := 0; n >= 0 && to.Buffered(transport.Readable); {
+		to.Observe(transport.Readable)
+		_, n = to.Read(wire.Eager, 0, 0, buf)
+	}
+	Equal(t, "what is left in the pipe", h.String(), "more")
+}
+
 func TestMarksThatTellNothingEndTheLink(t *testing.T) {
 	for _, kinds := range [][]wire.Kind{{tookMark}, {endMark, tookMark}} {
 		h := &hose{most: 1000}

@@ -59,3 +59,12 @@ func TestAnArmedLinkStillRingsAfterQuiesce(t *testing.T) {
 	NoError(t, a.pair.err)
 	Equal(t, "it rings until that is noticed", rings(), true)
 }
+
+func TestPollingDoesNotWaitForABusyPair(t *testing.T) {
+	l := newLink(&pair{})
+	l.pair.mu.Lock()
+	defer l.pair.mu.Unlock()
+	ready := make(chan bool, 1)
+	go func() { ready <- l.PollDevice(transport.Writable) }()
+	Equal(t, "what was last known", Await(t, ready), true)
+}

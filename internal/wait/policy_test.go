@@ -9,6 +9,12 @@ import (
 	. "github.com/weft/weft/internal/testenv"
 )
 
+// freshProcs renews the cached GOMAXPROCS, which go test -cpu may just have changed.
+func freshProcs() int32 {
+	procsExpire.Store(0)
+	return procs()
+}
+
 func TestAWaitInVainParksAndSoDoTheNext(t *testing.T) {
 	p := Policy{Yielder: new(Yielder)}
 	for range 20 {
@@ -58,14 +64,14 @@ func TestLateYieldsAreBannedForLongerAndLonger(t *testing.T) {
 
 	s := State{spins: firstSpins}
 	defer s.End()
-	if !OneP() { // with one P the step is needed to let other goroutines run
+	if freshProcs() > 1 { // with one P the step is needed to let other goroutines run
 		Equal(t, "the step while banned", p.Next(&s), Spin)
 	}
 }
 
 func TestSpinnersLeaveAPFree(t *testing.T) {
 	defer spinners.Store(0)
-	procsExpire.Store(0) // go test -cpu may just have changed it
+	freshProcs()
 	admitted := 0
 	for admitSpinner() {
 		admitted++

@@ -32,7 +32,8 @@ const (
 	defaultMaxSpin = 60 * time.Microsecond
 
 	// fruitlessYields is how often a wait lets other threads run that are not the peer answering. With three processes on two
-	// cores the answer is often a few turns away, and parking at the first halves their rate.
+	// cores the answer is often a few turns away, and parking at the first halves their rate. A program that sets MaxSpin
+	// gets all of that time, also where system calls are so slow that every yield looks shared.
 	fruitlessYields = 3
 
 	maxParkingTime = 5 * time.Millisecond
@@ -91,7 +92,7 @@ func (p *Policy) Next(s *State) Step {
 		s.start, s.admitted = now, admitSpinner()
 	}
 	switch {
-	case !s.admitted, s.yields > fruitlessYields && p.Yielder.shared.Load() > 0:
+	case !s.admitted, p.MaxSpin == 0 && s.yields > fruitlessYields && p.Yielder.shared.Load() > 0:
 		return Park
 	case now-s.start > cmp.Or(p.MaxSpin, defaultMaxSpin) && (p.MaxSpin != 0 || !p.Yielder.peerMayNap(now)):
 		p.parkUntil.Store(now + p.parkingTime.Load())

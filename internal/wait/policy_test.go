@@ -79,6 +79,16 @@ func TestSpinnersLeaveAPFree(t *testing.T) {
 	Equal(t, "spinners", admitted, max(1, runtime.GOMAXPROCS(0)-1))
 }
 
+func TestMaxSpinOutlastsYieldsThatLookShared(t *testing.T) {
+	for spin, want := range map[time.Duration]Step{0: Park, time.Hour: Yield} {
+		p := Policy{MaxSpin: spin, Yielder: new(Yielder)}
+		p.Yielder.shared.Store(1)
+		s := State{spins: firstSpins, yields: fruitlessYields + 1}
+		Equal(t, "the step", p.Next(&s), want)
+		s.End()
+	}
+}
+
 func TestNoSpinParksAtOnce(t *testing.T) {
 	p := Policy{MaxSpin: -1, Yielder: new(Yielder)}
 	Equal(t, "spins first", p.SpinsFirst(), false)

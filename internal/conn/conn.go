@@ -137,7 +137,7 @@ func (c *Conn) LinkFor(buf []byte) transport.Link {
 	return &c.guarded
 }
 
-// Buffered reports whether a short message can be read, for Readable, or written, for Writable, without a read or write of a socket.
+// Buffered reports whether reading or writing a short message, as want says, would leave any socket untouched.
 func (c *Conn) Buffered(want transport.Events) bool {
 	return c.Socket == nil || c.Socket.Buffered(want)
 }

@@ -18,7 +18,7 @@ type outbound struct {
 	memoryBusy  bool // remote memory may have something to do
 	piecesFirst bool
 	sent        uint64        // the position of the last message that is known to need nothing more from this process
-	heldAt      time.Duration // when Hold was last asked
+	heldAt      time.Duration // Hold's reading of the clock, which FlushSoon reuses
 	stats       Stats
 }
 
@@ -110,7 +110,7 @@ func (c *Conn) Hold(unfinished int) bool {
 	return c.held
 }
 
-// FlushSoon sees to it that frames which are held do not wait long. It may make a system call.
+// FlushSoon schedules the flush of held frames. It may make a system call.
 func (c *Conn) FlushSoon() {
 	c.backlog = true
 	c.Schedule()

@@ -103,26 +103,26 @@ func TestRoomFromOnePeerReleasesAnother(t *testing.T) {
 func TestStarvedPeerWithAFullLinkHoldsUpNoOther(t *testing.T) {
 	const narrow = 8
 	f := newFixture(t, enginetest.Config{Budget: 4 * enginetest.MinBudget}, roomy)
-	deaf, toDeaf := f.addSender(narrow)
-	patient, toPatient := f.addSender(roomy)
+	blocked, toBlocked := f.addSender(narrow)
+	next, toNext := f.addSender(roomy)
 	flood(f.out, 80)
 	f.Exchange()
-	flood(deaf, 3*fitting)
+	flood(blocked, 3*fitting)
 	f.Exchange()
-	waiting := flood(patient, 3*fitting)
+	waiting := flood(next, 3*fitting)
 	f.Exchange()
 	waiting[len(waiting)-1].Pending()
 
-	offer := toDeaf.StartSend(posted, 0, largeData)
+	offer := toBlocked.StartSend(posted, 0, largeData)
 	for range narrow - 1 {
-		toDeaf.StartSend(posted, 0, one)
+		toBlocked.StartSend(posted, 0, one)
 	}
 	offer.Cancel().Ends(context.Canceled) // its withdrawal waits for room in the link, ahead of any credit
-	// Settling gives every connection a turn, and would hide a peer that is never asked for one.
+	// Rig.Settle is avoided here: it gives every connection a turn, which would hide a missing top-up.
 	for range f.in.Stats().UnmatchedBytes / wire.MaxCost {
 		Must(f.receiver.Recv(Context(t), enginetest.AnyFrom(f.in), make([]byte, wire.EagerSize)))
 	}
-	Eventually(t, "the peer behind it gets credit", func() bool { return len(toPatient.Link.Undelivered()) > 0 })
+	Eventually(t, "the peer behind it gets credit", func() bool { return len(toNext.Link.Undelivered()) > 0 })
 }
 
 func TestPostBeyondMaxPendingIsRefused(t *testing.T) {

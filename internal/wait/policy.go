@@ -32,8 +32,8 @@ const (
 	defaultMaxSpin = 60 * time.Microsecond
 
 	// fruitlessYields is how often a wait lets other threads run that are not the peer answering. With three processes on two
-	// cores the answer is often a few turns away, and parking at the first halves their rate. A program that sets MaxSpin
-	// gets all of that time, also where system calls are so slow that every yield looks shared.
+	// cores the answer is often a few turns away, and parking at the first halves their rate. The limit does not apply if
+	// MaxSpin is set, since system calls can be so slow that every yield seems to have let another thread run.
 	fruitlessYields = 3
 
 	maxParkingTime = 5 * time.Millisecond

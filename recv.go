@@ -37,6 +37,7 @@ type Message struct {
 	From *Peer
 	Tag  uint64
 	Len  int
+	Data uint64 // the sender's [Outgoing.Data], or 0
 }
 
 // Recv waits for a message that m matches, and copies it to the start of buf. When it returns, buf is free.

@@ -75,6 +75,7 @@ type Message struct {
 	From *Peer
 	Tag  uint64
 	Len  int
+	Data uint64
 }
 
 // Recv receives one message.

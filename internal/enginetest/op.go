@@ -210,7 +210,7 @@ func (o *Op) Ends(want error) Message {
 // Receives fails the test unless the operation receives this message.
 func (o *Op) Receives(from *Peer, tag uint64, data []byte) {
 	o.rig.tb.Helper()
-	if got, want := o.Ends(nil), (Message{from, tag, len(data)}); got != want {
+	if got, want := o.Ends(nil), (Message{From: from, Tag: tag, Len: len(data)}); got != want {
 		o.rig.tb.Fatalf("received %+v, want %+v", got, want)
 	}
 	if !bytes.Equal(o.Buf[:len(data)], data) {

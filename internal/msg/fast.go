@@ -56,7 +56,7 @@ func (c *Conn[P]) PostSend(tag uint64, buf []byte, t *notify.Target[P]) error {
 					return c.flushPost(tag, len(buf), t, false)
 				}
 				c.stats.countSent(len(buf))
-				t.Report(&on.Mutex, c.peer, tag, len(buf))
+				t.Report(&on.Mutex, notify.Message[P]{From: c.peer, Tag: tag, Len: len(buf)})
 				if !sent {
 					on.FlushSoon()
 				}
@@ -126,7 +126,7 @@ func (e *Endpoint[P]) PostRecv(m Match[P], buf []byte, t *notify.Target[P]) erro
 		t.Unlock()
 	default:
 		if tag, n = c.conn.LinkFor(buf).Read(wire.Eager, m.Tag, m.Ignore, buf); n >= 0 {
-			t.Report(&c.conn.Mutex, c.peer, tag, n)
+			t.Report(&c.conn.Mutex, notify.Message[P]{From: c.peer, Tag: tag, Len: n})
 		} else {
 			t.Unlock()
 		}
@@ -154,7 +154,7 @@ func (c *Conn[P]) readReserved(m Match[P], buf []byte, t *notify.Target[P]) int 
 	if n < 0 {
 		t.Release()
 	} else {
-		t.Complete(&c.conn.Mutex, c.peer, tag, n, nil)
+		t.Complete(&c.conn.Mutex, notify.Message[P]{From: c.peer, Tag: tag, Len: n}, nil)
 	}
 	return n
 }

@@ -107,7 +107,7 @@ func (e *Endpoint[P]) postMatched(m Match[P], buf []byte, t *notify.Target[P]) e
 		t.Unlock()
 		a.take(buf)
 		t.Relock()
-		t.Complete(&e.mu, message.From, message.Tag, message.Len, nil)
+		t.Complete(&e.mu, message, nil)
 		return nil
 	}
 	r := e.newReceive(m, buf)

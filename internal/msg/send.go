@@ -79,7 +79,7 @@ func (c *Conn[P]) flushPost(tag uint64, length int, t *notify.Target[P], held bo
 	switch {
 	case complete:
 		c.stats.countSent(length)
-		t.Complete(&on.Mutex, c.peer, tag, length, nil)
+		t.Complete(&on.Mutex, notify.Message[P]{From: c.peer, Tag: tag, Len: length}, nil)
 	case t.Closed(): // since the reservation, and its Close could not find this send
 		s := c.newWrittenSend(tag, length)
 		s.Post(t)

@@ -96,7 +96,7 @@ func (o *Op[P]) Finish(m Message[P], err error) (free bool) {
 		t.Counter.mu.Lock()
 		t.Counter.posted.remove(&o.inCounter)
 	}
-	t.Complete(o.owner.Mutex, m.From, m.Tag, m.Len, err)
+	t.Complete(o.owner.Mutex, m, err)
 	o.target, o.serial = Target[P]{}, 0
 	return true
 }

@@ -18,6 +18,7 @@ type Message[P any] struct {
 	From P
 	Tag  uint64
 	Len  int
+	Data uint64
 }
 
 // A Target is where a posted operation reports its end. Locking it locks both its queue and its counter, so that whoever sees
@@ -67,11 +68,11 @@ func (t *Target[P]) Closed() bool {
 func (t *Target[P]) TryLockQueue() bool { return t.Counter == nil && t.CQ != nil && t.CQ.mu.TryLock() }
 
 // Report is Reserve and Complete in one, for an operation that has succeeded at once.
-func (t *Target[P]) Report(outer *progress.Mutex, from P, tag uint64, length int) {
+func (t *Target[P]) Report(outer *progress.Mutex, m Message[P]) {
 	q := t.CQ
 	q.free--
 	entry := &q.entries[(q.head+q.ready.Add(1)-1)&(len(q.entries)-1)]
-	entry.ID, entry.Tag, entry.Len, entry.From = t.ID, tag, length, from
+	entry.ID, entry.Message = t.ID, m
 	if q.arrival.SignalAwake() && q.set == nil {
 		q.mu.Mutex.Unlock() // nobody is to be woken
 		return
@@ -111,11 +112,11 @@ func (t *Target[P]) Release() {
 }
 
 // Complete reports the end of an operation. The caller holds outer, whose Unlock wakes the goroutines that wait for it.
-func (t *Target[P]) Complete(outer *progress.Mutex, from P, tag uint64, length int, err error) {
+func (t *Target[P]) Complete(outer *progress.Mutex, m Message[P], err error) {
 	q := t.CQ
 	if q != nil {
 		entry := &q.entries[(q.head+q.ready.Add(1)-1)&(len(q.entries)-1)]
-		entry.ID, entry.From, entry.Tag, entry.Len, entry.Err = t.ID, from, tag, length, err
+		entry.ID, entry.Message, entry.Err = t.ID, m, err
 		if q.arrival.SignalAwake() && q.set == nil && t.Counter == nil {
 			q.mu.Mutex.Unlock() // nobody is to be woken
 			return

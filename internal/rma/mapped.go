@@ -111,7 +111,7 @@ func (r *Remote[P]) applyAtOnce(w *Work, t *notify.Target[P]) error {
 		t.Release()
 		return err
 	}
-	t.Complete(&r.link.conn.Mutex, r.link.peer, 0, size, nil)
+	t.Complete(&r.link.conn.Mutex, notify.Message[P]{From: r.link.peer, Len: size}, nil)
 	return nil
 }
 

@@ -75,9 +75,13 @@ type Features uint64
 const (
 	// MessageFaults is Faulted in the B of Done and Withdraw.
 	MessageFaults Features = 1 << iota
+	// MessageOptions is the B of Eager, the payload of Offer, and pools.
+	MessageOptions
+	// FileRegions is the passing of an ordinary file in answer to an Attach.
+	FileRegions
 
 	// AllFeatures is those of this build.
-	AllFeatures = MessageFaults
+	AllFeatures = MessageFaults | MessageOptions | FileRegions
 )
 
 // A Hello is a message of the handshake, in which the dialler speaks first.

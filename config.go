@@ -16,9 +16,10 @@ import (
 )
 
 const (
-	defaultBudget     = 256 << 20
-	defaultPeerBudget = 48 << 20 // room for 100,000 small messages
-	defaultMaxPending = 16 << 10
+	defaultBudget      = 256 << 20
+	defaultPeerBudget  = 48 << 20 // room for 100,000 small messages
+	defaultMaxPending  = 16 << 10
+	defaultMaxBorrowed = 1 << 30
 )
 
 // Config is the settings of a [Domain]. A nil Config, and each zero field, means the default.
@@ -112,6 +113,10 @@ type EndpointConfig struct {
 	// MaxPending is how many sends to one peer may be unfinished before a post gets [ErrFull], and likewise how
 	// many operations on its memory. The default is 16,384.
 	MaxPending int
+
+	// MaxBorrowed is how many bytes of large or synchronous messages the program may have from [Claim.Borrow] at once, copied or
+	// not. The default is 1 GiB.
+	MaxBorrowed int
 }
 
 // resolve returns a checked copy of c with the defaults filled in.
@@ -123,6 +128,7 @@ func (c *EndpointConfig) resolve() (EndpointConfig, error) {
 		r.MaxMessage = cmp.Or(r.MaxMessage, math.MaxInt)
 	}
 	r.MaxPending = cmp.Or(r.MaxPending, defaultMaxPending)
+	r.MaxBorrowed = cmp.Or(r.MaxBorrowed, defaultMaxBorrowed)
 	switch {
 	case len(r.Name) > wire.MaxName:
 		return r, fmt.Errorf("%w: EndpointConfig.Name has %d bytes, and the limit is %d", ErrOutOfRange, len(r.Name), wire.MaxName)
@@ -131,8 +137,8 @@ func (c *EndpointConfig) resolve() (EndpointConfig, error) {
 	case r.Budget < msg.MinBudget || r.PeerBudget < msg.MinPeerBudget:
 		return r, fmt.Errorf("%w: EndpointConfig.Budget is at least %d bytes, and PeerBudget %d",
 			ErrOutOfRange, msg.MinBudget, msg.MinPeerBudget)
-	case r.MaxMessage < 0 || r.MaxPending < 0:
-		return r, fmt.Errorf("%w: EndpointConfig.MaxMessage and MaxPending cannot be negative", ErrOutOfRange)
+	case r.MaxMessage < 0 || r.MaxPending < 0 || r.MaxBorrowed < 0:
+		return r, fmt.Errorf("%w: EndpointConfig.MaxMessage, MaxPending and MaxBorrowed cannot be negative", ErrOutOfRange)
 	}
 	return r, nil
 }

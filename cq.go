@@ -33,6 +33,10 @@ type Completion struct {
 	ID uint64
 	Message
 	Err error
+
+	// These are for [Endpoint.PostRecvMany]: where in its buffer the message is, and whether the receive goes on.
+	Offset int
+	More   bool
 }
 
 // A CQ is a completion queue. It cannot overflow: each post reserves an entry, or gets [ErrFull], and the entry
@@ -94,6 +98,7 @@ func copyCompletions(dst []Completion, src []notify.Completion[*Peer]) {
 	for i := range src {
 		to, from := &dst[i], &src[i]
 		to.ID, to.Message, to.Err = from.ID, Message(from.Message), from.Err
+		to.Offset, to.More, from.Offset, from.More = from.Offset, from.More, 0, false
 		from.From, from.Err = nil, nil // or the ring would keep a peer that has left from being freed
 	}
 }

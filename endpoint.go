@@ -53,7 +53,7 @@ func (d *Domain) NewEndpoint(cfg *EndpointConfig) (*Endpoint, error) {
 	}
 	e.life, e.stop = context.WithCancel(context.Background())
 	e.messages = msg.NewEndpoint(&e.scope, msg.Config[*Peer]{
-		Budget: c.Budget, PeerBudget: c.PeerBudget, MaxMessage: c.MaxMessage, MaxPending: c.MaxPending,
+		Budget: c.Budget, PeerBudget: c.PeerBudget, MaxMessage: c.MaxMessage, MaxPending: c.MaxPending, MaxBorrowed: c.MaxBorrowed,
 		PeerTimeout: d.cfg.PeerTimeout, Linger: d.cfg.Linger, CannotReceive: withAnyone.Inbound(caps.Message),
 		OnEnd:   e.onEnd,
 		OnStall: func(p *Peer) { d.logLater(slog.LevelWarn, "weft: peer stalled in a large message", p) },

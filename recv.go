@@ -16,6 +16,10 @@ type Match struct {
 
 	From        *Peer  // nil for any peer; for every tag of one, see [AnyFrom]
 	Tag, Ignore uint64 // a message's tag must equal Tag in the bits that are not set in Ignore
+
+	// Truncate has a message that is too long received all the same: the buffer gets its start, its send succeeds, and the
+	// receive gets its full length and [ErrTruncated]. A [Claim] keeps this for when it is received.
+	Truncate bool
 }
 
 // Any matches every message.
@@ -25,7 +29,7 @@ func Any() Match { return AnyFrom(nil) }
 func AnyFrom(p *Peer) Match { return Match{From: p, Ignore: math.MaxUint64} }
 
 func (m Match) inner() msg.Match[*Peer] {
-	inner := msg.Match[*Peer]{Tag: m.Tag, Ignore: m.Ignore}
+	inner := msg.Match[*Peer]{Tag: m.Tag, Ignore: m.Ignore, Truncate: m.Truncate}
 	if m.From != nil {
 		inner.From = m.From.inbox
 	}
@@ -41,7 +45,7 @@ type Message struct {
 }
 
 // Recv waits for a message that m matches, and copies it to the start of buf. When it returns, buf is free.
-// After an error buf may have changed, and no message was consumed.
+// After an error buf may have changed, and no message was consumed, unless [Match.Truncate] says so.
 //
 // If the message is longer than buf, Recv returns its description and [io.ErrShortBuffer]. It stays, for a
 // longer buffer or for [Endpoint.Claim] and [Claim.Discard]. Of the receives that were already waiting only
@@ -63,6 +67,29 @@ func (e *Endpoint) PostRecv(m Match, buf []byte, n Notify) error {
 	return e.messages.PostRecv(m.inner(), buf, n.target())
 }
 
+// RecvBuffers is [Endpoint.Recv] into the concatenation of bufs.
+func (e *Endpoint) RecvBuffers(ctx context.Context, m Match, bufs [][]byte) (Message, error) {
+	message, err := e.messages.RecvBuffers(ctx, m.inner(), bufs)
+	return Message(message), err
+}
+
+// PostRecvBuffers is [Endpoint.PostRecv] into the concatenation of bufs. The slice bufs itself is free at once.
+func (e *Endpoint) PostRecvBuffers(m Match, bufs [][]byte, n Notify) error {
+	return e.messages.PostRecvBuffers(m.inner(), bufs, n.target())
+}
+
+// PostRecvMany is [Endpoint.PostRecv] for one message after another, each directly behind the last, until fewer than minFree
+// bytes of buf are left. Make minFree the length of the longest message: one that does not fit ends the receive, as it would any.
+//
+// Each message has a completion of its own in n's CQ, with its [Completion.Offset], and from then on those bytes are the
+// program's. The rest of buf is Weft's until a completion without [Completion.More], which comes exactly once.
+//
+// The receive reserves two entries of the CQ. While that is full, it pauses, and messages wait or go to other receives. If it is
+// full of nothing but reservations, the receive ends with its next message.
+func (e *Endpoint) PostRecvMany(m Match, buf []byte, minFree int, n Notify) error {
+	return e.messages.PostRecvMany(m.inner(), buf, minFree, n.target())
+}
+
 // Cancel ends the endpoint's operations that were posted with n and are not yet complete, and returns
 // their number. By then each has completed with [context.Canceled], and its buffer is free; only a short send
 // that a TCP socket has begun to take succeeds instead. A message that was being received goes back to its place.
@@ -74,24 +101,3 @@ func (e *Endpoint) Probe(m Match) (Message, bool) {
 	message, ok := e.messages.Probe(m.inner())
 	return Message(message), ok
 }
-
-// A Claim is a message that no receive can match any more. It counts against the budget, and keeps the sender
-// of a large message waiting, until it is received or discarded. Copies of a Claim are the same claim.
-type Claim struct {
-	Message
-	inner msg.Claim[*Peer]
-}
-
-// Claim waits for a message as [Endpoint.Recv] does, but takes it without its bytes, so that the caller can
-// choose a buffer by its length.
-func (e *Endpoint) Claim(ctx context.Context, m Match) (Claim, error) {
-	inner, message, err := e.messages.Claim(ctx, m.inner())
-	return Claim{Message(message), inner}, err
-}
-
-// Recv copies the message to the start of buf. If buf is too short, or ctx ends, the message stays claimed.
-// A large message is gone if its sender has cancelled it ([ErrWithdrawn]) or has ended ([ErrPeerLost]).
-func (c Claim) Recv(ctx context.Context, buf []byte) error { return c.inner.Recv(ctx, buf) }
-
-// Discard drops the message; its send succeeds. After a successful Recv it does nothing, so it can be deferred.
-func (c Claim) Discard() { c.inner.Discard() }

@@ -3,6 +3,8 @@ package weft
 import (
 	"context"
 
+	"github.com/weft/weft/internal/msg"
+	"github.com/weft/weft/internal/sys"
 	"github.com/weft/weft/internal/wire"
 )
 
@@ -25,7 +27,7 @@ func (p *Peer) Send(ctx context.Context, tag uint64, buf []byte) error {
 
 // SendBuffers is [Peer.Send] for one message that is the concatenation of bufs.
 func (p *Peer) SendBuffers(ctx context.Context, tag uint64, bufs [][]byte) error {
-	return p.messages.SendBuffers(ctx, tag, bufs)
+	return p.messages.SendMessage(ctx, &msg.Outgoing{Tag: tag}, bufs)
 }
 
 // PostSend starts a [Peer.Send] and never blocks. Unless it returns an error, the send completes to n exactly
@@ -43,5 +45,50 @@ func (p *Peer) PostSend(tag uint64, buf []byte, n Notify) error {
 // PostSendBuffers is [Peer.PostSend] for one message that is the concatenation of bufs. The slice bufs itself
 // is free at once; the buffers in it are not.
 func (p *Peer) PostSendBuffers(tag uint64, bufs [][]byte, n Notify) error {
-	return p.messages.PostSendBuffers(tag, bufs, n.target())
+	return p.messages.PostSendMessage(&msg.Outgoing{Tag: tag}, bufs, n.target())
+}
+
+// An Outgoing is a message with all that a send can say about it.
+type Outgoing struct {
+	// Tag is what receives match. Data arrives with the message, as [Message.Data], and takes no part in matching. Unless Data
+	// is 0, a peer of the first release makes the call fail with [errors.ErrUnsupported].
+	Tag, Data uint64
+	Buf       []byte
+
+	// Sync has a short message sent as a large one is: the send completes only once it has been received or discarded. A peer
+	// of the first release makes that fail with [errors.ErrUnsupported].
+	Sync bool
+
+	// Lend lets the receiver borrow Buf where it lies, if that is in a buffer from a [Pool] for this peer. The program must then
+	// never write to that buffer again, even after the send has ended, and may put it back as soon as the call has returned.
+	// Lend has no effect on other memory.
+	Lend bool
+}
+
+// SendMessage is [Peer.Send] for a message that is m.Buf, followed by the buffers in more.
+func (p *Peer) SendMessage(ctx context.Context, m Outgoing, more ...[]byte) error {
+	return p.messages.SendMessage(ctx, (*msg.Outgoing)(&m), more)
+}
+
+// PostSendMessage starts a [Peer.SendMessage], as [Peer.PostSend] does a Send.
+func (p *Peer) PostSendMessage(m Outgoing, n Notify, more ...[]byte) error {
+	return p.messages.PostSendMessage((*msg.Outgoing)(&m), more, n.target())
+}
+
+// TrySend is [Peer.SendMessage] that never waits, and has no completion: either the message is sent and its buffers are free,
+// or nothing is sent. [ErrFull] means that it would have had to wait for earlier sends, for the receiver's budget or for the link.
+// A message that is Sync or longer than [EagerSize] always would, and gets [ErrOutOfRange].
+//
+// Over TCP, the message may wait to leave together with the next, as with [Peer.PostSend].
+func (p *Peer) TrySend(m Outgoing, more ...[]byte) error {
+	return p.messages.TrySend((*msg.Outgoing)(&m), more)
+}
+
+// PostBatch is [Peer.PostSendMessage] for each message in turn, and several times as fast. Message i completes with the ID
+// n.ID+i. It stops at the first error, and returns how many it has posted. The slice itself is free at once.
+func (p *Peer) PostBatch(batch []Outgoing, n Notify) (posted int, err error) {
+	if len(batch) == 0 {
+		return 0, nil
+	}
+	return p.messages.PostBatch(sys.Slice((*msg.Outgoing)(&batch[0]), len(batch)), n.target())
 }

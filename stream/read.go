@@ -49,7 +49,7 @@ func (c *Conn) Read(p []byte) (int, error) {
 				r.policy.Spun(polled < watchPolls && !c.mu.Wanted())
 			}
 		}
-		if _, n := c.link.Read(wire.Data, 0, 0, p[:min(len(p), wire.MaxPayload)]); n > 0 {
+		if _, _, n := c.link.Read(wire.Data, 0, 0, p[:min(len(p), wire.MaxPayload)]); n > 0 {
 			c.out.heard = true
 			if c.out.answering && n <= transport.MaxInline { // looking for more would delay the next answer
 				c.out.answering = false

@@ -34,7 +34,7 @@ type Protocol interface {
 type Messages interface {
 	Protocol
 	// ReceiveEager is Receive for an Eager frame.
-	ReceiveEager(tag uint64, payload []byte) error
+	ReceiveEager(tag, data uint64, payload []byte) error
 	// ReadInOrder reads up to limit short messages from the link, for as long as each is for the oldest receive.
 	ReadInOrder(limit int) (messages int)
 	// Update does the work that the endpoint has queued for this connection.
@@ -56,6 +56,7 @@ type Messages interface {
 type Memory interface {
 	Protocol
 	Order
+	Mapped
 	// Mute has later requests take effect without an answer.
 	Mute()
 	// Refuse fails later operations, and those that are using a mapping now.

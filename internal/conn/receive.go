@@ -63,7 +63,7 @@ func (c *Conn) receiveFrames() error {
 		case 0:
 			return err
 		case wire.Eager:
-			err = c.messages.ReceiveEager(h.A, payload)
+			err = c.messages.ReceiveEager(h.A, h.B, payload)
 		default:
 			err = c.dispatch(h, payload)
 		}

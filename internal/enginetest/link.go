@@ -122,17 +122,17 @@ func (l *Link) Write(h wire.Header, payload []byte) (position uint64, sent bool)
 }
 
 // Read implements transport.Link. It leaves a goodbye, which Poll returns only once.
-func (l *Link) Read(kind wire.Kind, a, ignore uint64, buf []byte) (gotA uint64, n int) {
+func (l *Link) Read(kind wire.Kind, a, ignore uint64, buf []byte) (gotA, b uint64, n int) {
 	if l.Unread() == 0 || l.goodbyeIsNext() {
-		return 0, -1
+		return 0, 0, -1
 	}
 	h, payload, _ := l.Poll()
 	if h.Kind != kind || (h.A^a)&^ignore != 0 || len(payload) > len(buf) {
-		return 0, -1
+		return 0, 0, -1
 	}
 	n = copy(buf, payload)
 	l.Release()
-	return h.A, n
+	return h.A, h.B, n
 }
 
 func (l *Link) goodbyeIsNext() bool {

@@ -21,7 +21,20 @@ func (p *Peer) PostSend(tag uint64, buf []byte, n Notify) error {
 
 // PostSendBuffers starts sending the concatenation of bufs.
 func (p *Peer) PostSendBuffers(tag uint64, bufs [][]byte, n Notify) error {
-	return p.messages.PostSendBuffers(tag, bufs, n.target())
+	return p.messages.PostSendMessage(&msg.Outgoing{Tag: tag}, bufs, n.target())
+}
+
+// An Outgoing is a message with its options.
+type Outgoing = msg.Outgoing
+
+// SendMessage sends one.
+func (p *Peer) SendMessage(ctx context.Context, m Outgoing) error {
+	return p.messages.SendMessage(ctx, &m, nil)
+}
+
+// PostSendMessage starts a SendMessage.
+func (p *Peer) PostSendMessage(m Outgoing, n Notify) error {
+	return p.messages.PostSendMessage(&m, nil, n.target())
 }
 
 // Flush waits for the operations that were posted on the peer's memory, and for the completed sends.
@@ -57,13 +70,14 @@ func (e *Endpoint) Stats() Stats { return Stats(e.messages.Stats()) }
 type Match struct {
 	From        *Peer
 	Tag, Ignore uint64
+	Truncate    bool
 }
 
 // AnyFrom matches every message of p, or of all peers if p is nil.
 func AnyFrom(p *Peer) Match { return Match{From: p, Ignore: math.MaxUint64} }
 
 func (m Match) inner() msg.Match[*Peer] {
-	inner := msg.Match[*Peer]{Tag: m.Tag, Ignore: m.Ignore}
+	inner := msg.Match[*Peer]{Tag: m.Tag, Ignore: m.Ignore, Truncate: m.Truncate}
 	if m.From != nil {
 		inner.From = &m.From.messages
 	}
@@ -111,7 +125,7 @@ func (e *Endpoint) Claim(ctx context.Context, m Match) (Claim, error) {
 }
 
 // Recv receives the claimed message.
-func (c Claim) Recv(ctx context.Context, buf []byte) error { return c.inner.Recv(ctx, buf) }
+func (c Claim) Recv(ctx context.Context, buf []byte) error { return c.inner.Recv(ctx, buf, nil) }
 
 // Discard drops the claimed message.
 func (c Claim) Discard() { c.inner.Discard() }

@@ -100,6 +100,20 @@ func (p *Peer) StartSend(mode Mode, tag uint64, data []byte) (op *Op) {
 	return op
 }
 
+// StartSendMessage is StartSend with options.
+func (p *Peer) StartSendMessage(mode Mode, m Outgoing) (op *Op) {
+	switch m.Buf = bytes.Clone(m.Buf); {
+	case m.Data == 0 && !m.Sync:
+		return p.StartSend(mode, m.Tag, m.Buf)
+	case mode == Posted:
+		op = p.Endpoint.Post(func(n Notify) error { return p.PostSendMessage(m, n) })
+	default:
+		op = p.Endpoint.Domain.rig.Go(func(ctx context.Context) error { return p.SendMessage(ctx, m) })
+	}
+	op.Buf = m.Buf
+	return op
+}
+
 // StartRecv starts a receive into a new buffer of size bytes.
 func (e *Endpoint) StartRecv(mode Mode, m Match, size int) (op *Op) {
 	buf := make([]byte, size)

@@ -43,6 +43,8 @@ type TB interface {
 type Rig struct {
 	// Sockets makes the links of later connections transport.Sockets.
 	Sockets bool
+	// Lacking is the features that later connections do without.
+	Lacking wire.Features
 
 	tb      TB
 	domains []*Domain
@@ -196,7 +198,7 @@ func (d *Domain) NewEndpoint(cfg Config) *Endpoint {
 	e.scope.Engine = d.engine
 	e.messages = msg.NewEndpoint(&e.scope, msg.Config[*Peer]{
 		Budget: cmp.Or(cfg.Budget, 256<<20), PeerBudget: cmp.Or(cfg.PeerBudget, 48<<20),
-		MaxMessage: cfg.MaxMessage, MaxPending: cfg.MaxPending,
+		MaxMessage: cfg.MaxMessage, MaxPending: cfg.MaxPending, MaxBorrowed: 1 << 30,
 		PeerTimeout: cmp.Or(cfg.PeerTimeout, time.Hour), Linger: cfg.Linger,
 		OnEnd: func(*Peer, error) {}, OnStall: func(*Peer) {},
 	})
@@ -252,7 +254,7 @@ func (e *Endpoint) newPeer(link *Link, other *Endpoint, dialled bool) *Peer {
 	p := &Peer{Endpoint: e, Link: link}
 	described := msg.Link{
 		Link: link, Dialled: dialled, MaxMessage: uint64(other.cfg.MaxMessage),
-		Features: wire.AllFeatures, Footprint: Footprint,
+		Features: wire.AllFeatures &^ e.Domain.rig.Lacking, Footprint: Footprint,
 	}
 	if e.Domain.rig.Sockets {
 		described.Link = socket{link}

@@ -14,6 +14,7 @@ var (
 	ErrDenied     = errors.New("denied")
 	ErrOutOfRange = errors.New("out of range")
 	ErrProtocol   = errors.New("protocol violation")
+	ErrTruncated  = errors.New("weft: the message was longer than the buffer, and its end is lost")
 	ErrWithdrawn  = errors.New("message withdrawn by its sender")
 
 	ErrNoRegion = Deniedf("the key is wrong, or its region is closed")

@@ -40,6 +40,12 @@ func (q *List[T]) Push(l *Link[T]) {
 	head.prev.next, head.prev = l, l
 }
 
+// PushFront adds l at the front.
+func (q *List[T]) PushFront(l *Link[T]) {
+	q.Push(l)
+	q.head = l
+}
+
 // Remove takes l, which is in q or in no list, out of q.
 func (q *List[T]) Remove(l *Link[T]) {
 	switch l.next {

@@ -16,16 +16,18 @@ import (
 
 // inbound is what a connection knows of the peer's messages, under its own lock.
 type inbound[P any] struct {
-	granted   int                    // credit that the peer has not yet spent
-	topUpAt   int                    // the credit below which it gets more
-	announced list.Table[arrival[P]] // its large messages, by id
-	announces uint64                 // how many it ever offered
-	pulls     list.List[receive[P]]  // the receives that are pulling one of those
-	fetchers  list.List[receive[P]]  // those that have reads to start
-	fetches   uint64                 // the serial number of the latest Pull
-	move      transport.Move
-	pieces    uint32 // counts those that have come
-	stalled   bool   // some of its messages are hidden from wildcard receives
+	granted     int                    // credit that the peer has not yet spent
+	topUpAt     int                    // the credit below which it gets more
+	announced   list.Table[arrival[P]] // its large messages, by id
+	announces   uint64                 // how many it ever offered
+	pulls       list.List[receive[P]]  // the receives that are pulling one of those
+	fetchers    list.List[receive[P]]  // those that have reads to start
+	fetches     uint64                 // the serial number of the latest Pull
+	whole       int                    // how many of the pulls have all their bytes
+	withdrawals uint64                 // counts the Withdraw frames that have come
+	move        transport.Move
+	pieces      uint32 // counts those that have come
+	stalled     bool   // some of its messages are hidden from wildcard receives
 
 	pauseAt int // the credit below which the fast path calls pauseReading
 	// readCount is what MessagesReceived would be if the fast path had read nothing since leftSince.
@@ -54,27 +56,35 @@ type matching[P any] struct {
 // large one. It is waiting in the matcher, being pulled, or claimed. The endpoint's lock guards it, apart from its transfer.
 // With its share of the matcher's tables it must fit in wire.Overhead.
 type arrival[P any] struct {
-	entry      match.Message[arrival[P]]
-	conn       *Conn[P]
-	length     int
-	data       []byte
-	generation uint64      // tells a Claim that this is still its message
-	receive    *receive[P] // that a large one is paired with
-	gone       error       // why a claimed one can no longer be had
-	claimed    bool
-	tooLong    bool // a receive has failed because of its length
+	entry             match.Message[arrival[P]]
+	conn              *Conn[P]
+	length            int
+	word              uint64      // the sender's Data
+	data              []byte      // the message, or the extents of its Offer
+	generation        uint64      // tells a Claim that this is still its message
+	receive           *receive[P] // that an offered one is paired with
+	gone              error       // why a claimed one can no longer be had
+	loan              *loan       // of an offered one that is borrowed
+	offered, lent     bool
+	claimed, borrowed bool
+	tooLong           bool // a receive has failed because of its length
+
+	// These are of the transfer, and are here to save room.
+	pushed bool // its pieces are coming unasked, and none has been dropped
+	whole  bool // the pull has all its bytes
 
 	transfer[P]
 }
 
-func (a *arrival[P]) large() bool { return a.length > wire.EagerSize }
+// cost returns what it counts against the budget.
+func (a *arrival[P]) cost() int { return wire.Overhead + cap(a.data) }
 
 func (a *arrival[P]) describe() notify.Message[P] {
-	return notify.Message[P]{From: a.conn.peer, Tag: a.entry.Tag, Len: a.length}
+	return notify.Message[P]{From: a.conn.peer, Tag: a.entry.Tag, Len: a.length, Data: a.word}
 }
 
 // ReceiveEager implements conn.Messages.
-func (c *Conn[P]) ReceiveEager(tag uint64, payload []byte) error {
+func (c *Conn[P]) ReceiveEager(tag, data uint64, payload []byte) error {
 	e := c.ep
 	if len(payload) > e.maxEager || wire.Cost(len(payload)) > c.granted {
 		return errUnwelcome(uint64(len(payload)))
@@ -87,13 +97,13 @@ func (c *Conn[P]) ReceiveEager(tag uint64, payload []byte) error {
 	}
 	e.mu.Lock()
 	awaited := e.matcher.HasReceives()
-	if r := e.matcher.FindReceive(c.source, tag, nil); r == nil || !c.deliver(r, tag, payload) {
-		c.keep(tag, payload)
-	}
-	if awaited && !e.matcher.HasReceives() { // the next receive can read its message from the link, with one copy
-		c.conn.EndTurn()
+	if r := e.matcher.FindReceive(c.source, tag, nil); r == nil || !c.deliver(r, tag, data, payload) {
+		c.keep(tag, data, payload)
 	}
 	c.unlockEndpoint()
+	if awaited && e.waiting.Load()&receivesWaiting == 0 { // the next receive can read its message from the link, with one copy
+		c.conn.EndTurn()
+	}
 	c.countDelivered(len(payload))
 	if c.granted < c.topUpAt {
 		c.conn.MarkBacklog()
@@ -135,24 +145,24 @@ func errUnwelcome(length uint64) error {
 }
 
 // deliver copies an eager message to a waiting receive, and reports whether that has consumed it.
-func (c *Conn[P]) deliver(r *receive[P], tag uint64, payload []byte) bool {
-	if r.claiming || len(r.buf) < len(payload) {
+func (c *Conn[P]) deliver(r *receive[P], tag, data uint64, payload []byte) bool {
+	if r.claiming || !r.fits(len(payload)) {
 		return false
 	}
 	c.matched(r)
 	var err error
-	if len(payload) <= maxLockedCopy && sys.OnHeap(r.buf) {
-		copy(r.buf, payload)
+	if buf := r.into.first; len(payload) <= min(len(buf), maxLockedCopy) && sys.OnHeap(buf) {
+		copy(buf, payload)
 	} else {
 		c.unlockEndpoint()
-		err = sys.CopyTo(r.buf, payload)
+		err = r.into.write(0, payload)
 		c.ep.mu.Lock()
 	}
 	if r.cancelled != nil {
 		r.finish(notify.Message[P]{}, r.cancelled)
 		return false
 	}
-	r.finish(notify.Message[P]{From: c.peer, Tag: tag, Len: len(payload)}, err)
+	r.received(notify.Message[P]{From: c.peer, Tag: tag, Len: len(payload), Data: data}, err)
 	return err == nil
 }
 
@@ -165,8 +175,8 @@ func (c *Conn[P]) matched(r *receive[P]) {
 }
 
 // keep has an eager message wait in a buffer of the endpoint's.
-func (c *Conn[P]) keep(tag uint64, payload []byte) {
-	a := c.newArrival(tag, len(payload))
+func (c *Conn[P]) keep(tag, data uint64, payload []byte) {
+	a := c.newArrival(tag, data, len(payload), len(payload), wire.Cost(len(payload)))
 	if len(payload) <= maxLockedCopy {
 		copy(a.data, payload)
 	} else {
@@ -177,11 +187,12 @@ func (c *Conn[P]) keep(tag uint64, payload []byte) {
 	a.wait()
 }
 
-func (c *Conn[P]) newArrival(tag uint64, length int) *arrival[P] {
-	a := c.ep.spares.getArrival(length)
-	a.conn, a.length, a.entry.From, a.entry.Tag = c, length, c.source, tag
-	c.account.booked -= wire.Cost(length) // its cost stays in use until it is freed
-	c.countWaiting(1, wire.Cost(length))
+// newArrival returns a message of a length, with room for so many bytes of its frame.
+func (c *Conn[P]) newArrival(tag, data uint64, length, kept, cost int) *arrival[P] {
+	a := c.ep.spares.getArrival(cost)
+	a.conn, a.length, a.entry.From, a.entry.Tag, a.word, a.data = c, length, c.source, tag, data, a.data[:kept]
+	c.account.booked -= cost // it stays in use until the message is freed
+	c.countWaiting(1, cost)
 	return a
 }
 
@@ -227,16 +238,26 @@ func (a *arrival[P]) take(buf []byte) {
 	a.free()
 }
 
+// takePosted is take for a posted receive, for which t is locked and has room.
+func (a *arrival[P]) takePosted(buf []byte, t *notify.Target[P]) {
+	e, message := a.conn.ep, a.describe()
+	t.Unlock()
+	a.take(buf)
+	t.Relock()
+	t.Complete(&e.mu, message, nil)
+}
+
 // takable reports whether take can copy a to buf.
 func (a *arrival[P]) takable(buf []byte) bool {
-	return !a.large() && len(buf) >= a.length && sys.OnHeap(buf)
+	return !a.offered && len(buf) >= a.length && sys.OnHeap(buf)
 }
 
 // free forgets a message that is not in the matcher, nor among its connection's offers.
 func (a *arrival[P]) free() {
-	c, cost := a.conn, wire.Cost(a.length)
+	c, cost := a.conn, a.cost()
 	a.generation++
-	a.conn, a.gone, a.claimed, a.tooLong = nil, nil, false, false
+	a.conn, a.gone, a.loan = nil, nil, nil
+	a.offered, a.claimed, a.borrowed, a.tooLong = false, false, false, false
 	c.ep.spares.putArrival(a)
 	c.ep.markSparesUsed()
 

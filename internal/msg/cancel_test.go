@@ -15,7 +15,7 @@ import (
 // sendPartWay sends largeData with tag 1, and delivers its first two pieces to a receive that is waiting.
 func (f *fixture) sendPartWay(mode enginetest.Mode) *enginetest.Op {
 	send := f.out.StartSend(mode, 1, largeData)
-	f.Deliver(f.out, all)
+	f.Deliver(f.out, 1)
 	f.Deliver(f.in, all)
 	f.Deliver(f.out, 2)
 	return send

@@ -8,6 +8,7 @@ import (
 	"net"
 
 	"github.com/weft/weft/internal/notify"
+	"github.com/weft/weft/internal/wire"
 )
 
 // A Claim is one message, taken out of matching. The zero Claim is one that is used up.
@@ -15,16 +16,20 @@ type Claim[P any] struct {
 	ep         *Endpoint[P]
 	arrival    *arrival[P]
 	generation uint64
+	truncate   bool
 }
 
 var (
-	errUsedUp = fmt.Errorf("weft: the claimed message was already received or discarded: %w", net.ErrClosed)
-	errInUse  = errors.New("weft: the claimed message is being received")
+	errUsedUp   = fmt.Errorf("weft: the claimed message was already received or discarded: %w", net.ErrClosed)
+	errInUse    = errors.New("weft: the claimed message is being received")
+	errBorrowed = errors.New("weft: the claimed message is borrowed")
 )
 
-func (a *arrival[P]) claim() Claim[P] {
+func (a *arrival[P]) claim(truncate bool) Claim[P] {
+	e := a.conn.ep
+	e.matcher.RemoveMessage(&a.entry)
 	a.claimed = true
-	return Claim[P]{a.conn.ep, a, a.generation}
+	return Claim[P]{e, a, a.generation, truncate}
 }
 
 // Claim waits for a message as Recv does, and takes it without its bytes.
@@ -35,7 +40,7 @@ func (e *Endpoint[P]) Claim(ctx context.Context, m Match[P]) (Claim[P], notify.M
 	if err := cmp.Or(e.check(m), ended); err != nil {
 		return Claim[P]{}, notify.Message[P]{}, err
 	}
-	r := e.newReceive(m, nil)
+	r := e.newReceive(m, nil, nil)
 	r.claiming = true
 	r.start(e.findMessage(m))
 	message, err := r.wait(ctx)
@@ -45,26 +50,63 @@ func (e *Endpoint[P]) Claim(ctx context.Context, m Match[P]) (Claim[P], notify.M
 	return claim, message, err
 }
 
-// Recv receives the message. If buf is too short or ctx ends, it stays claimed.
-func (c Claim[P]) Recv(ctx context.Context, buf []byte) error {
+// TryClaim is Claim for a message that has come.
+func (e *Endpoint[P]) TryClaim(m Match[P]) (Claim[P], notify.Message[P], bool) {
+	a := e.pollFor(m)
+	defer e.unlock()
+	if a == nil {
+		return Claim[P]{}, notify.Message[P]{}, false
+	}
+	return a.claim(m.Truncate), a.describe(), true
+}
+
+// Recv receives the message into buf and then more. If those are too short or ctx ends, it stays claimed.
+func (c Claim[P]) Recv(ctx context.Context, buf []byte, more [][]byte) error {
 	e, a, ended := c.ep, c.arrival, ctx.Err()
 	if e == nil {
 		return errUsedUp
 	}
 	e.mu.Lock()
 	defer e.unlock()
-	if err := cmp.Or(e.check(Match[P]{}), c.check(), ended); err != nil {
-		return err
-	}
-	if err := a.gone; err != nil {
-		a.free()
+	if err := c.begin(ended); err != nil {
 		return err
 	}
 	if a.takable(buf) {
 		a.take(buf)
 		return nil
 	}
-	r := e.newReceive(Match[P]{From: a.conn}, buf)
+	return c.newReceive(buf, more).receiveClaimed(ctx, a)
+}
+
+// PostRecv starts a Recv.
+func (c Claim[P]) PostRecv(buf []byte, more [][]byte, t *notify.Target[P]) error {
+	e := c.ep
+	if e == nil {
+		return errUsedUp
+	}
+	e.mu.Lock()
+	defer e.unlock()
+	if err := c.begin(nil); err != nil {
+		return err
+	}
+	if err := t.Reserve(e.engine); err != nil {
+		return err
+	}
+	if c.arrival.takable(buf) {
+		c.arrival.takePosted(buf, t)
+		return nil
+	}
+	r := c.newReceive(buf, more)
+	r.Post(t)
+	r.pair(c.arrival)
+	return nil
+}
+
+func (c Claim[P]) newReceive(buf []byte, more [][]byte) *receive[P] {
+	return c.ep.newReceive(Match[P]{From: c.arrival.conn, Truncate: c.truncate}, buf, more)
+}
+
+func (r *receive[P]) receiveClaimed(ctx context.Context, a *arrival[P]) error {
 	r.pair(a)
 	_, err := r.wait(ctx)
 	r.recycle()
@@ -73,14 +115,26 @@ func (c Claim[P]) Recv(ctx context.Context, buf []byte) error {
 
 func (c Claim[P]) usedUp() bool { return c.arrival.generation != c.generation }
 
-func (c Claim[P]) check() error {
-	switch {
+// begin returns why the message cannot be received, which may be that the context has ended. One that is gone is then used up.
+func (c Claim[P]) begin(ended error) error {
+	a := c.arrival
+	switch err := c.ep.check(Match[P]{}); {
+	case err != nil:
+		return err
 	case c.usedUp():
 		return errUsedUp
-	case c.arrival.receive != nil:
+	case a.receive != nil:
 		return errInUse
+	case a.borrowed:
+		return errBorrowed
+	case ended != nil:
+		return ended
 	}
-	return nil
+	err := a.gone
+	if err != nil {
+		a.free()
+	}
+	return err
 }
 
 // Discard drops the message, unless it is used up. A Recv of it that is in progress gets net.ErrClosed.
@@ -93,18 +147,24 @@ func (c Claim[P]) Discard() {
 	e.mu.Lock()
 	switch {
 	case c.usedUp():
-	case a.large():
+	case a.offered:
 		sender = a.conn
 	default:
 		a.free()
 	}
 	e.unlock()
-	if sender != nil {
-		c.discardLarge(sender)
+	if sender == nil {
+		return
+	}
+	if l := c.discardOffered(sender); l != nil {
+		e.mu.Lock()
+		e.endLoan(l)
+		e.unlock()
 	}
 }
 
-func (c Claim[P]) discardLarge(sender *Conn[P]) {
+// discardOffered returns the message's loan, if it has one.
+func (c Claim[P]) discardOffered(sender *Conn[P]) (l *loan) {
 	e, a := c.ep, c.arrival
 	sender.conn.Lock()
 	defer sender.conn.Unlock()
@@ -116,8 +176,12 @@ func (c Claim[P]) discardLarge(sender *Conn[P]) {
 		e.mu.Lock()
 	}
 	if !c.usedUp() {
+		if l = a.loan; l != nil && l.file != nil {
+			a.tell(wire.Done, 0)
+		}
 		a.consume()
 	}
 	sender.unlockEndpoint()
 	sender.conn.Transmit(0)
+	return l
 }

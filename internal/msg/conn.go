@@ -128,7 +128,7 @@ func (c *Conn[P]) Receive(h wire.Header, payload []byte) error {
 	}
 	switch h.Kind {
 	case wire.Offer:
-		return c.onOffer(h.A, h.B)
+		return c.onOffer(h.A, h.B, payload)
 	case wire.Data:
 		return c.onData(h.A, h.B, payload)
 	case wire.Withdraw:
@@ -181,6 +181,9 @@ func (c *Conn[P]) End(err error) (dropped int, failed error) {
 	sends := c.sends()
 	for _, s := range sends {
 		s.Abort(err)
+	}
+	for id := range c.loans {
+		c.returnLoan(id)
 	}
 	for r := c.pulls.Front(); r != nil; r = c.pulls.Front() {
 		r.message.stopPull()

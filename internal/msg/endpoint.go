@@ -26,6 +26,7 @@ type Config[P any] struct {
 	Budget, PeerBudget  int // at least MinBudget and MinPeerBudget
 	MaxMessage          int
 	MaxPending          int // per peer
+	MaxBorrowed         int
 	PeerTimeout, Linger time.Duration
 	CannotReceive       error // why its capabilities rule out every receive
 
@@ -59,6 +60,10 @@ type Endpoint[P any] struct {
 	// The peers that wait for room in the budget: those without a floor, and those with one.
 	newcomers, borrowers list.List[Conn[P]]
 
+	// The receives of many messages that are between two: those that start again at the next unlock, and those that wait for their queue.
+	continuing, paused list.List[receive[P]]
+
+	loans   loans
 	spares  spares[P]
 	sweeper progress.Sweeper
 	poller  progress.Poller // for wildcard receives
@@ -112,6 +117,9 @@ func (e *Endpoint[P]) BeginClose() {
 	e.closed = true
 	for _, r := range e.matcher.Receives() {
 		r.Value.Abort(net.ErrClosed)
+	}
+	for r := e.paused.Front(); r != nil; r = e.paused.Front() {
+		r.Abort(net.ErrClosed)
 	}
 	e.unlock()
 	for _, c := range e.connections() {

@@ -30,7 +30,7 @@ func (c *Conn[P]) Send(ctx context.Context, tag uint64, buf []byte) error {
 			c.noteWritten(position, cost)
 			on.Touch()
 			if !sent {
-				return c.flushSend(ctx, tag, len(buf))
+				return c.flushSend(ctx, len(buf))
 			}
 			c.stats.countSent(len(buf))
 			on.Unlock()
@@ -38,7 +38,7 @@ func (c *Conn[P]) Send(ctx context.Context, tag uint64, buf []byte) error {
 		}
 	}
 	on.Unlock()
-	return c.SendBuffers(ctx, tag, [][]byte{buf})
+	return c.SendMessage(ctx, &Outgoing{Tag: tag, Buf: buf}, nil)
 }
 
 // PostSend starts sending one message. If that takes no system call and no long copy, its queue stays locked meanwhile.
@@ -53,7 +53,9 @@ func (c *Conn[P]) PostSend(tag uint64, buf []byte, t *notify.Target[P]) error {
 				on.Touch()
 				if !sent && !on.Hold(1) {
 					t.CQ.ReserveAndUnlock()
-					return c.flushPost(tag, len(buf), t, false)
+					c.flushPosts([]Outgoing{{Tag: tag, Buf: buf}}, t, false)
+					on.Unlock()
+					return nil
 				}
 				c.stats.countSent(len(buf))
 				t.Report(&on.Mutex, notify.Message[P]{From: c.peer, Tag: tag, Len: len(buf)})
@@ -66,7 +68,7 @@ func (c *Conn[P]) PostSend(tag uint64, buf []byte, t *notify.Target[P]) error {
 		}
 		t.Unlock()
 	}
-	return c.postEager(tag, buf, t)
+	return c.postAndUnlock(&Outgoing{Tag: tag, Buf: buf}, nil, t)
 }
 
 // Recv receives one message into buf.
@@ -85,10 +87,10 @@ func (e *Endpoint[P]) Recv(ctx context.Context, m Match[P], buf []byte) (notify.
 			break
 		}
 		link := c.conn.LinkFor(buf)
-		tag, n := link.Read(wire.Eager, m.Tag, m.Ignore, short)
+		tag, data, n := link.Read(wire.Eager, m.Tag, m.Ignore, short)
 		if n < 0 && mayWait && c.watch(m.From) {
 			mayWait = false
-			tag, n = link.Read(wire.Eager, m.Tag, m.Ignore, short)
+			tag, data, n = link.Read(wire.Eager, m.Tag, m.Ignore, short)
 		}
 		if n >= 0 {
 			if c.countRead(n) {
@@ -96,7 +98,7 @@ func (e *Endpoint[P]) Recv(ctx context.Context, m Match[P], buf []byte) (notify.
 			} else {
 				c.conn.Unlock()
 			}
-			return notify.Message[P]{From: c.peer, Tag: tag, Len: n}, nil
+			return notify.Message[P]{From: c.peer, Tag: tag, Len: n, Data: data}, nil
 		}
 		c.conn.Unlock()
 		if !mayWait || m.From != nil {
@@ -104,7 +106,7 @@ func (e *Endpoint[P]) Recv(ctx context.Context, m Match[P], buf []byte) (notify.
 		}
 		c = e.nextReady(true)
 	}
-	return e.recvMatched(ctx, m, buf)
+	return e.recvMatched(ctx, m, buf, nil)
 }
 
 // PostRecv starts receiving one message into buf.
@@ -114,9 +116,9 @@ func (e *Endpoint[P]) PostRecv(m Match[P], buf []byte, t *notify.Target[P]) erro
 		c = e.current.Load()
 	}
 	if c == nil || c.ep != e || c.waitingBefore(m)&(receivesWaiting|wildcardsWaiting) != 0 || !c.conn.TryLock() {
-		return e.postMatched(m, buf, t)
+		return e.postMatched(m, buf, nil, t)
 	}
-	var tag uint64
+	var tag, data uint64
 	n := -1
 	switch {
 	case !c.mayRead() || c.waitingBefore(m) != 0 && c.contested(m):
@@ -125,15 +127,15 @@ func (e *Endpoint[P]) PostRecv(m Match[P], buf []byte, t *notify.Target[P]) erro
 	case !t.CQ.Admits(e.engine):
 		t.Unlock()
 	default:
-		if tag, n = c.conn.LinkFor(buf).Read(wire.Eager, m.Tag, m.Ignore, buf); n >= 0 {
-			t.Report(&c.conn.Mutex, notify.Message[P]{From: c.peer, Tag: tag, Len: n})
+		if tag, data, n = c.conn.LinkFor(buf).Read(wire.Eager, m.Tag, m.Ignore, buf); n >= 0 {
+			t.Report(&c.conn.Mutex, notify.Message[P]{From: c.peer, Tag: tag, Len: n, Data: data})
 		} else {
 			t.Unlock()
 		}
 	}
 	if n < 0 {
 		c.conn.Unlock()
-		return e.postMatched(m, buf, t)
+		return e.postMatched(m, buf, nil, t)
 	}
 	if c.countRead(n) {
 		c.pauseReading(m.From, false)
@@ -149,12 +151,12 @@ func (c *Conn[P]) readReserved(m Match[P], buf []byte, t *notify.Target[P]) int 
 		return -1
 	}
 	t.Unlock()
-	tag, n := c.conn.LinkFor(buf).Read(wire.Eager, m.Tag, m.Ignore, buf[:min(len(buf), c.ep.maxEager)])
+	tag, data, n := c.conn.LinkFor(buf).Read(wire.Eager, m.Tag, m.Ignore, buf[:min(len(buf), c.ep.maxEager)])
 	t.Relock()
 	if n < 0 {
 		t.Release()
 	} else {
-		t.Complete(&c.conn.Mutex, notify.Message[P]{From: c.peer, Tag: tag, Len: n}, nil)
+		t.Complete(&c.conn.Mutex, notify.Message[P]{From: c.peer, Tag: tag, Len: n, Data: data}, nil)
 	}
 	return n
 }
@@ -166,7 +168,12 @@ func (c *Conn[P]) ReadInOrder(limit int) (messages int) {
 		return 0
 	}
 	e.mu.Lock()
-	for unlockAt := c.granted - lockedReads; messages < limit && c.readForOldest(); messages++ {
+	for unlockAt := c.granted - lockedReads; messages < limit; {
+		n := c.readForOldest(limit - messages)
+		if n == 0 {
+			break
+		}
+		messages += n
 		if c.granted < unlockAt {
 			c.unlockEndpoint()
 			e.mu.Lock()
@@ -186,24 +193,29 @@ func (c *Conn[P]) ReadInOrder(limit int) (messages int) {
 // lockedReads is how much credit's worth of messages ReadInOrder reads before it lets others have the endpoint's lock.
 const lockedReads = 16 * wire.Overhead
 
-// readForOldest reports whether the next frame was a short message for the oldest receive, which is then complete.
-func (c *Conn[P]) readForOldest() bool {
+// readForOldest reads the next frame if it is a short message for the oldest receive, or up to limit of them if that takes
+// many. It returns their number.
+func (c *Conn[P]) readForOldest(limit int) (messages int) {
 	oldest := c.ep.matcher.NextInOrder()
 	if oldest == nil || c.granted < wire.MaxCost {
-		return false
+		return 0
 	}
 	r := oldest.Value
-	if r.from != nil && r.from != c || r.claiming || !sys.OnHeap(r.buf) {
-		return false
+	buf := r.into.first
+	if r.from != nil && r.from != c || r.claiming || !sys.OnHeap(buf) {
+		return 0
 	}
-	tag, n := c.conn.Link.Read(wire.Eager, oldest.Tag, oldest.Ignore, r.buf[:min(len(r.buf), c.maxQuickRead)])
+	if r.minFree > 0 {
+		return c.readMany(r, limit)
+	}
+	tag, data, n := c.conn.Link.Read(wire.Eager, oldest.Tag, oldest.Ignore, buf[:min(len(buf), c.maxQuickRead)])
 	if n < 0 {
-		return false
+		return 0
 	}
 	c.countDelivered(n)
 	c.matched(r)
-	r.finish(notify.Message[P]{From: c.peer, Tag: tag, Len: n}, nil)
-	return true
+	r.finish(notify.Message[P]{From: c.peer, Tag: tag, Len: n, Data: data}, nil)
+	return 1
 }
 
 // mayRead reports whether the link can be read without a turn, whatever the length of its next message.

@@ -11,6 +11,7 @@ import (
 	"github.com/weft/weft/internal/enginetest"
 	"github.com/weft/weft/internal/errs"
 	. "github.com/weft/weft/internal/testenv"
+	"github.com/weft/weft/internal/wire"
 )
 
 // These tests set up the fast paths, and then change what those depend on. Each must pass whichever path is taken. They
@@ -39,6 +40,8 @@ func (f *fixture) warmUp(m enginetest.Match) {
 // onFastPath runs a test in each mode, with directed and wildcard receives for tag 1.
 func onFastPath(t *testing.T, test func(*testing.T, *fixture, enginetest.Mode, enginetest.Match)) {
 	inEachMode(t, func(t *testing.T, f *fixture, mode enginetest.Mode) {
+		f.Lacking = wire.MessageOptions // so that a large message stays under way until it is pulled
+		f.out, f.in = f.addSender(roomy)
 		for range rounds {
 			for _, m := range []enginetest.Match{{From: f.in, Tag: 1}, {Tag: 1}, {From: f.in, Tag: 1, Ignore: 2}, {Tag: 1, Ignore: 2}} {
 				test(t, f, mode, m)

@@ -3,6 +3,7 @@ package msg
 import (
 	"time"
 
+	"github.com/weft/weft/internal/conn"
 	"github.com/weft/weft/internal/errs"
 	"github.com/weft/weft/internal/list"
 	"github.com/weft/weft/internal/progress"
@@ -11,11 +12,14 @@ import (
 	"github.com/weft/weft/internal/wire"
 )
 
-// On a NIC the receiver fetches a large message itself, a stretch at a time. The sender answers a Pull by exposing that
-// stretch, and nothing else of its memory, until it hears of the message again. If it cannot, it sends pieces as on any link.
+// Where it can, the receiver fetches a large message itself, from the sender's buffer. Messages take turns at that, and one that
+// cannot be fetched comes in pieces as on any link.
 //
-// The B of a Pull is the offset of the stretch plus a serial number, and its Source has the same. So a receiver never
-// uses the key of an earlier Pull, which would break the link.
+// On a ring, the Offer's extents say where the bytes are, and the processor copies them. The sender takes no part.
+//
+// On a NIC the device reads them, a stretch at a time. The sender answers a Pull by exposing that stretch, and nothing else
+// of its memory, until it hears of the message again. The B of a Pull is the offset of the stretch plus a serial number, and
+// its Source has the same. So a receiver never uses the key of an earlier Pull, which would break the link.
 const stretch = 8 << 20
 
 // fetching is a receive's part of that.
@@ -30,7 +34,7 @@ type fetching[P any] struct {
 func (a *arrival[P]) ask() {
 	c, f := a.conn, &a.pulling.fetch
 	f.token, f.asked, f.end = 0, 0, 0
-	if c.conn.NIC != nil {
+	if c.conn.NIC != nil && a.length > wire.EagerSize {
 		c.fetches = c.fetches%(stretch-1) + 1
 		f.token = uint64(a.got) + c.fetches
 	}
@@ -43,37 +47,91 @@ func (c *Conn[P]) onSource(id, token uint64, payload []byte) error {
 	if c.conn.NIC == nil || !ok {
 		return errs.Protocolf("a message cannot be fetched by a key of %d bytes on this link", len(payload))
 	}
-	if a == nil || a.pulling == nil || a.pulling.fetch.token != token || a.pulling.fetch.end != 0 {
+	if a == nil || a.pulling == nil || a.pulling.fetch.token != token || token == 0 || a.pulling.fetch.end != 0 || a.whole {
 		return err
 	}
 	f := &a.pulling.fetch
 	a.got, a.quiet = int(token&^(stretch-1)), 0
-	f.source, f.asked, f.end = key, a.got, min(a.got+stretch, a.length)
+	f.source, f.asked, f.end = key, a.got, min(a.got+stretch, a.wanted())
 	c.fetchers.Push(&f.turn)
 	c.conn.MarkBacklog()
 	return nil
 }
 
-// fetch starts reads while the NIC has room, for each message in turn. The end of one brings the next call.
-func (c *Conn[P]) fetch() (status progress.Status) {
+// fetch moves the next bytes of each message in turn, until the NIC has no room or about limit bytes are copied.
+func (c *Conn[P]) fetch(limit int) (status progress.Status) {
+	if limit < 0 { // it needs no room in the link
+		limit = copyStep
+	}
 	for r := c.fetchers.Front(); r != nil; r = c.fetchers.Front() {
-		f, m := &r.fetch, &c.move
-		*m = transport.Move{Remote: f.source, Local: r.buf[f.asked:f.end], Echo: wire.Header{Kind: wire.Data, A: r.message.id, B: f.token}}
-		m.Within = c.conn.Order().WindowOf(m.Local)
-		n, _ := c.conn.NIC.Move(m) // only a write touches the buffer at once
-		*m = (transport.Move{})
-		if n == 0 {
-			break
+		switch {
+		case c.conn.NIC != nil:
+			if !c.startRead(r) { // the end of a read brings the next call
+				return status
+			}
+		case limit <= 0:
+			return status | progress.More
+		default:
+			limit -= r.message.copyExtent()
 		}
-		f.source.Address += uint64(n)
-		status, f.asked = progress.Worked, f.asked+n
-		if f.asked == f.end {
-			c.fetchers.Remove(&f.turn)
-		} else {
-			c.fetchers.Rotate()
-		}
+		status |= progress.Worked
 	}
 	return status
+}
+
+// startRead reports whether the NIC had room.
+func (c *Conn[P]) startRead(r *receive[P]) bool {
+	f, m := &r.fetch, &c.move
+	local := r.into.from(f.asked)
+	*m = transport.Move{Remote: f.source, Local: local[:min(len(local), f.end-f.asked)], Echo: wire.Header{Kind: wire.Data, A: r.message.id, B: f.token}}
+	m.Within = c.conn.Order().WindowOf(m.Local)
+	n, _ := c.conn.NIC.Move(m) // only a write touches the buffer at once
+	*m = (transport.Move{})
+	f.source.Address += uint64(n)
+	f.asked += n
+	if f.asked == f.end {
+		c.fetchers.Remove(&f.turn)
+	} else if n > 0 {
+		c.fetchers.Rotate()
+	}
+	return n > 0
+}
+
+// Processors take a long copy around their caches, which pays only for a message that would not have fitted in them.
+const (
+	copyStep, uncachedStep = 256 << 10, 2 << 20
+	largestCached          = 8 << 20
+)
+
+// copyExtent copies the next bytes of a message that is first among the fetchers, and returns their number.
+func (a *arrival[P]) copyExtent() int {
+	c, before, step := a.conn, a.got, copyStep
+	if a.length > largestCached {
+		step = uncachedStep
+	}
+	extent := wire.ExtentFrom(a.data, uint64(a.got))
+	n := min(extent.Length, uint64(min(step, a.wanted()-a.got)))
+	source := conn.Mapping{Bytes: extent.Inline}
+	if extent.Inline == nil {
+		source = c.conn.Mapped().Resolve(extent.Place, n)
+	}
+	if len(source.Bytes) == 0 {
+		a.pullInstead()
+		return 0
+	}
+	fault := a.pulling.into.write(a.got, source.Bytes[:n])
+	if sys.Barrier(); source.Closed != nil && source.Closed.Load() != 0 { // the sender decides what becomes of it
+		a.pullInstead()
+	} else if !a.advance(a.got+int(n), fault) && a.got/quantum != before/quantum {
+		c.fetchers.Rotate()
+	}
+	return int(n)
+}
+
+func (a *arrival[P]) pullInstead() {
+	a.conn.fetchers.Remove(&a.pulling.fetch.turn)
+	a.got = 0
+	a.ask()
 }
 
 func (c *Conn[P]) onFetched(id, token uint64, piece []byte) {
@@ -107,17 +165,17 @@ type exposure struct {
 // resume answers a Pull.
 func (s *send[P]) resume(token uint64) error {
 	offset := token &^ (stretch - 1)
-	if token != 0 && (s.conn.conn.NIC == nil || offset >= uint64(s.data.length) || offset != 0 && len(s.data.bufs) != 1) {
-		return errs.Protocolf("a message of %d bytes cannot be pulled from %d", s.data.length, token)
+	if token != 0 && (s.conn.conn.NIC == nil || offset >= uint64(s.from.length) || offset != 0 && !s.from.single()) {
+		return errs.Protocolf("a message of %d bytes cannot be pulled from %d", s.from.length, token)
 	}
-	s.data.rewind()
-	s.data.skip(int(offset))
-	if len(s.data.bufs) != 1 {
+	if !s.from.single() {
 		token = 0
 	}
-	s.token = token
-	s.place.MoveTo(&s.conn.streaming)
-	s.conn.conn.MarkBacklog()
+	s.sent, s.token = int(offset), token
+	if s.sent < s.from.length {
+		s.place.MoveTo(&s.conn.streaming)
+		s.conn.conn.MarkBacklog()
+	}
 	return nil
 }
 
@@ -127,7 +185,7 @@ func (c *Conn[P]) writeSource(s *send[P]) bool {
 	if !ok {
 		return false
 	}
-	bytes := s.data.next()
+	bytes := s.from.from(s.sent)
 	s.token = 0
 	window, err := c.conn.NIC.Expose(bytes[:min(len(bytes), stretch)], transport.PeerReads)
 	if err != nil {
@@ -168,5 +226,5 @@ func (s *send[P]) recall(err error) {
 		}
 	})
 	s.cancelled, s.deadline = err, deadline
-	c.control.push(wire.Header{Kind: wire.Withdraw, A: s.id, B: wire.WantsDone})
+	s.withdraw(wire.WantsDone)
 }

@@ -25,8 +25,11 @@ func (c *Conn[P]) queueUpdate() {
 	}
 }
 
-// publish lets connections see without the lock whether anything waits in the matcher.
+// publish precedes an unlock. It lets connections see without the lock whether anything waits in the matcher.
 func (e *Endpoint[P]) publish() {
+	if !e.continuing.Empty() {
+		e.continueReceives()
+	}
 	var waiting uint64
 	if e.matcher.HasReceives() {
 		waiting = receivesWaiting

@@ -150,7 +150,7 @@ func TestStalledSenderDoesNotKeepAWildcardReceive(t *testing.T) {
 	out2, in2 := f.addSender(roomy)
 	recv := f.recv(blocking, anything)
 	send := f.out.StartSend(posted, 1, largeData)
-	f.Deliver(f.out, all)
+	f.Deliver(f.out, 1) // the Offer
 	out2.StartSend(posted, 2, two)
 	f.Deliver(out2, all)
 	recv.Receives(in2, 2, two)

@@ -69,6 +69,7 @@ func TestModel(t *testing.T) {
 		for _, step := range m.steps() {
 			for range rapid.IntRange(20, 40).Draw(t, "steps") {
 				step()
+				m.finishPulls()
 			}
 		}
 		if rapid.Bool().Draw(t, "closes the endpoint") {
@@ -82,6 +83,9 @@ func TestModel(t *testing.T) {
 
 func newModel(t *rapid.T) *model {
 	m := &model{t: t, rig: enginetest.New(t), previous: receive{ignore: math.MaxUint64}}
+	if rapid.IntRange(0, 3).Draw(t, "release") == 3 {
+		m.rig.Lacking = wire.AllFeatures
+	}
 	m.cfg.Budget = enginetest.MinBudget
 	m.cfg.PeerBudget = enginetest.MinPeerBudget * rapid.IntRange(1, 2).Draw(t, "shares")
 	m.receiver = m.rig.NewEndpoint(m.cfg)
@@ -155,7 +159,7 @@ func (m *model) observe(s *sender) {
 		if f.A != next.tag || next.large() && f.B != uint64(len(next.data)) || !next.large() && !bytes.Equal(f.Payload, next.data) {
 			m.t.Fatalf("the next message in the link is not that of the oldest send, %+v", next.describe())
 		}
-		if s.credit -= wire.Cost(len(next.data)); s.credit < 0 {
+		if s.credit -= next.cost(); s.credit < 0 {
 			m.t.Fatalf("a sender has spent %d more than its credit", -s.credit)
 		}
 		if next.large() {
@@ -181,7 +185,24 @@ func (m *model) reachReceiver(s *sender, frames []enginetest.Frame) {
 		case f.Goodbye:
 			m.depart(s, io.EOF)
 		}
+		m.finishPulls()
 	}
+}
+
+// deliverFrames lets up to n frames of s arrive, and returns their number. A receive that has all its bytes ends with the
+// turn, so it stops behind each frame that can bring that about: where the engine's turns end must not decide an outcome.
+func (m *model) deliverFrames(s *sender, n int) int {
+	if i := slices.IndexFunc(s.outbound.Link.Undelivered(), mayEndPull); i >= 0 {
+		n = min(n, i+1)
+	}
+	frames := s.outbound.Link.Deliver(n)
+	m.reachReceiver(s, frames)
+	m.settle()
+	return len(frames)
+}
+
+func mayEndPull(f enginetest.Frame) bool {
+	return f.Kind == wire.Data || f.Kind == wire.Withdraw || f.Kind == wire.Offer
 }
 
 // reachSender applies frames of the receiver to s.
@@ -204,7 +225,10 @@ func (m *model) send() {
 	for range counts.Draw(m.t, "sends") {
 		mode := modes.Draw(m.t, "mode")
 		msg := &message{from: s, tag: tags.Draw(m.t, "tag"), data: Pattern(uint64(len(m.sent)), lengths.Draw(m.t, "length"))}
-		msg.send.op = s.outbound.StartSend(mode, msg.tag, msg.data)
+		if options := m.uniform("options", 8); m.rig.Lacking == 0 && options < 3 {
+			msg.word, msg.sync = uint64(options*len(m.sent)), options < 2
+		}
+		msg.send.op = s.outbound.StartSendMessage(mode, enginetest.Outgoing{Tag: msg.tag, Data: msg.word, Buf: msg.data, Sync: msg.sync})
 		m.sent = append(m.sent, msg)
 		if s.close != nil || s.crashed {
 			msg.send.end(nil, s.sendErr())
@@ -239,8 +263,9 @@ func (m *model) cancelSend() {
 func (m *model) deliver() {
 	m.catchUp()
 	s := m.sender()
-	m.reachReceiver(s, s.outbound.Link.Deliver(counts.Draw(m.t, "frames")))
-	m.settle()
+	for left, n := counts.Draw(m.t, "frames"), 1; left > 0 && n > 0; left -= n {
+		n = m.deliverFrames(s, left)
+	}
 }
 
 // answer delivers frames to a sender, whose next call may find them unread.
@@ -253,7 +278,7 @@ func (m *model) answer() {
 // pattern draws what a receive wants. It often repeats the previous pattern, as programs do.
 func (m *model) pattern() *receive {
 	if rapid.Bool().Draw(m.t, "new pattern") {
-		m.previous = receive{tag: tags.Draw(m.t, "tag"), ignore: ignores.Draw(m.t, "ignore")}
+		m.previous = receive{tag: tags.Draw(m.t, "tag"), ignore: ignores.Draw(m.t, "ignore"), truncate: m.uniform("truncate", 4) == 1}
 		if rapid.Bool().Draw(m.t, "directed") {
 			m.previous.from = m.sender()
 		}
@@ -263,7 +288,7 @@ func (m *model) pattern() *receive {
 }
 
 func (r *receive) match() enginetest.Match {
-	match := enginetest.Match{Tag: r.tag, Ignore: r.ignore}
+	match := enginetest.Match{Tag: r.tag, Ignore: r.ignore, Truncate: r.truncate}
 	if r.from != nil {
 		match.From = r.from.inbound
 	}
@@ -274,6 +299,7 @@ func (m *model) start(r *receive, mode enginetest.Mode, size int) {
 	r.size, r.op = size, m.receiver.StartRecv(mode, r.match(), size)
 	m.started = append(m.started, r)
 	m.post(r)
+	m.finishPulls()
 }
 
 func (m *model) receive() {
@@ -282,14 +308,17 @@ func (m *model) receive() {
 }
 
 // receiveFromLink starts receives while messages lie in a link. Their buffers are long enough, so the outcome is the same
-// whether or not the engine reads the link first.
+// whether or not the engine reads the link first. That would decide which of two pulls begins first, so it stops before a second.
 func (m *model) receiveFromLink() {
 	m.catchUp()
 	s := m.sender()
 	frames := s.outbound.Link.Undelivered()
-	n := 0
-	for limit := min(len(frames), counts.Draw(m.t, "frames")); n < limit && (isMessage(frames[n]) || frames[n].Kind == wire.Starved); {
-		n++
+	n, offered := 0, slices.ContainsFunc(m.held, func(msg *message) bool { return msg.from == s && msg.large() })
+	for _, f := range frames[:min(len(frames), counts.Draw(m.t, "frames"))] {
+		if f.Kind != wire.Eager && f.Kind != wire.Starved && (f.Kind != wire.Offer || offered) {
+			break
+		}
+		n, offered = n+1, offered || f.Kind == wire.Offer
 	}
 	m.reachReceiver(s, s.outbound.Link.DeliverSilently(n))
 	for range rapid.IntRange(1, 3).Draw(m.t, "receives") {
@@ -344,7 +373,7 @@ func (m *model) useClaim() {
 }
 
 func (m *model) receiveClaim(msg *message, size int) {
-	r, buf := &receive{size: size, ofClaim: true}, make([]byte, size)
+	r, buf := &receive{size: size, ofClaim: true, truncate: msg.truncate}, make([]byte, size)
 	r.op = m.rig.Go(func(ctx context.Context) error { return msg.claim.Recv(ctx, buf) })
 	r.op.Buf, m.started = buf, append(m.started, r)
 	if msg.gone != nil {
@@ -352,6 +381,7 @@ func (m *model) receiveClaim(msg *message, size int) {
 		r.end(nil, msg.gone)
 	} else {
 		m.pair(r, msg)
+		m.finishPulls()
 	}
 }
 
@@ -397,15 +427,14 @@ func (m *model) exchange() {
 		moved = false
 		for _, s := range m.senders {
 			m.settle()
-			answers, frames := s.inbound.Link.Deliver(enginetest.All), s.outbound.Link.Deliver(enginetest.All)
+			answers := s.inbound.Link.Deliver(enginetest.All)
 			m.reachSender(s, answers)
-			m.reachReceiver(s, frames)
-			moved = moved || len(answers)+len(frames) > 0
+			moved = m.deliverFrames(s, enginetest.All)+len(answers) > 0 || moved
 		}
 	}
 	for _, s := range m.senders {
 		_, cost := m.usage(s)
-		if len(s.unsent) > 0 && cost+wire.Cost(len(s.unsent[0].data)) <= enginetest.MinPeerBudget {
+		if len(s.unsent) > 0 && cost+s.unsent[0].cost() <= enginetest.MinPeerBudget {
 			m.t.Fatalf("a sender is held back, though its waiting messages cost only %d", cost)
 		}
 		if held := s.inbound.Stats().HeldBack; held != min(len(s.unsent), 1) {
@@ -452,7 +481,7 @@ func (m *model) checkReceived(r *receive, got enginetest.Message) {
 	if want := r.message.describe(); !r.ofClaim && got != want {
 		m.t.Fatalf("a receive with %+v got %+v, want %+v", r.match(), got, want)
 	}
-	if r.err == nil && r.claim == nil && !bytes.HasPrefix(r.op.Buf, r.message.data) {
+	if data := r.message.data; (r.err == nil || r.truncate) && r.claim == nil && !bytes.HasPrefix(r.op.Buf, data[:min(len(data), r.size)]) {
 		m.t.Fatalf("a receive has other bytes than those of %+v", r.message.describe())
 	}
 }

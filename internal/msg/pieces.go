@@ -12,10 +12,17 @@ import (
 // quantum is how much of one large message is sent before the next has a turn.
 const quantum = 1 << 20
 
-// WriteBulk implements conn.Protocol. It writes pieces of the large messages that are being pulled.
+// WriteBulk implements conn.Protocol. It moves the bytes of large messages, in both directions.
 func (c *Conn[P]) WriteBulk(limit int) (status progress.Status) {
-	if !c.fetchers.Empty() {
-		status = c.fetch()
+	if !c.fetchers.Empty() || c.whole > 0 {
+		status = c.fetch(limit)
+		status |= c.finishWhole()
+		if !c.writeControl() {
+			status |= progress.Blocked
+		}
+		if c.updates.pending.Load() {
+			status |= progress.More
+		}
 	}
 	if limit < 0 {
 		return status
@@ -24,17 +31,17 @@ func (c *Conn[P]) WriteBulk(limit int) (status progress.Status) {
 		if limit <= 0 {
 			return status | progress.More
 		}
-		before := s.data.offset
+		before := s.sent
 		if ok, err := c.writePiece(s); err != nil {
 			s.fault(err)
 			return status | progress.More // to write the Withdraw
 		} else if !ok {
 			return status | progress.Blocked
 		}
-		limit, status = limit-(s.data.offset-before), progress.Worked
-		if s.data.left() == 0 {
+		limit, status = limit-(s.sent-before), status|progress.Worked
+		if s.sent == s.from.length {
 			s.place.MoveTo(nil)
-		} else if s.data.offset/quantum != before/quantum {
+		} else if s.sent/quantum != before/quantum {
 			c.streaming.Rotate()
 		}
 	}
@@ -49,13 +56,13 @@ func (c *Conn[P]) writePiece(s *send[P]) (ok bool, err error) {
 	if s.token != 0 {
 		return c.writeSource(s), nil
 	}
-	h := wire.Header{Kind: wire.Data, A: s.id, B: uint64(s.data.offset)}
-	n := min(c.conn.Link.PieceSize(s.data.length), s.data.left())
-	if next := s.data.next(); len(next) >= min(n, gatherBelow) {
+	h := wire.Header{Kind: wire.Data, A: s.id, B: uint64(s.sent)}
+	n := min(c.conn.Link.PieceSize(s.from.length), s.from.length-s.sent)
+	if next := s.from.from(s.sent); len(next) >= min(n, gatherBelow) {
 		n = min(n, len(next))
 		position, err := transport.WriteFrom(c.conn.Link, h, next[:n])
 		if position != 0 {
-			s.data.skip(n)
+			s.sent += n
 		}
 		return position != 0, err
 	}
@@ -63,20 +70,21 @@ func (c *Conn[P]) writePiece(s *send[P]) (ok bool, err error) {
 	if !ok {
 		return false, nil
 	}
-	if err := s.data.read(payload); err != nil {
+	if err := s.from.read(payload, s.sent); err != nil {
 		return false, err
 	}
+	s.sent += len(payload)
 	c.conn.Link.Commit()
 	return true, nil
 }
 
 // fault ends a large send whose buffer has faulted.
 func (s *send[P]) fault(err error) {
-	h := wire.Header{Kind: wire.Withdraw, A: s.id}
+	var flags uint64
 	if s.conn.conn.Has(wire.MessageFaults) {
-		h.B = wire.Faulted
+		flags = wire.Faulted
 	}
-	s.conn.control.push(h)
+	s.withdraw(flags)
 	s.finish(err)
 }
 
@@ -87,9 +95,15 @@ func (c *Conn[P]) onAnswer(h wire.Header) error {
 	if h.A >= c.offers {
 		return errs.Protocolf("an answer to message %d, which was never offered", h.A)
 	}
+	if h.Kind == wire.Done && h.B&wire.Borrowed == 0 {
+		c.returnLoan(h.A)
+	}
 	s := c.offered.Get(h.A)
+	if s == nil { // withdrawn meanwhile, or borrowed until now
+		return nil
+	}
+	s.notePush(h.Kind)
 	switch {
-	case s == nil: // withdrawn meanwhile
 	case h.Kind == wire.Done && h.B&wire.Faulted != 0:
 		s.finish(errReceiversMemory)
 	case h.Kind == wire.Done || s.cancelled != nil:

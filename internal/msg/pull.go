@@ -9,6 +9,7 @@ import (
 	"github.com/weft/weft/internal/list"
 	"github.com/weft/weft/internal/msg/match"
 	"github.com/weft/weft/internal/notify"
+	"github.com/weft/weft/internal/progress"
 	"github.com/weft/weft/internal/sys"
 	"github.com/weft/weft/internal/wire"
 )
@@ -28,21 +29,27 @@ type transfer[P any] struct {
 	pieces  uint32 // the connection's count during those
 }
 
-func (c *Conn[P]) onOffer(tag, length uint64) error {
-	limit := cmp.Or(c.ep.cfg.MaxMessage, math.MaxInt)
-	if length <= wire.EagerSize || length > uint64(limit) || wire.Overhead > c.granted {
+func (c *Conn[P]) onOffer(tag, length uint64, payload []byte) error {
+	options, extents, ok := wire.ReadOptions(payload)
+	limit, cost := cmp.Or(c.ep.cfg.MaxMessage, math.MaxInt), wire.OfferCost(len(extents))
+	if !ok || len(payload) == 0 && length <= wire.EagerSize || length > uint64(limit) || cost > c.granted {
 		return errUnwelcome(length)
 	}
 	c.ep.mu.Lock()
-	a := c.newArrival(tag, int(length))
+	a := c.newArrival(tag, options.Data, int(length), len(extents), cost)
+	copy(a.data, extents)
+	a.offered, a.lent = true, options.Flags&wire.Lent != 0
 	a.transfer = transfer[P]{id: c.announces}
-	a.byID.Value = a
+	a.pushed, a.byID.Value = options.Flags&wire.Pushed != 0, a
 	c.announces++
 	c.announced.Push(a.id, &a.byID)
 	a.wait()
 	c.startPulls()
+	if a.pushed && a.pulling == nil { // the program may be about to receive it, and its pieces are next
+		c.conn.EndTurn()
+	}
 	c.unlockEndpoint()
-	c.granted -= wire.Overhead
+	c.granted -= cost
 	if c.granted < c.topUpAt {
 		c.conn.MarkBacklog()
 	}
@@ -95,13 +102,29 @@ func (c *Conn[P]) startPulls() {
 			cancelled.Push(&r.update)
 			continue
 		}
-		a := r.message
-		a.pulling, a.got = r, 0
-		c.pulls.Push(&r.pull)
-		a.ask()
+		r.message.startPull(r)
 	}
 	*queue = cancelled
 }
+
+func (a *arrival[P]) startPull(r *receive[P]) {
+	c := a.conn
+	a.pulling, a.got = r, 0
+	c.pulls.Push(&r.pull)
+	switch {
+	case a.wanted() == 0 || r.loan != nil && r.loan.file != nil:
+		a.advance(a.length, nil)
+	case a.pushed:
+	case len(a.data) > 0 && c.conn.Ring != nil:
+		c.fetchers.Push(&r.fetch.turn)
+		c.conn.MarkBacklog()
+	default:
+		a.ask()
+	}
+}
+
+// wanted returns how many bytes the pull is for.
+func (a *arrival[P]) wanted() int { return min(a.length, a.pulling.into.length) }
 
 // cancelPulls ends the receives of these messages, which go back to their places.
 func (c *Conn[P]) cancelPulls(messages []*arrival[P]) {
@@ -126,7 +149,13 @@ func (a *arrival[P]) stopPull() {
 	if r := a.pulling; r != nil {
 		r.stopFetching(a)
 		a.conn.pulls.Remove(&r.pull)
-		a.pulling = nil
+		if a.whole {
+			a.conn.whole--
+		}
+		if a.conn.whole > 0 { // they may have waited for this one
+			a.conn.conn.MarkBacklog()
+		}
+		a.pulling, a.whole, a.pushed = nil, false, false
 	}
 }
 
@@ -147,11 +176,17 @@ func (a *arrival[P]) unpair() *receive[P] {
 
 // place returns where n bytes from offset belong, if they continue a pull.
 func (a *arrival[P]) place(offset uint64, n int) []byte {
-	if a == nil || a.pulling == nil || a.pulling.fetch.end != 0 || offset != uint64(a.got) || n > a.length-a.got ||
-		!sys.OnHeap(a.pulling.buf) {
+	if a == nil || !a.awaitsPiece() || offset != uint64(a.got) || n > a.length-a.got {
 		return nil
 	}
-	return a.pulling.buf[offset:][:n]
+	if buf := a.pulling.into.from(a.got); sys.OnHeap(buf) {
+		return buf[:min(n, len(buf))]
+	}
+	return nil
+}
+
+func (a *arrival[P]) awaitsPiece() bool {
+	return a.pulling != nil && a.pulling.fetch.end == 0 && !a.whole
 }
 
 func (c *Conn[P]) onData(id, offset uint64, piece []byte) error {
@@ -163,25 +198,66 @@ func (c *Conn[P]) onData(id, offset uint64, piece []byte) error {
 		return errs.Protocolf("%d bytes at offset %d of a message of %d", len(piece), offset, a.length)
 	}
 	end := int(offset) + len(piece)
-	// After goodbye the sender could not be told, and would report a message as lost that was delivered.
-	if a.pulling != nil && a.pulling.fetch.end == 0 && int(offset) <= a.got && end > a.got && c.conn.Writable() {
+	switch {
+	case a.pulling == nil:
+		a.pushed = false
+	case a.awaitsPiece() && int(offset) <= a.got && end > a.got && c.conn.Writable(): // after goodbye the sender could not be told
 		a.copyPiece(int(offset), piece)
 	}
 	return nil
 }
 
-// copyPiece takes a piece that continues what has come, and reports whether that has ended the pull.
-func (a *arrival[P]) copyPiece(offset int, piece []byte) (ended bool) {
-	err := sys.CopyTo(a.pulling.buf[offset:], piece)
-	if err == nil {
-		a.conn.pieces++
-		a.got = offset + len(piece)
-		if a.got < a.length {
-			return false
+// copyPiece takes a piece that continues what has come, and reports whether the pull needs no more.
+func (a *arrival[P]) copyPiece(offset int, piece []byte) (last bool) {
+	return a.advance(offset+len(piece), a.pulling.into.write(offset, piece))
+}
+
+// advance is the rest of copyPiece, after a copy up to an offset.
+func (a *arrival[P]) advance(offset int, fault error) (last bool) {
+	c := a.conn
+	if fault != nil {
+		a.finishPull(fault)
+		return true
+	}
+	c.pieces++
+	a.got = offset
+	if a.got < a.wanted() {
+		return false
+	}
+	c.fetchers.Remove(&a.pulling.fetch.turn)
+	a.whole, a.pulling.withdrawals = true, 0
+	if c.conn.Ring != nil {
+		a.pulling.withdrawals = c.conn.Ring.Withdrawals()
+	}
+	c.whole++
+	c.conn.MarkBacklog()
+	return true
+}
+
+// finishWhole ends the receives that have all their bytes. It runs after the frames of a turn, so a message whose Withdraw
+// is among those is not delivered. On a ring it also waits for every Withdraw that the sender had counted by the end of the copy,
+// since the sender may have been changing the bytes. Messages of up to a quantum end in the order in which they began.
+func (c *Conn[P]) finishWhole() (status progress.Status) {
+	for c.whole > 0 {
+		a := c.nextWhole()
+		if a == nil {
+			break
+		}
+		a.finishPull(nil)
+		status = progress.Worked
+	}
+	return status
+}
+
+func (c *Conn[P]) nextWhole() *arrival[P] {
+	for r := range c.pulls.All() {
+		if a := r.message; a.whole && r.withdrawals <= c.withdrawals {
+			return a
+		} else if a.length <= quantum {
+			break
 		}
 	}
-	a.finishPull(err)
-	return true
+	return nil
 }
 
 // finishPull ends the receive, and the send with it. If the buffer has faulted and the sender cannot be told, the message stays.
@@ -196,23 +272,30 @@ func (a *arrival[P]) finishPull(fault error) {
 		return
 	}
 	r := a.unpair()
-	if fault == nil {
-		a.consume()
-	} else {
+	switch {
+	case fault != nil:
 		a.tell(wire.Done, wire.Faulted)
 		a.forget()
+	case r.loan != nil:
+		a.keepAsLoan(r.loan)
+	default:
+		a.consume()
 	}
-	r.finish(message, fault)
+	r.received(message, fault)
 }
 
 // consume ends a large message that was received or discarded. Like forget, it needs both locks.
 func (a *arrival[P]) consume() {
 	if a.byID.Linked() {
-		a.conn.stats.countReceived(a.length)
-		a.conn.readCount++
-		a.tell(wire.Done, 0)
+		a.acknowledge(0)
 	}
 	a.forget()
+}
+
+func (a *arrival[P]) acknowledge(flags uint64) {
+	a.conn.stats.countReceived(a.length)
+	a.conn.readCount++
+	a.tell(wire.Done, flags)
 }
 
 func (a *arrival[P]) forget() {
@@ -223,6 +306,10 @@ func (a *arrival[P]) forget() {
 var errSendersMemory = fmt.Errorf("%w, which cannot read its buffer: %w", errs.ErrWithdrawn, errs.ErrBadMemory)
 
 func (c *Conn[P]) onWithdraw(id, flags uint64) error {
+	c.withdrawals++
+	if c.whole > 0 {
+		c.conn.MarkBacklog()
+	}
 	a, err := c.offer(id)
 	if a == nil {
 		return err

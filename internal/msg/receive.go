@@ -8,17 +8,18 @@ import (
 	"net"
 	"slices"
 
+	"github.com/weft/weft/internal/errs"
 	"github.com/weft/weft/internal/list"
 	"github.com/weft/weft/internal/msg/match"
 	"github.com/weft/weft/internal/notify"
 	"github.com/weft/weft/internal/progress"
-	"github.com/weft/weft/internal/sys"
 )
 
 // A Match says which messages a receive wants. A nil From is any connection of the endpoint.
 type Match[P any] struct {
 	From        *Conn[P]
 	Tag, Ignore uint64
+	Truncate    bool
 }
 
 var errOtherEndpoint = errors.New("weft: the peer to receive from belongs to another Endpoint")
@@ -52,27 +53,47 @@ func (e *Endpoint[P]) pollerFor(c *Conn[P]) *progress.Poller {
 }
 
 // A receive waits in the matcher, or else a connection is copying a message to it. The endpoint's lock guards it, apart from
-// pull and fetch, which are that connection's.
+// pull, fetch and withdrawals, which are that connection's.
 type receive[P any] struct {
 	notify.Op[P]
-	entry match.Receive[receive[P]]
-	ep    *Endpoint[P]
-	from  *Conn[P]
-	place list.Link[receive[P]] // in from.directed
-	buf   []byte
+	entry    match.Receive[receive[P]]
+	ep       *Endpoint[P]
+	from     *Conn[P]
+	place    list.Link[receive[P]] // in from.directed
+	into     buffers
+	truncate bool
 
-	message   *arrival[P]           // the large one that it is paired with
-	update    list.Link[receive[P]] // among the updates of that message's connection
-	cancelled error                 // why that connection is to end it
-	pull      list.Link[receive[P]] // in that connection's pulls
-	fetch     fetching[P]
+	message     *arrival[P]           // the large one that it is paired with
+	update      list.Link[receive[P]] // among the updates of that message's connection
+	cancelled   error                 // why that connection is to end it
+	pull        list.Link[receive[P]] // in that connection's pulls
+	fetch       fetching[P]
+	withdrawals uint64 // how many that connection must have seen before the message is delivered
 
 	claiming bool // it wants the message itself, which it then has in claim
 	claim    Claim[P]
+	loan     *loan // that the message is to become
+
+	// Of a receive of many messages.
+	minFree int
+	between list.Place[receive[P]]
+}
+
+// RecvBuffers is Recv into several buffers.
+func (e *Endpoint[P]) RecvBuffers(ctx context.Context, m Match[P], bufs [][]byte) (notify.Message[P], error) {
+	if err := ctx.Err(); err != nil {
+		return notify.Message[P]{}, err
+	}
+	return e.recvMatched(ctx, m, nil, bufs)
+}
+
+// PostRecvBuffers starts a RecvBuffers.
+func (e *Endpoint[P]) PostRecvBuffers(m Match[P], bufs [][]byte, t *notify.Target[P]) error {
+	return e.postMatched(m, nil, bufs, t)
 }
 
 // recvMatched is the general path of Recv.
-func (e *Endpoint[P]) recvMatched(ctx context.Context, m Match[P], buf []byte) (notify.Message[P], error) {
+func (e *Endpoint[P]) recvMatched(ctx context.Context, m Match[P], buf []byte, more [][]byte) (notify.Message[P], error) {
 	e.mu.Lock()
 	defer e.unlock()
 	if err := e.check(m); err != nil {
@@ -84,7 +105,7 @@ func (e *Endpoint[P]) recvMatched(ctx context.Context, m Match[P], buf []byte) (
 		a.take(buf)
 		return message, nil
 	}
-	r := e.newReceive(m, buf)
+	r := e.newReceive(m, buf, more)
 	r.start(a)
 	message, err := r.wait(ctx)
 	r.recycle()
@@ -92,7 +113,7 @@ func (e *Endpoint[P]) recvMatched(ctx context.Context, m Match[P], buf []byte) (
 }
 
 // postMatched is the general path of PostRecv.
-func (e *Endpoint[P]) postMatched(m Match[P], buf []byte, t *notify.Target[P]) error {
+func (e *Endpoint[P]) postMatched(m Match[P], buf []byte, more [][]byte, t *notify.Target[P]) error {
 	e.mu.Lock()
 	defer e.unlock()
 	if err := e.check(m); err != nil {
@@ -103,14 +124,10 @@ func (e *Endpoint[P]) postMatched(m Match[P], buf []byte, t *notify.Target[P]) e
 		return err
 	}
 	if a != nil && a.takable(buf) {
-		message := a.describe()
-		t.Unlock()
-		a.take(buf)
-		t.Relock()
-		t.Complete(&e.mu, message, nil)
+		a.takePosted(buf, t)
 		return nil
 	}
-	r := e.newReceive(m, buf)
+	r := e.newReceive(m, buf, more)
 	r.Post(t)
 	r.start(a)
 	return nil
@@ -134,25 +151,33 @@ func (e *Endpoint[P]) searchMessages(m Match[P]) *arrival[P] {
 
 // Probe describes the message that a receive would get now, if there is one.
 func (e *Endpoint[P]) Probe(m Match[P]) (notify.Message[P], bool) {
-	e.poller.Poll()
-	e.mu.Lock()
+	a := e.pollFor(m)
 	defer e.mu.Unlock()
-	if e.check(m) == nil {
-		if a := e.findMessage(m); a != nil {
-			return a.describe(), true
-		}
+	if a == nil {
+		return notify.Message[P]{}, false
 	}
-	return notify.Message[P]{}, false
+	return a.describe(), true
 }
 
-func (e *Endpoint[P]) newReceive(m Match[P], buf []byte) *receive[P] {
+// pollFor polls the links once and locks the endpoint. It returns the message that a receive would get, or nil.
+func (e *Endpoint[P]) pollFor(m Match[P]) *arrival[P] {
+	e.poller.Poll()
+	e.mu.Lock()
+	if e.check(m) != nil {
+		return nil
+	}
+	return e.findMessage(m)
+}
+
+func (e *Endpoint[P]) newReceive(m Match[P], buf []byte, more [][]byte) *receive[P] {
 	r := e.spares.receives.Get()
 	if r == nil {
 		r = &receive[P]{ep: e}
 		r.Init(r, &e.owner)
-		r.entry.Value, r.place.Value, r.update.Value, r.pull.Value, r.fetch.turn.Value = r, r, r, r, r
+		r.entry.Value, r.place.Value, r.update.Value, r.pull.Value, r.fetch.turn.Value, r.between.Value = r, r, r, r, r, r
 	}
-	r.entry.Pattern, r.from, r.buf = m.pattern(), m.From, buf
+	r.entry.Pattern, r.from, r.truncate = m.pattern(), m.From, m.Truncate
+	r.into.set(buf, more)
 	e.matcher.NumberReceive(&r.entry)
 	return r
 }
@@ -208,7 +233,9 @@ func (r *receive[P]) delist() {
 	}
 }
 
-func (r *receive[P]) fits(length int) bool { return len(r.buf) >= length || r.claiming }
+func (r *receive[P]) fits(length int) bool {
+	return r.into.length >= length || r.truncate || r.claiming
+}
 
 // pair gives a message to r, which is not waiting. The message stays where it is if it does not fit, or the buffer faults.
 func (r *receive[P]) pair(a *arrival[P]) {
@@ -218,20 +245,34 @@ func (r *receive[P]) pair(a *arrival[P]) {
 		a.tooLong = true
 		r.finish(message, io.ErrShortBuffer)
 	case r.claiming:
-		r.ep.matcher.RemoveMessage(&a.entry)
-		r.claim = a.claim()
+		r.claim = a.claim(r.truncate)
 		r.finish(message, nil)
-	case a.large():
+	case a.offered:
 		r.ep.matcher.RemoveMessage(&a.entry)
 		a.receive, r.message = r, a
 		r.queueUpdate()
 	default:
-		err := sys.CopyTo(r.buf, a.data)
+		err := r.into.write(0, a.data)
 		if err == nil {
 			r.ep.matcher.RemoveMessage(&a.entry)
 			a.free()
 		}
-		r.finish(message, err)
+		r.received(message, err)
+	}
+}
+
+// received follows the copy of a message, or of as much as fits. It ends r, unless that goes on to the next message.
+func (r *receive[P]) received(message notify.Message[P], fault error) {
+	switch {
+	case fault != nil:
+		r.finish(message, fault)
+	case message.Len > r.into.length:
+		r.finish(message, errs.ErrTruncated)
+	case r.goesOn(message.Len) && r.ReportPart(message):
+		r.into.set(r.into.first[message.Len:], nil)
+		r.between.MoveTo(&r.ep.continuing)
+	default:
+		r.finish(message, nil)
 	}
 }
 
@@ -247,6 +288,11 @@ func (r *receive[P]) queueUpdate() {
 func (r *receive[P]) Abort(err error) {
 	if r.entry.Waiting() {
 		r.delist()
+		r.finish(notify.Message[P]{}, err)
+		return
+	}
+	if r.between.In() != nil {
+		r.between.MoveTo(nil)
 		r.finish(notify.Message[P]{}, err)
 		return
 	}
@@ -268,7 +314,8 @@ func (r *receive[P]) finish(message notify.Message[P], err error) {
 }
 
 func (r *receive[P]) recycle() {
-	r.from, r.buf = nil, nil
+	r.from, r.loan, r.minFree = nil, nil, 0
+	r.into.clear()
 	r.ep.spares.receives.Put(r)
 	r.ep.markSparesUsed()
 }

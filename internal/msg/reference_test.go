@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/weft/weft/internal/enginetest"
+	"github.com/weft/weft/internal/errs"
 	"github.com/weft/weft/internal/wire"
 )
 
@@ -27,6 +28,8 @@ func (o *outcome) end(m *message, err error) { o.ended, o.message, o.err = true,
 type message struct {
 	from *sender
 	tag  uint64
+	word uint64 // its Data
+	sync bool
 	data []byte
 	send outcome
 
@@ -36,13 +39,21 @@ type message struct {
 	got      int
 	consumed bool
 	claim    *enginetest.Claim
+	truncate bool  // says its claim
 	gone     error // why a claimed message can no longer be had
 }
 
-func (m *message) large() bool { return len(m.data) > wire.EagerSize }
+func (m *message) large() bool { return m.sync || len(m.data) > wire.EagerSize }
+
+func (m *message) cost() int {
+	if m.large() {
+		return wire.Overhead
+	}
+	return wire.Cost(len(m.data))
+}
 
 func (m *message) describe() enginetest.Message {
-	return enginetest.Message{From: m.from.inbound, Tag: m.tag, Len: len(m.data)}
+	return enginetest.Message{From: m.from.inbound, Tag: m.tag, Len: len(m.data), Data: m.word}
 }
 
 type receive struct {
@@ -50,6 +61,7 @@ type receive struct {
 	from        *sender // nil for any
 	tag, ignore uint64
 	size        int
+	truncate    bool
 	claim       *enginetest.Claim // where it puts the message, if it only claims
 	ofClaim     bool
 	order       int
@@ -60,13 +72,22 @@ func (r *receive) wants(m *message) bool {
 	return (r.from == nil || r.from == m.from) && (r.tag^m.tag)&^r.ignore == 0
 }
 
-func (r *receive) fits(m *message) bool { return r.claim != nil || r.size >= len(m.data) }
+func (r *receive) fits(m *message) bool { return r.claim != nil || r.truncate || r.size >= len(m.data) }
+
+func (r *receive) succeed(m *message) {
+	if r.size < len(m.data) {
+		r.end(m, errs.ErrTruncated)
+	} else {
+		r.end(m, nil)
+	}
+}
 
 type reference struct {
 	clock    int
 	receives []*receive // that wait, oldest first
 	messages []*message // that wait, oldest first
 	held     []*message // that count against the budget: waiting, being pulled or claimed
+	pulls    []*message // in the order in which they began
 }
 
 func without[T comparable](s []T, v T) []T {
@@ -128,13 +149,14 @@ func (ref *reference) pair(r *receive, m *message) {
 	ref.messages = without(ref.messages, m)
 	switch {
 	case r.claim != nil:
-		m.claim = r.claim
+		m.claim, m.truncate = r.claim, r.truncate
 		r.end(m, nil)
 	case m.large():
 		m.receive, r.pulling, m.got = r, m, 0
+		ref.pulls = append(without(ref.pulls, m), m)
 	default:
 		ref.consume(m)
-		r.end(m, nil)
+		r.succeed(m)
 	}
 }
 
@@ -154,9 +176,18 @@ func (ref *reference) piece(m *message, offset, end int) {
 	if m.receive == nil || offset > m.got {
 		return
 	}
-	if m.got = max(m.got, end); m.got == len(m.data) {
-		ref.consume(m)
-		m.detach().end(m, nil)
+	m.got = max(m.got, end)
+}
+
+// finishPulls ends the receives that have all their bytes. Those of one sender end in the order in which they began.
+func (ref *reference) finishPulls() {
+	ref.pulls = slices.DeleteFunc(ref.pulls, func(m *message) bool { return m.receive == nil })
+	waiting := map[*sender]bool{}
+	for _, m := range ref.pulls {
+		if waiting[m.from] = waiting[m.from] || m.got < min(len(m.data), m.receive.size); !waiting[m.from] {
+			ref.consume(m)
+			m.detach().succeed(m)
+		}
 	}
 }
 
@@ -209,7 +240,7 @@ func (ref *reference) depart(s *sender, why error) {
 func (ref *reference) usage(s *sender) (messages, cost int) {
 	for _, m := range ref.held {
 		if m.from == s {
-			messages, cost = messages+1, cost+wire.Cost(len(m.data))
+			messages, cost = messages+1, cost+m.cost()
 		}
 	}
 	return messages, cost

@@ -3,8 +3,8 @@ package msg
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"net"
 	"slices"
 
 	"github.com/weft/weft/internal/errs"
@@ -13,24 +13,61 @@ import (
 	"github.com/weft/weft/internal/wire"
 )
 
+// Outgoing has the fields of weft.Outgoing, which documents them.
+type Outgoing struct {
+	Tag, Data  uint64
+	Buf        []byte
+	Sync, Lend bool
+}
+
 // A send is a message that could not leave at once. It waits in its connection's queue for credit and
-// room. From there an eager one goes to unflushed, until the link is flushed, and a large one to offered,
-// until the receiver is done with it; while it is being pulled it is in streaming as well.
+// room. From there an eager one goes to unflushed, until the link is flushed, and any other to offered,
+// until the receiver is done with it; while its pieces are being written it is in streaming as well.
 type send[P any] struct {
 	notify.Op[P]
-	conn *Conn[P]
-	tag  uint64
-	data gather
-	mark uint64 // its place among the operations on remote memory
+	conn      *Conn[P]
+	tag, data uint64
+	from      buffers
+	mark      uint64 // its place among the operations on remote memory
 
 	place list.Place[send[P]]
-	id    uint64
-	byID  list.Node[send[P]]
+	offer[P]
 	exposure
 }
 
+// SendMessage is Send with options, for a message that goes on in more buffers.
+func (c *Conn[P]) SendMessage(ctx context.Context, m *Outgoing, more [][]byte) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	on, length := c.conn, totalLength(m.Buf, more)
+	c.lockToSend()
+	if on.Clear() && c.mayWrite(m, length) {
+		if written, _ := c.writeEager(m, more, length); written { // the general path reports a fault
+			on.Touch()
+			return c.flushSend(ctx, length)
+		}
+	}
+	defer on.Unlock()
+	if err := c.prepare(m, length); err != nil {
+		return err
+	}
+	s := c.newSend(m, more)
+	s.place.MoveTo(&c.queue)
+	s.prepareOffer(m)
+	on.MarkSent()
+	return s.await(ctx)
+}
+
+func (c *Conn[P]) lockToSend() {
+	if !c.conn.TryLock() {
+		c.conn.Lock()
+		c.batching.contended = true
+	}
+}
+
 // flushSend is the rest of a Send whose message is written but not yet sent. It unlocks the connection.
-func (c *Conn[P]) flushSend(ctx context.Context, tag uint64, length int) error {
+func (c *Conn[P]) flushSend(ctx context.Context, length int) error {
 	on, position := c.conn, c.lastEager
 	if on.Socket != nil && c.sendInBatch(length) {
 		return nil
@@ -45,138 +82,96 @@ func (c *Conn[P]) flushSend(ctx context.Context, tag uint64, length int) error {
 		c.ep.scope.Failures.Add(1)
 		return on.SendErr()
 	}
-	s := c.newWrittenSend(tag, length)
+	s := c.newWrittenSend(&Outgoing{}, length)
 	s.place.MoveTo(&c.unflushed)
 	return s.await(ctx)
 }
 
-// postEager is PostSend where the target cannot stay locked. It unlocks the connection.
-func (c *Conn[P]) postEager(tag uint64, buf []byte, t *notify.Target[P]) error {
-	on := c.conn
-	if cost := wire.Cost(len(buf)); on.Clear() && len(buf) <= c.maxEager && cost <= c.credit && t.Reserve(c.ep.engine) == nil {
-		t.Unlock()
-		if position, _ := on.LinkFor(buf).Write(wire.Header{Kind: wire.Eager, A: tag}, buf); position != 0 {
-			c.noteWritten(position, cost)
-			on.Touch()
-			return c.flushPost(tag, len(buf), t, on.Hold(1))
-		}
-		t.Relock()
-		t.Release()
-	}
-	on.Unlock()
-	return c.PostSendBuffers(tag, [][]byte{buf}, t)
-}
+var errNotAtOnce = fmt.Errorf("%w: a message that is synchronous, or longer than %d bytes, cannot be sent at once", errs.ErrOutOfRange, wire.EagerSize)
 
-// flushPost is flushSend for a PostSend, for which t has room. If its frame is held, the send completes before the flush,
-// which it then shares with later ones.
-func (c *Conn[P]) flushPost(tag uint64, length int, t *notify.Target[P], held bool) error {
-	on := c.conn
-	if held {
-		on.FlushSoon()
-	}
-	complete := held || on.Flush()
-	t.Relock()
-	switch {
-	case complete:
-		c.stats.countSent(length)
-		t.Complete(&on.Mutex, notify.Message[P]{From: c.peer, Tag: tag, Len: length}, nil)
-	case t.Closed(): // since the reservation, and its Close could not find this send
-		s := c.newWrittenSend(tag, length)
-		s.Post(t)
-		s.place.MoveTo(&c.unflushed)
-		s.Abort(net.ErrClosed)
-	default:
-		c.newWrittenSend(tag, length).post(t, &c.unflushed)
-	}
-	on.Unlock()
-	return nil
-}
-
-// SendBuffers is Send for a message made of several buffers.
-func (c *Conn[P]) SendBuffers(ctx context.Context, tag uint64, bufs [][]byte) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	on, length := c.conn, totalLength(bufs)
+// TrySend is SendMessage that gives ErrFull where that would wait.
+func (c *Conn[P]) TrySend(m *Outgoing, more [][]byte) error {
+	on, length := c.conn, totalLength(m.Buf, more)
 	on.Lock()
-	if on.Clear() && length <= c.maxEager && wire.Cost(length) <= c.credit && c.writeGathered(tag, bufs, length) {
-		return c.flushSend(ctx, tag, length)
-	}
 	defer on.Unlock()
-	if err := c.prepare(length); err != nil {
+	if err := c.prepare(m, length); err != nil {
 		return err
 	}
-	s := c.newSend(tag, bufs)
-	s.place.MoveTo(&c.queue)
-	on.MarkSent()
-	return s.await(ctx)
+	if m.Sync || length > wire.EagerSize {
+		return errNotAtOnce
+	}
+	if !on.Clear() {
+		on.Transmit(0)
+	}
+	if on.Clear() && c.mayWrite(m, length) {
+		if written, err := c.writeEager(m, more, length); written || err != nil {
+			return c.flushTried(length, err)
+		}
+	}
+	if cost := wire.Cost(length); cost > c.credit {
+		c.wantedCredit = cost
+	}
+	on.Transmit(0)
+	on.PollUnlocked() // the caller may do nothing but try again
+	return errs.ErrFull
 }
 
-// writeGathered reports false, with nothing changed, if the link has no room or a buffer faults.
-func (c *Conn[P]) writeGathered(tag uint64, bufs [][]byte, length int) bool {
-	payload, ok := c.conn.Link.Reserve(wire.Header{Kind: wire.Eager, A: tag}, length)
-	if data := (gather{bufs: bufs, length: length}); !ok || data.read(payload) != nil {
-		return false
+// flushTried leaves it to the connection to send what a full socket does not take now.
+func (c *Conn[P]) flushTried(length int, fault error) error {
+	on := c.conn
+	if fault != nil {
+		return fault
 	}
-	c.noteWritten(c.conn.Link.Commit(), wire.Cost(length))
-	c.conn.Touch()
-	return true
-}
-
-// noteWritten follows the writing of an eager message.
-func (c *Conn[P]) noteWritten(position uint64, cost int) {
-	c.lastEager, c.credit = position, c.credit-cost
-	c.conn.MarkSent()
-}
-
-// newWrittenSend returns a send for a message that only waits to be flushed.
-func (c *Conn[P]) newWrittenSend(tag uint64, length int) *send[P] {
-	s := c.newSend(tag, nil)
-	s.data.length = length
-	return s
-}
-
-// PostSendBuffers is PostSend for a message made of several buffers.
-func (c *Conn[P]) PostSendBuffers(tag uint64, bufs [][]byte, t *notify.Target[P]) error {
-	c.conn.Lock()
-	defer c.conn.Unlock()
-	if err := c.prepare(totalLength(bufs)); err != nil {
-		return err
+	on.Touch()
+	if on.Hold(1) {
+		on.FlushSoon()
+	} else if !on.Flush() {
+		on.TransmitLater()
 	}
-	if err := t.Reserve(c.ep.engine); err != nil {
-		return err
-	}
-	if c.pending >= c.ep.cfg.MaxPending {
-		t.Release()
-		c.conn.PollUnlocked() // the caller may do nothing but try again
-		return errs.ErrFull
-	}
-	c.conn.MarkSent()
-	c.newSend(tag, bufs).post(t, &c.queue)
+	c.stats.countSent(length)
 	return nil
 }
 
-// prepare reports why a message of this length cannot be sent.
-func (c *Conn[P]) prepare(length int) error {
+// mayWrite reports whether m can go in an Eager frame for which there is credit.
+func (c *Conn[P]) mayWrite(m *Outgoing, length int) bool {
+	return length <= c.maxEager && wire.Cost(length) <= c.credit && !m.Sync && (m.Data == 0 || c.conn.Has(wire.MessageOptions))
+}
+
+var errNoOptions = fmt.Errorf("weft: the peer's release has neither Data nor Sync for short messages: %w", errors.ErrUnsupported)
+
+// prepare reports why m cannot be sent.
+func (c *Conn[P]) prepare(m *Outgoing, length int) error {
 	if wire.Cost(length) > c.credit && c.queue.Empty() {
 		c.conn.ServiceNow() // credit may be lying in the link, and then this is no stall
 	}
-	if err := cmp.Or(c.conn.SendErr(), c.cannotSend); err != nil || length <= c.maxMessage {
+	switch err := cmp.Or(c.conn.SendErr(), c.cannotSend); {
+	case err != nil:
 		return err
+	case length > c.maxMessage:
+		return fmt.Errorf("%w: a message of %d bytes is over the peer's limit of %d", errs.ErrOutOfRange, length, c.maxMessage)
+	case (m.Data != 0 || m.Sync && length <= wire.EagerSize) && !c.conn.Has(wire.MessageOptions):
+		return errNoOptions
 	}
-	return fmt.Errorf("%w: a message of %d bytes is over the peer's limit of %d", errs.ErrOutOfRange, length, c.maxMessage)
+	return nil
 }
 
-func (c *Conn[P]) newSend(tag uint64, bufs [][]byte) *send[P] {
+func (c *Conn[P]) newSend(m *Outgoing, more [][]byte) *send[P] {
 	s := c.spareSends.Get()
 	if s == nil {
 		s = &send[P]{conn: c}
 		s.Init(s, &c.conn.Owner)
 		s.place.Value, s.byID.Value = s, s
 	}
-	s.tag, s.mark = tag, c.conn.Order().Mark()
-	s.data.set(bufs)
+	s.tag, s.data, s.mark = m.Tag, m.Data, c.conn.Order().Mark()
+	s.from.set(m.Buf, more)
 	c.pending++
+	return s
+}
+
+// newWrittenSend returns a send for a message that only waits to be flushed.
+func (c *Conn[P]) newWrittenSend(m *Outgoing, length int) *send[P] {
+	s := c.newSend(&Outgoing{Tag: m.Tag, Data: m.Data}, nil)
+	s.from.length = length
 	return s
 }
 
@@ -190,12 +185,6 @@ func (s *send[P]) await(ctx context.Context) error {
 	return err
 }
 
-func (s *send[P]) post(t *notify.Target[P], in *list.List[send[P]]) {
-	s.Post(t)
-	s.place.MoveTo(in)
-	s.conn.conn.Transmit(s.conn.pending)
-}
-
 // Abort implements notify.Aborter. It completes no other send, so that a caller which is aborting several never sees a later
 // one leave in the place of an earlier.
 func (s *send[P]) Abort(err error) {
@@ -206,7 +195,7 @@ func (s *send[P]) Abort(err error) {
 	case s.window != nil && c.conn.Writable():
 		s.recall(err)
 	case s.byID.Linked():
-		c.control.push(wire.Header{Kind: wire.Withdraw, A: s.id})
+		s.withdraw(0)
 		fallthrough
 	default:
 		s.finish(err)
@@ -228,20 +217,20 @@ func (s *send[P]) finish(err error) {
 	}
 	s.exposure = exposure{}
 	s.place.MoveTo(nil)
-	c.offered.Remove(&s.byID)
+	s.endOffer()
 	c.pending--
 	if err == nil {
-		c.stats.countSent(s.data.length)
+		c.stats.countSent(s.from.length)
 	} else {
 		c.stats.Errors++
 	}
-	if s.Finish(notify.Message[P]{From: c.peer, Tag: s.tag, Len: s.data.length}, err) {
+	if s.Finish(notify.Message[P]{From: c.peer, Tag: s.tag, Len: s.from.length, Data: s.data}, err) {
 		s.recycle()
 	}
 }
 
 func (s *send[P]) recycle() {
-	s.data.set(nil)
+	s.from.clear()
 	if !s.conn.conn.Ended() {
 		s.conn.spareSends.Put(s)
 	}
@@ -251,32 +240,4 @@ func (s *send[P]) recycle() {
 func (c *Conn[P]) sends() []*send[P] {
 	all := slices.SortedFunc(c.offered.All(), func(a, b *send[P]) int { return int(a.id - b.id) })
 	return slices.AppendSeq(slices.AppendSeq(all, c.unflushed.All()), c.queue.All())
-}
-
-// Flush waits until every completed send needs nothing more from this process.
-func (c *Conn[P]) Flush(ctx context.Context) error {
-	on := c.conn
-	c.ep.engine.HearDoorbells()
-	on.Lock()
-	defer on.Unlock()
-	on.ServiceNow()
-	if on.Socket != nil && on.Writable() && on.Link.State().Taken < c.lastEager {
-		c.ping() // a socket that is closed by a crash may drop what it has not sent
-	}
-	return on.AwaitDelivery(ctx, c.lastEager)
-}
-
-// ping asks the peer for a frame, which also tells what it has taken.
-func (c *Conn[P]) ping() {
-	c.pinged = c.control.supersede(c.pinged, wire.Header{Kind: wire.Ping})
-}
-
-// Ping sends a frame, so that a connection whose other end is gone finds out.
-func (c *Conn[P]) Ping() {
-	c.conn.Lock()
-	defer c.conn.Unlock()
-	if c.conn.Writable() {
-		c.ping()
-		c.conn.Transmit(0)
-	}
 }

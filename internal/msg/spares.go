@@ -18,27 +18,23 @@ type spares[P any] struct {
 	used     bool                        // since the last sweep
 }
 
-// bufferFor returns the size of the buffer that a message's cost pays for: 0, or a power of two.
-func bufferFor(length int) int { return wire.Cost(length) - wire.Overhead }
+// A cost pays for a buffer of no bytes, or of a power of two.
+func arrivalClass(cost int) int { return bits.Len(uint(cost - wire.Overhead)) }
 
-func arrivalClass(length int) int { return bits.Len(uint(bufferFor(length))) }
-
-func (s *spares[P]) getArrival(length int) *arrival[P] {
-	class := arrivalClass(length)
-	a := s.arrivals[class].Get()
+func (s *spares[P]) getArrival(cost int) *arrival[P] {
+	a := s.arrivals[arrivalClass(cost)].Get()
 	if a != nil {
-		s.bytes -= wire.Cost(length)
+		s.bytes -= cost
 	} else {
-		a = &arrival[P]{data: make([]byte, bufferFor(length))}
+		a = &arrival[P]{data: make([]byte, cost-wire.Overhead)}
 		a.entry.Value = a
 	}
-	a.data = a.data[:min(length, cap(a.data))]
 	return a
 }
 
 func (s *spares[P]) putArrival(a *arrival[P]) {
-	if cost := wire.Cost(a.length); s.bytes+cost <= maxSpareBytes {
+	if cost := a.cost(); s.bytes+cost <= maxSpareBytes {
 		s.bytes += cost
-		s.arrivals[arrivalClass(a.length)].Put(a)
+		s.arrivals[arrivalClass(cost)].Put(a)
 	}
 }

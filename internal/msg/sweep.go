@@ -27,6 +27,9 @@ func (c *Conn[P]) trim() {
 	c.offered.Trim()
 	c.announced.Trim()
 	c.control.trim()
+	if len(c.loans) == 0 {
+		c.loans = nil
+	}
 	c.spareSends = list.Spares[send[P]]{}
 }
 
@@ -46,6 +49,6 @@ func (e *Endpoint[P]) sweep() (done bool) {
 }
 
 func (e *Endpoint[P]) trim() {
-	e.spares = spares[P]{}
+	e.spares, e.loans = spares[P]{}, loans{borrowed: e.loans.borrowed}
 	e.matcher.Trim()
 }

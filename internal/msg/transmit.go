@@ -1,8 +1,12 @@
 package msg
 
 import (
+	"github.com/weft/weft/internal/conn"
 	"github.com/weft/weft/internal/errs"
 	"github.com/weft/weft/internal/list"
+	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/transport"
+	"github.com/weft/weft/internal/wait"
 	"github.com/weft/weft/internal/wire"
 )
 
@@ -17,13 +21,16 @@ type outbound[P any] struct {
 	owesCredit      bool // a Credit frame is due, if only of 0
 	unsentCredit    int  // that is granted, and has not yet found room in the link
 	requestedCredit int  // the cost in the Starved frame that went out since the latest credit
+	wantedCredit    int  // the cost of a message that TrySend has refused since then
 
 	control                     controlQueue
 	pinged                      ticket
 	queue, unflushed, streaming list.List[send[P]]
 	offered                     list.Table[send[P]] // by id
 	offers                      uint64              // how many were ever made
-	pending                     int                 // sends in progress
+	pushing                     wait.Backoff
+	loans                       map[uint64]conn.Loan // of the buffers that the peer may borrow, by id
+	pending                     int                  // sends in progress
 	spareSends                  list.Spares[send[P]]
 	sweptAt                     uint64 // the count of messages at the last sweep
 }
@@ -76,7 +83,7 @@ func (c *Conn[P]) writeMessages() bool {
 		if !c.conn.MayFollow(s.mark) {
 			break
 		}
-		cost := wire.Cost(s.data.length)
+		cost := s.cost()
 		if cost > c.credit {
 			return c.requestCredit(cost)
 		}
@@ -89,38 +96,56 @@ func (c *Conn[P]) writeMessages() bool {
 			c.credit -= cost
 		}
 	}
-	return c.requestCredit(0)
+	return c.requestCredit(c.wantedCredit)
 }
 
 // writeMessage returns an error, and writes nothing, if the caller's buffer faults.
 func (c *Conn[P]) writeMessage(s *send[P]) (room bool, err error) {
-	if s.data.length > wire.EagerSize {
+	if s.rendezvous {
 		return c.writeOffer(s), nil
 	}
-	payload, ok := c.conn.Link.Reserve(wire.Header{Kind: wire.Eager, A: s.tag}, s.data.length)
-	if !ok {
-		return false, nil
+	position, err := c.writeGathered(wire.Header{Kind: wire.Eager, A: s.tag, B: s.data}, s.from.first, s.from.rest, s.from.length)
+	if position != 0 {
+		c.lastEager = position
+		s.place.MoveTo(&c.unflushed)
 	}
-	if err := s.data.read(payload); err != nil {
-		return false, err
-	}
-	c.lastEager = c.conn.Link.Commit()
-	s.place.MoveTo(&c.unflushed)
-	return true, nil
+	return position != 0, err
 }
 
-func (c *Conn[P]) writeOffer(s *send[P]) bool {
-	if !c.conn.WriteHeader(wire.Header{Kind: wire.Offer, A: s.tag, B: uint64(s.data.length)}) {
-		return false
+// writeEager writes a message that mayWrite allows. It changes nothing if the link has no room, or a buffer faults.
+func (c *Conn[P]) writeEager(m *Outgoing, more [][]byte, length int) (written bool, err error) {
+	var position uint64
+	if h := (wire.Header{Kind: wire.Eager, A: m.Tag, B: m.Data}); len(more) == 0 && length > transport.MaxInline {
+		position, err = transport.WriteFrom(c.conn.Link, h, m.Buf)
+	} else {
+		position, err = c.writeGathered(h, m.Buf, more, length)
 	}
-	s.id = c.offers
-	c.offers++
-	s.place.MoveTo(nil)
-	c.offered.Push(s.id, &s.byID)
-	if c.pending == 1 && c.conn.Ring != nil {
-		c.conn.Ring.Prefetch()
+	if position != 0 {
+		c.noteWritten(position, wire.Cost(length))
 	}
-	return true
+	return position != 0, err
+}
+
+// writeGathered returns the position behind the frame, or 0.
+func (c *Conn[P]) writeGathered(h wire.Header, first []byte, rest [][]byte, length int) (position uint64, err error) {
+	payload, ok := c.conn.Link.Reserve(h, length)
+	if !ok {
+		return 0, nil
+	}
+	err = sys.CopyFrom(payload, first)
+	for i, at := 0, len(first); i < len(rest) && err == nil; i, at = i+1, at+len(rest[i]) {
+		err = sys.CopyFrom(payload[at:], rest[i])
+	}
+	if err != nil {
+		return 0, err
+	}
+	return c.conn.Link.Commit(), nil
+}
+
+// noteWritten follows the writing of an eager message.
+func (c *Conn[P]) noteWritten(position uint64, cost int) {
+	c.lastEager, c.credit = position, c.credit-cost
+	c.conn.MarkSent()
 }
 
 // requestCredit tells the peer what the message that waits for credit costs, or 0 if none does any more.
@@ -143,7 +168,7 @@ func (c *Conn[P]) onCredit(amount uint64) error {
 		return errs.Protocolf("a credit of %d is beyond any budget", amount)
 	}
 	c.credit += int(amount)
-	c.requestedCredit = 0
+	c.requestedCredit, c.wantedCredit = 0, 0
 	c.conn.OnAdmitted()
 	c.conn.Changed() // it may also be the answer to a Flush
 	return nil

@@ -5,6 +5,7 @@ import (
 	"math/bits"
 	"net"
 
+	"github.com/weft/weft/internal/list"
 	"github.com/weft/weft/internal/progress"
 	"github.com/weft/weft/internal/ready"
 	"github.com/weft/weft/internal/wait"
@@ -15,6 +16,9 @@ type Completion[P any] struct {
 	ID uint64
 	Message[P]
 	Err error
+	// Of an operation that has parts.
+	Offset int
+	More   bool
 }
 
 // A CQ is a completion queue. It cannot overflow, since every post reserves its entry.
@@ -27,6 +31,7 @@ type CQ[P any] struct {
 	ready   wait.Hint[int] // it changes under the lock, and a poll set reads it without
 	arrival progress.Cond
 	posted  posted[P]
+	paused  list.Queue[post[P]] // until an entry is free
 	depth   int
 	poller  progress.Poller
 }
@@ -55,6 +60,14 @@ func (q *CQ[P]) ReserveAndUnlock() {
 	q.mu.Unlock()
 }
 
+// next returns the entry that push will.
+func (q *CQ[P]) next() *Completion[P] { return &q.entries[(q.head+q.ready.Load())&(len(q.entries)-1)] }
+
+// push makes a reserved entry ready.
+func (q *CQ[P]) push() *Completion[P] {
+	return &q.entries[(q.head+q.ready.Add(1)-1)&(len(q.entries)-1)]
+}
+
 // Poll polls the links once, unless n entries are ready. It returns how many of n are then, with the lock held for Take.
 func (q *CQ[P]) Poll(n int) int {
 	if q.ready.Load() < n {
@@ -81,7 +94,7 @@ func (q *CQ[P]) Wait(ctx context.Context, n int) (int, error) {
 // finished reports whether q is closed, and has had its last completion taken.
 func (q *CQ[P]) finished() bool { return q.closed && q.free == q.depth }
 
-// Take removes the n oldest entries, which are valid until Unlock. The caller clears their From and Err.
+// Take removes the n oldest entries, which are valid until Unlock. The caller clears their From, Err, Offset and More.
 func (q *CQ[P]) Take(n int) (first, rest []Completion[P]) {
 	first = q.entries[q.head:]
 	first = first[:min(n, len(first))]
@@ -96,8 +109,12 @@ func (q *CQ[P]) Take(n int) (first, rest []Completion[P]) {
 
 // Unlock follows Take.
 func (q *CQ[P]) Unlock() {
+	paused := q.paused.Len() > 0
 	q.mu.Unlock()
 	q.engine.MarkCallerActive()
+	if paused {
+		q.resume()
+	}
 }
 
 // Close ends the operations posted to q. Their entries can still be taken.

@@ -104,7 +104,7 @@ func TestReceivesThatAreCancelledTogetherLeaveTheirMessage(t *testing.T) {
 	NoError(t, f.endpoint.PostRecv(enginetest.Match{}, make([]byte, len(data)), n))
 	f.post(n, 0) // too short for the message that the first gives back
 	f.out.StartSend(enginetest.Posted, 0, data)
-	f.Deliver(f.out, enginetest.All)
+	f.Deliver(f.out, 1) // the Offer
 	Equal(t, "cancelled", f.endpoint.Cancel(n), 2)
 	wantCompletions(t, n.CQ.Poll(9), context.Canceled, 0, 0)
 	Equal(t, "messages waiting", f.endpoint.Stats().Unmatched, 1)

@@ -41,6 +41,7 @@ type Op[P any] struct {
 	target          Target[P]
 	serial          uint64 // its place among the owner's posts; 0 unless it is posted
 	inCQ, inCounter listing[P]
+	parts
 
 	// Of a blocking one.
 	done    bool
@@ -91,6 +92,9 @@ func (o *Op[P]) Finish(m Message[P], err error) (free bool) {
 	if t.CQ != nil {
 		t.CQ.mu.Lock()
 		t.CQ.posted.remove(&o.inCQ)
+		if o.parts != (parts{}) {
+			o.endParts()
+		}
 	}
 	if t.Counter != nil {
 		t.Counter.mu.Lock()

@@ -71,13 +71,13 @@ func (t *Target[P]) TryLockQueue() bool { return t.Counter == nil && t.CQ != nil
 func (t *Target[P]) Report(outer *progress.Mutex, m Message[P]) {
 	q := t.CQ
 	q.free--
-	entry := &q.entries[(q.head+q.ready.Add(1)-1)&(len(q.entries)-1)]
+	entry := q.push()
 	entry.ID, entry.Message = t.ID, m
 	if q.arrival.SignalAwake() && q.set == nil {
 		q.mu.Mutex.Unlock() // nobody is to be woken
 		return
 	}
-	t.announce(outer, nil)
+	t.Announce(outer)
 }
 
 // Relock locks t, and keeps any reservation.
@@ -101,9 +101,21 @@ func (t *Target[P]) Unlock() {
 }
 
 // Release undoes Reserve.
-func (t *Target[P]) Release() {
+func (t *Target[P]) Release() { t.ReleaseMany(1) }
+
+// ReserveMore follows Reserve. It makes room for up to n more completions, and returns for how many.
+func (t *Target[P]) ReserveMore(n int) int {
 	if q := t.CQ; q != nil {
-		q.free++
+		n = min(n, q.free)
+		q.free -= n
+	}
+	return n
+}
+
+// ReleaseMany is Release for the room of n completions.
+func (t *Target[P]) ReleaseMany(n int) {
+	if q := t.CQ; q != nil {
+		q.free += n
 		if q.closed {
 			q.arrival.Broadcast(&q.mu)
 		}
@@ -115,20 +127,33 @@ func (t *Target[P]) Release() {
 func (t *Target[P]) Complete(outer *progress.Mutex, m Message[P], err error) {
 	q := t.CQ
 	if q != nil {
-		entry := &q.entries[(q.head+q.ready.Add(1)-1)&(len(q.entries)-1)]
+		entry := q.push()
 		entry.ID, entry.Message, entry.Err = t.ID, m, err
 		if q.arrival.SignalAwake() && q.set == nil && t.Counter == nil {
 			q.mu.Mutex.Unlock() // nobody is to be woken
 			return
 		}
 	}
-	t.announce(outer, err)
+	if t.Counter != nil {
+		t.Counter.count(err)
+	}
+	t.Announce(outer)
 }
 
-// announce is the rest of Complete, apart so that the usual case saves no registers.
-func (t *Target[P]) announce(outer *progress.Mutex, err error) {
+// Append is Complete for one of several operations that have succeeded. Announce follows the last.
+func (t *Target[P]) Append(id uint64, m Message[P]) {
+	if t.CQ != nil {
+		entry := t.CQ.push()
+		entry.ID, entry.Message = id, m
+	}
+	if t.Counter != nil {
+		t.Counter.count(nil)
+	}
+}
+
+// Announce unlocks t, and wakes those that wait for what has been reported.
+func (t *Target[P]) Announce(outer *progress.Mutex) {
 	if c := t.Counter; c != nil {
-		c.count(err)
 		c.mu.UnlockWithin(outer)
 	}
 	if q := t.CQ; q != nil {

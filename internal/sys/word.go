@@ -11,6 +11,9 @@ func View[T any](mem []byte) *T {
 	return (*T)(unsafe.Pointer(unsafe.SliceData(mem[:unsafe.Sizeof(*t)])))
 }
 
+// Slice returns the n values from first, which is the start of a slice of a type with the same underlying type.
+func Slice[T any](first *T, n int) []T { return unsafe.Slice(first, n) }
+
 // Address returns where mem starts, for comparing. It must not be on a stack.
 func Address(mem []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(mem))) }
 

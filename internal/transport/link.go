@@ -38,9 +38,9 @@ type Link interface {
 	// Release removes the frame that Poll has just returned, and gives its room back to the other end.
 	Release()
 	// Read is Poll, a copy to buf and Release in one, for a frame of this kind that fits, and whose A equals a outside the
-	// bits of ignore. It returns that A and the length. Any other frame stays, and the length is -1. buf is at most
+	// bits of ignore. It returns its A, its B and the length. Any other frame stays, and the length is -1. buf is at most
 	// wire.MaxPayload long.
-	Read(kind wire.Kind, a, ignore uint64, buf []byte) (gotA uint64, n int)
+	Read(kind wire.Kind, a, ignore uint64, buf []byte) (gotA, b uint64, n int)
 
 	// Ready reports whether the link is one of the things wanted: Readable if Poll has something to return, and Writable if
 	// room has appeared since it ran short.
@@ -153,6 +153,11 @@ type Ring interface {
 	AwaitTaken(position uint64) (rings bool)
 	// Hangup is Close that leaves the payloads valid. No method but Close may follow.
 	Hangup()
+
+	// CountWithdrawal tells the other end at once, and ahead of the frames, that one more Withdraw is coming. Withdrawals
+	// returns how often the other end has done so. It includes any call that came before a write which this end has seen.
+	CountWithdrawal()
+	Withdrawals() uint64
 
 	// SendFile passes a copy of fd to the other end, where it arrives before any later frame. It reports whether it could.
 	SendFile(fd int) bool

@@ -43,9 +43,9 @@ func (g *Guarded) Write(h wire.Header, payload []byte) (position uint64, sent bo
 }
 
 // Read implements Link. A link copies a frame before it releases it, so a fault leaves the frame where it is.
-func (g *Guarded) Read(kind wire.Kind, a, ignore uint64, buf []byte) (gotA uint64, n int) {
-	if sys.Write(buf, func() { gotA, n = g.Link.Read(kind, a, ignore, buf) }) != nil {
-		return 0, -1
+func (g *Guarded) Read(kind wire.Kind, a, ignore uint64, buf []byte) (gotA, b uint64, n int) {
+	if sys.Write(buf, func() { gotA, b, n = g.Link.Read(kind, a, ignore, buf) }) != nil {
+		return 0, 0, -1
 	}
-	return gotA, n
+	return gotA, b, n
 }

@@ -10,12 +10,12 @@ type Kind uint8
 // The kinds of frame. Large messages are numbered from 0, per direction, in the order of their offers.
 const (
 	_        Kind = iota
-	Eager         // a whole message: A is its tag, the payload its bytes
-	Offer         // a large message is ready: A is its tag, B its length
+	Eager         // a whole message: A is its tag, B its data, the payload its bytes
+	Offer         // a large message is ready: A is its tag, B its length; see Options
 	Pull          // send large message A, from its start; on a NIC, B says from where
 	Pause         // stop sending large message A until the next Pull
 	Data          // the payload is the bytes of large message A from offset B
-	Done          // large message A was received or discarded, unless B has Faulted
+	Done          // large message A was received or discarded, unless B has Faulted; B may have Borrowed
 	Withdraw      // large message A will never be sent; B may have WantsDone and Faulted
 	Credit        // the other end may send messages that cost A more; the first Credit admits it
 	Starved       // a message that costs A waits for credit; with 0, none does any more
@@ -45,6 +45,7 @@ const (
 const (
 	WantsDone = 1 << iota // answer with Done
 	Faulted               // the buffer at this end has faulted; only for an end that has MessageFaults
+	Borrowed              // the receiver uses the bytes where they lie, until a second Done
 )
 
 // AsDuplicate is the A of a Refuse, if the two ends have a connection already.
@@ -78,7 +79,7 @@ const (
 	EagerSize = 16 << 10
 	// MaxPayload is the longest payload of a frame that is no piece.
 	MaxPayload = 64 << 10
-	// Overhead is what a message costs besides its bytes, and all that an Offer costs.
+	// Overhead is what a message costs besides its bytes, and all that an Offer without extents costs.
 	Overhead = 384
 	// MaxCost is what the dearest message costs.
 	MaxCost = Overhead + EagerSize

@@ -153,6 +153,10 @@ func (x *Matcher[R, M]) AddReceive(r *Receive[R]) {
 }
 
 func (x *Matcher[R, M]) restoreReceive(r *Receive[R]) {
+	if first := x.newest.Front(); x.receives.Empty() && (first == nil || r.order < first.order) {
+		x.newest.PushFront(&r.link)
+		return
+	}
 	for older := x.newest.Front(); older != nil && older.order < r.order; older = x.newest.Front() {
 		x.indexReceive(older)
 	}

@@ -196,7 +196,7 @@ func TestBufferedCallsLeaveThePipeAlone(t *testing.T) {
 	h.WriteString("more")
 	for n := 0; n >= 0 && to.Buffered(transport.Readable); {
 		to.Observe(transport.Readable)
-		_, n = to.Read(wire.Eager, 0, 0, buf)
+		_, _, n = to.Read(wire.Eager, 0, 0, buf)
 	}
 	Equal(t, "what is left in the pipe", h.String(), "more")
 }

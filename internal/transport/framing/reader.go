@@ -217,10 +217,10 @@ func (l *Link) Release() {
 }
 
 // Read implements transport.Link.
-func (l *Link) Read(kind wire.Kind, a, ignore uint64, buf []byte) (gotA uint64, n int) {
+func (l *Link) Read(kind wire.Kind, a, ignore uint64, buf []byte) (gotA, b uint64, n int) {
 	r := &l.in
 	if r.left > 0 || r.ended || r.err != nil {
-		return 0, -1
+		return 0, 0, -1
 	}
 	if r.buffered() == 0 {
 		l.fill(nil)
@@ -229,14 +229,14 @@ func (l *Link) Read(kind wire.Kind, a, ignore uint64, buf []byte) (gotA uint64, 
 		}
 	}
 	if r.buffered() < headerSize || r.buf == nil {
-		return 0, -1
+		return 0, 0, -1
 	}
 	h, n, taken := readHeader(r.buf[r.start:])
 	if h.Kind != kind || (h.A^a)&^ignore != 0 || n > min(len(buf), r.buffered()-headerSize) || !l.out.confirm(taken) {
-		return 0, -1
+		return 0, 0, -1
 	}
 	r.start += headerSize + copy(buf[:n], r.buf[r.start+headerSize:])
 	r.released++
 	l.setPending(r.buffered() > 0)
-	return h.A, n
+	return h.A, h.B, n
 }

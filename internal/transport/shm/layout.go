@@ -75,11 +75,12 @@ type signals struct {
 	wantData signal // 0, or a new number each time that it asks to be rung for a frame
 	// Written by the lane's writer.
 	wantRoom signal // likewise, to be rung when freed moves
-	// These are seldom written, and share their cache lines. The first release leaves the last two at 0, and never reads them.
-	left      atomic.Uint64 // 1 once it closes on purpose
-	wantTaken atomic.Uint64 // 0, or one more than a position: it asks to be rung once the reader is past that
-	reports   atomic.Uint64 // 1 if it serves wantTaken, as the reader of the other lane
-	_         [signalGap - 24]byte
+	// These are seldom written, and share their cache lines. The first release leaves all but the first at 0, and never reads them.
+	left        atomic.Uint64 // 1 once it closes on purpose
+	wantTaken   atomic.Uint64 // 0, or one more than a position: it asks to be rung once the reader is past that
+	reports     atomic.Uint64 // 1 if it serves wantTaken, as the reader of the other lane
+	withdrawals atomic.Uint64 // how many Withdraw frames it has written, or is going to
+	_           [signalGap - 32]byte
 }
 
 // A lane is one direction of a link.

@@ -166,3 +166,12 @@ func (l *Link) fail(err error) {
 		l.failed.Store(true)
 	}
 }
+
+// CountWithdrawal implements transport.Ring.
+func (l *Link) CountWithdrawal() { l.out.withdrawals.Add(1) }
+
+// Withdrawals implements transport.Ring.
+func (l *Link) Withdrawals() uint64 {
+	sys.Barrier()
+	return l.in.withdrawals.Load()
+}

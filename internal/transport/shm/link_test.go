@@ -142,7 +142,7 @@ var scratch [wire.MaxPayload]byte
 
 func take(l *Link, inOneCall bool) (a uint64, payload []byte) {
 	if inOneCall {
-		a, n := l.Read(wire.Eager, 0, math.MaxUint64, scratch[:])
+		a, _, n := l.Read(wire.Eager, 0, math.MaxUint64, scratch[:])
 		return a, scratch[:n]
 	}
 	h, payload, _ := l.Poll()
@@ -158,7 +158,7 @@ func TestReadLeavesWhatDoesNotFit(t *testing.T) {
 		a, ignore uint64
 		room, n   int
 	}{{wire.Data, 0x15, 0, 8, -1}, {wire.Eager, 0x25, 0x0f, 8, -1}, {wire.Eager, 0x15, 0, 7, -1}, {wire.Eager, 0x1f, 0x0f, 8, 8}} {
-		_, n := b.Read(c.kind, c.a, c.ignore, scratch[:c.room])
+		_, _, n := b.Read(c.kind, c.a, c.ignore, scratch[:c.room])
 		Equal(t, fmt.Sprintf("%+v", c), n, c.n)
 	}
 }
@@ -335,7 +335,7 @@ func FuzzRing(f *testing.F) {
 		l.Trim(false)
 		Equal(t, "Taken is within what was written", l.State().Taken <= l.out.at.slot, true)
 		for range ringSlots {
-			if _, n := l.Read(wire.Eager, 1, 0, scratch[:]); n >= 0 {
+			if _, _, n := l.Read(wire.Eager, 1, 0, scratch[:]); n >= 0 {
 				continue
 			}
 			h, payload, err := l.Poll()

@@ -51,22 +51,22 @@ func (l *Link) writeLong(h wire.Header, payload []byte) (position uint64, sent b
 }
 
 // Read implements transport.Link.
-func (l *Link) Read(kind wire.Kind, a, ignore uint64, buf []byte) (gotA uint64, n int) {
+func (l *Link) Read(kind wire.Kind, a, ignore uint64, buf []byte) (gotA, b uint64, n int) {
 	r := &l.in
 	at := r.at.slot
 	head := &r.slots[at%ringSlots]
 	s := stamp(head.stamp.Load()) // acquires the frame, as in Poll
 	n = s.length()
 	if s != newStamp(at, kind, n) || n > len(buf) {
-		return 0, -1
+		return 0, 0, -1
 	}
 	sys.RaceAcquire(r.raceChannel)
-	gotA = atomic.LoadUint64(&head.a)
+	gotA, b = atomic.LoadUint64(&head.a), atomic.LoadUint64(&head.b)
 	if (gotA^a)&^ignore != 0 {
-		return 0, -1
+		return 0, 0, -1
 	}
 	if n > maxShort || at >= r.freeAt.slot {
-		return l.readLong(gotA, buf[:n])
+		return l.readLong(gotA, b, buf[:n])
 	}
 	sys.CopyShort(buf, r.inline(at)[:n])
 	r.usual = slotsFor(n)
@@ -75,16 +75,16 @@ func (l *Link) Read(kind wire.Kind, a, ignore uint64, buf []byte) (gotA uint64, 
 	if l.out.replying {
 		l.out.prefetchReply()
 	}
-	return gotA, n
+	return gotA, b, n
 }
 
-func (l *Link) readLong(a uint64, buf []byte) (uint64, int) {
+func (l *Link) readLong(a, b uint64, buf []byte) (uint64, uint64, int) {
 	r := &l.in
 	at := r.at.slot
 	r.length = copy(buf, r.payload(r.at, len(buf)))
 	l.Release()
 	r.usual = r.at.slot - at
-	return a, len(buf)
+	return a, b, len(buf)
 }
 
 // Watch implements transport.Ring. It also loads the other slots that a frame like the last would fill,

@@ -1,0 +1,56 @@
+package weft
+
+import (
+	"context"
+
+	"github.com/weft/weft/internal/msg"
+)
+
+// A Claim is a message that no receive can match any more. It counts against the budget until it is received or discarded, and
+// keeps the sender of a large message waiting until then, or until it is borrowed. Copies of a Claim are the same claim.
+type Claim struct {
+	Message
+	inner msg.Claim[*Peer]
+}
+
+// Claim waits for a message as [Endpoint.Recv] does, but takes it without its bytes, so that the caller can
+// choose a buffer by its length.
+func (e *Endpoint) Claim(ctx context.Context, m Match) (Claim, error) {
+	inner, message, err := e.messages.Claim(ctx, m.inner())
+	return Claim{Message(message), inner}, err
+}
+
+// TryClaim is [Endpoint.Claim] that never blocks. It reports false where [Endpoint.Probe] would.
+func (e *Endpoint) TryClaim(m Match) (Claim, bool) {
+	inner, message, ok := e.messages.TryClaim(m.inner())
+	return Claim{Message(message), inner}, ok
+}
+
+// Recv copies the message to the start of buf. If buf is too short, or ctx ends, the message stays claimed.
+// A large message is gone if its sender has cancelled it ([ErrWithdrawn]) or has ended ([ErrPeerLost]).
+func (c Claim) Recv(ctx context.Context, buf []byte) error { return c.inner.Recv(ctx, buf, nil) }
+
+// RecvBuffers is [Claim.Recv] into the concatenation of bufs.
+func (c Claim) RecvBuffers(ctx context.Context, bufs [][]byte) error {
+	return c.inner.Recv(ctx, nil, bufs)
+}
+
+// PostRecv starts a [Claim.Recv] into buf, followed by the buffers in more, and never blocks. Unless it returns an error, it
+// completes to n exactly once, and the buffers are Weft's until then. If it is cancelled, the message stays claimed.
+func (c Claim) PostRecv(buf []byte, n Notify, more ...[]byte) error {
+	return c.inner.PostRecv(buf, more, n.target())
+}
+
+// Borrow is [Claim.Recv] without a buffer. It returns the message's bytes, which are valid until [Claim.Discard], even if the
+// peer dies or the endpoint is closed. They are only for reading: a write may crash this process.
+//
+// A message that a peer on this host has sent with [Outgoing.Lend] stays where it lies, and any other is copied to memory of
+// Weft's. Either way its send completes now. A hostile peer can change what it has lent.
+//
+// Past [EndpointConfig.MaxBorrowed] the error is [ErrFull], or [ErrOutOfRange] for a message that is longer by itself. The
+// message then stays claimed.
+func (c Claim) Borrow(ctx context.Context) ([]byte, error) { return c.inner.Borrow(ctx) }
+
+// Discard drops the message; its send succeeds. If it is borrowed, that ends the loan. After a successful Recv it does nothing,
+// so it can be deferred.
+func (c Claim) Discard() { c.inner.Discard() }

@@ -1,0 +1,133 @@
+package msg
+
+import (
+	"net"
+
+	"github.com/weft/weft/internal/errs"
+	"github.com/weft/weft/internal/list"
+	"github.com/weft/weft/internal/notify"
+)
+
+// PostSendMessage starts a SendMessage.
+func (c *Conn[P]) PostSendMessage(m *Outgoing, more [][]byte, t *notify.Target[P]) error {
+	c.conn.Lock()
+	return c.postAndUnlock(m, more, t)
+}
+
+func (c *Conn[P]) postAndUnlock(m *Outgoing, more [][]byte, t *notify.Target[P]) error {
+	defer c.conn.Unlock()
+	if len(more) == 0 && c.postWritten([]Outgoing{*m}, t) > 0 {
+		return nil
+	}
+	return c.postQueued(m, more, t)
+}
+
+// PostBatch starts sending messages in order, up to the first error, and returns how many. Each has the next ID.
+func (c *Conn[P]) PostBatch(batch []Outgoing, t *notify.Target[P]) (posted int, err error) {
+	c.conn.Lock()
+	defer c.conn.Unlock()
+	for first := t.ID; posted < len(batch); t.ID = first + uint64(posted) {
+		if n := c.postWritten(batch[posted:], t); n > 0 {
+			posted += n
+		} else if err = c.postQueued(&batch[posted], nil, t); err == nil {
+			posted++
+		} else {
+			break
+		}
+	}
+	return posted, err
+}
+
+// postWritten posts the messages at the start of a batch that can be written at once, and returns their number.
+func (c *Conn[P]) postWritten(batch []Outgoing, t *notify.Target[P]) (written int) {
+	on := c.conn
+	if !on.Clear() || !c.mayWrite(&batch[0], len(batch[0].Buf)) || t.Reserve(c.ep.engine) != nil {
+		return 0
+	}
+	reserved := 1 + t.ReserveMore(len(batch)-1)
+	t.Unlock()
+	written = c.writeBatch(batch[:reserved])
+	if written < reserved {
+		t.Relock()
+		t.ReleaseMany(reserved - written)
+	}
+	if written > 0 {
+		on.Touch()
+		c.flushPosts(batch[:written], t, written == 1 && on.Hold(1))
+	}
+	return written
+}
+
+// writeBatch writes messages up to the first that cannot be written at once, and returns their number.
+func (c *Conn[P]) writeBatch(batch []Outgoing) int {
+	for i := range batch {
+		m := &batch[i]
+		if !c.mayWrite(m, len(m.Buf)) {
+			return i
+		}
+		if written, _ := c.writeEager(m, nil, len(m.Buf)); !written { // the general path reports a fault
+			return i
+		}
+	}
+	return len(batch)
+}
+
+// flushPosts is flushSend for posted messages, for which t has room. If their frames are held, they complete before the flush,
+// which they then share with later ones.
+func (c *Conn[P]) flushPosts(batch []Outgoing, t *notify.Target[P], held bool) {
+	on := c.conn
+	if held {
+		on.FlushSoon()
+	} else if !on.Flush() {
+		c.postUnflushed(batch, t)
+		return
+	}
+	t.Relock()
+	for i := range batch {
+		m := &batch[i]
+		c.stats.countSent(len(m.Buf))
+		t.Append(t.ID+uint64(i), notify.Message[P]{From: c.peer, Tag: m.Tag, Len: len(m.Buf), Data: m.Data})
+	}
+	t.Announce(&on.Mutex)
+}
+
+// postUnflushed has written messages complete once the link has been flushed.
+func (c *Conn[P]) postUnflushed(batch []Outgoing, t *notify.Target[P]) {
+	for i := range batch {
+		s := c.newWrittenSend(&batch[i], len(batch[i].Buf))
+		own := notify.Target[P]{CQ: t.CQ, Counter: t.Counter, ID: t.ID + uint64(i)}
+		own.Relock()
+		closed := own.Closed() // since the reservation, and its Close could not find this send
+		s.post(&own, &c.unflushed)
+		if closed {
+			s.Abort(net.ErrClosed)
+		}
+	}
+	c.conn.Transmit(c.pending)
+}
+
+// postQueued is the general path of a post.
+func (c *Conn[P]) postQueued(m *Outgoing, more [][]byte, t *notify.Target[P]) error {
+	if err := c.prepare(m, totalLength(m.Buf, more)); err != nil {
+		return err
+	}
+	if err := t.Reserve(c.ep.engine); err != nil {
+		return err
+	}
+	if c.pending >= c.ep.cfg.MaxPending {
+		t.Release()
+		c.conn.PollUnlocked() // the caller may do nothing but try again
+		return errs.ErrFull
+	}
+	c.conn.MarkSent()
+	s := c.newSend(m, more)
+	s.post(t, &c.queue)
+	s.prepareOffer(m)
+	c.conn.Transmit(c.pending)
+	return nil
+}
+
+func (s *send[P]) post(t *notify.Target[P], in *list.List[send[P]]) {
+	s.Post(t)
+	s.place.MoveTo(in)
+}

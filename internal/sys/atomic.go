@@ -12,6 +12,17 @@ func AsBytes[T any](s []T) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), len(s)*SizeOf[T]())
 }
 
+// FromBytes undoes AsBytes. mem must not be empty, and must be aligned for a T.
+func FromBytes[T any](mem []byte) []T {
+	return unsafe.Slice((*T)(unsafe.Pointer(&mem[0])), len(mem)/SizeOf[T]())
+}
+
+// AlignOf returns the alignment that Go requires of a T, which is at most 8.
+func AlignOf[T any]() int {
+	var t T
+	return int(unsafe.Alignof(t))
+}
+
 // SizeOf returns the size of a T in bytes.
 func SizeOf[T any]() int {
 	var t T

@@ -77,6 +77,7 @@ func (d *Domain) closeEndpoints(endpoints ...*Endpoint) error {
 	}
 	for _, e := range endpoints {
 		failures = append(failures, e.messages.FinishClose(ctx))
+		e.awaitPostedDials()
 		d.endpoints.remove(e)
 	}
 	return errors.Join(failures...)

@@ -31,6 +31,7 @@ type Endpoint struct {
 
 	shared    pairing.Table[*Peer]
 	listeners owned[*Listener]
+	dials     owned[*postedDial]
 	life      context.Context // ends the dials in progress
 	stop      context.CancelFunc
 }

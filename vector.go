@@ -11,7 +11,9 @@ import (
 	"sync"
 
 	"github.com/weft/weft/internal/connect"
+	"github.com/weft/weft/internal/notify"
 	"github.com/weft/weft/internal/pairing"
+	"github.com/weft/weft/internal/progress"
 	"github.com/weft/weft/internal/wire"
 )
 
@@ -24,10 +26,13 @@ import (
 // the names of the servers' own. Connections made by [Endpoint.Dial] take no part.
 type AddressVector struct {
 	endpoint *Endpoint
+	owner    notify.Owner   // of the posts
+	dials    sync.WaitGroup // the goroutines that dial for posts
 
-	mu      sync.Mutex
+	mu      progress.Mutex
 	entries []*entry // nil where one was removed
 	holes   holes
+	indices map[connect.Identity][]int // at which each endpoint was found, in ascending order
 	closed  bool
 }
 
@@ -42,16 +47,23 @@ func (h *holes) Pop() (index any) {
 }
 
 type entry struct {
+	index    int
 	addr     string
 	dialling chan struct{} // holds a token while a call connects
 
 	// Guarded by the vector's lock.
 	peer    *Peer
+	dial    *postedDial        // nil unless posts wait
+	found   []connect.Identity // the endpoints that have answered at addr, the most recent last
 	removed bool
 }
 
 // NewAddressVector returns an empty vector.
-func (e *Endpoint) NewAddressVector() *AddressVector { return &AddressVector{endpoint: e} }
+func (e *Endpoint) NewAddressVector() *AddressVector {
+	v := &AddressVector{endpoint: e, indices: map[connect.Identity][]int{}}
+	v.owner = notify.Owner{Scope: &e.scope, Mutex: &v.mu, Locker: &v.mu}
+	return v
+}
 
 var errVectorClosed = fmt.Errorf("weft: the AddressVector is closed: %w", net.ErrClosed)
 
@@ -75,7 +87,7 @@ func (v *AddressVector) Insert(addrs ...string) ([]int, error) {
 		} else {
 			indices[i], v.entries = len(v.entries), append(v.entries, nil)
 		}
-		v.entries[indices[i]] = &entry{addr: addr, dialling: make(chan struct{}, 1)}
+		v.entries[indices[i]] = &entry{index: indices[i], addr: addr, dialling: make(chan struct{}, 1)}
 	}
 	return indices, nil
 }
@@ -118,6 +130,11 @@ func (v *AddressVector) Peer(ctx context.Context, index int) (*Peer, error) {
 	if err != nil || p.current() {
 		return p, err
 	}
+	return v.dial(ctx, e)
+}
+
+// dial returns the peer of e. Calls take turns, and each connects only if those before it have failed.
+func (v *AddressVector) dial(ctx context.Context, e *entry) (*Peer, error) {
 	ctx, cancel := v.endpoint.dialContext(ctx)
 	defer cancel()
 	select {
@@ -134,29 +151,34 @@ func (v *AddressVector) connect(ctx context.Context, e *entry) (*Peer, error) {
 	p, removed := e.peer, e.removed
 	v.mu.Unlock()
 	if !removed && !p.current() {
-		dialled, err := v.endpoint.dialShared(ctx, e.addr)
+		dialled, err := v.dialShared(ctx, e)
 		if p, err = v.endpoint.dialled(e.addr, dialled, err); err != nil {
 			return nil, err
 		}
 		removed = !v.bind(e, p)
 	}
 	if removed {
-		return nil, fmt.Errorf("weft: %q was removed from the AddressVector: %w", e.addr, net.ErrClosed)
+		return nil, e.errRemoved()
 	}
 	return p, nil
 }
 
+func (e *entry) errRemoved() error {
+	return fmt.Errorf("weft: %q was removed from the AddressVector: %w", e.addr, net.ErrClosed)
+}
+
 func (p *Peer) current() bool { return p != nil && p.member.Current() }
 
-// dialShared returns the one connection to the endpoint at addr.
-func (e *Endpoint) dialShared(ctx context.Context, addr string) (*Peer, error) {
-	hello := e.hello
+// dialShared returns the one connection to the endpoint at e's address.
+func (v *AddressVector) dialShared(ctx context.Context, e *entry) (*Peer, error) {
+	hello := v.endpoint.hello
 	hello.Flags |= wire.Shared
-	m, err := e.shared.Dial(ctx, func() (*pairing.Member[*Peer], error) {
-		p, err := e.handshake(ctx, addr, hello)
+	m, err := v.endpoint.shared.Dial(ctx, func() (*pairing.Member[*Peer], error) {
+		p, err := v.endpoint.handshake(ctx, e.addr, hello)
 		if err != nil {
 			return nil, err
 		}
+		v.remember(e, p.member.Identity) // before the peer is admitted, so that Index is ready for its first message
 		return &p.member, nil
 	})
 	if err != nil {
@@ -172,6 +194,7 @@ func (v *AddressVector) bind(e *entry, p *Peer) bool {
 	old, removed := e.peer, e.removed
 	if !removed {
 		e.peer = p
+		e.dial.finish(p, nil)
 	}
 	v.mu.Unlock()
 	if removed {
@@ -189,8 +212,19 @@ func (v *AddressVector) release(p *Peer) error {
 	return nil
 }
 
-// Remove frees an index. Unless another index of this endpoint's vectors leads to the same peer, it closes that, as
-// [Peer.Close] does.
+// retire marks e as removed, and ends its posts. It needs the lock.
+func (v *AddressVector) retire(e *entry) {
+	e.removed = true
+	if e.dial != nil {
+		e.dial.finish(nil, e.errRemoved())
+	}
+	for len(e.found) > 0 {
+		v.forget(e, 0)
+	}
+}
+
+// Remove frees an index, and ends the posts that wait for it with [net.ErrClosed]. Unless another index of this
+// endpoint's vectors leads to the same peer, it closes that, as [Peer.Close] does.
 func (v *AddressVector) Remove(index int) error {
 	v.mu.Lock()
 	e, err := v.at(index)
@@ -198,7 +232,8 @@ func (v *AddressVector) Remove(index int) error {
 		v.mu.Unlock()
 		return err
 	}
-	e.removed, v.entries[index] = true, nil
+	v.retire(e)
+	v.entries[index] = nil
 	heap.Push(&v.holes, index)
 	v.mu.Unlock()
 	return v.release(e.peer)
@@ -209,9 +244,9 @@ func (v *AddressVector) Close() error {
 	v.mu.Lock()
 	entries := slices.DeleteFunc(v.entries, func(e *entry) bool { return e == nil })
 	for _, e := range entries {
-		e.removed = true
+		v.retire(e)
 	}
-	v.entries, v.holes, v.closed = nil, holes{}, true
+	v.entries, v.holes, v.indices, v.closed = nil, holes{}, nil, true
 	v.mu.Unlock()
 
 	failures := make([]error, len(entries))
@@ -222,5 +257,6 @@ func (v *AddressVector) Close() error {
 		}
 	}
 	closing.Wait()
+	v.dials.Wait()
 	return errors.Join(failures...)
 }

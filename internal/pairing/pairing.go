@@ -26,6 +26,8 @@ type Member[P any] struct {
 	Identity connect.Identity
 	ID       [16]byte // of the other endpoint
 
+	table *Table[P] // set before the program learns of the connection; nil unless a vector dialled it
+
 	// The table's lock guards these.
 	order     uint64 // in which the other end admitted it
 	published bool   // both ends have admitted it
@@ -34,8 +36,11 @@ type Member[P any] struct {
 	superseded atomic.Bool
 }
 
-// Current reports whether the connection is open, and no later one has taken its place.
-func (m *Member[P]) Current() bool { return m.Conn.Err() == nil && !m.superseded.Load() }
+// Current reports whether the connection is open, and no later one has taken its place. It never waits.
+func (m *Member[P]) Current() bool { return !m.Conn.Ending() && !m.superseded.Load() }
+
+// Covers reports whether m is a connection of t's endpoint that a vector dialled, from either end. It may have ended.
+func (t *Table[P]) Covers(m *Member[P]) bool { return m.table == t }
 
 // How long a dial whose connection was refused waits for the one that is kept, before it dials again.
 const (
@@ -51,6 +56,7 @@ func (t *Table[P]) Dial(ctx context.Context, handshake func() (*Member[P], error
 		if err != nil {
 			return nil, err
 		}
+		m.table = t
 		if !t.leads(m, true) || t.keepOrRefuse(m) {
 			m.Messages.Admit()
 			if err := m.Messages.AwaitAdmission(ctx); err == nil {
@@ -72,6 +78,7 @@ func (t *Table[P]) Dial(ctx context.Context, handshake func() (*Member[P], error
 // The two ends of a connection to this very endpoint appear as one peer. For such an m, Screen calls merge with the half
 // that dialled, and admits m itself.
 func (t *Table[P]) Screen(ctx context.Context, m *Member[P], merge func(dialled P)) bool {
+	m.table = t
 	if t.leads(m, false) {
 		return t.keepOrRefuse(m)
 	}

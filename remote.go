@@ -34,6 +34,18 @@ func (p *Peer) Attach(ctx context.Context, key []byte) (*Remote, error) {
 	return made(r, "attach", p.memory.Attach(ctx, &r.inner, key))
 }
 
+// PostAttach starts a [Peer.Attach] and never waits. Unless it returns an error, the attach completes to n exactly once,
+// with the peer, and key is free at once. No message or other operation waits for it, and neither does [Peer.Flush].
+//
+// The Remote can be used once the attach has succeeded. Until then, and after a failure, its operations fail and its size
+// is 0. [Remote.Close] and [Peer.Close] end the attach with [net.ErrClosed]. After a failure there is nothing to close.
+//
+// [ErrFull] means that n's CQ has no free entry.
+func (p *Peer) PostAttach(key []byte, n Notify) (*Remote, error) {
+	r := new(Remote)
+	return made(r, "attach", p.memory.PostAttach(&r.inner, key, n.target()))
+}
+
 // Size returns the number of bytes.
 func (r *Remote) Size() int64 { return r.inner.Size() }
 

@@ -60,7 +60,7 @@ type initiator[P any] struct {
 	answered      uint64
 	awaited       int    // the bytes that their answers will have
 	abandonedUpTo uint64 // the requests up to here may change memory for an operation that has ended
-	attaching     bool
+	attaching     bool   // an attach is unanswered, or its descriptor is being adopted; the link holds one at a time
 	spares        list.Spares[op[P]]
 
 	failure      failure
@@ -160,7 +160,7 @@ func (l *Link[P]) Sweep() (idle bool) {
 	return idle
 }
 
-// BeginClose lets no more operations start, and ends the blocking ones. It returns their number.
+// BeginClose lets no more operations start, and ends the blocking ones and the attaches. It returns how many were blocking.
 func (l *Link[P]) BeginClose() (interrupted int) {
 	if l.err == nil {
 		l.closing, l.failure.reported = true, l.failure.count // End tells only of later ones
@@ -170,6 +170,8 @@ func (l *Link[P]) BeginClose() (interrupted int) {
 		if !o.Posted() {
 			o.finish(net.ErrClosed)
 			interrupted++
+		} else if o.Kind == wire.Attach { // its Remote would be closed at once
+			o.finish(net.ErrClosed)
 		}
 	}
 	return interrupted

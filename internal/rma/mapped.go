@@ -73,8 +73,8 @@ func Scalar[T amo.Number, P any](ctx context.Context, r *Remote[P], off int64, o
 		return 0, err
 	}
 	m := r.usable.Load()
-	if size := uint64(sys.SizeOf[T]()); uint64(off) >= r.scalars&^(size-1) || uint64(off)&(size-1) != 0 ||
-		m == nil || m.closed.Load() != 0 || r.link.behind.Load() {
+	if size := uint64(sys.SizeOf[T]()); m == nil || uint64(off) >= r.scalars&^(size-1) || uint64(off)&(size-1) != 0 ||
+		m.closed.Load() != 0 || r.link.behind.Load() {
 		bits, err := r.awaitScalar(ctx, off, amo.TypeOf[T](), op, sys.ToBits(v), sys.ToBits(c))
 		return sys.FromBits[T](bits), err
 	}

@@ -30,7 +30,6 @@ type op[P any] struct {
 	pending  list.Place[op[P]] // if posted, in one of link.inFlight
 
 	scratch [24]byte
-	grant   grant
 }
 
 func (l *Link[P]) newOp(r *Remote[P], w *Work) *op[P] {
@@ -61,15 +60,20 @@ func (o *op[P]) recycle() {
 
 func (o *op[P]) mapped() bool { return o.remote.mapping != nil }
 
+// enlist puts o among the operations in progress, and in a queue.
+func (o *op[P]) enlist(queue *list.List[op[P]]) {
+	o.remote.link.ops.Push(&o.member)
+	o.remote.ops.Push(&o.ofRemote)
+	o.queued.MoveTo(queue)
+}
+
 func (o *op[P]) await(ctx context.Context) error {
 	l := o.remote.link
 	o.onlyNotice = o.HasNotice && o.done > 0
-	l.ops.Push(&o.member)
-	o.remote.ops.Push(&o.ofRemote)
 	if o.due() {
-		o.queued.MoveTo(&l.blocking[o.lane()])
+		o.enlist(&l.blocking[o.lane()])
 	} else {
-		o.queued.MoveTo(&l.held[o.class()])
+		o.enlist(&l.held[o.class()])
 	}
 	l.transmit(0)
 	_, err := o.Wait(ctx, &l.conn.Poller)
@@ -79,9 +83,7 @@ func (o *op[P]) await(ctx context.Context) error {
 func (o *op[P]) post(t *notify.Target[P]) {
 	l := o.remote.link
 	o.Post(t)
-	l.ops.Push(&o.member)
-	o.remote.ops.Push(&o.ofRemote)
-	o.queued.MoveTo(&l.posted)
+	o.enlist(&l.posted)
 	o.pending.MoveTo(&l.inFlight[o.class()])
 	l.posts++
 	l.unfinished++
@@ -126,11 +128,14 @@ func (o *op[P]) finish(err error) {
 	l.ops.Remove(&o.member)
 	o.remote.ops.Remove(&o.ofRemote)
 	o.queued.MoveTo(nil)
-	if o.Posted() {
+	length := o.size()
+	if o.Kind == wire.Attach {
+		length, err = 0, o.remote.endAttach(err)
+	} else if o.Posted() {
 		o.pending.MoveTo(nil)
 		l.finishPosted(err)
 	}
-	if o.Finish(notify.Message[P]{From: l.peer, Len: o.size()}, err) {
+	if o.Finish(notify.Message[P]{From: l.peer, Len: length}, err) {
 		o.recycle()
 	}
 }

@@ -45,9 +45,7 @@ func gone[P any](q *list.List[op[P]], posts uint64) bool {
 }
 
 // due reports whether nothing has to go before o.
-func (o *op[P]) due() bool {
-	return o.Kind == wire.Attach || o.remote.link.clearOf(holdUp[o.class()], o.after)
-}
+func (o *op[P]) due() bool { return o.remote.link.clearOf(holdUp[o.class()], o.after) }
 
 // holdsAny reports whether a blocking operation waits for a posted one.
 func (l *Link[P]) holdsAny() bool {

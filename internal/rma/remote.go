@@ -12,15 +12,17 @@ import (
 	"github.com/weft/weft/internal/list"
 	"github.com/weft/weft/internal/notify"
 	"github.com/weft/weft/internal/rma/amo"
-	"github.com/weft/weft/internal/sys"
 	"github.com/weft/weft/internal/wire"
 )
 
 // A Remote is a peer's region, attached.
 type Remote[P any] struct {
-	// These do not change after Attach.
-	link    *Link[P]
-	slot    uint16
+	link *Link[P]
+	slot uint16
+
+	// unattached is why it cannot be used, until its attach has succeeded. The next three fields do not change after that.
+	unattached atomic.Pointer[error]
+
 	size    int64     // of a 64-bit peer too
 	allowed caps.Mask // by the key and by both endpoints
 	scalars uint64    // size, if it is mapped and allows every atomic; or else 0
@@ -36,109 +38,13 @@ type Remote[P any] struct {
 
 var errRemoteClosed = fmt.Errorf("weft: the Remote is closed: %w", net.ErrClosed)
 
-// Attach makes r the region of the peer that has this key.
-func (l *Link[P]) Attach(ctx context.Context, r *Remote[P], key []byte) error {
-	secret, err := wire.ParseKey(key)
-	if err != nil {
-		return err
+// Size returns the number of bytes, or 0 unless r was attached.
+func (r *Remote[P]) Size() int64 {
+	if r.unattached.Load() != nil {
+		return 0
 	}
-	r.link, r.attached.Value, r.kept.Value = l, r, r
-	grant, err := l.ask(ctx, r, secret)
-	if err != nil {
-		return err
-	}
-	r.size, r.allowed = grant.size, grant.access.allows()&l.outbound
-	if grant.file >= 0 {
-		// What cannot be mapped, as at a limit, can still be reached by frames.
-		if file, err := sys.MapShared(grant.file, fileSize(int(r.size)), grant.access&Write != 0); err == nil {
-			r.mapping = newMapping(file, int(r.size))
-		}
-		sys.CloseFD(grant.file)
-	}
-	if both := caps.Fetch | caps.Update; r.mapping != nil && r.allowed&both == both {
-		r.scalars = uint64(r.size)
-	}
-	if err = l.enlist(r); err != nil {
-		r.mapping.release()
-	}
-	return err
+	return r.size
 }
-
-// A grant is the answer to an attach.
-type grant struct {
-	size   int64
-	access Access
-	file   int // or -1
-}
-
-// ask gives r a slot, and has the peer put the region there.
-func (l *Link[P]) ask(ctx context.Context, r *Remote[P], secret wire.Secret) (grant, error) {
-	if err := ctx.Err(); err != nil {
-		return grant{}, err
-	}
-	if l.outbound&^caps.Message == 0 {
-		return grant{}, l.caps.Outbound(caps.Get)
-	}
-	l.conn.Lock()
-	defer l.conn.Unlock()
-	if l.err != nil {
-		return grant{}, l.err
-	}
-	var ok bool
-	r.slot, ok = l.slots.take()
-	if !ok {
-		return grant{}, fmt.Errorf("%w: %d regions of this peer are attached, which is the limit", errs.ErrOutOfRange, wire.MaxSlots)
-	}
-	o := l.newOp(r, &Work{Kind: wire.Attach})
-	o.Operand = o.scratch[:copy(o.scratch[:], secret[:])]
-	defer o.recycle()
-	if err := o.await(ctx); err != nil {
-		l.slots.give(r.slot)
-		return grant{}, err
-	}
-	return o.grant, nil
-}
-
-func (l *Link[P]) enlist(r *Remote[P]) error {
-	l.conn.Lock()
-	defer l.conn.Unlock()
-	if l.err != nil {
-		return l.err
-	}
-	l.remotes.Push(&r.attached)
-	if r.mapping != nil {
-		l.ep.mu.Lock()
-		l.ep.mapped.Push(&r.kept)
-		l.ep.mu.Unlock()
-		l.mappings++
-		r.usable.Store(r.mapping)
-	}
-	return nil
-}
-
-// slots hands out the numbers under which regions are attached. The peer is never told that one is free: the next
-// attach just replaces what it had there.
-type slots struct {
-	used int
-	free []uint16
-}
-
-func (s *slots) take() (slot uint16, ok bool) {
-	if last := len(s.free) - 1; last >= 0 {
-		slot, s.free = s.free[last], s.free[:last]
-		return slot, true
-	}
-	if s.used == wire.MaxSlots {
-		return 0, false
-	}
-	s.used++
-	return uint16(s.used - 1), true
-}
-
-func (s *slots) give(slot uint16) { s.free = append(s.free, slot) }
-
-// Size returns the number of bytes.
-func (r *Remote[P]) Size() int64 { return r.size }
 
 // Bytes returns the mapping, or nil.
 func (r *Remote[P]) Bytes() []byte {
@@ -245,7 +151,6 @@ func (r *Remote[P]) detach() (m *mapping) {
 	if r.closed {
 		return nil
 	}
-	r.closed = true
 	r.usable.Store(nil) // before the mapping turns to zeros
 	l.remotes.Remove(&r.attached)
 	l.ep.mu.Lock()
@@ -254,8 +159,16 @@ func (r *Remote[P]) detach() (m *mapping) {
 	for o := r.ops.Front(); o != nil; o = r.ops.Front() {
 		o.Abort(errRemoteClosed)
 	}
-	r.releaseKey()
-	l.slots.give(r.slot)
+	r.vacate()
 	m, r.mapping = r.mapping, nil
 	return m
+}
+
+// vacate closes r, and gives up its slot and its grant. A second call does nothing.
+func (r *Remote[P]) vacate() {
+	if !r.closed {
+		r.closed = true
+		r.releaseKey()
+		r.link.slots.give(r.slot)
+	}
 }

@@ -64,27 +64,6 @@ func (o *op[P]) nextLength() int {
 // awaitsAnswers reports whether the next request of o would end it, and has to wait for that reason.
 func (o *op[P]) awaitsAnswers() bool { return !o.mayEnd() && o.done+o.nextLength() == o.size() }
 
-func (o *op[P]) requestAttach() (ok bool, err error) {
-	l := o.remote.link
-	if l.attaching { // the link holds one file at a time
-		return false, nil
-	}
-	var wants uint64
-	if l.ring != nil {
-		wants = wire.WantsFile
-	} else if l.nic != nil && l.ep.cfg.Mapping {
-		wants = wire.WantsGrant
-	}
-	if ok, err = o.request(wire.Attach, wants, o.size(), wire.Attached); !ok {
-		return false, err
-	}
-	l.attaching = true
-	if l.ring != nil {
-		l.ring.AwaitFile()
-	}
-	return true, nil
-}
-
 // request writes a frame about the next n bytes of o.
 func (o *op[P]) request(kind wire.Kind, b uint64, n int, expect wire.Kind) (ok bool, err error) {
 	l, part := o.remote.link, o.Part(o.done, n)
@@ -180,27 +159,4 @@ func (r *request[P]) answeredBy(h wire.Header, payload []byte) bool {
 
 func (r *request[P]) continuedBy(result wire.Header, n int) bool {
 	return r.expect == wire.Result && result.B == uint64(r.got) && n <= r.n-r.got
-}
-
-// onAttached takes the file or the key that may have come, for o unless that is nil.
-func (l *Link[P]) onAttached(o *op[P], h wire.Header, payload []byte) error {
-	file := -1
-	l.attaching = false
-	if l.ring != nil {
-		file = l.ring.TakeFile()
-	}
-	var r *Remote[P]
-	if o != nil && h.Kind == wire.Attached {
-		r = o.remote
-	}
-	err := l.borrow(r, payload)
-	granted := r != nil && err == nil
-	if file >= 0 && (!granted || h.A&wire.WithFile == 0) {
-		go sys.CloseFD(file) // it may be any file, whose closing may block
-		file = -1
-	}
-	if granted {
-		o.grant = grant{size: int64(h.B), access: Access(h.A) & (Read | Write), file: file}
-	}
-	return err
 }

@@ -62,6 +62,7 @@ func (e *Endpoint) newPeer(c *connect.Conn, dialled bool) (*Peer, error) {
 	p.inbox = &p.messages
 	p.member = pairing.Member[*Peer]{Peer: p, Conn: &p.conn, Messages: &p.messages, Identity: c.Identity, ID: c.Hello.ID}
 	e.memory.Connect(&p.memory, p, &p.conn, c.Link, declared)
+	p.memory.SetUser(c.UID)
 	err := e.messages.Connect(&p.messages, p, &p.conn, &p.memory, msg.Link{
 		Link: c.Link, Dialled: dialled, MaxMessage: c.Hello.MaxMessage, Caps: declared,
 		Features: c.Hello.Features, Footprint: p.footprint(),

@@ -2,6 +2,7 @@ package weft
 
 import (
 	"fmt"
+	"os"
 
 	"github.com/weft/weft/internal/rma"
 )
@@ -42,6 +43,20 @@ func (d *Domain) RegisterBuffers(bufs [][]byte, a Access) (*Region, error) {
 	return made(r, "register", d.regions.Register(&r.inner, bufs, rma.Access(a)))
 }
 
+// RegisterFile returns a region of size bytes of the regular file f, from off. Peers Get and Put as with memory, and atomics get
+// [errors.ErrUnsupported]. An operation on bytes that the file no longer has, or that it fails to read or write, gets
+// [syscall.EIO]. A Put is in place as after [os.File.WriteAt], which does not mean that it is on the disk.
+//
+// The region has a descriptor of its own, so f may be closed at once, and its offset stays as it is. f must be open for
+// what a allows, and for [RemoteWrite] not in append mode, or the error is [ErrDenied]. The same holds for a window's rights.
+//
+// If the region is the whole file and a is [RemoteRead], a peer on this host may get a read-only descriptor, and then reads without
+// this process. A descriptor cannot be taken back; docs/security.md says who gets one. A window is never passed.
+func (d *Domain) RegisterFile(f *os.File, off, size int64, a Access) (*Region, error) {
+	r := new(Region)
+	return made(r, "register file", d.regions.RegisterFile(&r.inner, f, off, size, rma.Access(a)))
+}
+
 // Window returns a region of size bytes of r, from off, whose offsets start at 0 again. It has a key of its own,
 // and its rights need not be among r's. It is never mapped, so its key reaches nothing beyond it. Closing it
 // leaves r open.
@@ -58,10 +73,10 @@ func made[T any](v *T, call string, err error) (*T, error) {
 }
 
 // Size returns the number of bytes.
-func (r *Region) Size() int64 { return int64(r.inner.Size()) }
+func (r *Region) Size() int64 { return r.inner.Size() }
 
-// Bytes returns the region's memory; nil if it is closed, or lies in several buffers. That of an allocated region
-// is valid until Close. Peers may change it at any time: use sync/atomic, or wait for a notice, a message or a
+// Bytes returns the region's memory; nil if it is closed, is a file, or lies in several buffers. That of an allocated
+// region is valid until Close. Peers may change it at any time: use sync/atomic, or wait for a notice, a message or a
 // counter.
 func (r *Region) Bytes() []byte { return r.inner.Bytes() }
 

@@ -1,6 +1,8 @@
 package rma
 
 import (
+	"errors"
+
 	"github.com/weft/weft/internal/caps"
 	"github.com/weft/weft/internal/sys"
 	"github.com/weft/weft/internal/wire"
@@ -11,7 +13,7 @@ type answer[P any] struct {
 	// kind is that of the frame, or else Get or Notice for a request that is only served when its turn has come.
 	kind  wire.Kind
 	value uint64 // the frame's A; the offset of a Get; the notice
-	n     int    // the frame's B; the length of a Get
+	n     int64  // the frame's B; the length of a Get
 	old   []byte // the payload of a Result
 
 	region *Region[P]
@@ -20,14 +22,20 @@ type answer[P any] struct {
 	pin    *pin[P] // that an Attached waits for
 }
 
-// badMemory stands for a Fail frame with wire.BadMemory.
-const badMemory wire.Fault = 0xff
+// These stand for a Fail frame with wire.BadMemory or wire.BadFile.
+const (
+	badMemory wire.Fault = 0xff - iota
+	badFile
+)
 
 // fail makes a the answer that refuses its request.
 func (a *answer[P]) fail(fault wire.Fault) {
 	a.kind, a.value, a.n = wire.Fail, uint64(fault), 0
-	if fault == badMemory {
+	switch fault {
+	case badMemory:
 		a.value, a.n = uint64(wire.Beyond), wire.BadMemory
+	case badFile:
+		a.value, a.n = uint64(wire.Beyond), wire.BadFile
 	}
 }
 
@@ -61,7 +69,7 @@ func (l *Link[P]) answer() bool {
 	case a.kind == wire.Get && !a.region.open:
 		a.fail(wire.NoRegion)
 	case a.kind == wire.Get && a.run == l.sequence.failedGet:
-		a.fail(badMemory)
+		a.fail(l.brokenFault(a.region))
 	case a.kind == wire.Get:
 		return l.answerGet(a)
 	case a.kind == wire.Notice && l.ep.deliver(l, a.value):
@@ -94,7 +102,7 @@ func (l *Link[P]) answerWithGrant(a *answer[P]) bool {
 
 // answerGet leaves a Get that faults for the next call of answer.
 func (l *Link[P]) answerGet(a *answer[P]) bool {
-	ok, err := l.writeResult(a.region, int(a.value), a.n)
+	ok, err := l.writeResult(a.region, int64(a.value), int(a.n))
 	if err != nil {
 		l.sequence.failedGet = a.run
 		l.reportFault(a.region, caps.Get, err)
@@ -110,17 +118,31 @@ func (l *Link[P]) answerGet(a *answer[P]) bool {
 	return true
 }
 
-func (l *Link[P]) writeResult(r *Region[P], off, n int) (ok bool, err error) {
+func (l *Link[P]) writeResult(r *Region[P], off int64, n int) (ok bool, err error) {
 	h := wire.Header{Kind: wire.Result}
-	switch span := r.span(off, n); {
+	if r.file != nil {
+		return l.writeFromFile(h, r.file, r.base+off, n)
+	}
+	switch span := r.span(int(off), n); {
 	case len(span) == n && r.cannotFault(span):
 		return l.write(h, span), nil
 	case len(span) == n:
 		return l.writeFrom(h, span)
 	}
 	return l.assemble(h, n, func(payload []byte) error {
-		return r.each(off, n, func(span []byte, at int) error { return sys.CopyFrom(payload[at:], span) })
+		return r.each(int(off), n, func(span []byte, at int) error { return sys.CopyFrom(payload[at:], span) })
 	})
+}
+
+func (l *Link[P]) writeFromFile(h wire.Header, file *sys.File, off int64, n int) (ok bool, err error) {
+	if l.reader.waiting() {
+		return false, nil
+	}
+	ok, err = l.assemble(h, n, func(payload []byte) error { return l.reader.read(l, file, payload, off) })
+	if errors.Is(err, sys.ErrUncached) {
+		return false, nil
+	}
+	return ok, err
 }
 
 // popAnswer forgets the oldest answer.
@@ -130,5 +152,6 @@ func (l *Link[P]) popAnswer(a *answer[P]) {
 		l.owed -= int(a.value) - 1
 	}
 	a.region, a.pin = nil, nil
+	l.reader.reset()
 	l.answers.Pop()
 }

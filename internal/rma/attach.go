@@ -18,6 +18,7 @@ import (
 //
 //	beginAttach ──▶ requestAttach ──▶ onAttached ──▶ adopt, if a descriptor came ──▶ endAttach
 //
+// A file region goes back from adopt to requestAttach once; see file.go.
 // All of these run with the connection's lock held, except adopt. A cancel or a Close leads from any step to endAttach.
 
 var errAttaching = errors.New("weft: the Remote is not attached yet")
@@ -91,9 +92,12 @@ func (o *op[P]) requestAttach() (ok bool, err error) {
 		return false, nil
 	}
 	var wants uint64
-	if l.ring != nil {
+	switch {
+	case o.remote.closedWord != nil:
+		wants = wire.WantsContents
+	case l.ring != nil:
 		wants = wire.WantsFile
-	} else if l.nic != nil && l.ep.cfg.Mapping {
+	case l.nic != nil && l.ep.cfg.Mapping:
 		wants = wire.WantsGrant
 	}
 	if ok, err = o.request(wire.Attach, wants, o.size(), wire.Attached); !ok {
@@ -122,26 +126,46 @@ func (l *Link[P]) onAttached(o *op[P], h wire.Header, payload []byte) error {
 	switch {
 	case fd < 0:
 	case r == nil || err != nil || h.A&wire.WithFile == 0:
-		go l.adopt(nil, h, fd)
+		go l.adopt(nil, h, fd, nil)
 	default:
 		o.unanswered++ // so that it does not end before adopt does
-		go l.adopt(r, h, fd)
+		go l.adopt(r, h, fd, r.closedWord)
+		r.closedWord = nil
 	}
 	return err
 }
 
-// adopt maps the descriptor that came with an answer for r, unless that is nil, and closes it. It has a goroutine of its own:
-// mapping can take long, and the peer may have sent any file, whose closing may block. The next attach waits for it, so a
-// peer can block one such goroutine at most.
-func (l *Link[P]) adopt(r *Remote[P], h wire.Header, fd int) {
+// adopt takes over the descriptor that came with an answer for r, which may be nil. It has a goroutine of its own: mapping can
+// take long, and the peer may have sent any file, on which any call may block. The next attach waits for it, so a peer can
+// block one such goroutine at most.
+func (l *Link[P]) adopt(r *Remote[P], h wire.Header, fd int, closedWord *mapping) {
 	var m *mapping
-	if r != nil {
+	ofFile := h.A&wire.OfFile != 0
+	switch {
+	case r == nil:
+	case closedWord != nil:
+		m = withContents(closedWord, fd)
+	case ofFile:
+		m = mapRegion(fd, 0, false)
+	default:
 		m = mapRegion(fd, h.B, Access(h.A)&Write != 0)
 	}
-	sys.CloseFD(fd)
-	if !l.resumeAttach(r, m) {
+	if m == nil || m.contents == nil {
+		sys.CloseFD(fd)
+	}
+	if !l.resumeAttach(r, m, ofFile && closedWord == nil) {
 		m.release()
 	}
+}
+
+// withContents returns m with the file fd. If that is not fit to be read here, it releases m and returns nil.
+func withContents(m *mapping, fd int) *mapping {
+	m.contents = sys.AdoptFile(fd)
+	if m.contents == nil {
+		m.release()
+		return nil
+	}
+	return m
 }
 
 // mapRegion returns nil for what cannot be mapped, as at a limit. Frames still reach it.
@@ -157,14 +181,18 @@ func mapRegion(fd int, size uint64, writable bool) *mapping {
 }
 
 // resumeAttach takes the lock after adopt, and reports whether r has kept m.
-func (l *Link[P]) resumeAttach(r *Remote[P], m *mapping) (kept bool) {
+func (l *Link[P]) resumeAttach(r *Remote[P], m *mapping, needsContents bool) (kept bool) {
 	l.conn.Lock()
 	defer l.conn.Unlock()
 	l.attaching = false
 	if r != nil && !r.closed {
 		o := r.ops.Front()
 		o.unanswered--
-		if kept = l.err == nil; kept {
+		kept = m != nil && l.err == nil
+		if kept && needsContents {
+			r.closedWord, o.done = m, 0
+			o.queued.MoveTo(&l.blocking[attachLane])
+		} else if kept {
 			r.mapping = m
 		}
 		o.settle()
@@ -178,6 +206,10 @@ func (l *Link[P]) resumeAttach(r *Remote[P], m *mapping) (kept bool) {
 // endAttach is the last step of every attach, just before its end is reported. It returns the error to report.
 func (r *Remote[P]) endAttach(err error) error {
 	l := r.link
+	if r.closedWord != nil { // the file never came
+		go r.closedWord.release()
+		r.closedWord = nil
+	}
 	if err == nil {
 		err = l.err
 	}
@@ -196,7 +228,7 @@ func (r *Remote[P]) endAttach(err error) error {
 
 func (r *Remote[P]) useMapping() {
 	l := r.link
-	if both := caps.Fetch | caps.Update; r.allowed&both == both {
+	if both := caps.Fetch | caps.Update; r.allowed&both == both && r.mapping.contents == nil {
 		r.scalars = uint64(r.size)
 	}
 	l.ep.mu.Lock()

@@ -3,6 +3,7 @@ package rma
 import (
 	"context"
 	"net"
+	"sync"
 
 	"github.com/weft/weft/internal/list"
 	"github.com/weft/weft/internal/notify"
@@ -39,6 +40,8 @@ type Endpoint[P any] struct {
 
 	mapped        list.List[Remote[P]] // the program may be using their bytes, whatever has become of their peers
 	spareReceives list.Spares[receive[P]]
+
+	diskReads sync.Pool // of *diskRead[P]
 }
 
 // NewEndpoint returns an endpoint that serves these regions, and whose operations belong to scope.

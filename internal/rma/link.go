@@ -28,6 +28,7 @@ type Link[P any] struct {
 	ring transport.Ring // nil if nothing is to be mapped
 
 	maxPiece int
+	uid      int // of the peer's process, or -1
 
 	caps              caps.Pair
 	outbound, inbound caps.Mask
@@ -71,7 +72,7 @@ type initiator[P any] struct {
 func (e *Endpoint[P]) Connect(l *Link[P], peer P, on *conn.Conn, link transport.Link, declared caps.Pair) {
 	l.ep, l.conn, l.peer, l.link, l.caps = e, on, peer, link, declared
 	l.outbound, l.inbound = caps.Reduce(declared.Local, declared.Peer), caps.Reduce(declared.Peer, declared.Local)
-	l.stalled.Value, l.maxPiece = l, link.PieceSize(math.MaxInt)
+	l.stalled.Value, l.maxPiece, l.uid = l, link.PieceSize(math.MaxInt), -1
 	l.connectNIC(link)
 	if e.cfg.Mapping {
 		l.ring, _ = link.(transport.Ring)
@@ -123,7 +124,7 @@ func (l *Link[P]) Receive(h wire.Header, payload []byte) error {
 // Place implements transport.Placer.
 func (l *Link[P]) Place(h wire.Header, n int) []byte {
 	if h.Kind == wire.Put { // the region stays in use until the frame has been received
-		if r, fault := l.admit(wire.UnpackRequest(h.A).Slot, caps.Put, h.B, uint64(n)); fault == 0 {
+		if r, fault := l.admit(wire.UnpackRequest(h.A).Slot, caps.Put, h.B, uint64(n)); fault == 0 && r.file == nil {
 			if span := r.span(int(h.B), n); r.cannotFault(span) {
 				return span
 			}

@@ -3,6 +3,7 @@ package rma
 import (
 	"cmp"
 	"context"
+	"errors"
 	"runtime"
 
 	"github.com/weft/weft/internal/errs"
@@ -43,6 +44,8 @@ func (r *Remote[P]) Do(ctx context.Context, w *Work) error {
 	m := r.usable.Load()
 	if !r.clear(m) {
 		return r.await(ctx, w, 0)
+	} else if m.contents != nil {
+		return r.doOnFile(ctx, w, m)
 	}
 	size := w.size()
 	for at := 0; ; {
@@ -91,7 +94,7 @@ func Scalar[T amo.Number, P any](ctx context.Context, r *Remote[P], off int64, o
 
 // appliesAtOnce reports whether a posted operation is done in its call, with the lock.
 func (r *Remote[P]) appliesAtOnce(w *Work) bool {
-	return !w.HasNotice && w.size() <= w.step() && r.clear(r.usable.Load())
+	return !w.HasNotice && w.size() <= w.step() && r.clear(r.usable.Load()) && r.mapping.contents == nil
 }
 
 // maxLockedCopy is the most that is copied while a target is locked.
@@ -120,12 +123,19 @@ func (o *op[P]) applyPart() (ok bool, err error) {
 	m, l := o.remote.mapping, o.remote.link
 	n := min(o.size()-o.done, o.step())
 	switch {
-	case !l.spend(n * max(1, cachedStep/o.step())):
+	case o.reader.waiting() || !l.spend(n*max(1, cachedStep/o.step())):
 		return false, nil
 	case m.closed.Load() != 0:
 		return false, errs.ErrNoRegion
 	}
-	if err := o.apply(m.bytes, o.done, n); err != nil {
+	if m.contents != nil {
+		err = o.readPart(m, n)
+	} else {
+		err = o.apply(m.bytes, o.done, n)
+	}
+	if errors.Is(err, sys.ErrUncached) {
+		return false, nil
+	} else if err != nil {
 		return false, err
 	}
 	o.advance(n)

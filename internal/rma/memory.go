@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/wire"
 )
 
 // memory is one or more buffers, addressed as if each followed the one before.
@@ -106,14 +107,19 @@ type mapping struct {
 	file   *sys.Shared
 	bytes  []byte
 	closed *atomic.Uint64
+
+	contents *sys.File // of a file region, whose mapping has no bytes
 }
 
 func newMapping(file *sys.Shared, size int) *mapping {
-	return &mapping{file, file.Bytes[:size:size], sys.View[atomic.Uint64](file.Bytes[closedAt(size):])}
+	return &mapping{file: file, bytes: file.Bytes[:size:size], closed: sys.View[atomic.Uint64](file.Bytes[closedAt(size):])}
 }
 
+// serves reports whether w can be done through m. A file is only ever read.
+func (m *mapping) serves(w *Work) bool { return m.contents == nil || w.Kind == wire.Get }
+
 func (m *mapping) bytesOrNil() []byte {
-	if m == nil {
+	if m == nil || m.contents != nil {
 		return nil
 	}
 	return m.bytes
@@ -138,5 +144,6 @@ func (m *mapping) retain() (release func()) {
 func (m *mapping) release() {
 	if m != nil {
 		m.file.Release()
+		m.contents.Close()
 	}
 }

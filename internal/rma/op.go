@@ -30,6 +30,7 @@ type op[P any] struct {
 	pending  list.Place[op[P]] // if posted, in one of link.inFlight
 
 	scratch [24]byte
+	reader  fileReader[P]
 }
 
 func (l *Link[P]) newOp(r *Remote[P], w *Work) *op[P] {
@@ -58,7 +59,7 @@ func (o *op[P]) recycle() {
 	}
 }
 
-func (o *op[P]) mapped() bool { return o.remote.mapping != nil }
+func (o *op[P]) mapped() bool { return o.remote.mapping != nil && o.remote.mapping.serves(&o.Work) }
 
 // enlist puts o among the operations in progress, and in a queue.
 func (o *op[P]) enlist(queue *list.List[op[P]]) {
@@ -128,6 +129,7 @@ func (o *op[P]) finish(err error) {
 	l.ops.Remove(&o.member)
 	o.remote.ops.Remove(&o.ofRemote)
 	o.queued.MoveTo(nil)
+	o.reader.reset()
 	length := o.size()
 	if o.Kind == wire.Attach {
 		length, err = 0, o.remote.endAttach(err)

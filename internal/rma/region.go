@@ -68,22 +68,23 @@ func (t *Table[P]) find(secret wire.Secret) *Region[P] {
 	return t.regions[secret]
 }
 
-// A Region is memory that peers with its key can reach. It changes only while it has no user and the table is locked, so
+// A Region is memory, or a part of a file, that peers with its key can reach. It changes only while it has no user and the table is locked, so
 // either is enough to read it.
 type Region[P any] struct {
 	table  *Table[P]
 	secret wire.Secret
 	access Access
-	size   int
+	size   int64
 
 	users *sync.RWMutex // each holds it for reading; a region shares it with its windows
 	memory
+	extent
 	open    bool
 	faulted atomic.Bool // the owner has been told so
 
-	// Of an allocated region, while it is open.
+	// Of an allocated region, or a file that peers may read by themselves, while it is open.
 	mapping *mapping // its windows have it too
-	file    int      // the descriptor for peers, or -1
+	memfd   int      // the descriptor for peers, or -1
 
 	shared atomic.Bool          // a peer has had the file, or a key for its NIC
 	pins   map[*pin[P]]struct{} // its windows' too; the table's lock guards these and the windows
@@ -106,24 +107,23 @@ func (t *Table[P]) Alloc(r *Region[P], size int, a Access) error {
 	if err != nil {
 		return err
 	}
-	r.mapping, r.file = newMapping(file, size), fd
+	r.mapping, r.memfd = newMapping(file, size), fd
 	if a&Read == 0 { // no mapping can be only for writing
-		r.closeFile()
+		r.closeMemfd()
 	}
 	r.add(r.mapping.bytes)
 	t.mu.Lock()
 	err = t.enter(r, a)
 	t.mu.Unlock()
 	if err != nil {
-		r.closeFile()
-		r.mapping.release()
+		r.free(r.mapping, nil)
 	}
 	return err
 }
 
 // Register makes r a region of the caller's buffers.
 func (t *Table[P]) Register(r *Region[P], bufs [][]byte, a Access) error {
-	r.file = -1
+	r.memfd = -1
 	for _, b := range bufs {
 		r.add(b)
 	}
@@ -143,13 +143,17 @@ func (r *Region[P]) Window(w *Region[P], off, size int64, a Access) error {
 	case !r.open:
 		return errRegionClosed
 	case !within(uint64(off), uint64(size), uint64(r.size)):
-		return errBeyond(off, size, int64(r.size))
+		return errBeyond(off, size, r.size)
 	}
-	_ = r.each(int(off), int(size), func(span []byte, _ int) error {
-		w.add(span)
-		return nil
-	})
-	w.users, w.mapping, w.file, w.parent, w.sibling.Value = r.users, r.mapping, -1, r, w
+	if r.file != nil {
+		w.extent, w.size = extent{r.file, r.base + off}, size
+	} else {
+		_ = r.each(int(off), int(size), func(span []byte, _ int) error {
+			w.add(span)
+			return nil
+		})
+	}
+	w.users, w.mapping, w.memfd, w.parent, w.sibling.Value = r.users, r.mapping, -1, r, w
 	if err := r.table.enter(w, a); err != nil {
 		return err
 	}
@@ -164,18 +168,24 @@ func (t *Table[P]) enter(r *Region[P], a Access) error {
 	case t.regions == nil:
 		return net.ErrClosed
 	}
+	if err := r.check(a); err != nil {
+		return err
+	}
+	if r.file == nil {
+		r.size = int64(r.memory.size())
+	}
 	if r.users == nil {
 		r.users = new(sync.RWMutex)
 	}
 	_, _ = rand.Read(r.secret[:]) // it never fails
-	r.table, r.access, r.size, r.open = t, a, r.memory.size(), true
+	r.table, r.access, r.open = t, a, true
 	t.regions[r.secret] = r
 	t.index(r)
 	return nil
 }
 
 // Size returns the number of bytes.
-func (r *Region[P]) Size() int { return r.size }
+func (r *Region[P]) Size() int64 { return r.size }
 
 // Key returns a new copy of the key.
 func (r *Region[P]) Key() []byte { return r.secret.Key() }
@@ -252,18 +262,15 @@ func (l *Link[P]) count(r *Region[P], did caps.Mask, err error) {
 	}
 }
 
-// mappable reports whether the file would give a peer that may do these things no more than that.
+// mappable reports whether its descriptors would give a peer that may do these things no more than that.
 func (r *Region[P]) mappable(allowed caps.Mask) bool {
-	return r.file >= 0 && r.reads == nil && r.writes == nil && r.access.allows()&(caps.Get|caps.Put)&^allowed == 0
+	return r.memfd >= 0 && r.reads == nil && r.writes == nil && r.access.allows()&(caps.Get|caps.Put)&^allowed == 0
 }
 
 // Close revokes the keys of r and of its windows. No frame touches them afterwards. For a NIC it has to wait.
 func (r *Region[P]) Close() {
 	r.lock()
-	var own *mapping
-	if r.parent == nil {
-		own = r.mapping
-	}
+	m, file, owns := r.mapping, r.file, r.open && r.parent == nil
 	r.revoke()
 	pins := slices.Collect(maps.Keys(r.pins))
 	r.unlock()
@@ -271,10 +278,16 @@ func (r *Region[P]) Close() {
 		p.recall()
 	}
 	r.table.awaitPins(pins)
-	if own != nil {
-		r.closeFile()
-		own.release()
+	if owns {
+		r.free(m, file)
 	}
+}
+
+// free gives back what a region that is no window has owned, any of which may be nil. It can take long, and needs no lock.
+func (r *Region[P]) free(m *mapping, file *sys.File) {
+	r.closeMemfd()
+	m.release()
+	file.Close()
 }
 
 func (r *Region[P]) revoke() {
@@ -292,12 +305,13 @@ func (r *Region[P]) revoke() {
 	delete(r.table.regions, r.secret)
 	r.table.unindex(r)
 	r.open, r.memory, r.mapping, r.parent, r.reads, r.writes = false, memory{}, nil, nil, nil, nil
+	r.extent = extent{}
 }
 
-func (r *Region[P]) closeFile() {
-	if r.file >= 0 {
-		sys.CloseFD(r.file)
-		r.file = -1
+func (r *Region[P]) closeMemfd() {
+	if r.memfd >= 0 {
+		sys.CloseFD(r.memfd)
+		r.memfd = -1
 	}
 }
 

@@ -27,11 +27,12 @@ type Remote[P any] struct {
 	allowed caps.Mask // by the key and by both endpoints
 	scalars uint64    // size, if it is mapped and allows every atomic; or else 0
 
-	mapping *mapping                // nil if it is not mapped, or closed
-	usable  atomic.Pointer[mapping] // the same, for use without the lock; nil too once its link is closing or has ended
-	ops     list.List[op[P]]        // in progress
-	closed  bool
-	grant   wire.Grant // for the NIC, until it is let go of
+	mapping    *mapping                // nil if it is not mapped, or closed
+	usable     atomic.Pointer[mapping] // the same, for use without the lock; nil too once its link is closing or has ended
+	ops        list.List[op[P]]        // in progress
+	closed     bool
+	closedWord *mapping   // of a file region, between the two requests of its attach
+	grant      wire.Grant // for the NIC, until it is let go of
 
 	attached, kept list.Link[Remote[P]] // in its link's list, and in its endpoint's
 }

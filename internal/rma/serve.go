@@ -21,6 +21,7 @@ type target[P any] struct {
 	owed      int // the requests that those are for
 	muted     bool
 	sequence  sequence
+	reader    fileReader[P]      // for the oldest answer
 	fetched   []byte             // for the old values of the next atomic
 	discarded answer[P]          // stands in for the answers once muted
 	notices   int                // among the answers
@@ -154,10 +155,13 @@ func (l *Link[P]) serveAttach(slot uint16, secret wire.Secret, wants uint64) wir
 	l.attached[slot] = r
 	a := l.owe(wire.Attached)
 	a.value, a.n = uint64(r.access), r.size
-	if wants == wire.WantsFile && !l.muted && l.ring != nil && r.mappable(l.inbound) && l.ring.SendFile(r.file) {
+	if l.muted {
+		return 0
+	}
+	if fd, bits := l.passable(r, wants); fd >= 0 && l.ring.SendFile(fd) {
 		r.shared.Store(true)
-		a.value |= wire.WithFile
-	} else if wants == wire.WantsGrant && !l.muted {
+		a.value |= bits
+	} else if wants == wire.WantsGrant {
 		a.pin = l.lend(r)
 	}
 	return 0
@@ -167,7 +171,7 @@ func (l *Link[P]) serveGet(req wire.Request, off uint64) wire.Fault {
 	r, fault := l.admit(req.Slot, caps.Get, off, uint64(req.Length))
 	if fault == 0 {
 		a := l.owe(wire.Get)
-		a.region, a.value, a.n, a.last, a.run = r, off, int(req.Length), req.Last, l.sequence.run
+		a.region, a.value, a.n, a.last, a.run = r, off, int64(req.Length), req.Last, l.sequence.run
 	}
 	return fault
 }
@@ -175,20 +179,27 @@ func (l *Link[P]) serveGet(req wire.Request, off uint64) wire.Fault {
 func (l *Link[P]) put(slot uint16, off uint64, payload []byte) (*Region[P], wire.Fault) {
 	r, fault := l.admit(slot, caps.Put, off, uint64(len(payload)))
 	if fault == 0 {
-		fault = l.modify(r, caps.Put, int(off), len(payload), func(span []byte, at int) error { return sys.CopyTo(span, payload[at:]) })
+		fault = l.modify(r, caps.Put, func() error { return r.write(int64(off), payload) })
 	}
 	return r, fault
 }
 
-// modify calls change with each span of n bytes of r, unless the operation has faulted or now does.
-func (l *Link[P]) modify(r *Region[P], does caps.Mask, off, n int, change func(span []byte, at int) error) wire.Fault {
-	if l.sequence.writeFailed() {
-		return badMemory
+func (r *Region[P]) write(off int64, payload []byte) error {
+	if r.file != nil {
+		return r.file.Write(payload, r.base+off)
 	}
-	if err := r.each(off, n, change); err != nil {
+	return r.each(int(off), len(payload), func(span []byte, at int) error { return sys.CopyTo(span, payload[at:]) })
+}
+
+// modify calls change, unless the operation on r has faulted already.
+func (l *Link[P]) modify(r *Region[P], does caps.Mask, change func() error) wire.Fault {
+	if l.sequence.writeFailed() {
+		return l.brokenFault(r)
+	}
+	if err := change(); err != nil {
 		l.sequence.failedWrite = l.sequence.run
 		l.reportFault(r, does, err)
-		return badMemory
+		return l.brokenFault(r)
 	}
 	return 0
 }
@@ -216,6 +227,8 @@ func (l *Link[P]) serveAtomic(req wire.Request, off uint64, payload []byte) wire
 	switch {
 	case fault != 0:
 		return fault
+	case r.file != nil:
+		return wire.Unsupported
 	case !within(off-start, uint64(n), total):
 		return wire.Beyond
 	case !r.aligned(int(start), int(total), t.Size()) || (int(off)|n)%t.Size() != 0:
@@ -227,8 +240,10 @@ func (l *Link[P]) serveAtomic(req wire.Request, off uint64, payload []byte) wire
 		l.fetched = slices.Grow(l.fetched[:0], n)[:n]
 		arrays.Old = l.fetched
 	}
-	if fault := l.modify(r, needs, int(off), n, func(span []byte, at int) error {
-		return sys.Write(span, func() { amo.ApplyAll(span, t, op, arrays.Part(at, len(span))) })
+	if fault := l.modify(r, needs, func() error {
+		return r.each(int(off), n, func(span []byte, at int) error {
+			return sys.Write(span, func() { amo.ApplyAll(span, t, op, arrays.Part(at, len(span))) })
+		})
 	}); fault != 0 {
 		return fault
 	}
@@ -245,11 +260,11 @@ func (l *Link[P]) serveAtomic(req wire.Request, off uint64, payload []byte) wire
 }
 
 func (l *Link[P]) serveNotice(slot uint16, value uint64) wire.Fault {
-	_, fault := l.admit(slot, caps.Put, 0, 0)
+	r, fault := l.admit(slot, caps.Put, 0, 0)
 	switch {
 	case fault != 0:
 	case l.sequence.writeFailed():
-		return badMemory
+		return l.brokenFault(r)
 	case l.notices == 0 && l.ep.deliver(l, value): // now, so that it is there before a message behind it
 		l.acknowledge()
 	default:

@@ -74,6 +74,8 @@ func ReadAtomicPrefix(payload []byte) (off, length uint64) {
 const (
 	WantsFile  = 1
 	WantsGrant = 2
+	// WantsContents follows an answer with OfFile, and asks for the region's own file.
+	WantsContents = 4
 )
 
 // A MemoryKey is what an RDMA device needs to reach the other end's memory:
@@ -122,6 +124,10 @@ func ReadGrant(b []byte) (g Grant, ok bool) {
 // WithFile is the bit in the A of an Attached frame which says that the region's file was passed before it.
 const WithFile = 1 << 8
 
+// OfFile, beside WithFile, says that the region is an ordinary file. After WantsFile the descriptor is then that of a region of
+// no bytes, which is closed when this one is. It is only for an end that has FileRegions.
+const OfFile = 1 << 9
+
 // A Fault is why a target did not serve a request.
 type Fault uint8
 
@@ -139,6 +145,9 @@ const (
 
 // BadMemory is the B of a Fail frame for a region whose memory has faulted. Its A is Beyond, which the first release knows.
 const BadMemory = 1
+
+// BadFile is BadMemory for a region whose file has shrunk or failed. It is only for an end that has FileRegions.
+const BadFile = 2
 
 // A region's key is a version and then a random secret:
 //

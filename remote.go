@@ -72,12 +72,12 @@ func put(off int64, buf []byte) *rma.Work {
 // Get fills buf with the region's bytes from off. When it returns, buf is free; after an error it may have changed.
 // It is not atomic: bytes that are written meanwhile may be old or new, each by itself.
 func (r *Remote) Get(ctx context.Context, off int64, buf []byte) error {
-	return r.inner.Do(ctx, get(off, buf))
+	return r.inner.Get(ctx, off, buf)
 }
 
 // Put writes buf to the region at off. When it returns, buf is free; nil means that the data is in place.
 func (r *Remote) Put(ctx context.Context, off int64, buf []byte) error {
-	return r.inner.Do(ctx, put(off, buf))
+	return r.inner.Put(ctx, off, buf)
 }
 
 // PostGet starts a [Remote.Get] and never waits. Unless it returns an error, the Get completes to n exactly once,

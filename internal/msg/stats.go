@@ -2,7 +2,7 @@ package msg
 
 import "slices"
 
-// Stats has the fields of weft.Stats, which documents them.
+// Stats has the fields of weft.Stats that are about messages, which documents them.
 type Stats struct {
 	MessagesSent, BytesSent         uint64
 	MessagesReceived, BytesReceived uint64

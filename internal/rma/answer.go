@@ -111,6 +111,7 @@ func (l *Link[P]) answerGet(a *answer[P]) bool {
 		return err != nil
 	}
 	sys.Barrier() // or on arm64 the next Get could read before this one
+	sys.AddAlone(&l.served[gets], uint64(a.n))
 	if a.last {
 		l.count(a.region, caps.Get, nil)
 	}

@@ -218,6 +218,7 @@ func (r *Remote[P]) endAttach(err error) error {
 		r.vacate()
 		return err
 	}
+	l.startCounting()
 	l.remotes.Push(&r.attached)
 	if r.mapping != nil {
 		r.useMapping()
@@ -233,6 +234,9 @@ func (r *Remote[P]) useMapping() {
 	}
 	l.ep.mu.Lock()
 	l.ep.mapped.Push(&r.kept)
+	if l.unlocked == nil {
+		l.unlocked = sys.NewTally()
+	}
 	l.ep.mu.Unlock()
 	l.mappings++
 	r.usable.Store(r.mapping)

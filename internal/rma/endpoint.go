@@ -41,6 +41,9 @@ type Endpoint[P any] struct {
 	mapped        list.List[Remote[P]] // the program may be using their bytes, whatever has become of their peers
 	spareReceives list.Spares[receive[P]]
 
+	counting list.List[Link[P]]
+	departed Stats // of the links that have ended
+
 	diskReads sync.Pool // of *diskRead[P]
 }
 
@@ -77,6 +80,8 @@ func (e *Endpoint[P]) forget(l *Link[P]) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.stalled.Remove(&l.stalled)
+	e.counting.Remove(&l.counting)
+	l.addTo(&e.departed)
 }
 
 // A receive waits for a notice.

@@ -117,6 +117,7 @@ func (r *Remote[P]) doOnFile(ctx context.Context, w *Work, m *mapping) error {
 			return err
 		}
 	}
+	r.link.unlocked.Add(gets, uint64(len(w.Old)))
 	return nil
 }
 

@@ -36,6 +36,7 @@ type Link[P any] struct {
 	initiator[P]
 	target[P]
 	native[P]
+	traffic[P]
 	turn
 
 	err     error // why no operation can start, once the connection is closing or has ended

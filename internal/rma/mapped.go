@@ -6,10 +6,12 @@ import (
 	"errors"
 	"runtime"
 
+	"github.com/weft/weft/internal/caps"
 	"github.com/weft/weft/internal/errs"
 	"github.com/weft/weft/internal/notify"
 	"github.com/weft/weft/internal/rma/amo"
 	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/wire"
 )
 
 // The mapped path has no guard against Close, which would cost more than an atomic does. A closed mapping turns
@@ -63,9 +65,49 @@ func (r *Remote[P]) Do(ctx context.Context, w *Work) error {
 			return err
 		}
 	}
-	if w.HasNotice {
+	switch {
+	case w.HasNotice:
 		return r.await(ctx, w, size)
+	case w.Kind == wire.Get:
+		r.link.unlocked.Add(gets, uint64(size))
+	case w.Kind == wire.Put:
+		r.link.unlocked.Add(puts, uint64(size))
 	}
+	return nil
+}
+
+// Get is Do for a Get, with a fast path for a short copy between the heap and a mapping.
+func (r *Remote[P]) Get(ctx context.Context, off int64, buf []byte) error {
+	m := r.usable.Load()
+	if !r.copiesAtOnce(m, caps.Get, off, buf) || ctx.Err() != nil {
+		return r.Do(ctx, &Work{Kind: wire.Get, Off: off, Arrays: amo.Arrays{Old: buf}})
+	}
+	copy(buf, m.bytes[off:])
+	return r.copied(m, gets, len(buf))
+}
+
+// Put is Get in the other direction.
+func (r *Remote[P]) Put(ctx context.Context, off int64, buf []byte) error {
+	m := r.usable.Load()
+	if !r.copiesAtOnce(m, caps.Put, off, buf) || ctx.Err() != nil {
+		return r.Do(ctx, &Work{Kind: wire.Put, Off: off, Arrays: amo.Arrays{Operand: buf}})
+	}
+	copy(m.bytes[off:], buf)
+	return r.copied(m, puts, len(buf))
+}
+
+func (r *Remote[P]) copiesAtOnce(m *mapping, needs caps.Mask, off int64, buf []byte) bool {
+	return r.clear(m) && r.allowed&needs != 0 && len(buf) <= cachedStep && sys.OnHeap(buf) &&
+		within(uint64(off), uint64(len(buf)), uint64(len(m.bytes)))
+}
+
+// copied ends a Get or Put of n bytes on the fast path.
+func (r *Remote[P]) copied(m *mapping, which, n int) error {
+	sys.Barrier()
+	if !r.intact(m) {
+		return r.closedErr()
+	}
+	r.link.unlocked.Add(which, uint64(n))
 	return nil
 }
 
@@ -114,6 +156,7 @@ func (r *Remote[P]) applyAtOnce(w *Work, t *notify.Target[P]) error {
 		t.Release()
 		return err
 	}
+	r.link.countInitiated(w)
 	t.Complete(&r.link.conn.Mutex, notify.Message[P]{From: r.link.peer, Len: size}, nil)
 	return nil
 }

@@ -130,6 +130,9 @@ func (o *op[P]) finish(err error) {
 	o.remote.ops.Remove(&o.ofRemote)
 	o.queued.MoveTo(nil)
 	o.reader.reset()
+	if err == nil {
+		l.countInitiated(&o.Work)
+	}
 	length := o.size()
 	if o.Kind == wire.Attach {
 		length, err = 0, o.remote.endAttach(err)

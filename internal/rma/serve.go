@@ -153,6 +153,7 @@ func (l *Link[P]) serveAttach(slot uint16, secret wire.Secret, wants uint64) wir
 		l.attached = append(l.attached, make([]*Region[P], short)...)
 	}
 	l.attached[slot] = r
+	l.startCounting()
 	a := l.owe(wire.Attached)
 	a.value, a.n = uint64(r.access), r.size
 	if l.muted {
@@ -180,6 +181,9 @@ func (l *Link[P]) put(slot uint16, off uint64, payload []byte) (*Region[P], wire
 	r, fault := l.admit(slot, caps.Put, off, uint64(len(payload)))
 	if fault == 0 {
 		fault = l.modify(r, caps.Put, func() error { return r.write(int64(off), payload) })
+	}
+	if fault == 0 {
+		sys.AddAlone(&l.served[puts], uint64(len(payload)))
 	}
 	return r, fault
 }

@@ -17,6 +17,7 @@ func systemCalls() (calls []string) {
 	aliases := map[string]string{
 		"open": "openat", "getrlimit": "prlimit64", "eventfd": "eventfd2", "fcntlint": "fcntl", "setnonblock": "fcntl",
 		"mmapptr": "mmap", "munmapptr": "munmap", "lstat": "newfstatat", "unlink": "unlinkat",
+		"pread": "pread64", "pwrite": "pwrite64",
 	}
 	noCall := regexp.MustCompile(`^(rawsyscall|syscall|cmsg|unixrights|parse|nsecto|errno)`)
 	withArgument := regexp.MustCompile(`^(getsockopt|setsockopt|ioctl)`)

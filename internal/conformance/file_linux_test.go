@@ -308,6 +308,9 @@ func TestAPeerOfTheFirstReleaseGetsAFileByFrames(t *testing.T) {
 
 func TestAPipeThatIsPassedForAFileIsClosed(t *testing.T) {
 	w := newWorld(t, transports[0])
+	if w.transport != "shm" {
+		t.Skip("only shared memory passes descriptors")
+	}
 	s := w.server(nil, nil)
 	owner := s.raw()
 	closedWord, memfd, err := sys.NewShared(128, false)

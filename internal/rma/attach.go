@@ -153,9 +153,7 @@ func (l *Link[P]) adopt(r *Remote[P], h wire.Header, fd int, closedWord *mapping
 	if m == nil || m.contents == nil {
 		sys.CloseFD(fd)
 	}
-	if !l.resumeAttach(r, m, ofFile && closedWord == nil) {
-		m.release()
-	}
+	l.resumeAttach(r, m, ofFile && closedWord == nil).release()
 }
 
 // withContents returns m with the file fd. If that is not fit to be read here, it releases m and returns nil.
@@ -180,27 +178,29 @@ func mapRegion(fd int, size uint64, writable bool) *mapping {
 	return newMapping(file, int(size))
 }
 
-// resumeAttach takes the lock after adopt, and reports whether r has kept m.
-func (l *Link[P]) resumeAttach(r *Remote[P], m *mapping, needsContents bool) (kept bool) {
+// resumeAttach takes the lock after adopt, and returns m unless r has kept it. The goroutine must not refer to a kept mapping
+// once the attach has ended: the addresses of a closed Remote are given back only when nothing does.
+func (l *Link[P]) resumeAttach(r *Remote[P], m *mapping, needsContents bool) (unused *mapping) {
 	l.conn.Lock()
 	defer l.conn.Unlock()
 	l.attaching = false
 	if r != nil && !r.closed {
 		o := r.ops.Front()
 		o.unanswered--
-		kept = m != nil && l.err == nil
-		if kept && needsContents {
-			r.closedWord, o.done = m, 0
+		switch {
+		case m == nil || l.err != nil:
+		case needsContents:
+			r.closedWord, m, o.done = m, nil, 0
 			o.queued.MoveTo(&l.blocking[attachLane])
-		} else if kept {
-			r.mapping = m
+		default:
+			r.mapping, m = m, nil
 		}
 		o.settle()
 	}
 	if !l.blocking[attachLane].Empty() {
 		l.transmitLater()
 	}
-	return kept
+	return m
 }
 
 // endAttach is the last step of every attach, just before its end is reported. It returns the error to report.

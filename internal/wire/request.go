@@ -124,8 +124,8 @@ func ReadGrant(b []byte) (g Grant, ok bool) {
 // WithFile is the bit in the A of an Attached frame which says that the region's file was passed before it.
 const WithFile = 1 << 8
 
-// OfFile, beside WithFile, says that the region is an ordinary file. After WantsFile the descriptor is then that of a region of
-// no bytes, which is closed when this one is. It is only for an end that has FileRegions.
+// OfFile goes with WithFile, and says that the region is an ordinary file. After WantsFile the descriptor is then that of a
+// region of no bytes, which is closed when this one is. It is only for an end that has FileRegions.
 const OfFile = 1 << 9
 
 // A Fault is why a target did not serve a request.

@@ -29,6 +29,7 @@ type closedSet struct {
 	latestBytes int64
 
 	collecting atomic.Bool
+	unmapping  sync.Mutex // held from the removal of a mapping until its addresses are free; taken before mu
 }
 
 var closedMappings closedSet
@@ -132,9 +133,11 @@ func (c *closedSet) reclaim() bool {
 // collect runs the garbage collector, and does not wait for its cleanups to unmap what it has freed.
 func (c *closedSet) collect() {
 	runtime.GC()
+	c.unmapping.Lock() // a cleanup may be half-way through one
 	c.mu.RLock()
 	all := slices.Clone(c.all)
 	c.mu.RUnlock()
+	c.unmapping.Unlock()
 	for _, m := range slices.Backward(all) {
 		if m.shared.Value() == nil {
 			c.unmap(m)
@@ -142,8 +145,10 @@ func (c *closedSet) collect() {
 	}
 }
 
-// unmap does nothing a second time.
+// unmap does nothing a second time, but waits for the first.
 func (c *closedSet) unmap(m *closedMapping) {
+	c.unmapping.Lock()
+	defer c.unmapping.Unlock()
 	if c.remove(m) {
 		_ = unmap(m.mem) // it is mapped
 	}

@@ -28,6 +28,7 @@ type Link[P any] struct {
 	ring transport.Ring // nil if nothing is to be mapped
 
 	maxPiece int
+	uid      int // of the peer's process, or -1
 
 	caps              caps.Pair
 	outbound, inbound caps.Mask
@@ -35,6 +36,7 @@ type Link[P any] struct {
 	initiator[P]
 	target[P]
 	native[P]
+	traffic[P]
 	turn
 
 	err     error // why no operation can start, once the connection is closing or has ended
@@ -60,7 +62,7 @@ type initiator[P any] struct {
 	answered      uint64
 	awaited       int    // the bytes that their answers will have
 	abandonedUpTo uint64 // the requests up to here may change memory for an operation that has ended
-	attaching     bool
+	attaching     bool   // an attach is unanswered, or its descriptor is being adopted; the link holds one at a time
 	spares        list.Spares[op[P]]
 
 	failure      failure
@@ -71,7 +73,7 @@ type initiator[P any] struct {
 func (e *Endpoint[P]) Connect(l *Link[P], peer P, on *conn.Conn, link transport.Link, declared caps.Pair) {
 	l.ep, l.conn, l.peer, l.link, l.caps = e, on, peer, link, declared
 	l.outbound, l.inbound = caps.Reduce(declared.Local, declared.Peer), caps.Reduce(declared.Peer, declared.Local)
-	l.stalled.Value, l.maxPiece = l, link.PieceSize(math.MaxInt)
+	l.stalled.Value, l.maxPiece, l.uid = l, link.PieceSize(math.MaxInt), -1
 	l.connectNIC(link)
 	if e.cfg.Mapping {
 		l.ring, _ = link.(transport.Ring)
@@ -123,7 +125,7 @@ func (l *Link[P]) Receive(h wire.Header, payload []byte) error {
 // Place implements transport.Placer.
 func (l *Link[P]) Place(h wire.Header, n int) []byte {
 	if h.Kind == wire.Put { // the region stays in use until the frame has been received
-		if r, fault := l.admit(wire.UnpackRequest(h.A).Slot, caps.Put, h.B, uint64(n)); fault == 0 {
+		if r, fault := l.admit(wire.UnpackRequest(h.A).Slot, caps.Put, h.B, uint64(n)); fault == 0 && r.file == nil {
 			if span := r.span(int(h.B), n); r.cannotFault(span) {
 				return span
 			}
@@ -160,7 +162,7 @@ func (l *Link[P]) Sweep() (idle bool) {
 	return idle
 }
 
-// BeginClose lets no more operations start, and ends the blocking ones. It returns their number.
+// BeginClose lets no more operations start, and ends the blocking ones and the attaches. It returns how many were blocking.
 func (l *Link[P]) BeginClose() (interrupted int) {
 	if l.err == nil {
 		l.closing, l.failure.reported = true, l.failure.count // End tells only of later ones
@@ -170,6 +172,8 @@ func (l *Link[P]) BeginClose() (interrupted int) {
 		if !o.Posted() {
 			o.finish(net.ErrClosed)
 			interrupted++
+		} else if o.Kind == wire.Attach { // its Remote would be closed at once
+			o.finish(net.ErrClosed)
 		}
 	}
 	return interrupted

@@ -3,12 +3,15 @@ package rma
 import (
 	"cmp"
 	"context"
+	"errors"
 	"runtime"
 
+	"github.com/weft/weft/internal/caps"
 	"github.com/weft/weft/internal/errs"
 	"github.com/weft/weft/internal/notify"
 	"github.com/weft/weft/internal/rma/amo"
 	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/wire"
 )
 
 // The mapped path has no guard against Close, which would cost more than an atomic does. A closed mapping turns
@@ -43,6 +46,8 @@ func (r *Remote[P]) Do(ctx context.Context, w *Work) error {
 	m := r.usable.Load()
 	if !r.clear(m) {
 		return r.await(ctx, w, 0)
+	} else if m.contents != nil {
+		return r.doOnFile(ctx, w, m)
 	}
 	size := w.size()
 	for at := 0; ; {
@@ -60,9 +65,49 @@ func (r *Remote[P]) Do(ctx context.Context, w *Work) error {
 			return err
 		}
 	}
-	if w.HasNotice {
+	switch {
+	case w.HasNotice:
 		return r.await(ctx, w, size)
+	case w.Kind == wire.Get:
+		r.link.unlocked.Add(gets, uint64(size))
+	case w.Kind == wire.Put:
+		r.link.unlocked.Add(puts, uint64(size))
 	}
+	return nil
+}
+
+// Get is Do for a Get, with a fast path for a short copy between the heap and a mapping.
+func (r *Remote[P]) Get(ctx context.Context, off int64, buf []byte) error {
+	m := r.usable.Load()
+	if !r.copiesAtOnce(m, caps.Get, off, buf) || ctx.Err() != nil {
+		return r.Do(ctx, &Work{Kind: wire.Get, Off: off, Arrays: amo.Arrays{Old: buf}})
+	}
+	copy(buf, m.bytes[off:])
+	return r.copied(m, gets, len(buf))
+}
+
+// Put is Get in the other direction.
+func (r *Remote[P]) Put(ctx context.Context, off int64, buf []byte) error {
+	m := r.usable.Load()
+	if !r.copiesAtOnce(m, caps.Put, off, buf) || ctx.Err() != nil {
+		return r.Do(ctx, &Work{Kind: wire.Put, Off: off, Arrays: amo.Arrays{Operand: buf}})
+	}
+	copy(m.bytes[off:], buf)
+	return r.copied(m, puts, len(buf))
+}
+
+func (r *Remote[P]) copiesAtOnce(m *mapping, needs caps.Mask, off int64, buf []byte) bool {
+	return r.clear(m) && r.allowed&needs != 0 && len(buf) <= cachedStep && sys.OnHeap(buf) &&
+		within(uint64(off), uint64(len(buf)), uint64(len(m.bytes)))
+}
+
+// copied ends a Get or Put of n bytes on the fast path.
+func (r *Remote[P]) copied(m *mapping, which, n int) error {
+	sys.Barrier()
+	if !r.intact(m) {
+		return r.closedErr()
+	}
+	r.link.unlocked.Add(which, uint64(n))
 	return nil
 }
 
@@ -73,8 +118,8 @@ func Scalar[T amo.Number, P any](ctx context.Context, r *Remote[P], off int64, o
 		return 0, err
 	}
 	m := r.usable.Load()
-	if size := uint64(sys.SizeOf[T]()); uint64(off) >= r.scalars&^(size-1) || uint64(off)&(size-1) != 0 ||
-		m == nil || m.closed.Load() != 0 || r.link.behind.Load() {
+	if size := uint64(sys.SizeOf[T]()); m == nil || uint64(off) >= r.scalars&^(size-1) || uint64(off)&(size-1) != 0 ||
+		m.closed.Load() != 0 || r.link.behind.Load() {
 		bits, err := r.awaitScalar(ctx, off, amo.TypeOf[T](), op, sys.ToBits(v), sys.ToBits(c))
 		return sys.FromBits[T](bits), err
 	}
@@ -91,7 +136,7 @@ func Scalar[T amo.Number, P any](ctx context.Context, r *Remote[P], off int64, o
 
 // appliesAtOnce reports whether a posted operation is done in its call, with the lock.
 func (r *Remote[P]) appliesAtOnce(w *Work) bool {
-	return !w.HasNotice && w.size() <= w.step() && r.clear(r.usable.Load())
+	return !w.HasNotice && w.size() <= w.step() && r.clear(r.usable.Load()) && r.mapping.contents == nil
 }
 
 // maxLockedCopy is the most that is copied while a target is locked.
@@ -111,6 +156,7 @@ func (r *Remote[P]) applyAtOnce(w *Work, t *notify.Target[P]) error {
 		t.Release()
 		return err
 	}
+	r.link.countInitiated(w)
 	t.Complete(&r.link.conn.Mutex, notify.Message[P]{From: r.link.peer, Len: size}, nil)
 	return nil
 }
@@ -120,12 +166,19 @@ func (o *op[P]) applyPart() (ok bool, err error) {
 	m, l := o.remote.mapping, o.remote.link
 	n := min(o.size()-o.done, o.step())
 	switch {
-	case !l.spend(n * max(1, cachedStep/o.step())):
+	case o.reader.waiting() || !l.spend(n*max(1, cachedStep/o.step())):
 		return false, nil
 	case m.closed.Load() != 0:
 		return false, errs.ErrNoRegion
 	}
-	if err := o.apply(m.bytes, o.done, n); err != nil {
+	if m.contents != nil {
+		err = o.readPart(m, n)
+	} else {
+		err = o.apply(m.bytes, o.done, n)
+	}
+	if errors.Is(err, sys.ErrUncached) {
+		return false, nil
+	} else if err != nil {
 		return false, err
 	}
 	o.advance(n)

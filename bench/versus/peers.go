@@ -18,10 +18,24 @@ import (
 )
 
 var (
-	ucx        = contender{"UCX", calibrated(runUCX("sm,self"))}
-	ucxOverTCP = contender{"UCX", calibrated(runUCX("tcp"))}
+	ucx        = contender{"UCX", calibrated(runUCX("sm,self", ucxTest))}
+	ucxOverTCP = contender{"UCX", calibrated(runUCX("tcp", ucxTest))}
+	ucxActive  = contender{"UCX", calibrated(runUCX("sm,self", func(perf.Trial) string { return "ucp_am_bw" }))}
 	libfabric  = contender{"libfabric", calibrated(runLibfabric)}
 )
+
+// fastestUCX is the faster of tagged and active messages.
+var fastestUCX = contender{"UCX", func(ctx context.Context, t perf.Trial) (perf.Result, error) {
+	tagged, err := ucx.measure(ctx, t)
+	if err != nil {
+		return tagged, err
+	}
+	active, err := ucxActive.measure(ctx, t)
+	if active.MeanNanos < tagged.MeanNanos {
+		return active, err
+	}
+	return tagged, err
+}}
 
 // calibrated turns a program that runs for a count of iterations, and returns the nanoseconds of one message,
 // into one that runs for the time of a trial.
@@ -58,12 +72,12 @@ func ucxTest(t perf.Trial) string {
 	return ucxTests[t.Test]
 }
 
-func runUCX(transports string) func(context.Context, perf.Trial, int) (nanos float64, err error) {
+func runUCX(transports string, test func(perf.Trial) string) func(context.Context, perf.Trial, int) (nanos float64, err error) {
 	return func(ctx context.Context, t perf.Trial, count int) (float64, error) {
 		fields, err := runBothEnds(ctx, func(port string) (server, client string) {
 			common := fmt.Sprintf("UCX_TLS=%s UCX_NET_DEVICES=lo ucx_perftest -p %s", transports, port)
 			return fmt.Sprintf("%s -c %d", common, cpus[0]),
-				fmt.Sprintf("%s 127.0.0.1 -c %d -t %s -s %d -n %d -f -v", common, cpus[1], ucxTest(t), int64(t.Size), count)
+				fmt.Sprintf("%s 127.0.0.1 -c %d -t %s -s %d -n %d -f -v", common, cpus[1], test(t), int64(t.Size), count)
 		})
 		// The last field is messages a second over the whole run, which has more digits than the latency.
 		rate, err := number(fields, 7, err)

@@ -36,7 +36,8 @@ func rows() []row {
 		all = append(all, compare("latency "+size.String(), trial, apart, ucx, target{1 / 0.9, 1 / 0.9}))
 	}
 	all = append(all, sweepRows()...)
-	all = append(all, memoryRows(apart)...)
+	all = append(append(all, copyRows(apart)...), batchRows()...)
+	all = append(append(all, memoryRows(apart)...), fileRow(apart))
 	all = append(all, tcpRows()...)
 	all = append(all, streamRows(apart)...)
 	all = append(all, queueRows(apart)...)
@@ -94,6 +95,7 @@ func tcpRows() []row {
 		compare("tcp: latency 8 B, Weft unpinned", latency, unpinned, ucxOverTCP, target{1.1, 1.1}),
 		compare("tcp: latency 8 B, net.Conn", latency, apart, conn, target{0.7, 0.7}),
 		compare("tcp: latency 8 B, net.Conn, both unpinned", latency, unpinned, baseline("net.Conn", unpinned), target{0.7, 0.7}),
+		timesAsFast("tcp: latency 64 KiB, net.Conn", perf.Trial{Test: perf.Latency, Size: 64 << 10}, weftAt("Weft", apart), conn, target{1, 1}),
 		compare("tcp: rate 8 B", perf.Trial{Test: perf.Rate, Size: 8}, apart, ucxOverTCP, target{20, 20}),
 	}
 	for _, c := range []struct {

@@ -21,6 +21,8 @@ type shape struct {
 	Peers          int     // of fanIn
 	CallsPerSecond int     // of paced
 	Sharing        sharing // of the cores role
+	Source         source  // of oneWay
+	Touched        bool    // its sender writes each message, and its receiver reads it
 }
 
 type shapeName string
@@ -30,6 +32,10 @@ const (
 	postedAhead shapeName = "posted ahead"
 	fanIn       shapeName = "fan-in"
 	paced       shapeName = "paced"
+	oneWay      shapeName = "one way"
+	inBatches   shapeName = "in batches"
+	fileGet     shapeName = "Get from a file"
+	filePread   shapeName = "pread"
 )
 
 // A node is a domain with one endpoint.
@@ -80,6 +86,12 @@ func (r role) serveWeft(ctx context.Context, n node) error {
 		return receiveFanIn(ctx, n, size)
 	case paced:
 		return echoPaced(ctx, n, size)
+	case oneWay:
+		return r.Shape.receiveOneWay(ctx, n, size)
+	case inBatches:
+		return receiveBatches(ctx, n, size)
+	case fileGet, filePread:
+		return serveFile(ctx, n, r.Trial.Size)
 	}
 	return fmt.Errorf("there is no shape %q", r.Shape.Name)
 }
@@ -132,6 +144,14 @@ func (r role) measureShape(ctx context.Context) error {
 			return report(r.timeFanIn(ctx, n))
 		case paced:
 			return report(r.timePaced(weftExchange(ctx, n, server)))
+		case oneWay:
+			return report(r.timeOneWay(ctx, n, server))
+		case inBatches:
+			return report(r.timeBatches(ctx, n, server))
+		case fileGet:
+			return report(r.timeFileGet(ctx, n, server))
+		case filePread:
+			return report(r.timePread())
 		}
 		return fmt.Errorf("there is no shape %q", r.Shape.Name)
 	})

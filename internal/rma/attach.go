@@ -69,7 +69,7 @@ func (l *Link[P]) PostAttach(r *Remote[P], key []byte, t *notify.Target[P]) erro
 // nothing, so a frame handler may call it. transmit or transmitLater follows.
 func (l *Link[P]) beginAttach(r *Remote[P], secret wire.Secret) (*op[P], error) {
 	switch {
-	case l.outbound&^caps.Message == 0:
+	case l.outbound&^caps.Message == 0 && !r.ofPool:
 		return nil, l.caps.Outbound(caps.Get)
 	case l.err != nil:
 		return nil, l.err
@@ -78,10 +78,10 @@ func (l *Link[P]) beginAttach(r *Remote[P], secret wire.Secret) (*op[P], error) 
 	if !ok {
 		return nil, fmt.Errorf("%w: %d regions of this peer are attached, which is the limit", errs.ErrOutOfRange, wire.MaxSlots)
 	}
-	r.link, r.slot, r.attached.Value, r.kept.Value = l, slot, r, r
+	r.link, r.slot, r.secret, r.attached.Value, r.kept.Value = l, slot, secret, r, r
 	r.unattached.Store(&errAttaching)
 	o := l.newOp(r, &Work{Kind: wire.Attach})
-	o.Operand = o.scratch[:copy(o.scratch[:], secret[:])]
+	o.Operand = r.secret[:]
 	o.enlist(&l.blocking[attachLane])
 	return o, nil
 }
@@ -213,6 +213,9 @@ func (r *Remote[P]) endAttach(err error) error {
 	if err == nil {
 		err = l.err
 	}
+	if r.ofPool && l.conn.Writable() {
+		l.sendKeyFrame(r.secret.Header(wire.PoolOpened))
+	}
 	if err != nil {
 		r.unattached.Store(new(fmt.Errorf("weft: the Remote was never attached: %w", err)))
 		r.vacate()
@@ -239,6 +242,7 @@ func (r *Remote[P]) useMapping() {
 	}
 	l.ep.mu.Unlock()
 	l.mappings++
+	r.share()
 	r.usable.Store(r.mapping)
 }
 

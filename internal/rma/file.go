@@ -81,7 +81,7 @@ func (l *Link[P]) SetUser(uid int) { l.uid = uid }
 // passable returns the descriptor of r that the peer wants and may have, or -1, and the bits that announce it.
 func (l *Link[P]) passable(r *Region[P], wants uint64) (fd int, bits uint64) {
 	switch {
-	case l.ring == nil || !r.mappable(l.inbound):
+	case l.ring == nil || !l.mappable(r):
 	case r.file == nil && wants == wire.WantsFile:
 		return r.memfd, wire.WithFile
 	case r.file == nil || !l.conn.Has(wire.FileRegions) || !r.mapping.contents.MayPass(l.uid, r.size):

@@ -38,6 +38,7 @@ type Link[P any] struct {
 	native[P]
 	traffic[P]
 	turn
+	sharing *sharing[P] // nil until something is mapped, or there is a pool
 
 	err     error // why no operation can start, once the connection is closing or has ended
 	closing bool  // this end began to close the connection before anything else ended it
@@ -106,6 +107,8 @@ func (l *Link[P]) Receive(h wire.Header, payload []byte) error {
 	case h.Kind == wire.Revoke || h.Kind == wire.Release:
 		l.onKeyFrame(h)
 		return nil
+	case h.Kind >= wire.PoolOpen:
+		return l.onPoolFrame(h)
 	case h.Kind.IsRequest():
 		return l.serve(h, payload)
 	case h.Kind != wire.Ack:
@@ -169,7 +172,7 @@ func (l *Link[P]) BeginClose() (interrupted int) {
 	}
 	l.Refuse(net.ErrClosed)
 	for _, o := range slices.Collect(l.ops.All()) {
-		if !o.Posted() {
+		if !o.Posted() && !o.remote.ofPool {
 			o.finish(net.ErrClosed)
 			interrupted++
 		} else if o.Kind == wire.Attach { // its Remote would be closed at once
@@ -189,6 +192,7 @@ func (l *Link[P]) End(err error) (dropped int, failedInClosing error) {
 		o.finish(err)
 		dropped++
 	}
+	l.endSharing()
 	l.ep.forget(l)
 	l.spares = list.Spares[op[P]]{}
 	l.dropPins()
@@ -204,6 +208,7 @@ func (l *Link[P]) Refuse(err error) {
 	for r := range l.remotes.All() {
 		r.usable.Store(nil)
 	}
+	l.refusePools()
 }
 
 // CloseRemotes closes what is attached through a connection that has no operation left.

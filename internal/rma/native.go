@@ -19,7 +19,7 @@ type native[P any] struct {
 	borrowed  map[uint64]*Remote[P] // by the ID of their grant
 	moves     list.Queue[moving[P]]
 	move      transport.Move
-	keyFrames list.Queue[wire.Header] // Revoke and Release frames, which need no answer and wait for none
+	keyFrames list.Queue[wire.Header] // the frames about grants and pools, which are no requests and wait for none
 
 	pins[P]
 }
@@ -96,7 +96,7 @@ func (l *Link[P]) borrow(r *Remote[P], payload []byte) error {
 		return errs.Protocolf("the answer to an attach has %d bytes that are no new key", len(payload))
 	}
 	if r == nil {
-		l.sendKeyFrame(wire.Release, grant.ID)
+		l.sendKeyFrame(wire.Header{Kind: wire.Release, A: grant.ID})
 	} else {
 		r.grant, l.borrowed[grant.ID] = grant, r
 	}
@@ -122,7 +122,7 @@ func (r *Remote[P]) releaseKey() {
 	r.grant = wire.Grant{}
 	delete(l.borrowed, id)
 	if l.link != nil {
-		l.sendKeyFrame(wire.Release, id)
+		l.sendKeyFrame(wire.Header{Kind: wire.Release, A: id})
 	}
 }
 
@@ -135,8 +135,8 @@ func (l *Link[P]) onKeyFrame(h wire.Header) {
 	}
 }
 
-func (l *Link[P]) sendKeyFrame(kind wire.Kind, id uint64) {
-	*l.keyFrames.Push() = wire.Header{Kind: kind, A: id}
+func (l *Link[P]) sendKeyFrame(h wire.Header) {
+	*l.keyFrames.Push() = h
 	l.transmitLater()
 }
 

@@ -1,14 +1,12 @@
 package rma
 
 import (
-	"cmp"
 	"errors"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/weft/weft/internal/caps"
-	"github.com/weft/weft/internal/sys"
 	"github.com/weft/weft/internal/transport"
 	"github.com/weft/weft/internal/wire"
 )
@@ -166,7 +164,7 @@ func (p *pin[P]) recall() {
 	case p.dropped || p.revoked:
 	case p.granted:
 		p.revoked = true
-		l.sendKeyFrame(wire.Revoke, p.id)
+		l.sendKeyFrame(wire.Header{Kind: wire.Revoke, A: p.id})
 	default:
 		if p.id == 0 {
 			l.nic.Quiesce()
@@ -194,41 +192,4 @@ func (t *Table[P]) awaitPins(pins []*pin[P]) {
 		p.link.conn.Unlock()
 		<-p.gone
 	}
-}
-
-// index and unindex keep the regions that are in one piece by their address, if the domain can have a NIC.
-func (t *Table[P]) index(r *Region[P]) {
-	if t.indexed && r.parent == nil && len(r.bufs) == 1 {
-		t.byAddress = slices.Insert(t.byAddress, t.behind(r.bufs[0]), r)
-	}
-}
-
-func (t *Table[P]) unindex(r *Region[P]) {
-	if !t.indexed || r.parent != nil || len(r.bufs) != 1 {
-		return
-	}
-	i := t.behind(r.bufs[0]) - 1
-	for t.byAddress[i] != r { // others may start at the same address
-		i--
-	}
-	t.byAddress = slices.Delete(t.byAddress, i, i+1)
-}
-
-// behind returns the index of the first region that starts after buf does.
-func (t *Table[P]) behind(buf []byte) int {
-	i, _ := slices.BinarySearchFunc(t.byAddress, sys.Address(buf)+1, func(r *Region[P], address uintptr) int {
-		return cmp.Compare(sys.Address(r.bufs[0]), address)
-	})
-	return i
-}
-
-// around returns a region that has all of buf, or nil. Among regions that overlap it may miss one.
-func (t *Table[P]) around(buf []byte) *Region[P] {
-	if i := t.behind(buf); i > 0 {
-		r := t.byAddress[i-1]
-		if within(uint64(sys.Address(buf)-sys.Address(r.bufs[0])), uint64(len(buf)), uint64(r.size)) {
-			return r
-		}
-	}
-	return nil
 }

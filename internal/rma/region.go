@@ -48,9 +48,9 @@ func (a Access) allows() (m caps.Mask) {
 
 // A Table is the open regions of one domain.
 type Table[P any] struct {
-	engine  *progress.Engine
-	linger  time.Duration // how long a peer has to give back the key of a region
-	indexed bool
+	engine   *progress.Engine
+	linger   time.Duration // how long a peer has to give back the key of a region
+	withNICs bool
 
 	mu        sync.Mutex                 // taken after a region's users
 	regions   map[wire.Secret]*Region[P] // nil once closed
@@ -59,7 +59,7 @@ type Table[P any] struct {
 
 // NewTable returns an empty table, for a domain that can have NICs or cannot.
 func NewTable[P any](engine *progress.Engine, linger time.Duration, withNICs bool) *Table[P] {
-	return &Table[P]{engine: engine, regions: map[wire.Secret]*Region[P]{}, linger: linger, indexed: withNICs}
+	return &Table[P]{engine: engine, regions: map[wire.Secret]*Region[P]{}, linger: linger, withNICs: withNICs}
 }
 
 func (t *Table[P]) find(secret wire.Secret) *Region[P] {
@@ -74,6 +74,7 @@ type Region[P any] struct {
 	table  *Table[P]
 	secret wire.Secret
 	access Access
+	only   *Link[P] // of a pool: the one link that may attach it
 	size   int64
 
 	users *sync.RWMutex // each holds it for reading; a region shares it with its windows
@@ -262,9 +263,9 @@ func (l *Link[P]) count(r *Region[P], did caps.Mask, err error) {
 	}
 }
 
-// mappable reports whether its descriptors would give a peer that may do these things no more than that.
-func (r *Region[P]) mappable(allowed caps.Mask) bool {
-	return r.memfd >= 0 && r.reads == nil && r.writes == nil && r.access.allows()&(caps.Get|caps.Put)&^allowed == 0
+// mappable reports whether the descriptors of r would give the peer no more than it may have.
+func (l *Link[P]) mappable(r *Region[P]) bool {
+	return r.memfd >= 0 && r.reads == nil && r.writes == nil && (r.only == l || r.access.allows()&(caps.Get|caps.Put)&^l.inbound == 0)
 }
 
 // Close revokes the keys of r and of its windows. No frame touches them afterwards. For a NIC it has to wait.

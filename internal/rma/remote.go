@@ -17,8 +17,10 @@ import (
 
 // A Remote is a peer's region, attached.
 type Remote[P any] struct {
-	link *Link[P]
-	slot uint16
+	link   *Link[P]
+	slot   uint16
+	secret wire.Secret
+	ofPool bool // the engine has attached it, and closes it
 
 	// unattached is why it cannot be used, until its attach has succeeded. The next three fields do not change after that.
 	unattached atomic.Pointer[error]
@@ -130,10 +132,22 @@ func (r *Remote[P]) Post(w *Work, t *notify.Target[P]) error {
 
 // Close ends the operations on r with net.ErrClosed, and lets go of its mapping.
 func (r *Remote[P]) Close() {
+	r.link.conn.Lock()
 	m := r.detach()
-	if m == nil {
-		return
+	r.link.conn.Unlock()
+	if m != nil {
+		r.unmap(m)
 	}
+}
+
+// closeLocked is Close for a caller that has the lock.
+func (r *Remote[P]) closeLocked() {
+	if m := r.detach(); m != nil {
+		go r.unmap(m)
+	}
+}
+
+func (r *Remote[P]) unmap(m *mapping) {
 	m.release()
 	l := r.link
 	l.conn.Lock()
@@ -147,10 +161,11 @@ func (r *Remote[P]) Close() {
 // detach is the part of Close that needs the lock. It returns the mapping, or nil.
 func (r *Remote[P]) detach() (m *mapping) {
 	l := r.link
-	l.conn.Lock()
-	defer l.conn.Unlock()
 	if r.closed {
 		return nil
+	}
+	if r.mapping != nil {
+		r.unshare()
 	}
 	r.usable.Store(nil) // before the mapping turns to zeros
 	l.remotes.Remove(&r.attached)

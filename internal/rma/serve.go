@@ -144,15 +144,12 @@ func (l *Link[P]) serveAttach(slot uint16, secret wire.Secret, wants uint64) wir
 		l.use(r)
 	}
 	switch {
-	case l.inbound&^caps.Message == 0:
+	case l.inbound&^caps.Message == 0 && (r == nil || r.only != l):
 		return wire.NoCap
-	case r == nil || !r.open:
+	case r == nil || !r.open || r.only != nil && r.only != l:
 		return wire.NoRegion
 	}
-	if short := int(slot) + 1 - len(l.attached); short > 0 {
-		l.attached = append(l.attached, make([]*Region[P], short)...)
-	}
-	l.attached[slot] = r
+	l.setSlot(slot, r)
 	l.startCounting()
 	a := l.owe(wire.Attached)
 	a.value, a.n = uint64(r.access), r.size

@@ -39,6 +39,11 @@ const (
 	Source  // the payload is the MemoryKey by which the Pull B of large message A can be read
 	Revoke  // stop using the Grant A, and answer with Release
 	Release // the Grant A is no longer used
+
+	// Only on a ring, and with MessageOptions. A and B are the secret of a pool's region.
+	PoolOpen   // attach it, and answer with PoolOpened
+	PoolOpened // that has ended, well or not
+	PoolClose  // close its Remote
 )
 
 // The bits in the B of Withdraw and Done.
@@ -59,7 +64,7 @@ func (k Kind) IsPiece() bool { return k == Data || k == Put || k == Result }
 func (k Kind) IsRequest() bool { return k >= Attach && k <= Notice }
 
 // IsForMemory reports whether k is about remote memory at all.
-func (k Kind) IsForMemory() bool { return k >= Attach && k <= Fail || k == Revoke || k == Release }
+func (k Kind) IsForMemory() bool { return k >= Attach && k <= Fail || k >= Revoke && k <= PoolClose }
 
 // A Header is the fixed part of a frame. It has four fields, which is the most that the compiler keeps in registers.
 type Header struct {

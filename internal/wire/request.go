@@ -11,6 +11,8 @@ const (
 	MaxUnanswered = 256
 	// MaxSlots is how many regions of the other end it may have attached.
 	MaxSlots = 1 << 16
+	// MaxPools is how many pools it may have open for the other end.
+	MaxPools = 64
 	// MaxAtomic is how many bytes of a region one Atomic frame may be about.
 	MaxAtomic = 4 << 10
 	// AtomicPrefix is the length of what the payload of an Atomic frame starts with: the offset and the length of the
@@ -163,6 +165,18 @@ type Secret [16]byte
 
 // Key returns the key that holds s.
 func (s Secret) Key() []byte { return append([]byte{keyVersion}, s[:]...) }
+
+// Header returns a frame whose A and B are s.
+func (s Secret) Header(kind Kind) Header {
+	return Header{Kind: kind, A: binary.LittleEndian.Uint64(s[:]), B: binary.LittleEndian.Uint64(s[8:])}
+}
+
+// Secret undoes Header.
+func (h Header) Secret() (s Secret) {
+	binary.LittleEndian.PutUint64(s[:], h.A)
+	binary.LittleEndian.PutUint64(s[8:], h.B)
+	return s
+}
 
 // ParseKey undoes Key. What is no key is an ErrDenied, like a key that fits no region.
 func ParseKey(key []byte) (Secret, error) {

@@ -7,6 +7,7 @@ import (
 	"net"
 
 	"github.com/weft/weft/internal/notify"
+	"github.com/weft/weft/internal/sys"
 )
 
 const maxCQDepth = 1 << 24
@@ -87,20 +88,22 @@ func (q *CQ) Wait(ctx context.Context, out []Completion) (int, error) {
 // take follows the inner queue's Poll or Wait, and unlocks it.
 func (q *CQ) take(out []Completion) int {
 	first, rest := q.inner.Take(len(out))
-	copyCompletions(out, first)
-	copyCompletions(out[len(first):], rest)
+	moveCompletions(out, first)
+	if len(rest) > 0 {
+		moveCompletions(out[len(first):], rest)
+	}
 	q.inner.Unlock()
 	return len(out)
 }
 
-func copyCompletions(dst []Completion, src []notify.Completion[*Peer]) {
-	dst = dst[:len(src)]
-	for i := range src {
-		to, from := &dst[i], &src[i]
-		to.ID, to.Message, to.Err = from.ID, Message(from.Message), from.Err
-		to.Offset, to.More, from.Offset, from.More = from.Offset, from.More, 0, false
-		from.From, from.Err = nil, nil // or the ring would keep a peer that has left from being freed
+// moveCompletions clears the entries, or the ring would keep a peer that has left from being freed.
+func moveCompletions(dst []Completion, entries []notify.Completion[*Peer]) {
+	if len(entries) == 1 { // which is not worth two calls
+		dst[0], entries[0] = sys.Recast[Completion](entries)[0], notify.Completion[*Peer]{}
+		return
 	}
+	copy(dst, sys.Recast[Completion](entries))
+	clear(entries)
 }
 
 // Close completes the operations still posted to q with [net.ErrClosed], and refuses new ones. Completions can

@@ -87,8 +87,5 @@ func (p *Peer) TrySend(m Outgoing, more ...[]byte) error {
 // PostBatch is [Peer.PostSendMessage] for each message in turn, and several times as fast. Message i completes with the ID
 // n.ID+i. It stops at the first error, and returns how many it has posted. The slice itself is free at once.
 func (p *Peer) PostBatch(batch []Outgoing, n Notify) (posted int, err error) {
-	if len(batch) == 0 {
-		return 0, nil
-	}
-	return p.messages.PostBatch(sys.Slice((*msg.Outgoing)(&batch[0]), len(batch)), n.target())
+	return p.messages.PostBatch(sys.Recast[msg.Outgoing](batch), n.target())
 }

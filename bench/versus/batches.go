@@ -23,6 +23,7 @@ func batchRows() []row {
 }
 
 const (
+	sendBatch      = 128
 	manyBuffers    = 2
 	manyBufferSize = 64 << 10
 	manyDepth      = 512
@@ -60,13 +61,13 @@ func receiveBatches(ctx context.Context, n node, size int) error {
 	return err
 }
 
-// timeBatches posts perf.Window messages with each call, and takes a completion for each before the next.
+// timeBatches posts sendBatch messages with each call, and takes a completion for each before the next.
 func (r role) timeBatches(ctx context.Context, n node, server *weft.Peer) (perf.Result, error) {
-	cq, err := n.domain.NewCQ(perf.Window)
+	cq, err := n.domain.NewCQ(sendBatch)
 	if err != nil {
 		return perf.Result{}, err
 	}
-	batch, done, sent := make([]weft.Outgoing, perf.Window), make([]weft.Completion, perf.Window), uint64(0)
+	batch, done, sent := make([]weft.Outgoing, sendBatch), make([]weft.Completion, sendBatch), uint64(0)
 	for i := range batch {
 		batch[i] = weft.Outgoing{Tag: tagData, Buf: make([]byte, r.Trial.Size)}
 	}

@@ -19,6 +19,7 @@ type turn struct {
 	kind       progress.Turn
 	status     progress.Status
 	framesLeft int
+	readOn     bool
 	expected   int // 1 if the program is about to take a message from this turn, and more behind it
 }
 
@@ -51,13 +52,17 @@ func (c *Conn) Service(kind progress.Turn) progress.Status {
 }
 
 func (c *Conn) receiveFrames() error {
-	if c.Socket == nil { // a socket's Read can be a system call
-		if n := c.messages.ReadInOrder(c.framesLeft); n > 0 {
-			c.status |= progress.Worked
-			c.framesLeft -= n
-		}
-	}
+	c.readOn = true
 	for bytes := 0; c.framesLeft > 0 && bytes < turnBytes; c.framesLeft-- {
+		if c.readOn {
+			c.readOn = false
+			if n := c.messages.ReadInOrder(c.framesLeft); n > 0 {
+				c.status |= progress.Worked
+				if c.framesLeft -= n; c.framesLeft <= 0 {
+					break
+				}
+			}
+		}
 		h, payload, err := c.Link.Poll()
 		switch h.Kind {
 		case 0:
@@ -87,6 +92,9 @@ func (c *Conn) EndTurn() {
 		c.expected = 1
 	}
 }
+
+// ReadOn has ReadInOrder tried again after the frame that is being handled.
+func (c *Conn) ReadOn() { c.readOn = true }
 
 // Unawaited reports whether the frame that is being handled was found by maintenance alone.
 func (c *Conn) Unawaited() bool { return c.kind&progress.Maintenance != 0 }

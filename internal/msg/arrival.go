@@ -29,6 +29,9 @@ type inbound[P any] struct {
 	pieces      uint32 // counts those that have come
 	stalled     bool   // some of its messages are hidden from wildcard receives
 
+	readsMany bool   // the latest message has gone to a receive of many
+	manyTag   uint64 // of that message
+
 	pauseAt int // the credit below which the fast path calls pauseReading
 	// readCount is what MessagesReceived would be if the fast path had read nothing since leftSince.
 	readCount uint64
@@ -104,18 +107,19 @@ func (c *Conn[P]) ReceiveEager(tag, data uint64, payload []byte) error {
 	if awaited && e.waiting.Load()&receivesWaiting == 0 { // the next receive can read its message from the link, with one copy
 		c.conn.EndTurn()
 	}
-	c.countDelivered(len(payload))
+	c.countDelivered(1, len(payload), wire.Cost(len(payload)))
 	if c.granted < c.topUpAt {
 		c.conn.MarkBacklog()
 	}
 	return nil
 }
 
-// countDelivered follows an eager message that a turn has taken from the link.
-func (c *Conn[P]) countDelivered(length int) {
-	c.readCount++
-	c.stats.countReceived(length)
-	c.granted -= wire.Cost(length)
+// countDelivered follows eager messages that a turn has taken from the link.
+func (c *Conn[P]) countDelivered(messages, bytes, cost int) {
+	c.readCount += uint64(messages)
+	c.stats.MessagesReceived += uint64(messages)
+	c.stats.BytesReceived += uint64(bytes)
+	c.granted -= cost
 }
 
 const (
@@ -150,6 +154,10 @@ func (c *Conn[P]) deliver(r *receive[P], tag, data uint64, payload []byte) bool 
 		return false
 	}
 	c.matched(r)
+	if r.minFree > 0 {
+		c.readsMany, c.manyTag = true, tag
+		c.conn.ReadOn()
+	}
 	var err error
 	if buf := r.into.first; len(payload) <= min(len(buf), maxLockedCopy) && sys.OnHeap(buf) {
 		copy(buf, payload)

@@ -18,6 +18,7 @@ import (
 	"github.com/weft/weft/internal/msg/match"
 	"github.com/weft/weft/internal/notify"
 	"github.com/weft/weft/internal/progress"
+	"github.com/weft/weft/internal/transport"
 	"github.com/weft/weft/internal/wire"
 )
 
@@ -62,6 +63,7 @@ type Endpoint[P any] struct {
 
 	// The receives of many messages that are between two: those that start again at the next unlock, and those that wait for their queue.
 	continuing, paused list.List[receive[P]]
+	manyFrames         *[maxManyReads]transport.Frame // for readMany
 
 	loans   loans
 	spares  spares[P]

@@ -164,12 +164,17 @@ func (c *Conn[P]) readReserved(m Match[P], buf []byte, t *notify.Target[P]) int 
 // ReadInOrder implements conn.Messages. It is the same path for receives that are already waiting.
 func (c *Conn[P]) ReadInOrder(limit int) (messages int) {
 	e := c.ep
-	if e.waiting.Load()&receivesWaiting == 0 || c.stalled {
+	if e.waiting.Load()&receivesWaiting == 0 || c.stalled || c.conn.Socket != nil && !c.readsMany { // a socket's Read can be a system call
 		return 0
 	}
 	e.mu.Lock()
 	for unlockAt := c.granted - lockedReads; messages < limit; {
-		n := c.readForOldest(limit - messages)
+		var n int
+		if c.readsMany {
+			n = c.readMany(limit - messages)
+		} else if c.readForOldest() {
+			n = 1
+		}
 		if n == 0 {
 			break
 		}
@@ -193,29 +198,25 @@ func (c *Conn[P]) ReadInOrder(limit int) (messages int) {
 // lockedReads is how much credit's worth of messages ReadInOrder reads before it lets others have the endpoint's lock.
 const lockedReads = 16 * wire.Overhead
 
-// readForOldest reads the next frame if it is a short message for the oldest receive, or up to limit of them if that takes
-// many. It returns their number.
-func (c *Conn[P]) readForOldest(limit int) (messages int) {
+// readForOldest reports whether the next frame was a short message for the oldest receive, which is then complete.
+func (c *Conn[P]) readForOldest() bool {
 	oldest := c.ep.matcher.NextInOrder()
 	if oldest == nil || c.granted < wire.MaxCost {
-		return 0
+		return false
 	}
 	r := oldest.Value
 	buf := r.into.first
-	if r.from != nil && r.from != c || r.claiming || !sys.OnHeap(buf) {
-		return 0
-	}
-	if r.minFree > 0 {
-		return c.readMany(r, limit)
+	if r.from != nil && r.from != c || r.claiming || r.minFree > 0 || !sys.OnHeap(buf) {
+		return false
 	}
 	tag, data, n := c.conn.Link.Read(wire.Eager, oldest.Tag, oldest.Ignore, buf[:min(len(buf), c.maxQuickRead)])
 	if n < 0 {
-		return 0
+		return false
 	}
-	c.countDelivered(n)
+	c.countDelivered(1, n, wire.Cost(n))
 	c.matched(r)
 	r.finish(notify.Message[P]{From: c.peer, Tag: tag, Len: n, Data: data}, nil)
-	return 1
+	return true
 }
 
 // mayRead reports whether the link can be read without a turn, whatever the length of its next message.

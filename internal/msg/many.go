@@ -7,6 +7,8 @@ import (
 
 	"github.com/weft/weft/internal/errs"
 	"github.com/weft/weft/internal/notify"
+	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/transport"
 	"github.com/weft/weft/internal/wire"
 )
 
@@ -30,6 +32,9 @@ func (e *Endpoint[P]) PostRecvMany(m Match[P], buf []byte, minFree int, t *notif
 	}
 	if err := t.Reserve(e.engine); err != nil {
 		return err
+	}
+	if e.manyFrames == nil {
+		e.manyFrames = new([maxManyReads]transport.Frame)
 	}
 	r := e.newReceive(m, buf, nil)
 	r.minFree = minFree
@@ -66,28 +71,46 @@ func (e *Endpoint[P]) continueReceives() {
 	}
 }
 
-// readMany is the fast path for the oldest receive, which stays in the matcher. It leaves any message that could end or
-// pause that to the general path. It returns the number of messages read.
-func (c *Conn[P]) readMany(r *receive[P], limit int) (messages int) {
-	buf, link := r.into.first, c.conn.Link
-	limit = min(limit, r.LockParts())
-	for stopAt := max(c.granted-lockedManyReads, wire.MaxCost); messages < limit && c.granted >= stopAt; messages++ {
-		room := min(len(buf)-r.minFree, c.maxQuickRead)
-		if room < 0 {
-			break
+// maxManyReads is how many messages readMany reads while it has the endpoint and the queue locked.
+const maxManyReads = 128
+
+// readMany is the fast path after a message that has gone to a receive of many, which stays in the matcher. The next ones go
+// to the same receive if they have the same tag, or if it is the oldest of all. A message that could end or pause it is left to
+// the general path. It returns the number of messages read.
+func (c *Conn[P]) readMany(limit int) int {
+	e := c.ep
+	r := e.matcher.FindReceive(c.source, c.manyTag, nil)
+	c.readsMany = r != nil && r.minFree > 0 && sys.OnHeap(r.into.first)
+	if !c.readsMany || r.into.length < r.minFree {
+		return 0
+	}
+	tag, ignore := c.manyTag, uint64(0)
+	if e.matcher.NextInOrder() == &r.entry {
+		ignore = r.entry.Ignore
+	}
+	buf := r.into.first[:min(r.into.length-r.minFree, c.maxQuickRead)]
+	affordable := max(c.granted-2*len(buf), 0) / wire.Cost(0)
+	frames, cost := c.readFrames(tag, ignore, buf, e.manyFrames[:min(limit, maxManyReads, affordable, r.LockParts())])
+	bytes := r.ReportParts(c.peer, frames)
+	c.countDelivered(len(frames), bytes, cost)
+	r.into.set(r.into.first[bytes:], nil)
+	return len(frames)
+}
+
+// readFrames reads messages to buf, one behind the other. It returns the start of out, which describes them, and their cost.
+func (c *Conn[P]) readFrames(tag, ignore uint64, buf []byte, out []transport.Frame) (frames []transport.Frame, cost int) {
+	on := c.conn
+	if on.Ring != nil {
+		if n := on.Ring.ReadMany(tag, ignore, buf, out); n > 0 {
+			return out[:n], n * wire.Cost(transport.MaxMany)
 		}
-		tag, data, n := link.Read(wire.Eager, r.entry.Tag, r.entry.Ignore, buf[:room])
+	}
+	for frames = out[:0]; len(frames) < len(out) && on.Buffered(transport.Readable); {
+		a, b, n := on.Link.Read(wire.Eager, tag, ignore, buf)
 		if n < 0 {
 			break
 		}
-		c.countDelivered(n)
-		r.AppendPart(notify.Message[P]{From: c.peer, Tag: tag, Len: n, Data: data})
-		buf = buf[n:]
+		frames, buf, cost = append(frames, transport.Frame{A: a, B: b, Len: n}), buf[n:], cost+wire.Cost(n)
 	}
-	r.UnlockParts(messages > 0)
-	r.into.set(buf, nil)
-	return messages
+	return frames, cost
 }
-
-// lockedManyReads is how much credit's worth of messages readMany reads while it has the endpoint and the queue locked.
-const lockedManyReads = 64 * (wire.Overhead + 64)

@@ -6,6 +6,8 @@ import (
 	"github.com/weft/weft/internal/errs"
 	"github.com/weft/weft/internal/list"
 	"github.com/weft/weft/internal/notify"
+	"github.com/weft/weft/internal/transport"
+	"github.com/weft/weft/internal/wire"
 )
 
 // PostSendMessage starts a SendMessage.
@@ -53,23 +55,41 @@ func (c *Conn[P]) postWritten(batch []Outgoing, t *notify.Target[P]) (written in
 	}
 	if written > 0 {
 		on.Touch()
-		c.flushPosts(batch[:written], t, written == 1 && on.Hold(1))
+		c.flushPosts(batch[:written], t, on.Hold(1))
 	}
 	return written
 }
 
 // writeBatch writes messages up to the first that cannot be written at once, and returns their number.
-func (c *Conn[P]) writeBatch(batch []Outgoing) int {
-	for i := range batch {
-		m := &batch[i]
+func (c *Conn[P]) writeBatch(batch []Outgoing) (written int) {
+	for written < len(batch) {
+		if n := c.writeShort(batch[written:]); n > 0 {
+			written += n
+			continue
+		}
+		m := &batch[written]
 		if !c.mayWrite(m, len(m.Buf)) {
-			return i
+			break
 		}
-		if written, _ := c.writeEager(m, nil, len(m.Buf)); !written { // the general path reports a fault
-			return i
+		if ok, _ := c.writeEager(m, nil, len(m.Buf)); !ok { // the general path reports a fault
+			break
 		}
+		written++
 	}
-	return len(batch)
+	return written
+}
+
+// writeShort leaves it to a ring to write the short messages at the start of a batch, and returns their number.
+func (c *Conn[P]) writeShort(batch []Outgoing) int {
+	on := c.conn
+	if on.Ring == nil || len(batch) == 1 || c.maxEager < transport.MaxMany || !on.Has(wire.MessageOptions) {
+		return 0
+	}
+	written, position := on.Ring.WriteMany(batch[:min(len(batch), c.credit/wire.Cost(transport.MaxMany))])
+	if written > 0 {
+		c.noteWritten(position, written*wire.Cost(transport.MaxMany))
+	}
+	return written
 }
 
 // flushPosts is flushSend for posted messages, for which t has room. If their frames are held, they complete before the flush,
@@ -83,12 +103,25 @@ func (c *Conn[P]) flushPosts(batch []Outgoing, t *notify.Target[P], held bool) {
 		return
 	}
 	t.Relock()
-	for i := range batch {
-		m := &batch[i]
-		c.stats.countSent(len(m.Buf))
-		t.Append(t.ID+uint64(i), notify.Message[P]{From: c.peer, Tag: m.Tag, Len: len(m.Buf), Data: m.Data})
+	first, rest := t.Append(len(batch))
+	bytes := describeSends(first, batch, c.peer, t.ID) + describeSends(rest, batch[len(first):], c.peer, t.ID+uint64(len(first)))
+	for _, m := range batch[len(first)+len(rest):] { // there is no queue
+		bytes += len(m.Buf)
 	}
+	c.stats.MessagesSent, c.stats.BytesSent = c.stats.MessagesSent+uint64(len(batch)), c.stats.BytesSent+uint64(bytes)
 	t.Announce(&on.Mutex)
+}
+
+// describeSends fills in the completions of the first messages of a batch, and returns their bytes.
+func describeSends[P any](entries []notify.Completion[P], batch []Outgoing, to P, id uint64) (bytes int) {
+	batch = batch[:len(entries)]
+	for i := range entries {
+		e, m := &entries[i], &batch[i]
+		e.ID, e.Tag, e.Len, e.Data = id+uint64(i), m.Tag, len(m.Buf), m.Data
+		bytes += len(m.Buf)
+		e.From = to
+	}
+	return bytes
 }
 
 // postUnflushed has written messages complete once the link has been flushed.

@@ -13,12 +13,8 @@ import (
 	"github.com/weft/weft/internal/wire"
 )
 
-// Outgoing has the fields of weft.Outgoing, which documents them.
-type Outgoing struct {
-	Tag, Data  uint64
-	Buf        []byte
-	Sync, Lend bool
-}
+// An Outgoing is a message with its options.
+type Outgoing = wire.Outgoing
 
 // A send is a message that could not leave at once. It waits in its connection's queue for credit and
 // room. From there an eager one goes to unflushed, until the link is flushed, and any other to offered,

@@ -48,12 +48,23 @@ func (c *Counter[P]) Add(outer *progress.Mutex, err error) {
 
 func (c *Counter[P]) count(err error) {
 	if err == nil {
-		c.successes++
-		c.reached.Reach(&c.mu, c.successes)
-	} else if c.failures++; c.err == nil {
+		c.succeed(1)
+		return
+	}
+	if c.failures++; c.err == nil {
 		c.err = err
 		c.reached.Reach(&c.mu, math.MaxUint64)
 	}
+	c.counted()
+}
+
+func (c *Counter[P]) succeed(n uint64) {
+	c.successes += n
+	c.reached.Reach(&c.mu, c.successes)
+	c.counted()
+}
+
+func (c *Counter[P]) counted() {
 	if c.posted.all.Empty() {
 		c.drained.Broadcast(&c.mu)
 	}

@@ -60,8 +60,12 @@ func (q *CQ[P]) ReserveAndUnlock() {
 	q.mu.Unlock()
 }
 
-// next returns the entry that push will.
-func (q *CQ[P]) next() *Completion[P] { return &q.entries[(q.head+q.ready.Load())&(len(q.entries)-1)] }
+// span returns the n entries that have so many before them, in two parts if the ring ends among them.
+func (q *CQ[P]) span(before, n int) (first, rest []Completion[P]) {
+	first = q.entries[(q.head+before)&(len(q.entries)-1):]
+	first = first[:min(n, len(first))]
+	return first, q.entries[:n-len(first)]
+}
 
 // push makes a reserved entry ready.
 func (q *CQ[P]) push() *Completion[P] {
@@ -94,17 +98,16 @@ func (q *CQ[P]) Wait(ctx context.Context, n int) (int, error) {
 // finished reports whether q is closed, and has had its last completion taken.
 func (q *CQ[P]) finished() bool { return q.closed && q.free == q.depth }
 
-// Take removes the n oldest entries, which are valid until Unlock. The caller clears their From, Err, Offset and More.
+// Take removes the n oldest entries, which are valid until Unlock. The caller clears them.
 func (q *CQ[P]) Take(n int) (first, rest []Completion[P]) {
-	first = q.entries[q.head:]
-	first = first[:min(n, len(first))]
+	first, rest = q.span(0, n)
 	q.head, q.free = (q.head+n)&(len(q.entries)-1), q.free+n
 	if q.ready.Add(-n) > 0 {
 		q.arrival.Signal(&q.mu)
 	} else if q.finished() {
 		q.arrival.Broadcast(&q.mu)
 	}
-	return first, q.entries[:n-len(first)]
+	return first, rest
 }
 
 // Unlock follows Take.

@@ -1,5 +1,7 @@
 package notify
 
+import "github.com/weft/weft/internal/transport"
+
 // A posted operation can report parts before it ends, each in an entry of its own. Besides the entry for its end it keeps a
 // spare one, so that a part which has begun can be reported at once and in order. While the queue has none to spare, the
 // operation pauses.
@@ -35,48 +37,55 @@ func (o *Op[P]) ReserveNext() bool {
 
 // ReportPart reports false, and nothing else, if there is no entry for the part.
 func (o *Op[P]) ReportPart(m Message[P]) (reported bool) {
-	reported = o.LockParts() > 0
-	if !reported && o.spare {
-		o.target.CQ.free, o.spare, reported = 1, false, true
+	if o.LockParts() == 0 {
+		if !o.spare {
+			o.target.Unlock()
+			return false
+		}
+		o.target.CQ.free, o.spare = 1, false
 	}
-	if reported {
-		o.AppendPart(m)
-	}
-	o.UnlockParts(reported)
-	return reported
+	o.ReportParts(m.From, []transport.Frame{{A: m.Tag, B: m.Data, Len: m.Len}})
+	return true
 }
 
-// LockParts locks the target, and returns how many calls of AppendPart can follow with the spare entry kept.
+// LockParts locks the target, and returns how many parts can be reported with the spare entry kept. ReportParts follows.
 func (o *Op[P]) LockParts() int {
 	o.target.Relock()
 	return o.target.CQ.free
 }
 
-// AppendPart reports a part.
-func (o *Op[P]) AppendPart(m Message[P]) {
-	t := &o.target
-	t.CQ.free--
-	entry := t.CQ.push()
-	entry.ID, entry.Message, entry.Offset, entry.More = t.ID, m, o.offset, true
-	o.offset += m.Len
-	if t.Counter != nil {
-		t.Counter.count(nil)
+// ReportParts reports a part for each of these Eager frames, and unlocks the target. It returns their bytes.
+func (o *Op[P]) ReportParts(from P, frames []transport.Frame) (bytes int) {
+	t, before := &o.target, o.offset
+	if len(frames) == 0 {
+		t.Unlock()
+		return 0
 	}
+	t.CQ.free -= len(frames)
+	first, rest := t.Append(len(frames))
+	o.offset = describeParts(first, frames, from, t.ID, o.offset)
+	o.offset = describeParts(rest, frames[len(first):], from, t.ID, o.offset)
+	t.Announce(o.owner.Mutex)
+	return o.offset - before
 }
 
-// UnlockParts follows LockParts.
-func (o *Op[P]) UnlockParts(appended bool) {
-	if appended {
-		o.target.Announce(o.owner.Mutex)
-	} else {
-		o.target.Unlock()
+// describeParts fills in the completions of the first frames, and returns the offset behind them.
+func describeParts[P any](entries []Completion[P], frames []transport.Frame, from P, id uint64, offset int) int {
+	frames = frames[:len(entries)]
+	for i := range entries {
+		e, f := &entries[i], &frames[i]
+		e.ID, e.Tag, e.Len, e.Data, e.Offset, e.More = id, f.A, f.Len, f.B, offset, true
+		offset += f.Len
+		e.From = from
 	}
+	return offset
 }
 
 // endParts precedes the completion that ends the operation, with the queue locked.
 func (o *Op[P]) endParts() {
 	q := o.target.CQ
-	q.next().Offset = o.offset
+	next, _ := q.span(q.ready.Load(), 1)
+	next[0].Offset = o.offset
 	if o.spare {
 		q.free++
 	}

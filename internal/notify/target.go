@@ -140,15 +140,15 @@ func (t *Target[P]) Complete(outer *progress.Mutex, m Message[P], err error) {
 	t.Announce(outer)
 }
 
-// Append is Complete for one of several operations that have succeeded. Announce follows the last.
-func (t *Target[P]) Append(id uint64, m Message[P]) {
-	if t.CQ != nil {
-		entry := t.CQ.push()
-		entry.ID, entry.Message = id, m
+// Append is Complete for n operations that have succeeded. The caller fills in their entries, if t has a queue, and then calls Announce.
+func (t *Target[P]) Append(n int) (first, rest []Completion[P]) {
+	if q := t.CQ; q != nil {
+		first, rest = q.span(q.ready.Add(n)-n, n)
 	}
 	if t.Counter != nil {
-		t.Counter.count(nil)
+		t.Counter.succeed(uint64(n))
 	}
+	return first, rest
 }
 
 // Announce unlocks t, and wakes those that wait for what has been reported.

@@ -11,8 +11,10 @@ func View[T any](mem []byte) *T {
 	return (*T)(unsafe.Pointer(unsafe.SliceData(mem[:unsafe.Sizeof(*t)])))
 }
 
-// Slice returns the n values from first, which is the start of a slice of a type with the same underlying type.
-func Slice[T any](first *T, n int) []T { return unsafe.Slice(first, n) }
+// Recast returns the memory of s as a slice of a type that has the same fields.
+func Recast[To, From any](s []From) []To {
+	return unsafe.Slice((*To)(unsafe.Pointer(unsafe.SliceData(s))), len(s))
+}
 
 // Address returns where mem starts, for comparing. It must not be on a stack.
 func Address(mem []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(mem))) }

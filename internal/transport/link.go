@@ -139,6 +139,12 @@ type Socket interface {
 // can be repeated. A frame of at most MaxInline bytes leaves the place of a longer reservation as it is.
 type Ring interface {
 	Link
+	// WriteMany writes an Eager frame for each message, up to the first that is Sync, is longer than MaxMany, may fault or finds
+	// no room. It returns their number, and the position behind the last. Flush follows.
+	WriteMany(batch []wire.Outgoing) (written int, position uint64)
+	// ReadMany is Read for Eager frames of up to MaxMany bytes, each to the place behind the last in buf, which cannot fault. It
+	// describes them in out, and returns their number.
+	ReadMany(a, ignore uint64, buf []byte, out []Frame) (read int)
 	// Watch spins until there may be a frame or stop is not 0, for at most so many polls of some 30 ns each.
 	Watch(polls int, stop *atomic.Int32) (polled int)
 	// Fill copies a payload to the place that Reserve has returned, in the way that is fastest for the two processors.
@@ -167,5 +173,14 @@ type Ring interface {
 	TakeFile() int
 }
 
-// MaxInline is explained at Ring.
-const MaxInline = 512
+// These are explained at Ring.
+const (
+	MaxMany   = 64 // so that they all cost the same credit
+	MaxInline = 512
+)
+
+// A Frame describes one that has been read.
+type Frame struct {
+	A, B uint64
+	Len  int
+}

@@ -73,6 +73,13 @@ type Header struct {
 	A, B uint64
 }
 
+// Outgoing is a message that has yet to become a frame. It has the fields of weft.Outgoing, which documents them.
+type Outgoing struct {
+	Tag, Data  uint64
+	Buf        []byte
+	Sync, Lend bool
+}
+
 // Marks are what a link says of a frame that it returns. They are not sent.
 type Marks struct {
 	More bool // this is only a part of a piece, and the rest follows

@@ -16,29 +16,29 @@ type Claim struct {
 // Claim waits for a message as [Endpoint.Recv] does, but takes it without its bytes, so that the caller can
 // choose a buffer by its length.
 func (e *Endpoint) Claim(ctx context.Context, m Match) (Claim, error) {
-	inner, message, err := e.messages.Claim(ctx, m.inner())
+	inner, message, err := e.messages.Claim(ctx, m.inner(false))
 	return Claim{Message(message), inner}, err
 }
 
 // TryClaim is [Endpoint.Claim] that never blocks. It reports false where [Endpoint.Probe] would.
 func (e *Endpoint) TryClaim(m Match) (Claim, bool) {
-	inner, message, ok := e.messages.TryClaim(m.inner())
+	inner, message, ok := e.messages.TryClaim(m.inner(false))
 	return Claim{Message(message), inner}, ok
 }
 
 // Recv copies the message to the start of buf. If buf is too short, or ctx ends, the message stays claimed.
 // A large message is gone if its sender has cancelled it ([ErrWithdrawn]) or has ended ([ErrPeerLost]).
-func (c Claim) Recv(ctx context.Context, buf []byte) error { return c.inner.Recv(ctx, buf, nil) }
+func (c Claim) Recv(ctx context.Context, buf []byte) error { return c.inner.Recv(ctx, buf, nil, false) }
 
-// RecvBuffers is [Claim.Recv] into the concatenation of bufs.
-func (c Claim) RecvBuffers(ctx context.Context, bufs [][]byte) error {
-	return c.inner.Recv(ctx, nil, bufs)
+// RecvMessage is [Claim.Recv] into in.Buf, followed by the buffers in more.
+func (c Claim) RecvMessage(ctx context.Context, in Incoming, more ...[]byte) error {
+	return c.inner.Recv(ctx, in.Buf, more, in.Truncate)
 }
 
-// PostRecv starts a [Claim.Recv] into buf, followed by the buffers in more, and never blocks. Unless it returns an error, it
-// completes to n exactly once, and the buffers are Weft's until then. If it is cancelled, the message stays claimed.
-func (c Claim) PostRecv(buf []byte, n Notify, more ...[]byte) error {
-	return c.inner.PostRecv(buf, more, n.target())
+// PostRecvMessage starts a [Claim.RecvMessage] and never blocks. Unless it returns an error, it completes to n exactly once, and
+// the buffers are Weft's until then. If it is cancelled, the message stays claimed.
+func (c Claim) PostRecvMessage(in Incoming, n Notify, more ...[]byte) error {
+	return c.inner.PostRecv(in.Buf, more, in.Truncate, n.target())
 }
 
 // Borrow is [Claim.Recv] without a buffer. It returns the message's bytes, which are valid until [Claim.Discard], even if the

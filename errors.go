@@ -18,7 +18,7 @@ var (
 	ErrOutOfRange = errs.ErrOutOfRange
 	// ErrProtocol means that the other end broke the protocol, or speaks another version of it.
 	ErrProtocol = errs.ErrProtocol
-	// ErrTruncated means that a message was received, but only as much of it as fits. See [Match.Truncate].
+	// ErrTruncated means that a message was received, but only as much of it as fits. See [Incoming.Truncate].
 	ErrTruncated = errs.ErrTruncated
 	// ErrWithdrawn means that the sender of a claimed message cancelled it.
 	ErrWithdrawn = errs.ErrWithdrawn

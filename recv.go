@@ -16,10 +16,6 @@ type Match struct {
 
 	From        *Peer  // nil for any peer; for every tag of one, see [AnyFrom]
 	Tag, Ignore uint64 // a message's tag must equal Tag in the bits that are not set in Ignore
-
-	// Truncate has a message that is too long received all the same: the buffer gets its start, its send succeeds, and the
-	// receive gets its full length and [ErrTruncated]. A [Claim] keeps this for when it is received.
-	Truncate bool
 }
 
 // Any matches every message.
@@ -28,8 +24,8 @@ func Any() Match { return AnyFrom(nil) }
 // AnyFrom matches every message from p.
 func AnyFrom(p *Peer) Match { return Match{From: p, Ignore: math.MaxUint64} }
 
-func (m Match) inner() msg.Match[*Peer] {
-	inner := msg.Match[*Peer]{Tag: m.Tag, Ignore: m.Ignore, Truncate: m.Truncate}
+func (m Match) inner(truncate bool) msg.Match[*Peer] {
+	inner := msg.Match[*Peer]{Tag: m.Tag, Ignore: m.Ignore, Truncate: truncate}
 	if m.From != nil {
 		inner.From = m.From.inbox
 	}
@@ -45,7 +41,7 @@ type Message struct {
 }
 
 // Recv waits for a message that m matches, and copies it to the start of buf. When it returns, buf is free.
-// After an error buf may have changed, and no message was consumed, unless [Match.Truncate] says so.
+// After an error buf may have changed, and no message was consumed.
 //
 // If the message is longer than buf, Recv returns its description and [io.ErrShortBuffer]. It stays, for a
 // longer buffer or for [Endpoint.Claim] and [Claim.Discard]. Of the receives that were already waiting only
@@ -57,37 +53,46 @@ type Message struct {
 // A receive from any peer never fails because of a peer. One that names a peer which has ended gets what
 // had arrived, and then [io.EOF] after a clean close or an error that wraps [ErrPeerLost].
 func (e *Endpoint) Recv(ctx context.Context, m Match, buf []byte) (Message, error) {
-	message, err := e.messages.Recv(ctx, m.inner(), buf)
+	message, err := e.messages.Recv(ctx, m.inner(false), buf)
 	return Message(message), err
 }
 
 // PostRecv starts an [Endpoint.Recv] and never blocks. Unless it returns an error, the receive completes to n
 // exactly once, and buf is Weft's until then. [ErrFull] means that n's CQ has no free entry.
 func (e *Endpoint) PostRecv(m Match, buf []byte, n Notify) error {
-	return e.messages.PostRecv(m.inner(), buf, n.target())
+	return e.messages.PostRecv(m.inner(false), buf, n.target())
 }
 
-// RecvBuffers is [Endpoint.Recv] into the concatenation of bufs.
-func (e *Endpoint) RecvBuffers(ctx context.Context, m Match, bufs [][]byte) (Message, error) {
-	message, err := e.messages.RecvBuffers(ctx, m.inner(), bufs)
+// An Incoming is a buffer with all that a receive can say about it.
+type Incoming struct {
+	Buf []byte
+
+	// Truncate has a message that is too long received all the same: the buffers get its start, its send succeeds, and the
+	// receive gets its full length and [ErrTruncated].
+	Truncate bool
+}
+
+// RecvMessage is [Endpoint.Recv] into in.Buf, followed by the buffers in more.
+func (e *Endpoint) RecvMessage(ctx context.Context, m Match, in Incoming, more ...[]byte) (Message, error) {
+	message, err := e.messages.RecvMessage(ctx, m.inner(in.Truncate), in.Buf, more)
 	return Message(message), err
 }
 
-// PostRecvBuffers is [Endpoint.PostRecv] into the concatenation of bufs. The slice bufs itself is free at once.
-func (e *Endpoint) PostRecvBuffers(m Match, bufs [][]byte, n Notify) error {
-	return e.messages.PostRecvBuffers(m.inner(), bufs, n.target())
+// PostRecvMessage starts an [Endpoint.RecvMessage], as [Endpoint.PostRecv] does a Recv.
+func (e *Endpoint) PostRecvMessage(m Match, in Incoming, n Notify, more ...[]byte) error {
+	return e.messages.PostRecvMessage(m.inner(in.Truncate), in.Buf, more, n.target())
 }
 
-// PostRecvMany is [Endpoint.PostRecv] for one message after another, each directly behind the last, until fewer than minFree
-// bytes of buf are left. Make minFree the length of the longest message: one that does not fit ends the receive, as it would any.
+// PostRecvMany is [Endpoint.PostRecvMessage] for one message after another, each directly behind the last, until fewer than minFree
+// bytes of in.Buf are left. Make minFree the length of the longest message: one that does not fit ends the receive, as it would any.
 //
 // Each message has a completion of its own in n's CQ, with its [Completion.Offset], and from then on those bytes are the
-// program's. The rest of buf is Weft's until a completion without [Completion.More], which comes exactly once.
+// program's. The rest is Weft's until a completion without [Completion.More], which comes exactly once.
 //
 // The receive reserves two entries of the CQ. While that is full, it pauses, and messages wait or go to other receives. If it is
 // full of nothing but reservations, the receive ends with its next message.
-func (e *Endpoint) PostRecvMany(m Match, buf []byte, minFree int, n Notify) error {
-	return e.messages.PostRecvMany(m.inner(), buf, minFree, n.target())
+func (e *Endpoint) PostRecvMany(m Match, in Incoming, minFree int, n Notify) error {
+	return e.messages.PostRecvMany(m.inner(in.Truncate), in.Buf, minFree, n.target())
 }
 
 // Cancel ends the endpoint's operations that were posted with n and are not yet complete, and returns
@@ -98,6 +103,6 @@ func (e *Endpoint) Cancel(n Notify) int { return n.target().Cancel(&e.scope) }
 // Probe describes the message that a receive would get now, if there is one. It never blocks, and the
 // message stays: another goroutine may take it first, which [Endpoint.Claim] rules out.
 func (e *Endpoint) Probe(m Match) (Message, bool) {
-	message, ok := e.messages.Probe(m.inner())
+	message, ok := e.messages.Probe(m.inner(false))
 	return Message(message), ok
 }

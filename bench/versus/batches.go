@@ -34,7 +34,7 @@ func receiveBatches(ctx context.Context, n node, size int) error {
 	cq, err := n.domain.NewCQ(manyDepth)
 	memory, done := make([]byte, manyBuffers*manyBufferSize), make([]weft.Completion, manyDepth/4)
 	post := func(id uint64) error {
-		return n.PostRecvMany(weft.Any(), memory[id*manyBufferSize:][:manyBufferSize], size, weft.Notify{CQ: cq, ID: id})
+		return n.PostRecvMany(weft.Any(), weft.Incoming{Buf: memory[id*manyBufferSize:][:manyBufferSize]}, size, weft.Notify{CQ: cq, ID: id})
 	}
 	for id := uint64(0); id < manyBuffers && err == nil; id++ {
 		err = post(id)

@@ -115,17 +115,20 @@ func (e *Endpoint) Cancel(n Notify) int { return n.target().Cancel(&e.scope) }
 // A Claim is a message that no receive can match any more.
 type Claim struct {
 	Message
-	inner msg.Claim[*Peer]
+	inner    msg.Claim[*Peer]
+	truncate bool
 }
 
 // Claim takes a message without its bytes.
 func (e *Endpoint) Claim(ctx context.Context, m Match) (Claim, error) {
 	inner, message, err := e.messages.Claim(ctx, m.inner())
-	return Claim{Message(message), inner}, err
+	return Claim{Message(message), inner, m.Truncate}, err
 }
 
 // Recv receives the claimed message.
-func (c Claim) Recv(ctx context.Context, buf []byte) error { return c.inner.Recv(ctx, buf, nil) }
+func (c Claim) Recv(ctx context.Context, buf []byte) error {
+	return c.inner.Recv(ctx, buf, nil, c.truncate)
+}
 
 // Discard drops the claimed message.
 func (c Claim) Discard() { c.inner.Discard() }

@@ -16,7 +16,6 @@ type Claim[P any] struct {
 	ep         *Endpoint[P]
 	arrival    *arrival[P]
 	generation uint64
-	truncate   bool
 }
 
 var (
@@ -25,11 +24,11 @@ var (
 	errBorrowed = errors.New("weft: the claimed message is borrowed")
 )
 
-func (a *arrival[P]) claim(truncate bool) Claim[P] {
+func (a *arrival[P]) claim() Claim[P] {
 	e := a.conn.ep
 	e.matcher.RemoveMessage(&a.entry)
 	a.claimed = true
-	return Claim[P]{e, a, a.generation, truncate}
+	return Claim[P]{e, a, a.generation}
 }
 
 // Claim waits for a message as Recv does, and takes it without its bytes.
@@ -57,11 +56,11 @@ func (e *Endpoint[P]) TryClaim(m Match[P]) (Claim[P], notify.Message[P], bool) {
 	if a == nil {
 		return Claim[P]{}, notify.Message[P]{}, false
 	}
-	return a.claim(m.Truncate), a.describe(), true
+	return a.claim(), a.describe(), true
 }
 
 // Recv receives the message into buf and then more. If those are too short or ctx ends, it stays claimed.
-func (c Claim[P]) Recv(ctx context.Context, buf []byte, more [][]byte) error {
+func (c Claim[P]) Recv(ctx context.Context, buf []byte, more [][]byte, truncate bool) error {
 	e, a, ended := c.ep, c.arrival, ctx.Err()
 	if e == nil {
 		return errUsedUp
@@ -75,11 +74,11 @@ func (c Claim[P]) Recv(ctx context.Context, buf []byte, more [][]byte) error {
 		a.take(buf)
 		return nil
 	}
-	return c.newReceive(buf, more).receiveClaimed(ctx, a)
+	return c.newReceive(buf, more, truncate).receiveClaimed(ctx, a)
 }
 
 // PostRecv starts a Recv.
-func (c Claim[P]) PostRecv(buf []byte, more [][]byte, t *notify.Target[P]) error {
+func (c Claim[P]) PostRecv(buf []byte, more [][]byte, truncate bool, t *notify.Target[P]) error {
 	e := c.ep
 	if e == nil {
 		return errUsedUp
@@ -96,14 +95,14 @@ func (c Claim[P]) PostRecv(buf []byte, more [][]byte, t *notify.Target[P]) error
 		c.arrival.takePosted(buf, t)
 		return nil
 	}
-	r := c.newReceive(buf, more)
+	r := c.newReceive(buf, more, truncate)
 	r.Post(t)
 	r.pair(c.arrival)
 	return nil
 }
 
-func (c Claim[P]) newReceive(buf []byte, more [][]byte) *receive[P] {
-	return c.ep.newReceive(Match[P]{From: c.arrival.conn, Truncate: c.truncate}, buf, more)
+func (c Claim[P]) newReceive(buf []byte, more [][]byte, truncate bool) *receive[P] {
+	return c.ep.newReceive(Match[P]{From: c.arrival.conn, Truncate: truncate}, buf, more)
 }
 
 func (r *receive[P]) receiveClaimed(ctx context.Context, a *arrival[P]) error {

@@ -12,7 +12,7 @@ import (
 // An offer is the sending side of a message that waits for its receive. Its bytes get there in one of three ways:
 //
 //   - If they lie in memory that the receiver maps, the Offer says where, and the receiver copies or borrows them.
-//   - If they are few, their pieces follow the Offer unasked. A receiver that is not ready drops those.
+//   - If they are few and no other message is on offer, their pieces follow the Offer unasked. A receiver that is not ready drops those.
 //   - Otherwise, or if that has not worked, the receiver asks for them with a Pull.
 type offer[P any] struct {
 	rendezvous bool // the message is not sent in an Eager frame
@@ -89,7 +89,7 @@ func (s *send[P]) flags() uint64 {
 	case len(s.extents) > 0 && s.loan != nil && s.from.single() && len(c.loans) < c.ep.cfg.MaxPending:
 		return wire.Lent
 	case len(s.extents) > 0 || s.from.length > maxPushed || !c.conn.Has(wire.MessageOptions):
-	case c.streaming.Empty() && c.pushing.Due():
+	case c.offered.Empty() && c.announced.Empty() && c.pushing.Due(): // beside others, it would not be ready, nor save time
 		return wire.Pushed
 	}
 	return 0

@@ -18,8 +18,13 @@ func (c *Conn[P]) PostSendMessage(m *Outgoing, more [][]byte, t *notify.Target[P
 
 func (c *Conn[P]) postAndUnlock(m *Outgoing, more [][]byte, t *notify.Target[P]) error {
 	defer c.conn.Unlock()
-	if len(more) == 0 && c.postWritten([]Outgoing{*m}, t) > 0 {
-		return nil
+	if len(more) == 0 && c.reserve(m, 1, t) == 1 {
+		if written, _ := c.writeEager(m, nil, len(m.Buf)); written { // the general path reports a fault
+			c.flushPosts([]Outgoing{{Tag: m.Tag, Data: m.Data, Buf: m.Buf}}, t, c.conn.Hold(1))
+			return nil
+		}
+		t.Relock()
+		t.Release()
 	}
 	return c.postQueued(m, more, t)
 }
@@ -40,22 +45,28 @@ func (c *Conn[P]) PostBatch(batch []Outgoing, t *notify.Target[P]) (posted int, 
 	return posted, err
 }
 
-// postWritten posts the messages at the start of a batch that can be written at once, and returns their number.
-func (c *Conn[P]) postWritten(batch []Outgoing, t *notify.Target[P]) (written int) {
-	on := c.conn
-	if !on.Clear() || !c.mayWrite(&batch[0], len(batch[0].Buf)) || t.Reserve(c.ep.engine) != nil {
+// reserve makes room in t for up to n messages, if the first can be written at once, and returns for how many. t is unlocked
+// afterwards.
+func (c *Conn[P]) reserve(first *Outgoing, n int, t *notify.Target[P]) int {
+	if !c.conn.Clear() || !c.mayWrite(first, len(first.Buf)) || t.Reserve(c.ep.engine) != nil {
 		return 0
 	}
-	reserved := 1 + t.ReserveMore(len(batch)-1)
+	n = 1 + t.ReserveMore(n-1)
 	t.Unlock()
-	written = c.writeBatch(batch[:reserved])
+	c.conn.Touch()
+	return n
+}
+
+// postWritten posts the messages at the start of a batch that can be written at once, and returns their number.
+func (c *Conn[P]) postWritten(batch []Outgoing, t *notify.Target[P]) int {
+	reserved := c.reserve(&batch[0], len(batch), t)
+	written := c.writeBatch(batch[:reserved])
 	if written < reserved {
 		t.Relock()
 		t.ReleaseMany(reserved - written)
 	}
 	if written > 0 {
-		on.Touch()
-		c.flushPosts(batch[:written], t, on.Hold(1))
+		c.flushPosts(batch[:written], t, c.conn.Hold(1))
 	}
 	return written
 }

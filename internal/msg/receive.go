@@ -15,7 +15,7 @@ import (
 	"github.com/weft/weft/internal/progress"
 )
 
-// A Match says which messages a receive wants. A nil From is any connection of the endpoint.
+// A Match says which messages a receive wants, and whether it takes those that are too long. A nil From is any connection of the endpoint.
 type Match[P any] struct {
 	From        *Conn[P]
 	Tag, Ignore uint64
@@ -79,17 +79,20 @@ type receive[P any] struct {
 	between list.Place[receive[P]]
 }
 
-// RecvBuffers is Recv into several buffers.
-func (e *Endpoint[P]) RecvBuffers(ctx context.Context, m Match[P], bufs [][]byte) (notify.Message[P], error) {
-	if err := ctx.Err(); err != nil {
-		return notify.Message[P]{}, err
+// RecvMessage is Recv into buf and then more.
+func (e *Endpoint[P]) RecvMessage(ctx context.Context, m Match[P], buf []byte, more [][]byte) (notify.Message[P], error) {
+	if len(more) == 0 || ctx.Err() != nil {
+		return e.Recv(ctx, m, buf)
 	}
-	return e.recvMatched(ctx, m, nil, bufs)
+	return e.recvMatched(ctx, m, buf, more)
 }
 
-// PostRecvBuffers starts a RecvBuffers.
-func (e *Endpoint[P]) PostRecvBuffers(m Match[P], bufs [][]byte, t *notify.Target[P]) error {
-	return e.postMatched(m, nil, bufs, t)
+// PostRecvMessage starts a RecvMessage.
+func (e *Endpoint[P]) PostRecvMessage(m Match[P], buf []byte, more [][]byte, t *notify.Target[P]) error {
+	if len(more) == 0 {
+		return e.PostRecv(m, buf, t)
+	}
+	return e.postMatched(m, buf, more, t)
 }
 
 // recvMatched is the general path of Recv.
@@ -245,7 +248,7 @@ func (r *receive[P]) pair(a *arrival[P]) {
 		a.tooLong = true
 		r.finish(message, io.ErrShortBuffer)
 	case r.claiming:
-		r.claim = a.claim(r.truncate)
+		r.claim = a.claim()
 		r.finish(message, nil)
 	case a.offered:
 		r.ep.matcher.RemoveMessage(&a.entry)

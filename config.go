@@ -103,7 +103,8 @@ type EndpointConfig struct {
 	// (48 MiB by default, at least 64 KiB), and from all, departed ones too (256 MiB, at least 256 KiB). A full
 	// budget holds back the sender's later messages.
 	//
-	// A message counts 384 bytes, plus, up to [EagerSize], its length rounded up to a power of two from 64.
+	// A message counts 384 bytes, plus, up to [EagerSize], its length rounded up to a power of two from 64. A large one in
+	// mapped memory counts a little more.
 	// A peer that has left counts about 3 KiB, and more with TLS certificates, until its last message is received.
 	// Each peer gets 64 KiB of Budget to itself, and an eighth of Budget is kept for those of newcomers; with
 	// less than a share free, a newcomer waits. Where the shares add up to more than half of Budget, the excess

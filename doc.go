@@ -8,7 +8,10 @@
 // operation reports its end to a [CQ] or a [Counter].
 //
 // A [Region] is memory that peers read, write and update with [Atomic] while its owner does something else: they
-// [Peer.Attach] its key, and get a [Remote].
+// [Peer.Attach] its key, and get a [Remote]. It can also be a file.
+//
+// For many short messages there are [Peer.PostBatch] and [Endpoint.PostRecvMany]. Large ones need no copy on one host if they are
+// lent from a [Pool], and taken with [Claim.Borrow].
 //
 // # Addresses
 //
@@ -23,7 +26,8 @@
 // # What holds everywhere
 //
 //   - Every call is safe from any goroutine, and needs no other call to make progress. Idle costs no CPU.
-//   - Every operation ends exactly once. Until then its buffer is Weft's; after that it is never touched.
+//   - Every operation ends exactly once. Until then its buffer is Weft's; after that it is never touched,
+//     unless it was lent.
 //   - Messages from one peer match in the order sent, and no part of a message is ever delivered.
 //   - Memory is bounded: a sender whose messages nobody receives is held back.
 //   - A peer that writes garbage, stops or dies costs its own connection and nothing else.

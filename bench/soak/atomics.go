@@ -38,7 +38,7 @@ func (v *visit) drawTickets() error {
 // keepTally adds to a word that nobody else does, which shows an addition that is lost or repeated.
 func (v *visit) keepTally() error {
 	return v.call(v.host.Endpoint, func(c call) error {
-		tally, err := c.ownRegion(16)
+		tally, err := c.ownRegion(allocated+c.Uint64N(2), 16)
 		var least, most uint64 // they differ by the additions that were cancelled
 		for steps := v.IntN(500); steps > 0 && err == nil; steps, most = steps-1, most+1 {
 			var old uint64

@@ -45,3 +45,13 @@ func (d dice) impatiently(ctx context.Context, f func(context.Context) error) (d
 	}
 	return err == nil, err
 }
+
+// scatter cuts buf into two to four buffers, some of which may be empty.
+func (d dice) scatter(buf []byte) (first []byte, more [][]byte) {
+	var parts [][]byte
+	for range 1 + d.IntN(3) {
+		n := d.size(len(buf))
+		parts, buf = append(parts, buf[:n:n]), buf[n:]
+	}
+	return parts[0], append(parts[1:], buf)
+}

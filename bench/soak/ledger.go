@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 )
@@ -37,6 +38,9 @@ func (l *ledger) enter(line string) error {
 		l.count(outcome)
 		return nil
 	}
+	if rest, ok := strings.CutPrefix(line, "ran "); ok {
+		return l.enterKind(rest)
+	}
 	var things, kind string
 	var name itemName
 	var delivery uint8
@@ -64,6 +68,15 @@ func (l *ledger) enter(line string) error {
 	return nil
 }
 
+func (l *ledger) enterKind(line string) error {
+	number, name, _ := strings.Cut(line, " ")
+	n, err := strconv.Atoi(number)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.counts[name] += n
+	return err
+}
+
 // missing names an item that was put and has not come.
 func (l *ledger) missing() error {
 	l.mu.Lock()
@@ -81,6 +94,11 @@ func (l *ledger) balance() error {
 	for _, activity := range activities {
 		if l.counts[activity.name+" whole"] == 0 {
 			return fmt.Errorf("no visit for %s has got to its end", activity.name)
+		}
+	}
+	for _, k := range kinds {
+		if l.counts[k.name] == 0 {
+			return fmt.Errorf("%q has never run", k.name)
 		}
 	}
 	return l.missing()

@@ -7,41 +7,63 @@ import (
 	"context"
 	"errors"
 	"hash/crc32"
+	"io"
+	"math"
 	"slices"
 
 	"github.com/weft/weft"
 )
 
-func (g *guest) lend(tag uint64, size int) (key []byte) {
-	if tag == allocated {
+func (g *guest) newRegion(tag uint64, size int) (key []byte) {
+	switch tag {
+	case allocated:
 		g.region = must(g.domain.Alloc(size, weft.RemoteRead|weft.RemoteWrite))
-	} else {
+	case registered:
 		g.region = must(g.domain.Register(make([]byte, size), weft.RemoteRead|weft.RemoteWrite))
+	case writableFile:
+		g.registerFile(make([]byte, size), int64(g.size(longest)), weft.RemoteRead|weft.RemoteWrite)
+	case readOnlyFile:
+		g.registerFile(fileContents(size), 0, weft.RemoteRead)
 	}
 	return g.region.Key()
 }
 
 func (g *guest) compare(sum uint32) error {
-	if crc32.ChecksumIEEE(g.region.Bytes()) != sum {
+	contents := g.region.Bytes()
+	if g.file != nil {
+		contents = must(io.ReadAll(io.NewSectionReader(g.file, g.fileOffset, math.MaxInt32)))
+		writtenFiles.ran()
+	}
+	if crc32.ChecksumIEEE(contents) != sum {
 		return corrupt("a region is not what its peer has made it")
 	}
 	return nil
 }
 
-// ownRegion gets a region of the host's for this call alone.
-func (c call) ownRegion(size int) (*weft.Remote, error) {
-	key, err := c.ask(allocated+c.Uint64N(2), le.AppendUint32(nil, uint32(size)))
+// ownRegion gets a region of the host's for this call alone. The tag says of which kind.
+func (c call) ownRegion(tag uint64, size int) (r *weft.Remote, err error) {
+	key, err := c.ask(tag, le.AppendUint32(nil, uint32(size)))
 	if err != nil {
 		return nil, err
 	}
-	return c.peer.Attach(c.ctx, key)
+	if c.oneIn(2) {
+		return c.peer.Attach(c.ctx, key)
+	}
+	for done := false; !done && err == nil; {
+		_, done, err = c.await(c.domain, c.endpoint, func(n weft.Notify) (err error) {
+			r, err = c.peer.PostAttach(key, n)
+			return err
+		})
+	}
+	postedAttaches.ranIf(err == nil)
+	return r, err
 }
 
 // useMemory keeps a copy of a region of its own at the host.
 func (v *visit) useMemory() error {
 	return v.call(v.host.Endpoint, func(c call) error {
 		mirror := make([]byte, 1+v.size(2*longest))
-		remote, err := c.ownRegion(len(mirror))
+		remote, err := c.ownRegion(allocated+c.Uint64N(3), len(mirror))
 		for steps := v.IntN(200); steps > 0 && err == nil; steps-- {
 			switch offset, part := v.partOf(mirror); {
 			case v.oneIn(20):

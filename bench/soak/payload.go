@@ -3,6 +3,7 @@
 package main
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -23,14 +24,27 @@ const (
 	longest  = 2 << 20
 )
 
-// seal returns two numbers, some random bytes, and a checksum.
+// seal returns a payload of at most limit bytes.
 func (d dice) seal(a, b uint64, limit int) []byte {
-	p := make([]byte, envelope+d.size(limit-envelope))
+	return sealInto(make([]byte, envelope+d.size(limit-envelope)), a, b)
+}
+
+// sealInto fills p with two numbers, random bytes that follow from them and the length, and a checksum.
+func sealInto(p []byte, a, b uint64) []byte {
 	le.PutUint64(p, a)
 	le.PutUint64(p[8:], b)
-	d.fill(p[16 : len(p)-4])
+	newDice(a, b, uint64(len(p))).fill(p[16 : len(p)-4])
 	le.PutUint32(p[len(p)-4:], crc32.ChecksumIEEE(p[:len(p)-4]))
 	return p
+}
+
+// restore returns the payload that was truncated to start.
+func restore(start []byte, length int) ([]byte, error) {
+	p := sealInto(make([]byte, length), le.Uint64(start), le.Uint64(start[8:]))
+	if !bytes.HasPrefix(p, start) {
+		return nil, corrupt("the first %d of %d bytes are torn", len(start), length)
+	}
+	return p, nil
 }
 
 func unseal(p []byte) (a, b uint64, err error) {

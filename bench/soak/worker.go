@@ -50,6 +50,7 @@ var activities = []struct {
 }{
 	{"messages", (*visit).sendMessages}, {"memory", (*visit).useMemory}, {"tickets", (*visit).drawTickets}, {"tally", (*visit).keepTally},
 	{"stream", (*visit).echoStream}, {"queue", (*visit).useQueue}, {"letters", (*visit).sendLetters},
+	{"region", (*visit).sendFromRegion}, {"pool", (*visit).sendFromPool}, {"file", (*visit).readFile},
 }
 
 // check ends the worker, and so the soak.
@@ -130,6 +131,7 @@ func (w *worker) visit(d dice) {
 	what := fmt.Sprintf("%s of worker %d at worker %d, over %s", activity.name, *incarnation, host.Incarnation, ways[v.way])
 	defer time.AfterFunc(patience, func() { check(errors.New("hung: " + what)) }).Stop()
 	err := activity.do(v)
+	reportKinds()
 	now, _ := readCard(cardPath(*directory, place))
 	switch {
 	case err == nil:

@@ -42,14 +42,17 @@ func (c Claim) PostRecvMessage(in Incoming, n Notify, more ...[]byte) error {
 }
 
 // Borrow is [Claim.Recv] without a buffer. It returns the message's bytes, which are valid until [Claim.Discard], even if the
-// peer dies or the endpoint is closed. They are only for reading: a write may crash this process.
+// peer dies or the endpoint is closed. They are only for reading: a write may crash this process. Any buffers in header are
+// filled first, and Borrow returns what follows.
 //
-// A message that a peer on this host has sent with [Outgoing.Lend] stays where it lies, and any other is copied to memory of
-// Weft's. Either way its send completes now. A hostile peer can change what it has lent.
+// Bytes that a peer on this host has sent with [Outgoing.Lend] stay where they lie, and any others are copied to memory of
+// Weft's. Either way the send completes now. A hostile peer can change what it has lent.
 //
 // Past [EndpointConfig.MaxBorrowed] the error is [ErrFull], or [ErrOutOfRange] for a message that is longer by itself. The
 // message then stays claimed.
-func (c Claim) Borrow(ctx context.Context) ([]byte, error) { return c.inner.Borrow(ctx) }
+func (c Claim) Borrow(ctx context.Context, header ...[]byte) ([]byte, error) {
+	return c.inner.Borrow(ctx, header)
+}
 
 // Discard drops the message; its send succeeds. If it is borrowed, that ends the loan. After a successful Recv it does nothing,
 // so it can be deferred.

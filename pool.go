@@ -22,8 +22,10 @@ func (p *Peer) NewPool(size, count int) (*Pool, error) {
 // to map the pool. Once the pool is closed or the connection has ended, it fails as a send would.
 func (p *Pool) Get(ctx context.Context) ([]byte, error) { return p.inner.Get(ctx) }
 
-// Put gives back the buffer in which buf starts. It is free again once the messages that lend it have been received, or
-// borrowed and discarded, or withdrawn. Memory that is not from Get, or was put back already, gets [ErrOutOfRange].
+// Put gives back the buffer in which buf starts. It need not wait for sends of that buffer to the pool's own peer: the buffer is free
+// again only once those have ended, and the peer has discarded what it has borrowed. Any other operation on it must have ended.
+//
+// Memory that is not from Get, or was put back already, gets [ErrOutOfRange].
 func (p *Pool) Put(buf []byte) error { return p.inner.Put(buf) }
 
 // Close ends the calls of Get with [net.ErrClosed]. The buffers that the program has stay valid until it puts them back or closes

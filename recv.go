@@ -68,7 +68,7 @@ type Incoming struct {
 	Buf []byte
 
 	// Truncate has a message that is too long received all the same: the buffers get its start, its send succeeds, and the
-	// receive gets its full length and [ErrTruncated].
+	// receive gets its full length and [ErrTruncated], which a Counter counts as a failure.
 	Truncate bool
 }
 
@@ -88,6 +88,8 @@ func (e *Endpoint) PostRecvMessage(m Match, in Incoming, n Notify, more ...[]byt
 //
 // Each message has a completion of its own in n's CQ, with its [Completion.Offset], and from then on those bytes are the
 // program's. The rest is Weft's until a completion without [Completion.More], which comes exactly once.
+//
+// It takes one message at a time, so during a large one, others wait or go to later receives. A Counter counts each completion.
 //
 // The receive reserves two entries of the CQ. While that is full, it pauses, and messages wait or go to other receives. If it is
 // full of nothing but reservations, the receive ends with its next message.

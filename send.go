@@ -9,7 +9,7 @@ import (
 )
 
 // EagerSize is 16 KiB: the longest message that is sent without waiting for a receive. A longer one stays in
-// the sender's buffer until the receiver asks for it, and does not hold up the messages behind it.
+// the sender's buffer until it has been received, and does not hold up the messages behind it.
 const EagerSize = wire.EagerSize
 
 // Send sends buf as one message. An untagged message is tag 0.
@@ -59,9 +59,8 @@ type Outgoing struct {
 	// of the first release makes that fail with [errors.ErrUnsupported].
 	Sync bool
 
-	// Lend lets the receiver borrow Buf where it lies, if that is in a buffer from a [Pool] for this peer. The program must then
-	// never write to that buffer again, even after the send has ended, and may put it back as soon as the call has returned.
-	// Lend has no effect on other memory.
+	// Lend lets the receiver borrow the message's last buffer where it lies, if that is from a [Pool] for this peer. The program
+	// must then not write to it, even after the send has ended, until [Pool.Get] returns it again. Lend has no effect on other memory.
 	Lend bool
 }
 
@@ -85,7 +84,7 @@ func (p *Peer) TrySend(m Outgoing, more ...[]byte) error {
 }
 
 // PostBatch is [Peer.PostSendMessage] for each message in turn, and several times as fast. Message i completes with the ID
-// n.ID+i. It stops at the first error, and returns how many it has posted. The slice itself is free at once.
+// n.ID+i, by which it can also be cancelled. It stops at the first error, and returns how many it has posted. The slice itself is free at once.
 func (p *Peer) PostBatch(batch []Outgoing, n Notify) (posted int, err error) {
 	return p.messages.PostBatch(sys.Recast[msg.Outgoing](batch), n.target())
 }

@@ -29,40 +29,52 @@ type loans struct {
 // loanClass returns the exponent of the power of two that a copy of n bytes takes.
 func loanClass(n int) int { return bits.Len(uint(max(n, 1) - 1)) }
 
-// Borrow returns the bytes of the message, which stay valid until Discard.
-func (c Claim[P]) Borrow(ctx context.Context) ([]byte, error) {
-	e, a, ended := c.ep, c.arrival, ctx.Err()
+// Borrow copies the start of the message to header, and returns the rest, which stays valid until Discard.
+func (c Claim[P]) Borrow(ctx context.Context, header [][]byte) ([]byte, error) {
+	e, a, ended, start := c.ep, c.arrival, ctx.Err(), totalLength(nil, header)
 	if e == nil {
 		return nil, errUsedUp
 	}
 	e.mu.Lock()
 	defer e.unlock()
-	if c.usedUp() || !a.borrowed {
-		if err := c.begin(ended); err != nil {
-			return nil, err
-		}
-		if !a.offered {
-			a.borrowed = true
-		} else if err := c.borrowOffered(ctx); err != nil {
-			return nil, err
-		}
+	switch err := c.begin(ended); {
+	case err != nil:
+		return nil, err
+	case start > a.length:
+		return nil, fmt.Errorf("%w: a message of %d bytes has no header of %d", errs.ErrOutOfRange, a.length, start)
+	case !a.offered:
+		return a.borrowEager(header)
 	}
-	if a.loan != nil {
-		return slices.Clip(a.loan.bytes), nil
+	if err := c.borrowOffered(ctx, header, start); err != nil {
+		return nil, err
 	}
-	return slices.Clip(a.data), nil
+	return slices.Clip(a.loan.bytes), nil
 }
 
-// borrowOffered receives the message into a loan. It unlocks the endpoint meanwhile.
-func (c Claim[P]) borrowOffered(ctx context.Context) error {
+func (a *arrival[P]) borrowEager(header [][]byte) ([]byte, error) {
+	rest := slices.Clip(a.data)
+	for _, buf := range header {
+		if err := sys.CopyTo(buf, rest); err != nil {
+			return nil, err
+		}
+		rest = rest[len(buf):]
+	}
+	a.borrowed = true
+	return rest, nil
+}
+
+// borrowOffered receives the message from start on into a loan. It unlocks the endpoint meanwhile.
+func (c Claim[P]) borrowOffered(ctx context.Context, header [][]byte, start int) error {
 	e, a := c.ep, c.arrival
-	l, err := e.newLoan(a)
+	l, err := e.newLoan(a, start)
 	if err != nil {
 		return err
 	}
 	if err = c.begin(nil); err == nil {
-		r := e.newReceive(Match[P]{From: a.conn}, l.bytes, nil)
-		r.loan = l
+		r := c.newReceive(nil, header, true)
+		if r.loan = l; l.file == nil {
+			r.into.add([][]byte{l.bytes})
+		}
 		err = r.receiveClaimed(ctx, a)
 	}
 	switch {
@@ -74,10 +86,10 @@ func (c Claim[P]) borrowOffered(ctx context.Context) error {
 	return err
 }
 
-// newLoan returns a loan that has the message if that can stay where it lies, and otherwise room for it. It unlocks the
+// newLoan returns a loan that has the message from start on if that can stay where it lies, and otherwise room for it. It unlocks the
 // endpoint meanwhile.
-func (e *Endpoint[P]) newLoan(a *arrival[P]) (*loan, error) {
-	length, sender, limit := a.length, a.conn, e.cfg.MaxBorrowed
+func (e *Endpoint[P]) newLoan(a *arrival[P], start int) (*loan, error) {
+	length, sender, limit := a.length-start, a.conn, e.cfg.MaxBorrowed
 	switch {
 	case length > limit:
 		return nil, fmt.Errorf("%w: a message of %d bytes is over MaxBorrowed, which is %d", errs.ErrOutOfRange, length, limit)
@@ -85,7 +97,7 @@ func (e *Endpoint[P]) newLoan(a *arrival[P]) (*loan, error) {
 		return nil, fmt.Errorf("%w: %d bytes are borrowed, and MaxBorrowed is %d", errs.ErrFull, e.loans.borrowed, limit)
 	}
 	e.loans.borrowed += length
-	if extent := wire.ExtentFrom(a.data, 0); a.lent && extent.Length == uint64(length) && extent.Inline == nil {
+	if extent := wire.ExtentFrom(a.data, uint64(start)); a.lent && length > 0 && extent.Length == uint64(length) && extent.Inline == nil {
 		e.unlock()
 		bytes, file := sender.retain(extent)
 		e.mu.Lock()

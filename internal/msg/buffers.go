@@ -1,6 +1,10 @@
 package msg
 
-import "github.com/weft/weft/internal/sys"
+import (
+	"math"
+
+	"github.com/weft/weft/internal/sys"
+)
 
 // buffers is the caller's memory for one message, addressed as if each buffer followed the one before.
 type buffers struct {
@@ -11,10 +15,11 @@ type buffers struct {
 	index, start int // the buffer that was last looked at, and its offset
 }
 
+// totalLength stops at math.MaxInt, which buffers that overlap can reach with 32 bits.
 func totalLength(first []byte, rest [][]byte) int {
 	n := len(first)
 	for _, b := range rest {
-		n += len(b)
+		n += min(len(b), math.MaxInt-n)
 	}
 	return n
 }
@@ -29,7 +34,7 @@ func (b *buffers) set(first []byte, rest [][]byte) {
 
 func (b *buffers) add(bufs [][]byte) {
 	for _, buf := range bufs {
-		if b.length == 0 {
+		if buf = buf[:min(len(buf), math.MaxInt-b.length)]; b.length == 0 {
 			b.first = buf
 		} else if len(buf) > 0 {
 			b.rest = append(b.rest, buf)

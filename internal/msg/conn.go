@@ -56,9 +56,9 @@ func (e *Endpoint[P]) Connect(c *Conn[P], peer P, on *conn.Conn, memory conn.Mem
 	c.ep, c.conn, c.peer, c.footprint = e, on, peer, link.Footprint
 	c.member.Value, c.starving.Value, c.updates.updated.Value = c, c, c
 	c.cannotSend, c.cannotReceive = link.Caps.Outbound(caps.Message), link.Caps.Inbound(caps.Message)
-	c.maxMessage = math.MaxInt
+	c.maxMessage = math.MaxInt - 1 // see totalLength
 	if link.MaxMessage != 0 {
-		c.maxMessage = int(min(link.MaxMessage, math.MaxInt))
+		c.maxMessage = int(min(link.MaxMessage, math.MaxInt-1))
 	}
 	if c.cannotSend != nil {
 		c.maxMessage = -1

@@ -59,6 +59,13 @@ func (r *receive[P]) Resume() {
 // whoever pairs messages with receives need not expect others to be taken meanwhile.
 func (e *Endpoint[P]) continueReceives() {
 	for r := e.continuing.Front(); r != nil; r = e.continuing.Front() {
+		r.takeWaiting()
+	}
+}
+
+// takeWaiting goes on until r has to wait, or has ended. Between two messages it lets others have the endpoint's lock.
+func (r *receive[P]) takeWaiting() {
+	for e := r.ep; ; {
 		r.between.MoveTo(nil)
 		switch {
 		case e.closed:
@@ -67,6 +74,17 @@ func (e *Endpoint[P]) continueReceives() {
 			r.start(e.matcher.FindMessage(r.entry.Pattern))
 		default:
 			r.between.MoveTo(&e.paused)
+		}
+		if r.between.In() != &e.continuing {
+			return
+		}
+		if e.mu.Wanted() && e.matcher.HasMessages() {
+			r.between.MoveTo(&e.paused)
+			e.mu.Unlock()
+			e.mu.Lock()
+			if r.between.In() != &e.paused {
+				return
+			}
 		}
 	}
 }

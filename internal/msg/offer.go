@@ -21,7 +21,8 @@ type offer[P any] struct {
 	sent       int // where its next piece starts
 	pushed     bool
 	extents    []byte
-	loan       conn.Loan // of its buffer, until the Offer has passed that on to the connection's loans
+	loans      []conn.Loan // of its buffers that are from a pool
+	lent       bool        // the last of those is of its last buffer, and the receiver may borrow that
 }
 
 const (
@@ -37,8 +38,12 @@ func (s *send[P]) prepareOffer(m *Outgoing) {
 	if s.rendezvous {
 		s.locate()
 	}
-	if m.Lend {
-		s.loan = s.conn.conn.Mapped().Lend(m.Buf)
+	for i := range 1 + len(s.from.rest) {
+		loan := s.conn.conn.Mapped().Lend(s.from.at(i))
+		if loan != nil {
+			s.loans = append(s.loans, loan)
+		}
+		s.lent = m.Lend && loan != nil
 	}
 }
 
@@ -86,7 +91,7 @@ func (s *send[P]) cost() int {
 // flags returns those of the message's Offer.
 func (s *send[P]) flags() uint64 {
 	switch c := s.conn; {
-	case len(s.extents) > 0 && s.loan != nil && s.from.single() && len(c.loans) < c.ep.cfg.MaxPending:
+	case len(s.extents) > 0 && s.lent && len(c.loans) < c.ep.cfg.MaxPending:
 		return wire.Lent
 	case len(s.extents) > 0 || s.from.length > maxPushed || !c.conn.Has(wire.MessageOptions):
 	case c.offered.Empty() && c.announced.Empty() && c.pushing.Due(): // beside others, it would not be ready, nor save time
@@ -132,6 +137,7 @@ func (s *send[P]) push() {
 	for s.sent < s.from.length {
 		if ok, _ := s.conn.writePiece(s); !ok {
 			s.place.MoveTo(&s.conn.streaming)
+			s.conn.conn.TransmitLater() // WriteBulk may have had its turn already
 			return
 		}
 	}
@@ -164,19 +170,21 @@ func (s *send[P]) withdraw(flags uint64) {
 
 func (s *send[P]) endOffer() {
 	s.conn.offered.Remove(&s.byID)
-	if s.loan != nil {
-		s.loan.Return()
+	for i, loan := range s.loans {
+		loan.Return()
+		s.loans[i] = nil
 	}
-	s.sent, s.pushed, s.extents, s.loan = 0, false, s.extents[:0], nil
+	s.sent, s.pushed, s.extents, s.loans = 0, false, s.extents[:0], s.loans[:0]
 }
 
-// lend keeps the buffer's loan until the receiver's last word about the message, which can come long after the send has ended.
+// lend keeps the loan of the last buffer until the receiver's last word about the message, which can come long after the send has ended.
 func (s *send[P]) lend() {
 	c := s.conn
 	if c.loans == nil {
 		c.loans = map[uint64]conn.Loan{}
 	}
-	c.loans[s.id], s.loan = s.loan, nil
+	last := len(s.loans) - 1
+	c.loans[s.id], s.loans[last], s.loans = s.loans[last], nil, s.loans[:last]
 }
 
 func (c *Conn[P]) returnLoan(id uint64) {

@@ -57,9 +57,12 @@ func (c *Conn[P]) reserve(first *Outgoing, n int, t *notify.Target[P]) int {
 	return n
 }
 
+// maxWritten bounds the entries that are reserved for messages which may turn out not to be written.
+const maxWritten = 128
+
 // postWritten posts the messages at the start of a batch that can be written at once, and returns their number.
 func (c *Conn[P]) postWritten(batch []Outgoing, t *notify.Target[P]) int {
-	reserved := c.reserve(&batch[0], len(batch), t)
+	reserved := c.reserve(&batch[0], min(len(batch), maxWritten), t)
 	written := c.writeBatch(batch[:reserved])
 	if written < reserved {
 		t.Relock()

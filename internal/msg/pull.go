@@ -112,7 +112,7 @@ func (a *arrival[P]) startPull(r *receive[P]) {
 	a.pulling, a.got = r, 0
 	c.pulls.Push(&r.pull)
 	switch {
-	case a.wanted() == 0 || r.loan != nil && r.loan.file != nil:
+	case a.wanted() == 0:
 		a.advance(a.length, nil)
 	case a.pushed:
 	case len(a.data) > 0 && c.conn.Ring != nil:

@@ -269,7 +269,7 @@ func (r *receive[P]) received(message notify.Message[P], fault error) {
 	switch {
 	case fault != nil:
 		r.finish(message, fault)
-	case message.Len > r.into.length:
+	case message.Len > r.into.length && r.loan == nil:
 		r.finish(message, errs.ErrTruncated)
 	case r.goesOn(message.Len) && r.ReportPart(message):
 		r.into.set(r.into.first[message.Len:], nil)

@@ -142,7 +142,7 @@ func (l *Link[P]) adopt(r *Remote[P], h wire.Header, fd int, closedWord *mapping
 	var m *mapping
 	ofFile := h.A&wire.OfFile != 0
 	switch {
-	case r == nil:
+	case r == nil || r.ofPool && (ofFile || !sys.MayMapUnasked(h.B)):
 	case closedWord != nil:
 		m = withContents(closedWord, fd)
 	case ofFile:

@@ -60,6 +60,13 @@ func checkSize(size int) error {
 	return nil
 }
 
+// MayMapUnasked reports whether size more bytes, which the program has not asked for, would leave it most of its addresses.
+func MayMapUnasked(size uint64) bool {
+	allowed, limit := uint64(maxAddresses/4), unix.Rlimit{Cur: unix.RLIM_INFINITY}
+	_ = unix.Getrlimit(unix.RLIMIT_AS, &limit)
+	return uint64(openBytes.Load())+size <= min(allowed, limit.Cur/8)
+}
+
 // MapShared maps the file behind fd, which may come from anyone, if it is what NewShared makes for this size. Even after
 // the last Release, its Bytes do not fault for as long as the Shared is reachable.
 func MapShared(fd, size int, writable bool) (*Shared, error) {

@@ -23,6 +23,9 @@ func NewShared(size int, _ bool) (s *Shared, fd int, err error) {
 	return &Shared{AsBytes(make([]uint64, (size+7)/8))[:size]}, -1, nil
 }
 
+// MayMapUnasked reports false.
+func MayMapUnasked(uint64) bool { return false }
+
 // MapShared fails.
 func MapShared(int, int, bool) (*Shared, error) { return nil, errors.ErrUnsupported }
 

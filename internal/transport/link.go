@@ -175,7 +175,7 @@ type Ring interface {
 
 // These are explained at Ring.
 const (
-	MaxMany   = 64 // so that they all cost the same credit
+	MaxMany   = wire.MinBuffer // so that they all cost the same credit
 	MaxInline = 512
 )
 

@@ -95,16 +95,16 @@ const (
 	Overhead = 384
 	// MaxCost is what the dearest message costs.
 	MaxCost = Overhead + EagerSize
-
-	minBuffer = 64
+	// MinBuffer is the length up to which all messages cost the same.
+	MinBuffer = 64
 )
 
 // Cost returns the credit that a message of n bytes uses up: about the memory that it takes while it
 // waits for a receive.
 func Cost(n int) int {
 	switch {
-	case n <= minBuffer:
-		return Overhead + minBuffer
+	case n <= MinBuffer:
+		return Overhead + MinBuffer
 	case n <= EagerSize:
 		return Overhead + 1<<bits.Len(uint(n-1))
 	}

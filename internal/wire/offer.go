@@ -15,7 +15,7 @@ type Options struct {
 // The flags of an Offer.
 const (
 	Pushed = 1 << iota // its pieces follow without a Pull
-	Lent               // its one extent does not change until a Done without Borrowed
+	Lent               // its last extent does not change until a Done without Borrowed
 )
 
 const (

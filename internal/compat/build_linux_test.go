@@ -50,7 +50,7 @@ func buildRelease(t *testing.T) program {
 	NoError(t, os.CopyFS(filepath.Join(tree, peerPackage), os.DirFS(filepath.Join(workingTree, peerPackage))))
 	copyModuleFiles(t, tree)
 	// With -trimpath, the build cache does not depend on the name of the temporary directory.
-	return program{path: buildPeer(t, tree, "-trimpath"), version: "first release"}
+	return program{path: buildPeer(t, tree, "-trimpath", "-tags=firstrelease"), version: "first release"}
 }
 
 // buildWorkingTree compiles the peer program against today's code.

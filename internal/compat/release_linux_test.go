@@ -23,7 +23,7 @@ var routes = []route{
 }
 
 // scenarios are the names that the peer program takes.
-var scenarios = []string{"messages", "memory", "vectors", "streams", "queues"}
+var scenarios = []string{"messages", "memory", "vectors", "streams", "queues", "later calls"}
 
 func TestTheWorkingTreeTalksToTheFirstRelease(t *testing.T) {
 	if testing.Short() {

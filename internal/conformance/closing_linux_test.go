@@ -89,7 +89,7 @@ func TestEveryCallRacesEveryClose(t *testing.T) {
 					w.Run(fmt.Sprint(round), func(t *testing.T) {
 						s := newScene(newWorld(t, w.way))
 						closers = slices.Sorted(maps.Keys(s.closers))
-						s.race(closers[round%len(closers)], 1+random.Int64N(40))
+						s.race(closers[round%len(closers)], 1+random.Int64N(max(40, 3*int64(len(s.calls)))))
 					})
 				}
 			})
@@ -110,6 +110,10 @@ func endpointScene(w *world) *scene {
 	}}
 	echoing := Go(func() error { return x.echo(s) })
 	x.addMessages(c, cq, own.Bytes())
+	x.addOptions(c)
+	x.addBatches(c)
+	x.addLoans(c, s)
+	x.addFile(c, s)
 
 	var written [][]byte
 	for _, l := range layouts[:2] {
@@ -191,6 +195,164 @@ func (s *scene) addMessages(c *end, cq *weft.CQ, inRegion []byte) {
 			s.verify("a posted echo", buf, 2)
 		}
 		return err
+	})
+}
+
+// addOptions adds the calls that take an Outgoing or an Incoming. Each receives the echo of what it has sent.
+func (s *scene) addOptions(c *end) {
+	data := racedPatterns()[2]
+	for i, m := range []weft.Outgoing{{Buf: data[:small], Sync: true}, {Buf: data[:100<<10], Data: 1}, {Buf: data}} {
+		m.Tag = uint64(10 + i)
+		buf := make([]byte, len(m.Buf)-1)
+		s.calls = append(s.calls, func() error {
+			clear(buf)
+			if err := c.peer.SendMessage(s.ctx, m); err != nil {
+				return err
+			}
+			_, err := c.RecvMessage(s.ctx, weft.Match{From: c.peer, Tag: m.Tag}, weft.Incoming{Buf: buf[:7], Truncate: true}, buf[7:])
+			if !errors.Is(err, weft.ErrTruncated) {
+				return cmp.Or(err, weft.ErrProtocol)
+			}
+			s.verify("a truncated echo", buf, 2)
+			return nil
+		})
+	}
+	short, long := make([]byte, small), make([]byte, raced)
+	s.calls = append(s.calls, func() error {
+		clear(short)
+		err := s.trySend(c.peer, weft.Outgoing{Tag: 13, Buf: data[:small]})
+		if err == nil {
+			err = c.posted(func(n weft.Notify) error {
+				return c.PostRecvMessage(weft.Match{From: c.peer, Tag: 13}, weft.Incoming{Buf: short[:7]}, n, short[7:])
+			})
+		}
+		if err == nil {
+			s.verify("the echo of a TrySend", short, 2)
+		}
+		return err
+	}, func() error {
+		clear(long)
+		err := c.posted(func(n weft.Notify) error {
+			return c.peer.PostSendMessage(weft.Outgoing{Tag: 14}, n, data[:7], data[7:])
+		})
+		for ; err == nil; err = cmp.Or(c.peer.Err(), s.ctx.Err()) {
+			if claim, ok := c.TryClaim(weft.Match{From: c.peer, Tag: 14}); ok {
+				if err = c.posted(func(n weft.Notify) error { return claim.PostRecvMessage(weft.Incoming{Buf: long}, n) }); err == nil {
+					s.verify("a claimed echo", long, 2)
+				}
+				break
+			}
+			runtime.Gosched()
+		}
+		return err
+	})
+}
+
+// addBatches sends a batch, and receives its echo into one buffer. The CQ is short enough for that receive to pause.
+func (s *scene) addBatches(c *end) {
+	var batch []weft.Outgoing
+	total := 0
+	for _, n := range []int{small, 64, raced, small, 5000, small} {
+		batch, total = append(batch, weft.Outgoing{Tag: 15, Buf: racedPatterns()[2][:n]}), total+n
+	}
+	cq, buf := Must(c.domain.NewCQ(2)), make([]byte, total)
+	s.closers["the CQ of a PostRecvMany"] = cq
+	s.calls = append(s.calls, func() error {
+		clear(buf)
+		if err := c.PostRecvMany(weft.Match{From: c.peer, Tag: 15}, weft.Incoming{Buf: buf}, 1, weft.Notify{CQ: cq}); err != nil {
+			return err
+		}
+		_, err := c.peer.PostBatch(batch, weft.Notify{Counter: c.domain.NewCounter()})
+		for out := []weft.Completion{{More: true}}; out[0].More && err == nil; {
+			if _, err = cq.Wait(s.ctx, out); err == nil && out[0].Err == nil {
+				s.verify("one of many echoes", buf[out[0].Offset:][:out[0].Len], 2)
+			}
+			err = cmp.Or(err, out[0].Err)
+		}
+		return err
+	})
+}
+
+// addLoans has the client lend buffers to the server, and the server lend some back. The pool's buffers are filled first, since
+// they are not valid after the Close of their domain.
+func (s *scene) addLoans(c, server *end) {
+	pool := Must(c.peer.NewPool(raced, 2))
+	s.closers["the pool"] = pool
+	for _, buf := range [][]byte{Must(pool.Get(s.ctx)), Must(pool.Get(s.ctx))} {
+		copy(buf, racedPatterns()[2])
+		NoError(s, pool.Put(buf))
+	}
+	lent := Must(Must(server.peer.NewPool(raced, 1)).Get(s.ctx))
+	copy(lent, racedPatterns()[2])
+	borrow := func(tag uint64) error {
+		claim, err := c.Claim(s.ctx, weft.Match{From: c.peer, Tag: tag})
+		if err != nil {
+			return err
+		}
+		defer claim.Discard()
+		borrowed, err := claim.Borrow(s.ctx)
+		if err == nil {
+			s.verify("a borrowed message", borrowed, 2)
+		}
+		return err
+	}
+	s.calls = append(s.calls, func() error {
+		buf, err := pool.Get(s.ctx)
+		if err != nil {
+			return err
+		}
+		if err = cmp.Or(c.peer.SendMessage(s.ctx, weft.Outgoing{Tag: 16, Buf: buf, Lend: true}), pool.Put(buf)); err != nil {
+			return err
+		}
+		return borrow(16)
+	}, func() error {
+		sent := weft.Notify{Counter: server.domain.NewCounter()}
+		if err := server.peer.PostSendMessage(weft.Outgoing{Tag: 17, Buf: lent, Lend: true}, sent); err != nil {
+			return err
+		}
+		return borrow(17)
+	}, func() error {
+		brief, err := c.peer.NewPool(64, 1)
+		if err != nil {
+			return err
+		}
+		buf, err := brief.Get(s.ctx)
+		if _ = brief.Close(); err != nil {
+			return err
+		}
+		return brief.Put(buf)
+	})
+}
+
+// addFile reads a file through a region that lasts, and through one that is made for each call.
+func (s *scene) addFile(c, server *end) {
+	_, file := s.mappedFile(raced)
+	lasting := Must(server.domain.RegisterFile(file, 0, raced, weft.RemoteRead))
+	s.closers["the server's region, file"] = lasting
+	read := func(key, buf []byte) error {
+		clear(buf)
+		var r *weft.Remote
+		err := c.posted(func(n weft.Notify) (err error) {
+			r, err = c.peer.PostAttach(key, n)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		defer func() { _ = r.Close() }()
+		if err = r.Get(s.ctx, 0, buf); err == nil {
+			s.verify("a Get from a file", buf, 1)
+		}
+		return err
+	}
+	key, first, second := lasting.Key(), make([]byte, raced), make([]byte, raced)
+	s.calls = append(s.calls, func() error { return read(key, first) }, func() error {
+		region, err := server.domain.RegisterFile(file, 0, raced, weft.RemoteRead)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = region.Close() }()
+		return read(region.Key(), second)
 	})
 }
 

@@ -37,6 +37,14 @@ func (p *Peer) PostSendMessage(m Outgoing, n Notify) error {
 	return p.messages.PostSendMessage(&m, nil, n.target())
 }
 
+// TrySend sends a message if that needs no waiting.
+func (p *Peer) TrySend(m Outgoing) error { return p.messages.TrySend(&m, nil) }
+
+// PostBatch starts sending messages in order, and returns how many.
+func (p *Peer) PostBatch(batch []Outgoing, n Notify) (int, error) {
+	return p.messages.PostBatch(batch, n.target())
+}
+
 // Flush waits for the operations that were posted on the peer's memory, and for the completed sends.
 func (p *Peer) Flush(ctx context.Context) error {
 	if err := p.memory.Flush(ctx); err != nil {
@@ -103,6 +111,11 @@ func (e *Endpoint) PostRecv(m Match, buf []byte, n Notify) error {
 	return e.messages.PostRecv(m.inner(), buf, n.target())
 }
 
+// PostRecvMany starts receiving one message after another into buf.
+func (e *Endpoint) PostRecvMany(m Match, buf []byte, minFree int, n Notify) error {
+	return e.messages.PostRecvMany(m.inner(), buf, minFree, n.target())
+}
+
 // Probe describes the message that a receive would get.
 func (e *Endpoint) Probe(m Match) (Message, bool) {
 	message, ok := e.messages.Probe(m.inner())
@@ -128,6 +141,11 @@ func (e *Endpoint) Claim(ctx context.Context, m Match) (Claim, error) {
 // Recv receives the claimed message.
 func (c Claim) Recv(ctx context.Context, buf []byte) error {
 	return c.inner.Recv(ctx, buf, nil, c.truncate)
+}
+
+// PostRecv starts a Recv.
+func (c Claim) PostRecv(buf []byte, n Notify) error {
+	return c.inner.PostRecv(buf, nil, c.truncate, n.target())
 }
 
 // Discard drops the claimed message.

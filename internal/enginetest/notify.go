@@ -27,7 +27,9 @@ func (n Notify) target() *notify.Target[*Peer] {
 type Completion struct {
 	ID uint64
 	Message
-	Err error
+	Err    error
+	Offset int
+	More   bool
 }
 
 // A CQ is a completion queue.
@@ -58,7 +60,7 @@ func (q *CQ) take(n int) (out []Completion) {
 	first, rest := q.inner.Take(n)
 	for _, part := range [][]notify.Completion[*Peer]{first, rest} {
 		for _, c := range part {
-			out = append(out, Completion{c.ID, Message(c.Message), c.Err})
+			out = append(out, Completion{c.ID, Message(c.Message), c.Err, c.Offset, c.More})
 		}
 		clear(part)
 	}

@@ -1,5 +1,5 @@
 // Peer is one end of the exchanges in package compat. It is also compiled against the first release, so it may use
-// only the standard library and that release's public API.
+// only the standard library and that release's public API, except in files that the tag firstrelease leaves out.
 //
 // It prints its version, then its address unless it dials, and "done" once every check has passed. Then it waits for a
 // line of input before it closes its domain, so that the other end can finish. A check that fails panics.
@@ -21,11 +21,12 @@ import (
 const timeLimit = 45 * time.Second
 
 var scenarios = map[string]func(context.Context, *end){
-	"messages": runMessages,
-	"memory":   runMemory,
-	"vectors":  runVectors,
-	"streams":  runStreams,
-	"queues":   runQueues,
+	"messages":    runMessages,
+	"memory":      runMemory,
+	"vectors":     runVectors,
+	"streams":     runStreams,
+	"queues":      runQueues,
+	"later calls": runLaterCalls,
 }
 
 // An end is this process's side of a scenario.
@@ -47,7 +48,7 @@ func main() {
 	flag.StringVar(&e.dialAddr, "dial", "", "the other end's address; without it, the other end dials")
 	flag.StringVar(&e.transport, "transport", "shm", "the transport that connections must use")
 	secret := flag.String("secret", "", "the secret of both ends")
-	name := flag.String("scenario", "messages", "messages, memory, vectors, streams or queues")
+	name := flag.String("scenario", "messages", "messages, memory, vectors, streams, queues or later calls")
 	flag.Parse()
 	run, known := scenarios[*name]
 	equal("the scenario is known", known, true)

@@ -106,90 +106,108 @@ func TestAPausedReceiveLeavesMessagesToOthersAndKeepsItsPlace(t *testing.T) {
 	Equal(t, "the buffer", string(buf[:8]), "onethree")
 }
 
-// The model is one list of messages for each sender. They must come in that order, apart from those that were cancelled.
-func TestReceivesOfManyAgainstAModel(t *testing.T) {
-	type sent struct {
-		enginetest.Outgoing
-		op        *enginetest.Op
-		cancelled bool
+// A manyModel has one list of messages for each sender. They must come in that order, apart from those that were cancelled.
+type manyModel struct {
+	*fixture
+	t         *testing.T
+	random    *rand.Rand
+	notify    enginetest.Notify
+	depth     int
+	queues    map[*enginetest.Peer][]*manySend
+	buf, want []byte // of the receive; buf is nil between two receives
+	cancelled bool
+}
+
+type manySend struct {
+	enginetest.Outgoing
+	op        *enginetest.Op
+	cancelled bool
+}
+
+// take posts a receive if there is none, checks up to limit completions, and reports whether there were any.
+func (m *manyModel) take(limit int) bool {
+	t := m.t
+	if m.buf == nil {
+		m.buf, m.want, m.cancelled = make([]byte, longest+m.random.IntN(longest)), nil, false
+		NoError(t, m.receiver.PostRecvMany(anything, m.buf, longest, m.notify))
 	}
+	completions := m.notify.CQ.Poll(limit)
+	for _, c := range completions {
+		Equal(t, "the receive had ended", m.buf == nil, false)
+		Equal(t, "the offset", c.Offset, len(m.want))
+		if c.Err != nil {
+			ErrorIs(t, c.Err, context.Canceled)
+			Equal(t, "cancelled, and no more", m.cancelled && !c.More, true)
+		} else {
+			queue := m.queues[c.From]
+			for queue[0].cancelled && queue[0].Tag != c.Tag {
+				queue = queue[1:]
+			}
+			next := queue[0]
+			Equal(t, "the message", c.Message, enginetest.Message{From: c.From, Tag: next.Tag, Len: len(next.Buf), Data: next.Data})
+			m.queues[c.From], m.want = queue[1:], append(m.want, next.Buf...)
+			Equal(t, "more", c.More, len(m.buf)-len(m.want) >= longest && m.depth > 1)
+		}
+		Equal(t, "the bytes so far are right", bytes.Equal(m.buf[:len(m.want)], m.want), true)
+		if !c.More {
+			m.buf = nil
+		}
+	}
+	return len(completions) > 0
+}
+
+// play sends, delivers, takes and cancels at random, and returns the sends.
+func (m *manyModel) play() (sends []*manySend) {
+	out, in := m.addSender(roomy)
+	outs, ins, random := []*enginetest.Peer{m.out, out}, []*enginetest.Peer{m.in, in}, m.random
+	for step := range uint64(150) {
+		switch i, action := random.IntN(2), random.IntN(20); {
+		case action < 7:
+			size := []int{0, 8, 8, 64, 100, 5000, wire.EagerSize + 1, longest}[random.IntN(8)]
+			s := &manySend{Outgoing: enginetest.Outgoing{Tag: step, Data: step % 3, Buf: Pattern(step, size), Sync: action == 0}}
+			s.op = outs[i].StartSendMessage(posted, s.Outgoing)
+			m.queues[ins[i]], sends = append(m.queues[ins[i]], s), append(sends, s)
+		case action < 11:
+			m.Deliver(outs[i], 1+random.IntN(8))
+		case action < 14:
+			m.Deliver(ins[i], 1+random.IntN(8))
+		case action < 18:
+			m.take(1 + random.IntN(3))
+		case action == 18:
+			m.cancelled = m.receiver.Cancel(m.notify) == 1 || m.cancelled
+		case len(sends) > 0:
+			s := sends[random.IntN(len(sends))]
+			s.cancelled = s.op.Cancel().Wait().Err != nil
+		}
+	}
+	return sends
+}
+
+func TestReceivesOfManyAgainstAModel(t *testing.T) {
 	for seed := range uint64(Rounds(100)) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 1))
 			f := newFixture(t, enginetest.Config{PeerBudget: enginetest.MinPeerBudget << random.IntN(3)}, 3+random.IntN(roomy))
-			out2, in2 := f.addSender(roomy)
-			outs, ins, queues := []*enginetest.Peer{f.out, out2}, []*enginetest.Peer{f.in, in2}, map[*enginetest.Peer][]*sent{}
-			depth := 1 + random.IntN(5)
-			n := enginetest.Notify{CQ: f.receiver.Domain.NewCQ(depth)}
-			var buf, want []byte // of the receive, or nil between two
-			var all []*sent
-			cancelled := false
-
-			take := func(limit int) (progress bool) {
-				if buf == nil {
-					buf, want, cancelled = make([]byte, longest+random.IntN(longest)), nil, false
-					NoError(t, f.receiver.PostRecvMany(anything, buf, longest, n))
-				}
-				for _, c := range n.CQ.Poll(limit) {
-					progress = true
-					Equal(t, "the receive had ended", buf == nil, false)
-					Equal(t, "the offset", c.Offset, len(want))
-					if c.Err != nil {
-						ErrorIs(t, c.Err, context.Canceled)
-						Equal(t, "cancelled, and no more", cancelled && !c.More, true)
-					} else {
-						queue := queues[c.From]
-						for queue[0].cancelled && queue[0].Tag != c.Tag {
-							queue = queue[1:]
-						}
-						m := queue[0]
-						Equal(t, "the message", c.Message, enginetest.Message{From: c.From, Tag: m.Tag, Len: len(m.Buf), Data: m.Data})
-						queues[c.From], want = queue[1:], append(want, m.Buf...)
-						Equal(t, "more", c.More, len(buf)-len(want) >= longest && depth > 1)
-					}
-					if Equal(t, "the bytes so far are right", bytes.Equal(buf[:len(want)], want), true); !c.More {
-						buf = nil
-					}
-				}
-				return progress
-			}
-			for step := range uint64(150) {
-				switch i, action := random.IntN(2), random.IntN(20); {
-				case action < 7:
-					size := []int{0, 8, 8, 64, 100, 5000, wire.EagerSize + 1, longest}[random.IntN(8)]
-					m := &sent{Outgoing: enginetest.Outgoing{Tag: step, Data: step % 3, Buf: Pattern(step, size), Sync: action == 0}}
-					m.op = outs[i].StartSendMessage(posted, m.Outgoing)
-					queues[ins[i]], all = append(queues[ins[i]], m), append(all, m)
-				case action < 11:
-					f.Deliver(outs[i], 1+random.IntN(8))
-				case action < 14:
-					f.Deliver(ins[i], 1+random.IntN(8))
-				case action < 18:
-					take(1 + random.IntN(3))
-				case action == 18:
-					cancelled = f.receiver.Cancel(n) == 1 || cancelled
-				case len(all) > 0:
-					m := all[random.IntN(len(all))]
-					m.cancelled = m.op.Cancel().Wait().Err != nil
-				}
-			}
-			for progress := true; progress; progress = take(depth) {
-				take(0)
+			m := &manyModel{fixture: f, t: t, random: random, depth: 1 + random.IntN(5), queues: map[*enginetest.Peer][]*manySend{}}
+			m.notify.CQ = f.receiver.Domain.NewCQ(m.depth)
+			sends := m.play()
+			for progress := true; progress; progress = m.take(m.depth) {
+				m.take(0)
 				f.Exchange()
 			}
-			for _, queue := range queues {
-				for _, m := range queue {
-					Equal(t, "a message that has not come was cancelled", m.cancelled, true)
+			for _, queue := range m.queues {
+				for _, s := range queue {
+					Equal(t, "a message that has not come was cancelled", s.cancelled, true)
 				}
 			}
-			for _, m := range all {
-				if !m.cancelled {
-					m.op.Ends(nil)
+			for _, s := range sends {
+				if !s.cancelled {
+					s.op.Ends(nil)
 				}
 			}
-			Equal(t, "cancelled at the end", f.receiver.Cancel(n), 1)
-			Equal(t, "last completions", len(n.CQ.Poll(depth)), 1)
-			f.requireFreeEntries(t, n, depth)
+			Equal(t, "cancelled at the end", f.receiver.Cancel(m.notify), 1)
+			Equal(t, "last completions", len(m.notify.CQ.Poll(m.depth)), 1)
+			f.requireFreeEntries(t, m.notify, m.depth)
 		})
 	}
 }

@@ -84,7 +84,8 @@ func (p *Peer) TrySend(m Outgoing, more ...[]byte) error {
 }
 
 // PostBatch is [Peer.PostSendMessage] for each message in turn, and several times as fast. Message i completes with the ID
-// n.ID+i, by which it can also be cancelled. It stops at the first error, and returns how many it has posted. The slice itself is free at once.
+// n.ID+i, by which it can also be cancelled. It stops at the first error, and returns how many it has posted. The slice itself is free at once;
+// reuse it, as it escapes to the heap.
 func (p *Peer) PostBatch(batch []Outgoing, n Notify) (posted int, err error) {
 	return p.messages.PostBatch(sys.Recast[msg.Outgoing](batch), n.target())
 }

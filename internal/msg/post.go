@@ -62,7 +62,7 @@ const maxWritten = 128
 
 // postWritten posts the messages at the start of a batch that can be written at once, and returns their number.
 func (c *Conn[P]) postWritten(batch []Outgoing, t *notify.Target[P]) int {
-	reserved := c.reserve(&batch[0], min(len(batch), maxWritten), t)
+	reserved := c.reserve(&batch[0], min(len(batch), maxWritten, max(c.ep.cfg.MaxPending-c.pending, 1)), t)
 	written := c.writeBatch(batch[:reserved])
 	if written < reserved {
 		t.Relock()

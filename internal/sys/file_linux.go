@@ -20,6 +20,7 @@ type storage uint8
 const (
 	elsewhere storage = iota // or unknown: a server or another process may have to answer any call
 	onDisk
+	inImage // on a disk, in a format that cannot be written
 	inMemory
 )
 
@@ -34,8 +35,10 @@ func storageOf(fd int) storage {
 	case unix.TMPFS_MAGIC, unix.RAMFS_MAGIC:
 		return inMemory
 	case unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.F2FS_SUPER_MAGIC, unix.BCACHEFS_SUPER_MAGIC,
-		unix.SQUASHFS_MAGIC, unix.EROFS_SUPER_MAGIC_V1, unix.OVERLAYFS_SUPER_MAGIC, zfsMagic:
+		unix.OVERLAYFS_SUPER_MAGIC, zfsMagic:
 		return onDisk
+	case unix.SQUASHFS_MAGIC, unix.EROFS_SUPER_MAGIC_V1:
+		return inImage
 	}
 	return elsewhere
 }
@@ -92,18 +95,32 @@ func (f *File) ForPeers() *File {
 	return newFile(handle{fd, f.storage}, true, false)
 }
 
-// Descriptor returns that of f, which the caller keeps open.
+// Descriptor returns the descriptor of f, which the caller keeps open.
 func (f *File) Descriptor() int { return f.fd }
 
-// MayPass reports whether the descriptor of f, which the caller keeps open, shows a process of this user the first size bytes
-// and no more. Its holder could read whatever is appended, and open it again with the rights that the file's mode gives. So
-// a user who cannot get at this process's descriptors anyway has only a file that it does not own and nobody may write to.
+// MayPass reports whether a process of this user may have the descriptor of f, which the caller keeps open, for a region of its
+// first size bytes. The holder of a descriptor can read whatever is appended, and open the file again with the rights that its
+// mode gives. This user and root can take any descriptor of this process anyway. Other users get only a file that is frozen.
 func (f *File) MayPass(uid int, size int64) bool {
-	var st unix.Stat_t
-	if unix.Fstat(f.fd, &st) != nil || st.Size != size {
+	if uid < 0 || uid != os.Geteuid() && uid != 0 && !f.frozen() {
 		return false
 	}
-	return uid == os.Geteuid() || uid == 0 || uid > 0 && st.Mode&0o222 == 0 && st.Uid != uint32(uid)
+	now, err := f.size() // last, or the file could grow before it is frozen
+	return err == nil && now == size
+}
+
+// frozen reports whether the kernel refuses, for good, to resize the file or write to it. A mode or the immutable attribute
+// is not enough: either can be changed back, and neither is sure to stop a writer that has the file open.
+func (h handle) frozen() bool {
+	const resizing, writing = unix.F_SEAL_GROW | unix.F_SEAL_SHRINK, unix.F_SEAL_WRITE | unix.F_SEAL_FUTURE_WRITE
+	switch h.storage {
+	case inMemory:
+		seals, err := unix.FcntlInt(uintptr(h.fd), unix.F_GET_SEALS, 0)
+		return err == nil && seals&resizing == resizing && seals&writing != 0
+	case inImage:
+		return true
+	}
+	return false
 }
 
 // AdoptFile returns a File that owns fd, which may come from anyone, if that is a regular file on a local file system and
@@ -142,7 +159,7 @@ func (h handle) readCachedAt(buf []byte, off int64) (int, error) {
 	switch h.storage {
 	case inMemory:
 		return h.readAt(buf, off)
-	case onDisk:
+	case onDisk, inImage:
 		if n, _ := unix.Preadv2(h.fd, [][]byte{buf}, off, unix.RWF_NOWAIT); n > 0 {
 			return n, nil
 		}

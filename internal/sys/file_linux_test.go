@@ -5,23 +5,36 @@ import (
 	"path/filepath"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/weft/weft/internal/sys"
 	. "github.com/weft/weft/internal/testenv"
 )
 
-func TestAnotherUserGetsOnlyAFileThatNobodyMayWrite(t *testing.T) {
-	f := Must(os.Create(filepath.Join(t.TempDir(), "file")))
-	defer func() { NoError(t, f.Close()) }()
-	file := Must(sys.OpenFile(f, true, false))
-	defer file.Close()
-	self, other := os.Geteuid(), os.Geteuid()+1
-	Equal(t, "to this user", file.MayPass(self, 0), true)
-	Equal(t, "to another", file.MayPass(other, 0), false)
-	NoError(t, f.Chmod(0o400))
-	Equal(t, "to another, once it is read-only", file.MayPass(other, 0), true)
+func openFile(t *testing.T, f *os.File) *sys.File {
+	file := Must(sys.OpenFile(f, true, true))
+	t.Cleanup(func() {
+		file.Close()
+		NoError(t, f.Close())
+	})
+	return file
+}
+
+func TestAnotherUserGetsNoFileThatCanStillGrow(t *testing.T) {
+	f := Must(os.OpenFile(filepath.Join(t.TempDir(), "file"), os.O_CREATE|os.O_RDWR, 0o444))
+	file := openFile(t, f)
+	Equal(t, "to this user", file.MayPass(os.Geteuid(), 0), true)
+	Equal(t, "to another", file.MayPass(os.Geteuid()+1, 0), false)
 	Equal(t, "to an unknown user", file.MayPass(-1, 0), false)
-	if self == 0 {
-		NoError(t, f.Chown(other, -1))
-		Equal(t, "to its owner, who can change its mode", file.MayPass(other, 0), false)
+	Must(f.WriteString("the mode does not stop this"))
+	Equal(t, "to this user, once it has grown", file.MayPass(os.Geteuid(), 0), false)
+}
+
+func TestAnotherUserGetsOnlyAFullySealedMemfd(t *testing.T) {
+	const all = unix.F_SEAL_GROW | unix.F_SEAL_SHRINK | unix.F_SEAL_WRITE
+	for _, missing := range []int{0, unix.F_SEAL_GROW, unix.F_SEAL_SHRINK, unix.F_SEAL_WRITE} {
+		f := os.NewFile(uintptr(Must(unix.MemfdCreate("file", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING))), "memfd")
+		Must(unix.FcntlInt(f.Fd(), unix.F_ADD_SEALS, all&^missing))
+		Equal(t, "whether it may be passed", openFile(t, f).MayPass(os.Geteuid()+1, 0), missing == 0)
 	}
 }

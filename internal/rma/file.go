@@ -12,9 +12,9 @@ import (
 	"github.com/weft/weft/internal/wire"
 )
 
-// A file region is read and written by system calls, and never mapped or pinned: a mapping would show zeros behind the end of a
-// file that has shrunk. A peer on this host may get a descriptor to read by itself. It then needs to see when the region is
-// closed, so such a region also has a mapping of no bytes, for its closed word. A link passes one descriptor at a time, so the
+// A file region is read and written by system calls, and is neither pinned nor kept mapped: a mapping would show zeros behind the
+// end of a file that has shrunk. A peer on this host may get a descriptor to read by itself. It then needs to see when the region
+// is closed, so such a region also has a mapping of no bytes, for its closed word. A link passes one descriptor at a time, so the
 // peer attaches twice: for that mapping, and then for the file.
 
 // An extent is where in a file a region lies.

@@ -1,11 +1,14 @@
 package sys
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
+	"slices"
+	"sync"
 	"sync/atomic"
 )
 
@@ -15,8 +18,11 @@ type File struct {
 	Readable, Writable bool
 
 	handle
-	users   atomic.Int64
-	regrown atomic.Bool
+	users atomic.Int64
+
+	mu      sync.Mutex
+	writes  []int64 // for each write in progress, the size that the file had before it
+	regrown bool    // a write may have extended the file after a truncation, and so left a hole
 }
 
 var (
@@ -24,7 +30,7 @@ var (
 	ErrUncached = errors.New("the bytes are not in memory")
 
 	errFileCut     = errors.New("the file has been cut short")
-	errFileRegrown = errors.New("the file was cut short during a write, which has left a hole in it")
+	errFileRegrown = errors.New("the file was cut short during a write, which may have left a hole in it")
 )
 
 func newFile(h handle, readable, writable bool) *File {
@@ -62,15 +68,21 @@ func (f *File) Close() {
 // Size returns the present size of f, which the caller keeps open.
 func (f *File) Size() (int64, error) { return f.size() }
 
-// sizeAtLeast returns the size, and an error if the bytes before end are not all there.
+// sizeAtLeast returns the size, and an error if the bytes before end are not all there, or may have a hole among them.
 func (f *File) sizeAtLeast(end int64) (int64, error) {
-	size, err := f.size()
+	f.mu.Lock()
+	regrown := f.regrown
+	for _, before := range f.writes { // if the file has shrunk since, that write may have left a hole and not noticed yet
+		end = max(end, before)
+	}
+	f.mu.Unlock()
+	size, err := f.size() // last, or a file that grows would seem to have shrunk
 	switch {
 	case err != nil:
+	case regrown:
+		err = errFileRegrown
 	case size < end:
 		err = errFileCut
-	case f.regrown.Load():
-		err = errFileRegrown
 	}
 	return size, err
 }
@@ -94,7 +106,11 @@ func (f *File) read(buf []byte, off int64, readAt fileCall) error {
 	return err
 }
 
-// Write writes buf at off, or fails. No system call writes only within a file's size, so the size is checked before and after.
+// Write writes buf at off, or fails.
+//
+// No system call writes only within a file's size. If a truncation comes just before a write, the write extends the file again,
+// and the hole would be read as data. The file then ends within the write, which shows what has happened, unless it ended there
+// before. So the last byte of the file is written separately, in a way that cannot extend it.
 func (f *File) Write(buf []byte, off int64) error {
 	if err := f.use(); err != nil {
 		return err
@@ -104,19 +120,41 @@ func (f *File) Write(buf []byte, off int64) error {
 		return nil
 	}
 	end := off + int64(len(buf))
-	before, err := f.sizeAtLeast(end)
+	size, err := f.sizeAtLeast(end)
 	if err != nil {
 		return err
 	}
-	if err := f.transferAll(buf, off, handle.writeAt); err != nil {
-		return err
+	n := len(buf)
+	if end == size {
+		n--
 	}
-	after, err := f.sizeAtLeast(end)
-	if err == nil && after == end && before > end {
-		f.regrown.Store(true) // or the hole would be read as data
-		return errFileRegrown
+	err = f.writeInside(buf[:n], off, size)
+	if err == nil && end == size {
+		err = f.transferAll(buf[n:], end-1, handle.writeLastByte)
+	}
+	if err == nil {
+		_, err = f.sizeAtLeast(end)
 	}
 	return err
+}
+
+// writeInside writes bytes that end before the last one of a file of this size, and notes if that may have left a hole.
+func (f *File) writeInside(buf []byte, off, size int64) error {
+	f.mu.Lock()
+	f.writes = append(f.writes, size)
+	f.mu.Unlock()
+
+	err := f.transferAll(buf, off, handle.writeAt)
+	after, sizeErr := f.size()
+
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	i := slices.Index(f.writes, size)
+	f.writes = slices.Delete(f.writes, i, i+1)
+	if sizeErr == nil && off < after && after <= off+int64(len(buf)) {
+		f.regrown = true
+	}
+	return cmp.Or(err, sizeErr)
 }
 
 // A fileCall is one positioned read or write. It returns 0 at the end of the file.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"strconv"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -153,6 +154,32 @@ func (h handle) readAt(buf []byte, off int64) (int, error) {
 func (h handle) writeAt(buf []byte, off int64) (int, error) {
 	return uninterrupted("pwrite", func() (int, error) { return unix.Pwrite(h.fd, buf, off) })
 }
+
+// writeLastByte is writeAt for one byte, through a mapping, which cannot extend the file. It falls back to writeAt if the file
+// cannot be mapped, or if a page fault could wait for a server: unlike a system call, that would hold up the garbage collector.
+func (h handle) writeLastByte(buf []byte, off int64) (int, error) {
+	flags, err := unix.FcntlInt(uintptr(h.fd), unix.F_GETFL, 0)
+	if err != nil || h.storage == elsewhere {
+		return h.writeAt(buf, off)
+	}
+	at := off % int64(os.Getpagesize())
+	start, err := unix.MmapPtr(h.fd, off-at, nil, uintptr(at+1), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	if err != nil {
+		return h.writeAt(buf, off)
+	}
+	mem := unsafe.Slice((*byte)(start), at+1)
+	defer func() { _ = unix.MunmapPtr(start, uintptr(len(mem))) }() // it is mapped
+	_ = unix.Madvise(mem, unix.MADV_POPULATE_WRITE)                 // waits for the disk in a system call, since Linux 5.14
+	if Guard(func() { mem[at] = buf[0] }) != nil {
+		return 0, errLastByte
+	}
+	if flags&unix.O_DSYNC != 0 { // O_SYNC includes it
+		return 1, os.NewSyscallError("msync", unix.Msync(mem, unix.MS_SYNC))
+	}
+	return 1, nil
+}
+
+var errLastByte = errors.New("the file has been cut short, or its last byte cannot be written")
 
 // readCachedAt leaves every failure to readAt, since not all kernels and file systems have RWF_NOWAIT.
 func (h handle) readCachedAt(buf []byte, off int64) (int, error) {

@@ -57,4 +57,6 @@ func (h handle) size() (int64, error) {
 func (h handle) readAt(buf []byte, off int64) (int, error)  { return h.file.ReadAt(buf, off) }
 func (h handle) writeAt(buf []byte, off int64) (int, error) { return h.file.WriteAt(buf, off) }
 
+func (h handle) writeLastByte(buf []byte, off int64) (int, error) { return h.writeAt(buf, off) }
+
 func (handle) readCachedAt([]byte, int64) (int, error) { return 0, ErrUncached }

@@ -96,6 +96,9 @@ func (r *Remote) PostPut(off int64, buf []byte, n Notify) error {
 // ReadAt is [Remote.Get] as an [io.ReaderAt]: it stops at the end of the region, with [io.EOF]. It has no context;
 // closing r ends it.
 func (r *Remote) ReadAt(buf []byte, off int64) (int, error) {
+	if err := r.inner.Unattached(); err != nil { // or an attach that finishes meanwhile would change the size
+		return 0, err
+	}
 	n := len(buf)
 	if off >= 0 {
 		off = min(off, r.Size())

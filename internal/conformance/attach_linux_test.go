@@ -3,6 +3,7 @@ package conformance
 import (
 	"context"
 	"errors"
+	"io"
 	"net"
 	"os"
 	"runtime"
@@ -62,6 +63,28 @@ func TestPostAttach(t *testing.T) {
 		NoError(w, errors.Join(r.Close(), x.client.peer.Flush(w.ctx)))
 		ErrorIs(w, errorOf(x.client.peer.PostAttach([]byte("no key"), n)), weft.ErrDenied)
 		results.expectNothing()
+	})
+}
+
+func TestAReadAtThatRacesTheAttachFailsOrIsRight(t *testing.T) {
+	onEveryTransport(t, func(w *world) {
+		x, got := w.expose(layouts[0], 100, readWrite), make([]byte, 10)
+		x.fill(Pattern(1, 100))
+		for range Rounds(300) {
+			r, n := x.client.postAttach(x.region.Key())
+			reading := Go(func() error {
+				for i := 1; ; i++ {
+					if _, err := r.ReadAt(got, 50); err == nil || errors.Is(err, io.EOF) || w.ctx.Err() != nil {
+						return err
+					}
+					if i%1000 == 0 {
+						runtime.Gosched()
+					}
+				}
+			})
+			NoError(w, errors.Join(n.Counter.Wait(w.ctx, 1), Await(w, reading), r.Close()))
+			w.same("the bytes", got, Pattern(1, 100)[50:60])
+		}
 	})
 }
 

@@ -41,9 +41,17 @@ type Remote[P any] struct {
 
 var errRemoteClosed = fmt.Errorf("weft: the Remote is closed: %w", net.ErrClosed)
 
+// Unattached returns why r cannot be used, or nil from the moment that its attach has succeeded.
+func (r *Remote[P]) Unattached() error {
+	if err := r.unattached.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
 // Size returns the number of bytes, or 0 unless r was attached.
 func (r *Remote[P]) Size() int64 {
-	if r.unattached.Load() != nil {
+	if r.Unattached() != nil {
 		return 0
 	}
 	return r.size

@@ -49,8 +49,8 @@ func AtomicNeeds(op amo.Op, fetch bool) (m caps.Mask) {
 
 // check returns why w is wrong for r, as far as that is known here. It needs no lock.
 func (r *Remote[P]) check(w *Work) error {
-	if err := r.unattached.Load(); err != nil {
-		return *err
+	if err := r.Unattached(); err != nil {
+		return err
 	}
 	if w.Kind == wire.Atomic {
 		if err := w.checkAtomic(); err != nil {

@@ -86,7 +86,7 @@ func (v *AddressVector) startDial(e *entry) bool {
 	return true
 }
 
-// awaitPostedDials follows beginClose, which has cancelled them.
+// awaitPostedDials waits for the goroutines that dial for posts. beginClose has cancelled them.
 func (e *Endpoint) awaitPostedDials() {
 	for _, d := range e.dials.close() {
 		<-d.done

@@ -156,7 +156,7 @@ func (l *Link[P]) adopt(r *Remote[P], h wire.Header, fd int, closedWord *mapping
 	l.resumeAttach(r, m, ofFile && closedWord == nil).release()
 }
 
-// withContents returns m with the file fd. If that is not fit to be read here, it releases m and returns nil.
+// withContents returns m with the file fd. If sys.AdoptFile refuses the file, it releases m and returns nil.
 func withContents(m *mapping, fd int) *mapping {
 	m.contents = sys.AdoptFile(fd)
 	if m.contents == nil {
@@ -166,7 +166,7 @@ func withContents(m *mapping, fd int) *mapping {
 	return m
 }
 
-// mapRegion returns nil for what cannot be mapped, as at a limit. Frames still reach it.
+// mapRegion returns nil if the region cannot be mapped, as at a limit. Its operations then go by frames.
 func mapRegion(fd int, size uint64, writable bool) *mapping {
 	if size > math.MaxInt-2*closedGap {
 		return nil

@@ -93,7 +93,7 @@ func (l *Link[P]) passable(r *Region[P], wants uint64) (fd int, bits uint64) {
 	return -1, 0
 }
 
-// brokenFault returns the answer to a request that the memory or the file of r has failed.
+// brokenFault returns the answer to a request that has failed because the memory of r faulted, or its file gave an error.
 func (l *Link[P]) brokenFault(r *Region[P]) wire.Fault {
 	if r.file != nil && l.conn.Has(wire.FileRegions) {
 		return badFile
@@ -176,7 +176,7 @@ func (r *fileReader[P]) read(l *Link[P], file *sys.File, buf []byte, off int64) 
 
 func (r *fileReader[P]) reset() { r.started = nil }
 
-// A diskRead belongs to its goroutine until it is done, which the connection's lock guards.
+// A diskRead belongs to its goroutine until done is set. The connection's lock guards done.
 type diskRead[P any] struct {
 	link *Link[P]
 	file *sys.File

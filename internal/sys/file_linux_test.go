@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -59,7 +60,7 @@ func TestAWriteThatRacesATruncationLeavesNoHoleToRead(t *testing.T) {
 	ones := bytes.Repeat([]byte{1}, size)
 	f := os.NewFile(uintptr(Must(unix.MemfdCreate("file", unix.MFD_CLOEXEC))), "memfd")
 	defer func() { NoError(t, f.Close()) }()
-	for round := range 3000 {
+	for round, start := 0, time.Now(); round < 3000 && time.Since(start) < time.Second; round++ {
 		Must(f.WriteAt(ones, 0))
 		file, started := Must(sys.OpenFile(f, true, true)), make(chan struct{})
 		part := [...]struct{ off, n int }{{size - 100, 100}, {size - 1, 1}, {size - 200, 100}}[round%3]

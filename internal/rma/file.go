@@ -12,9 +12,9 @@ import (
 	"github.com/weft/weft/internal/wire"
 )
 
-// A file region is read and written by system calls, and never mapped or pinned: a mapping would show zeros behind the end of a
-// file that has shrunk. A peer on this host may get a descriptor to read by itself. It then needs to see when the region is
-// closed, so such a region also has a mapping of no bytes, for its closed word. A link passes one descriptor at a time, so the
+// A file region is read and written by system calls, and is neither pinned nor kept mapped: a mapping would show zeros behind the
+// end of a file that has shrunk. A peer on this host may get a descriptor to read by itself. It then needs to see when the region
+// is closed, so such a region also has a mapping of no bytes, for its closed word. A link passes one descriptor at a time, so the
 // peer attaches twice: for that mapping, and then for the file.
 
 // An extent is where in a file a region lies.
@@ -93,7 +93,7 @@ func (l *Link[P]) passable(r *Region[P], wants uint64) (fd int, bits uint64) {
 	return -1, 0
 }
 
-// brokenFault returns the answer to a request that the memory or the file of r has failed.
+// brokenFault returns the answer to a request that has failed because the memory of r faulted, or its file gave an error.
 func (l *Link[P]) brokenFault(r *Region[P]) wire.Fault {
 	if r.file != nil && l.conn.Has(wire.FileRegions) {
 		return badFile
@@ -176,7 +176,7 @@ func (r *fileReader[P]) read(l *Link[P], file *sys.File, buf []byte, off int64) 
 
 func (r *fileReader[P]) reset() { r.started = nil }
 
-// A diskRead belongs to its goroutine until it is done, which the connection's lock guards.
+// A diskRead belongs to its goroutine until done is set. The connection's lock guards done.
 type diskRead[P any] struct {
 	link *Link[P]
 	file *sys.File

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"strconv"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -20,6 +21,7 @@ type storage uint8
 const (
 	elsewhere storage = iota // or unknown: a server or another process may have to answer any call
 	onDisk
+	inImage // on a disk, in a format that cannot be written
 	inMemory
 )
 
@@ -34,8 +36,10 @@ func storageOf(fd int) storage {
 	case unix.TMPFS_MAGIC, unix.RAMFS_MAGIC:
 		return inMemory
 	case unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.F2FS_SUPER_MAGIC, unix.BCACHEFS_SUPER_MAGIC,
-		unix.SQUASHFS_MAGIC, unix.EROFS_SUPER_MAGIC_V1, unix.OVERLAYFS_SUPER_MAGIC, zfsMagic:
+		unix.OVERLAYFS_SUPER_MAGIC, zfsMagic:
 		return onDisk
+	case unix.SQUASHFS_MAGIC, unix.EROFS_SUPER_MAGIC_V1:
+		return inImage
 	}
 	return elsewhere
 }
@@ -92,18 +96,32 @@ func (f *File) ForPeers() *File {
 	return newFile(handle{fd, f.storage}, true, false)
 }
 
-// Descriptor returns that of f, which the caller keeps open.
+// Descriptor returns the descriptor of f, which the caller keeps open.
 func (f *File) Descriptor() int { return f.fd }
 
-// MayPass reports whether the descriptor of f, which the caller keeps open, shows a process of this user the first size bytes
-// and no more. Its holder could read whatever is appended, and open it again with the rights that the file's mode gives. So
-// a user who cannot get at this process's descriptors anyway has only a file that it does not own and nobody may write to.
+// MayPass reports whether a process of this user may have the descriptor of f, which the caller keeps open, for a region of its
+// first size bytes. The holder of a descriptor can read whatever is appended, and open the file again with the rights that its
+// mode gives. This user and root can take any descriptor of this process anyway. Other users get only a file that is frozen.
 func (f *File) MayPass(uid int, size int64) bool {
-	var st unix.Stat_t
-	if unix.Fstat(f.fd, &st) != nil || st.Size != size {
+	if uid < 0 || uid != os.Geteuid() && uid != 0 && !f.frozen() {
 		return false
 	}
-	return uid == os.Geteuid() || uid == 0 || uid > 0 && st.Mode&0o222 == 0 && st.Uid != uint32(uid)
+	now, err := f.size() // last, or the file could grow before it is frozen
+	return err == nil && now == size
+}
+
+// frozen reports whether the kernel refuses, for good, to resize the file or write to it. A mode or the immutable attribute
+// is not enough: either can be changed back, and neither is sure to stop a writer that has the file open.
+func (h handle) frozen() bool {
+	const resizing, writing = unix.F_SEAL_GROW | unix.F_SEAL_SHRINK, unix.F_SEAL_WRITE | unix.F_SEAL_FUTURE_WRITE
+	switch h.storage {
+	case inMemory:
+		seals, err := unix.FcntlInt(uintptr(h.fd), unix.F_GET_SEALS, 0)
+		return err == nil && seals&resizing == resizing && seals&writing != 0
+	case inImage:
+		return true
+	}
+	return false
 }
 
 // AdoptFile returns a File that owns fd, which may come from anyone, if that is a regular file on a local file system and
@@ -137,12 +155,38 @@ func (h handle) writeAt(buf []byte, off int64) (int, error) {
 	return uninterrupted("pwrite", func() (int, error) { return unix.Pwrite(h.fd, buf, off) })
 }
 
+// writeLastByte is writeAt for one byte, through a mapping, which cannot extend the file. It falls back to writeAt if the file
+// cannot be mapped, or if a page fault could wait for a server: unlike a system call, that would hold up the garbage collector.
+func (h handle) writeLastByte(buf []byte, off int64) (int, error) {
+	flags, err := unix.FcntlInt(uintptr(h.fd), unix.F_GETFL, 0)
+	if err != nil || h.storage == elsewhere {
+		return h.writeAt(buf, off)
+	}
+	at := off % int64(os.Getpagesize())
+	start, err := unix.MmapPtr(h.fd, off-at, nil, uintptr(at+1), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	if err != nil {
+		return h.writeAt(buf, off)
+	}
+	mem := unsafe.Slice((*byte)(start), at+1)
+	defer func() { _ = unix.MunmapPtr(start, uintptr(len(mem))) }() // it is mapped
+	_ = unix.Madvise(mem, unix.MADV_POPULATE_WRITE)                 // waits for the disk in a system call, since Linux 5.14
+	if Guard(func() { mem[at] = buf[0] }) != nil {
+		return 0, errLastByte
+	}
+	if flags&unix.O_DSYNC != 0 { // O_SYNC includes it
+		return 1, os.NewSyscallError("msync", unix.Msync(mem, unix.MS_SYNC))
+	}
+	return 1, nil
+}
+
+var errLastByte = errors.New("the file has been cut short, or its last byte cannot be written")
+
 // readCachedAt leaves every failure to readAt, since not all kernels and file systems have RWF_NOWAIT.
 func (h handle) readCachedAt(buf []byte, off int64) (int, error) {
 	switch h.storage {
 	case inMemory:
 		return h.readAt(buf, off)
-	case onDisk:
+	case onDisk, inImage:
 		if n, _ := unix.Preadv2(h.fd, [][]byte{buf}, off, unix.RWF_NOWAIT); n > 0 {
 			return n, nil
 		}

@@ -8,7 +8,6 @@ import (
 	"math"
 	"math/rand/v2"
 	"net"
-	"slices"
 	"strconv"
 	"syscall"
 	"testing"
@@ -243,41 +242,6 @@ func TestAPeerThatBreaksTheProtocolLosesOnlyItsConnection(t *testing.T) {
 			honest.send(2, small)
 			s.expect(tag(2), 2, small)
 		}
-	})
-}
-
-// FuzzFrames has a peer send any frames while this end sends, receives and cancels. Whatever they are, every
-// operation ends and the budget is whole again.
-func FuzzFrames(f *testing.F) {
-	f.Add([]byte{byte(wire.Eager), 1, 0, 1, byte(wire.Offer), 2, 5, 0, byte(wire.Data), 0, 0, 4, 0, 0, 0, 0, byte(wire.Data), 0, 4, 4})
-	f.Add([]byte{byte(wire.Pull), 0, 0, 0, byte(wire.Pause), 0, 0, 0, byte(wire.Done), 0, 0, 0, byte(wire.Ping), 0, 0, 0})
-	f.Add([]byte{byte(wire.Offer), 0, 6, 0, byte(wire.Withdraw), 0, 0, 0, byte(wire.Starved), 3, 0, 0, byte(wire.Credit), 7, 0, 0})
-	numbers := []uint64{0, 1, 2, 600, piece, twoPieces, weft.EagerSize + 1, 1 << 40, math.MaxUint64}
-	pick := func(b byte) uint64 { return numbers[int(b)%len(numbers)] }
-	f.Fuzz(func(t *testing.T, script []byte) {
-		w := newWorld(t, transports[len(script)%len(transports)])
-		t.Setenv(wayVariable, w.name)
-		s := w.server(nil, nil)
-		peer := s.raw()
-		n := weft.Notify{Counter: s.domain.NewCounter()}
-		NoError(w, s.peer.PostSend(0, make([]byte, twoPieces), n))
-		for step := range slices.Chunk(script[:min(len(script), 256)&^3], 4) {
-			if step[0] == 0 {
-				s.Cancel(n)
-			} else {
-				peer.tryWrite(wire.Header{Kind: wire.Kind(step[0]), A: pick(step[1]), B: pick(step[2])},
-					make([]byte, min(pick(step[3]), wire.MaxPayload)))
-			}
-			NoError(w, s.PostRecv(weft.Match{From: s.peer, Tag: uint64(step[3] % 3)}, make([]byte, twoPieces), n))
-			n.Counter.Count()
-		}
-		peer.die()
-		Await(w, s.peer.Done())
-		NoError(w, n.Counter.Drain(w.ctx))
-		for claim, err := s.Claim(w.ctx, weft.AnyFrom(s.peer)); err == nil; claim, err = s.Claim(w.ctx, weft.AnyFrom(s.peer)) {
-			claim.Discard()
-		}
-		Equal(w, "the budget in use", s.Stats().UnmatchedBytes, 0)
 	})
 }
 

@@ -261,6 +261,18 @@ func TestASendFailsIfItsBufferFaults(t *testing.T) {
 	})
 }
 
+func TestAPushedSendFailsIfItsBufferFaultsBehindAPut(t *testing.T) {
+	onEveryTransport(t, func(w *world) {
+		c, s := w.pair(nil)
+		bad, file := w.mappedFile(64 << 10)
+		NoError(w, file.Truncate(0))
+		remote := Must(c.peer.Attach(w.ctx, Must(s.domain.Alloc(large, readWrite)).Key()))
+		s.receives().post(weft.Any(), len(bad))
+		NoError(w, remote.PostPut(0, make([]byte, large), weft.Notify{Counter: c.domain.NewCounter()}))
+		w.faulted("Send", c.peer.Send(w.ctx, 1, bad))
+	})
+}
+
 func TestAReceiveFailsIfItsBufferFaults(t *testing.T) {
 	onEveryFlaw(t, func(w *world, _ flaw, bad []byte) {
 		c, s := w.pair(nil)

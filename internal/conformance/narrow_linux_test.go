@@ -43,7 +43,11 @@ func TestPeersAreToldThatAMessageMustFitAnInt(t *testing.T) {
 }
 
 func TestBuffersWhoseSumOverflowsAreRefused(t *testing.T) {
-	s := newWorld(t, transports[0]).open(nil, nil)
-	_, err := s.domain.RegisterBuffers(slices.Repeat([][]byte{make([]byte, 1<<20)}, 5<<10), readWrite)
+	s := newWorld(t, transports[0]).server(nil, nil)
+	c, bufs := s.join(nil), slices.Repeat([][]byte{make([]byte, 1<<20)}, 3<<10)
+	_, err := s.domain.RegisterBuffers(slices.Concat(bufs, bufs[:2<<10]), readWrite)
 	ErrorIs(t, err, weft.ErrOutOfRange)
+	ErrorIs(t, c.peer.SendBuffers(s.w.ctx, 1, bufs), weft.ErrOutOfRange)
+	c.send(1, small)
+	s.w.check(Must(s.RecvMessage(s.w.ctx, tag(1), weft.Incoming{}, bufs...)), bufs[0], 1, small)
 }

@@ -1,7 +1,11 @@
 package conformance
 
 import (
+	"slices"
+
+	"github.com/weft/weft"
 	"github.com/weft/weft/internal/connect"
+	"github.com/weft/weft/internal/sys"
 	. "github.com/weft/weft/internal/testenv"
 	"github.com/weft/weft/internal/transport"
 	"github.com/weft/weft/internal/wire"
@@ -13,12 +17,16 @@ type raw struct {
 	w    *world
 	link transport.Link
 	came []wire.Header // and are not yet awaited
+
+	lastOffer []byte // the payload of the latest Offer that was read
 }
 
-// raw connects a raw peer, and makes it the peer of e.
-func (e *end) raw() *raw {
+// raw connects a raw peer of the first release, and makes it the peer of e.
+func (e *end) raw() *raw { return e.rawWith(0) }
+
+func (e *end) rawWith(features wire.Features) *raw {
 	cfg := secured(nil)
-	conn := Must(connect.Dial(e.w.ctx, &connect.Config{Secret: cfg.Secret, TLS: cfg.TLS, RDMA: cfg.RDMA, PeerTimeout: Patience}, e.addr, wire.Hello{}))
+	conn := Must(connect.Dial(e.w.ctx, &connect.Config{Secret: cfg.Secret, TLS: cfg.TLS, RDMA: cfg.RDMA, PeerTimeout: Patience}, e.addr, wire.Hello{Features: features}))
 	r := &raw{w: e.w, link: conn.Link}
 	e.w.Cleanup(r.die)
 	r.await(wire.Credit)
@@ -55,8 +63,11 @@ func (r *raw) look() {
 func (r *raw) read() bool {
 	r.w.Helper()
 	r.look()
-	h, _, err := r.link.Poll()
+	h, payload, err := r.link.Poll()
 	NoError(r.w, err)
+	if h.Kind == wire.Offer {
+		r.lastOffer = slices.Clone(payload)
+	}
 	if h.Kind != 0 {
 		r.link.Release()
 		r.came = append(r.came, h)
@@ -106,6 +117,61 @@ func (r *raw) sync() {
 		return r.link.State().Taken >= position
 	})
 }
+
+// settle is sync for a connection that may end, of which p is the other end. It drops the frames that come.
+func (r *raw) settle(p *weft.Peer) {
+	var position uint64
+	Eventually(r.w, "the frames are taken", func() bool {
+		r.look()
+		for h, _, _ := r.link.Poll(); h.Kind != 0; h, _, _ = r.link.Poll() {
+			r.link.Release()
+		}
+		if position == 0 {
+			position, _ = r.link.Write(wire.Header{Kind: wire.Ping}, nil)
+			_, _ = r.link.Flush()
+		}
+		return position != 0 && r.link.State().Taken >= position || p.Err() != nil
+	})
+}
+
+// A rawPool is a raw peer's pool. It holds the bytes of that peer's large message.
+type rawPool struct {
+	secret wire.Secret
+	closed []byte // the word that says that its region is closed
+}
+
+// openPool has the other end map a pool, if the two share memory.
+func (r *raw) openPool() rawPool {
+	const closedGap = 128
+	file, fd, err := sys.NewShared(twoPieces+closedGap, false)
+	NoError(r.w, err)
+	defer sys.CloseFD(fd)
+	r.w.Cleanup(file.Release)
+	copy(file.Bytes, Pattern(1, twoPieces))
+	p := rawPool{wire.Secret{1, 15: 2}, file.Bytes[twoPieces:][:8]}
+	r.send(frame{Header: p.secret.Header(wire.PoolOpen)})
+	if ring, ok := r.link.(transport.Ring); ok {
+		r.await(wire.Attach)
+		Equal(r.w, "the file is sent", ring.SendFile(fd), true)
+		r.write(wire.Attached, uint64(weft.RemoteRead)|wire.WithFile, twoPieces, nil)
+	}
+	r.await(wire.PoolOpened)
+	return p
+}
+
+// extent returns an extent of n bytes from an offset of the pool.
+func (p rawPool) extent(offset uint64, n int) []byte {
+	return wire.AppendPlace(nil, wire.Place{Region: p.secret, Offset: offset}, n)
+}
+
+// offerPayload returns the payload of an Offer.
+func offerPayload(flags uint64, extents ...[]byte) []byte {
+	payload := make([]byte, wire.OptionsSize)
+	wire.Options{Flags: flags}.Put(payload)
+	return append(payload, slices.Concat(extents...)...)
+}
+
+func (r *raw) ring() transport.Ring { return r.link.(transport.Ring) } //nolint:forcetypeassert // for tests on shared memory
 
 // leave says goodbye.
 func (r *raw) leave() { r.link.Shutdown(transport.EndFrames) }

@@ -46,3 +46,14 @@ func TestTheRequestToReportWhatIsTaken(t *testing.T) {
 	a.AwaitTaken(6)
 	SameBytes(t, "wantTaken and reports", file[648:664], "0700000000000000 0100000000000000")
 }
+
+// And this.
+func TestTheCountOfWithdrawals(t *testing.T) {
+	a, b, file := pair(cursor{})
+	a.CountWithdrawal()
+	a.CountWithdrawal()
+	b.CountWithdrawal()
+	SameBytes(t, "the dialler's count", file[664:672], "0200000000000000")
+	SameBytes(t, "the listener's count", file[34048+664:][:8], "0100000000000000")
+	Equal(t, "what each end reads", [2]uint64{a.Withdrawals(), b.Withdrawals()}, [2]uint64{1, 2})
+}

@@ -20,7 +20,7 @@ func (e *Engine) pollSockets() {
 		switch want := transport.Events(h.want.Load()); {
 		case h.NIC != nil:
 			h.NIC.PollDevice(want)
-		case want != transport.Readable || !h.ready():
+		case want != transport.Readable || !h.Link.Ready(want): // also one that is due, or a long send would never read
 			batch.add(e.reactor, h, want)
 		}
 	}

@@ -39,7 +39,8 @@ func receiveBatches(ctx context.Context, n node, size int) error {
 	for id := uint64(0); id < manyBuffers && err == nil; id++ {
 		err = post(id)
 	}
-	for got, next := 0, uint64(0); err == nil; {
+	for next := uint64(0); err == nil; {
+		var got int
 		got, err = cq.Wait(ctx, done)
 		for i := 0; i < got && err == nil; i++ {
 			c := &done[i]
@@ -77,8 +78,10 @@ func (r role) timeBatches(ctx context.Context, n node, server *weft.Peer) (perf.
 			sent++
 		}
 		left, err := server.PostBatch(batch, weft.Notify{CQ: cq})
-		for got := 0; left > 0 && err == nil; left -= got {
+		for left > 0 && err == nil {
+			var got int
 			got, err = cq.Wait(ctx, done)
+			left -= got
 			for i := 0; i < got && err == nil; i++ {
 				err = done[i].Err
 			}

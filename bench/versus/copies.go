@@ -116,7 +116,8 @@ func (s shape) receivePosted(ctx context.Context, n node, size int) error {
 	for id := uint64(0); id < uint64(window) && err == nil; id++ {
 		err = n.PostRecv(weft.Match{Tag: tagData}, buffer(id), weft.Notify{CQ: cq, ID: id})
 	}
-	for got := 0; err == nil; {
+	for err == nil {
+		var got int
 		got, err = cq.Wait(ctx, done)
 		for _, c := range done[:got] {
 			err = errors.Join(err, c.Err, s.read(buffer(c.ID), c.Message),

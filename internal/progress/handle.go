@@ -55,7 +55,9 @@ type Handle struct {
 	hot    atomic.Bool
 	armed  atomic.Bool
 	used   atomic.Bool // since it was last looked at for cooling
-	_      [cacheLine]byte
+	// duePasses counts the passes that have found a socket due and not readable.
+	duePasses wait.Hint[int]
+	_         [cacheLine]byte
 
 	Mutex
 	sends    wait.Hint[int] // counts the calls of MarkSent

@@ -5,6 +5,10 @@ import (
 	"github.com/weft/weft/internal/wait"
 )
 
+// pollDueEvery is how rarely a socket is polled that gets a turn anyway. Without any poll a long send would never read, and with
+// one for each turn it loses a tenth of its speed.
+const pollDueEvery = 8
+
 // pollSockets tells the hot sockets whether they are ready, which takes a system call for every few dozen. A NIC is polled
 // by a call into its library.
 func (e *Engine) pollSockets() {
@@ -20,7 +24,7 @@ func (e *Engine) pollSockets() {
 		switch want := transport.Events(h.want.Load()); {
 		case h.NIC != nil:
 			h.NIC.PollDevice(want)
-		case want != transport.Readable || !h.Link.Ready(want): // also one that is due, or a long send would never read
+		case want != transport.Readable || !h.Link.Ready(want) && (h.due.Load() == 0 || h.duePasses.Add(1)%pollDueEvery == 0):
 			batch.add(e.reactor, h, want)
 		}
 	}

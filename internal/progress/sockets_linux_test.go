@@ -53,7 +53,7 @@ func TestASocketThatAlwaysHasMoreToSendIsStillRead(t *testing.T) {
 	NoError(t, e.Add(h, near, s, nil))
 	h.Schedule()
 	h.Unlock()
-	if turn := Await(t, s.heard); turn > 10 {
+	if turn := Await(t, s.heard); turn > 3+2*pollDueEvery {
 		t.Errorf("a frame that was written in turn 3 was read in turn %d", turn)
 	}
 	h.Lock()

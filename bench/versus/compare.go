@@ -39,6 +39,14 @@ type scale struct {
 	ofTimes bool
 }
 
+// format has the p99 of a call beside the rate of calls.
+func (s scale) format(r perf.Result) string {
+	if s.test != perf.Callers {
+		return s.test.Format(r)
+	}
+	return s.test.Format(r) + ", p99 " + perf.FormatNanos(r.P99Nanos)
+}
+
 func usualScale(test perf.Test) scale { return scale{test, test.Timed()} }
 
 func (p pair) ratio(s scale) float64 {
@@ -133,7 +141,7 @@ func summarise(cores string, pairs []pair, s scale, peer string, goal float64) l
 	ratio := median.ratio(s)
 	l := line{
 		cores: fmt.Sprintf("%s, %.0f ns", cores, median.floor),
-		weft:  s.test.Format(median.weft), peer: peer + " " + s.test.Format(median.peer), ratio: fmt.Sprintf("%.2f", ratio),
+		weft:  s.format(median.weft), peer: peer + " " + s.format(median.peer), ratio: fmt.Sprintf("%.2f", ratio),
 		target: fmt.Sprintf("≥ %.3g", goal), verdict: verdict(ratio >= goal),
 	}
 	if goal == 0 {

@@ -21,6 +21,7 @@ var (
 	ucx        = contender{"UCX", calibrated(runUCX("sm,self", ucxTest))}
 	ucxOverTCP = contender{"UCX", calibrated(runUCX("tcp", ucxTest))}
 	ucxActive  = contender{"UCX", calibrated(runUCX("sm,self", func(perf.Trial) string { return "ucp_am_bw" }))}
+	ucxCall    = contender{"UCX", calibrated(runUCX("sm,self", func(perf.Trial) string { return "ucp_am_lat" }))}
 	libfabric  = contender{"libfabric", calibrated(runLibfabric)}
 )
 

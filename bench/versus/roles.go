@@ -25,6 +25,7 @@ type role struct {
 	Shape      shape
 	Config     weft.Config // of this process's domain
 	Flow       flow
+	Calls      calls
 	Time       time.Duration
 	Bystanders int
 }
@@ -57,6 +58,12 @@ func play(ctx context.Context, text string) error {
 			return r.measureShape(ctx)
 		}
 		return withClient(ctx, r, r.measure)
+	case "call server":
+		return r.serveCalls(perf.WhileParentLives(ctx))
+	case "callers":
+		return report(r.timeCallers(ctx))
+	case "bystander":
+		return report(r.timeBeside(ctx))
 	case "cores":
 		return report(r.timeCores(ctx))
 	case "saturator":

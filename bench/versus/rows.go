@@ -35,7 +35,7 @@ func rows() []row {
 		trial := perf.Trial{Test: perf.Latency, Size: size}
 		all = append(all, compare("latency "+size.String(), trial, apart, ucx, target{1 / 0.9, 1 / 0.9}))
 	}
-	all = append(all, sweepRows()...)
+	all = append(append(all, sweepRows()...), callRows()...)
 	all = append(append(all, copyRows(apart)...), batchRows()...)
 	all = append(append(all, memoryRows(apart)...), fileRow(apart))
 	all = append(all, tcpRows()...)

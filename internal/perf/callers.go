@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/weft/weft"
+	"github.com/weft/weft/internal/sys"
 )
 
 // MaxCallers is the most callers that a trial may have.
@@ -49,29 +51,48 @@ type caller struct {
 	// The number of the next message, which decides its bytes in a checked trial, and the step to the one after.
 	// No two callers use the same number, and the step is odd so that a caller's two buffers take turns.
 	next, step int
+	times      []time.Duration // of some of its calls in this round, up to the capacity
 }
+
+const (
+	// timeEveryCall is how rarely a call is timed, and maxTimedCalls how many are in one round.
+	timeEveryCall = 13
+	maxTimedCalls = 1 << 17
+)
 
 func newCallers(t Trial) []*caller {
 	callers := make([]*caller, t.Callers)
 	for i := range callers {
 		callers[i] = &caller{tag: tagFirstCaller + uint64(i), in: newPayloads(t), out: newPayloads(t), next: i, step: t.Callers | 1}
+		callers[i].times = make([]time.Duration, 0, maxTimedCalls/t.Callers)
 	}
 	return callers
 }
 
+// A Call sends request, receives the reply, and returns its length. The tag is the caller's own.
+type Call func(ctx context.Context, tag uint64, request, reply []byte) (int, error)
+
 // A callPath carries the calls of one round. Many goroutines use it at once.
 type callPath interface {
-	// call sends request, receives the reply with the same tag, and returns its length.
 	call(ctx context.Context, tag uint64, request, reply []byte) (int, error)
 	// endCalls tells the server that the round is over.
 	endCalls(ctx context.Context) error
 }
 
 // callUntil makes at least one call, and then more until stop is set. It returns their number.
-func (c *caller) callUntil(ctx context.Context, via callPath, stop *atomic.Bool) (int, error) {
+func (c *caller) callUntil(ctx context.Context, call Call, stop *atomic.Bool) (int, error) {
 	i := c.next
+	c.times = c.times[:0]
 	for calls := 1; ; calls++ {
-		n, err := via.call(ctx, c.tag, c.out.message(i), c.in.buffer(i))
+		var start time.Duration
+		timed := calls%timeEveryCall == 2 && len(c.times) < cap(c.times)
+		if timed {
+			start = sys.Now()
+		}
+		n, err := call(ctx, c.tag, c.out.message(i), c.in.buffer(i))
+		if timed {
+			c.times = append(c.times, sys.Now()-start)
+		}
 		if err == nil {
 			err = c.in.verify(i, n)
 		}
@@ -114,7 +135,7 @@ func (c *Client) callRound(ctx context.Context, t Trial, callers []*caller, dura
 		defer socket.stop()
 		via = socket
 	}
-	result := runCallers(ctx, fail, via, callers, duration)
+	result := runCallers(ctx, fail, via.call, callers, duration)
 	err := context.Cause(ctx)
 	if err == nil {
 		err = via.endCalls(ctx)
@@ -126,7 +147,7 @@ func (c *Client) callRound(ctx context.Context, t Trial, callers []*caller, dura
 }
 
 // runCallers keeps every caller calling for the given time. A caller's error goes to fail, which must end ctx.
-func runCallers(ctx context.Context, fail context.CancelCauseFunc, via callPath, callers []*caller, duration time.Duration) Result {
+func runCallers(ctx context.Context, fail context.CancelCauseFunc, call Call, callers []*caller, duration time.Duration) Result {
 	var (
 		running sync.WaitGroup
 		stop    atomic.Bool
@@ -138,7 +159,7 @@ func runCallers(ctx context.Context, fail context.CancelCauseFunc, via callPath,
 		defer cancel()
 		running.Go(func() {
 			<-begin
-			calls, err := c.callUntil(ctx, via, &stop)
+			calls, err := c.callUntil(ctx, call, &stop)
 			if err != nil {
 				fail(err)
 			}
@@ -151,7 +172,23 @@ func runCallers(ctx context.Context, fail context.CancelCauseFunc, via callPath,
 	running.Wait()
 	result := newResult(int(total.Load()), Size(callers[0].out.size), time.Since(start))
 	result.Allocations = float64(mallocs()-before) / float64(result.Messages)
+	var times []time.Duration
+	for _, c := range callers {
+		times = append(times, c.times...)
+	}
+	if slices.Sort(times); len(times) > 0 {
+		result.P50Nanos, result.P99Nanos = float64(times[len(times)/2]), float64(times[len(times)*99/100])
+	}
 	return result
+}
+
+// MeasureCalls is the callers test for any way of making a call whose reply echoes its request.
+func MeasureCalls(ctx context.Context, t Trial, duration time.Duration, call Call) (Result, error) {
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	callers := newCallers(t)
+	runCallers(ctx, fail, call, callers, duration/3)
+	return runCallers(ctx, fail, call, callers, duration), context.Cause(ctx)
 }
 
 func (w *weftPath) call(ctx context.Context, tag uint64, request, reply []byte) (int, error) {

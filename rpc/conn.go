@@ -1,0 +1,145 @@
+package rpc
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weft/weft"
+)
+
+// A conn is one end of a connection. It both makes calls and serves them.
+type conn struct {
+	host     *host
+	peer     *weft.Peer
+	peerDone <-chan struct{}
+	theirs   hello
+	posts    weft.Notify // for signals that nobody waits for
+	client   Client      // that is bound to this connection
+	buffers  buffers
+
+	// Of the calls that this end makes. The limit is closed when the connection takes no more.
+	calls  *limit
+	lastID atomic.Uint64
+	window *limit
+
+	// Of those that it serves.
+	served                     *limit
+	requestBytes, messageBytes quota
+	loop                       loop
+
+	mu       sync.Mutex
+	requests map[uint64]*Request // being served, except by the loop's own goroutine; nil once the connection has ended
+	streams  map[uint64]*Stream  // that this end has opened
+
+	ended   chan struct{} // closed when the loop has received all that the peer sent it
+	drained bool          // signalDrained has come; to be read once ended is closed
+}
+
+const helloTimeout = 10 * time.Second
+
+// newConn exchanges hellos. It closes the peer if that fails.
+func newConn(h *host, p *weft.Peer, w *watchdog) (*conn, error) {
+	cfg := &h.cfg
+	c := &conn{
+		host: h, peer: p, peerDone: p.Done(), posts: weft.Notify{Counter: h.domain.NewCounter()},
+		window: newLimit(connectionWindow), served: newLimit(int64(cfg.MaxClientCalls)),
+		requestBytes: quota{newLimit(cfg.MaxClientBytes), h.requestBytes},
+		messageBytes: quota{newLimit(cfg.MaxClientBytes), h.messageBytes},
+		requests:     map[uint64]*Request{}, streams: map[uint64]*Stream{}, ended: make(chan struct{}),
+	}
+	c.loop.watchdog = w
+	if err := c.greet(); err != nil {
+		_ = p.Close() // err says more
+		c.discard(weft.AnyFrom(p))
+		return nil, err
+	}
+	c.calls = newLimit(int64(min(cfg.MaxClientCalls, c.theirs.maxCalls)))
+	c.client.host, c.client.invoker = h, c.client.invoke
+	c.client.conn.Store(c)
+	return c, nil
+}
+
+func (c *conn) greet() error {
+	ctx, cancel := context.WithTimeout(c.host.ctx, helloTimeout)
+	defer cancel()
+	ours := hello{c.host.cfg.MaxMessage, c.host.cfg.MaxClientCalls}
+	if err := c.peer.Send(ctx, kindHello.tag(0), ours.append(nil)); err != nil {
+		return err
+	}
+	buf := make([]byte, helloSize)
+	m, err := c.host.endpoint.RecvMessage(ctx, weft.AnyFrom(c.peer), weft.Incoming{Buf: buf, Truncate: true})
+	switch {
+	case errors.Is(err, context.DeadlineExceeded):
+		return fmt.Errorf("the other end has sent no hello of package rpc within %v", helloTimeout)
+	case err == nil || errors.Is(err, weft.ErrTruncated):
+		c.theirs, err = parseHello(m.Tag, buf[:min(m.Len, len(buf))])
+	}
+	return err
+}
+
+func (c *conn) match(k kind, id uint64) weft.Match { return weft.Match{From: c.peer, Tag: k.tag(id)} }
+
+// post sends an empty message without waiting. That fails only when the connection has ended, which everybody learns otherwise.
+func (c *conn) post(k kind, id, signal uint64) {
+	_ = c.peer.PostSendMessage(weft.Outgoing{Tag: k.tag(id), Data: signal}, c.posts)
+}
+
+// discard drops the messages that have come and match m.
+func (c *conn) discard(m weft.Match) {
+	for claim, ok := c.host.endpoint.TryClaim(m); ok; claim, ok = c.host.endpoint.TryClaim(m) {
+		claim.Discard()
+	}
+}
+
+// failure describes an error of Weft's, or of the protocol, in an operation under ctx.
+func (c *conn) failure(ctx context.Context, err error) *Error {
+	if e, ok := errors.AsType[*Error](err); ok {
+		return e
+	}
+	switch {
+	case c.host.ctx.Err() != nil:
+		return errClosed
+	case ctx.Err() != nil:
+		return contextError(ctx)
+	case errors.Is(err, weft.ErrWithdrawn) || errors.Is(err, errBrokenOff):
+		return wrap(Canceled, err)
+	case errors.Is(err, io.EOF): // which must not pass for the end of a stream
+		return wrap(Unavailable, fmt.Errorf("%w: the other end has closed the connection", weft.ErrPeerLost))
+	case errors.Is(err, weft.ErrPeerLost) || isClosed(c.peerDone):
+		return wrap(Unavailable, err)
+	}
+	return wrap(Internal, err)
+}
+
+// end is the last that the serve loop does.
+func (c *conn) end(cause error) {
+	c.calls.close()
+	c.served.close()
+	c.mu.Lock()
+	requests := c.requests
+	for _, r := range requests {
+		r.cancel()
+	}
+	c.requests = nil
+	c.mu.Unlock()
+	close(c.ended)
+	if errors.Is(cause, weft.ErrProtocol) {
+		c.host.logger().Warn("rpc: closing a connection", "peer", c.peer, "error", cause)
+	}
+	if !isClosed(c.peerDone) {
+		_ = c.peer.Close() // the calls learn what is lost
+	}
+	// Messages outlive their connection. Once no call can want them, they would only take up the endpoint's budget.
+	for _, l := range []*limit{c.calls, c.served} {
+		select {
+		case <-l.idle:
+		case <-c.host.ctx.Done():
+		}
+	}
+	c.discard(weft.AnyFrom(c.peer))
+}

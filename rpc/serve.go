@@ -1,0 +1,224 @@
+package rpc
+
+import (
+	"context"
+	"errors"
+	"math"
+	"sync/atomic"
+	"time"
+
+	"github.com/weft/weft"
+)
+
+// A loop is the state of the goroutine that receives a connection's calls.
+//
+// Waking another goroutine costs several times what a whole call does. So the loop runs a handler itself, inline, if its method has lately
+// been quick. Should that take long after all, the watchdog starts a new loop, and the old goroutine ends with its handler.
+type loop struct {
+	watchdog *watchdog // nil if no handler runs inline
+	onEnd    func()
+	calls    uint
+
+	// started is when the inline handler began, or 0. It publishes inline, and whoever swaps it back to 0 has the loop.
+	started atomic.Int64
+	inline  *Request
+	watched atomic.Bool // the connection is in the watchdog's list
+}
+
+// serve is the loop.
+func (c *conn) serve() {
+	match := weft.Match{From: c.peer, Ignore: ignoreForLoop}
+	var err error
+	for r := c.newRequest(); err == nil; {
+		var m weft.Message
+		if m, err = r.in.receive(context.Background(), match); err != nil {
+			break
+		}
+		k, id := splitTag(m.Tag)
+		if k != kindCall {
+			err = c.control(m)
+			continue
+		}
+		start := now()
+		if err = r.begin(id, m.Len, start); err != nil {
+			break
+		}
+		if !c.admitInline(r) {
+			err = c.spawn(r)
+			r = c.newRequest()
+		} else if !c.runInline(r, start) {
+			return
+		}
+	}
+	if c.loop.onEnd != nil {
+		c.loop.onEnd()
+	}
+	c.end(err)
+}
+
+func (r *Request) begin(id uint64, length int, start time.Duration) error {
+	c, in := r.conn, &r.in
+	if err := in.parse(length); err != nil {
+		return err
+	}
+	if in.flags&(flagEnd|flagLast) != 0 || id == 0 {
+		return errMalformed
+	}
+	r.ctx = &callContext{request: r, from: c.peer}
+	if in.timeout > 0 {
+		r.ctx.deadline = start + min(in.timeout, math.MaxInt64-start)
+	}
+	r.id, in.match.Tag, r.out.tag = id, kindToCallee.tag(id), kindToCaller.tag(id)
+	r.method, r.Method = c.host.find(in.method)
+	r.Len, r.From = in.bodyLen, c.peer
+	return nil
+}
+
+// admitInline takes what a call needs to run inline, if it can at once.
+func (c *conn) admitInline(r *Request) bool {
+	in := &r.in
+	if c.loop.watchdog == nil || r.method == nil || !r.method.speed.isQuick() || in.flags&flagStream != 0 || in.apart() > maxPieces ||
+		!c.tryAdmit(r) {
+		return false
+	}
+	if n := in.apart(); n > 0 {
+		if !c.requestBytes.tryTake(n) {
+			return false
+		}
+		in.quota, in.counted = c.requestBytes, n
+	}
+	return true
+}
+
+func (c *conn) tryAdmit(r *Request) bool {
+	r.admitted = r.admitted || quota{c.served, c.host.running}.tryTake(1)
+	return r.admitted
+}
+
+// runInline reports whether this goroutine is still the loop. If so, r can be used again.
+func (c *conn) runInline(r *Request, start time.Duration) (stillLoop bool) {
+	l, returned := &c.loop, false
+	defer func() {
+		if !returned { // the handler has called runtime.Goexit
+			c.takeOver(start)
+		}
+		if stillLoop = l.started.CompareAndSwap(int64(start), 0); stillLoop {
+			r.reset()
+			c.served.give(1)
+		} else {
+			r.retire()
+		}
+	}()
+	l.calls++
+	if l.calls%timeEvery == 0 {
+		r.clock.start()
+	}
+	l.inline, r.inline = r, true
+	l.started.Store(int64(start))
+	l.watchdog.watch(c, start)
+	r.run()
+	returned = true
+	return
+}
+
+// takeOver starts a new loop, if the handler that began at a time is still running inline.
+func (c *conn) takeOver(start time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.loop.started.CompareAndSwap(int64(start), 0) {
+		return
+	}
+	r := c.loop.inline
+	r.method.speed.note(false)
+	if c.register(r) != nil {
+		go c.client.Close() //nolint:errcheck // it always returns nil
+	}
+	go c.serve()
+}
+
+// register lets r be cancelled. The connection is locked.
+func (c *conn) register(r *Request) error {
+	if c.requests[r.id] != nil {
+		r.cancel()
+		return protocolf("two calls have the ID %d", r.id)
+	}
+	c.requests[r.id] = r
+	return nil
+}
+
+// spawn gives a call a goroutine. While the call has to wait for a limit, the loop receives no others, which stay in Weft's budget.
+func (c *conn) spawn(r *Request) error {
+	if r.in.flags&flagStream != 0 {
+		r.stream, r.closed = newStream(r.ctx, c, r.id, kindToCaller, kindToCallee), make(chan struct{})
+	}
+	c.mu.Lock()
+	err := c.register(r)
+	c.mu.Unlock()
+	if c.tryAdmit(r) {
+		go r.work()
+		return err
+	}
+	waiting, admitted := context.WithCancel(context.Background())
+	go r.awaitAdmission(admitted)
+	for match := (weft.Match{From: c.peer, Tag: uint64(kindCancel), Ignore: ignoreForControl}); err == nil; {
+		var m weft.Message
+		if m, err = c.host.endpoint.Recv(waiting, match, nil); err == nil {
+			err = c.control(m)
+		}
+	}
+	if errors.Is(err, context.Canceled) {
+		return nil
+	}
+	return err
+}
+
+var errShuttingDown = errorf(Unavailable, notDelivered, "the server is shutting down")
+
+func (r *Request) awaitAdmission(admitted func()) {
+	c := r.conn
+	if c.served.take(context.Background(), 1) != nil { // the connection has ended
+		r.ctx.end(cancelled)
+		admitted()
+		return
+	}
+	r.admitted = c.host.running.take(r.ctx, 1) == nil
+	admitted()
+	r.work()
+}
+
+// control handles a message for the loop that is not a call.
+func (c *conn) control(m weft.Message) error {
+	switch k, id := splitTag(m.Tag); {
+	case m.Len > 0:
+	case k == kindCancel:
+		c.onCancel(id)
+		return nil
+	case k == kindStop && id == 0:
+		c.calls.close()
+		c.drained = m.Data == signalDrained
+		return nil
+	case k == kindStop:
+		c.onStop(id)
+		return nil
+	}
+	return errMalformed
+}
+
+func (c *conn) onCancel(id uint64) {
+	c.mu.Lock()
+	r := c.requests[id]
+	if r != nil {
+		r.cancel()
+	}
+	c.mu.Unlock()
+	if r == nil { // it has ended, or waits behind a call that is not yet admitted
+		c.discard(c.match(kindCall, id))
+		c.sendFinished(id)
+	}
+}
+
+// sendFinished answers kindCancel. It waits if the caller does not receive, so a flood of cancels takes no memory.
+func (c *conn) sendFinished(id uint64) {
+	c.discard(c.match(kindToCallee, id))
+	_ = c.peer.SendMessage(context.Background(), weft.Outgoing{Tag: kindToCaller.tag(id), Data: signalFinished}) // or the connection has ended
+}

@@ -1,0 +1,98 @@
+package rpc
+
+import (
+	"context"
+
+	"github.com/weft/weft"
+)
+
+// Eager messages that wait for a handler or a stream's reader count against the receiver's budget in Weft, and a full budget would
+// hold up every call on the connection. So a sender keeps them within a window that is smaller than the budget. When that is used up,
+// all but the shortest messages stay with their sender until they are read. Replies need no window, as their caller is waiting.
+const (
+	connectionWindow = 32 << 20
+	// maxLean is the most bytes that a Message may have in its head without the window. A call has one such head unread at a time.
+	maxLean = 512
+	// budgetPerCall covers that head, the offers of its parts, and signals.
+	budgetPerCall = 4 << 10
+	// messageCost is what Weft counts for a message beside its length, which it rounds up to a power of two.
+	messageCost = 384 + 64
+)
+
+// windowFor returns no less than what a Message takes of the receiver's budget, if it is laid out by f.
+func windowFor(f flags, m *Message) int64 {
+	inline, pieces := maxPrefix, 0
+	if f&flagHeaderApart == 0 {
+		inline += len(m.Header)
+	}
+	if f&flagBodyApart == 0 {
+		inline += len(m.Body)
+	} else if f&flagPieces != 0 {
+		pieces = (len(m.Body) + weft.EagerSize - 1) / weft.EagerSize
+	}
+	return int64(messageCost + 2*inline + pieces*(messageCost+weft.EagerSize))
+}
+
+// A streamWindow is what one direction of a stream has of the connection's window. The sender learns what has been read from
+// synchronous marks between its messages, which complete when the reader passes them.
+type streamWindow struct {
+	marks    *weft.Counter
+	marked   int64 // before the latest mark, which may not have been passed
+	unmarked int64 // after it
+	lean     bool  // a message without the window may be unread
+}
+
+// markEvery is half of what a stream may send ahead of its reader.
+const markEvery = 256 << 10
+
+// reserve waits until a Message may be sent, and returns its layout.
+func (w *streamWindow) reserve(ctx context.Context, c *conn, tag uint64, m *Message) (flags, error) {
+	f := c.layout(m)
+	need := windowFor(f, m)
+	if w.unmarked >= markEvery {
+		if err := w.mark(ctx, c, tag); err != nil {
+			return 0, err
+		}
+	}
+	if c.window.tryTake(need) {
+		w.unmarked += need
+		return f, nil
+	}
+	if w.lean || w.marked+w.unmarked > 0 {
+		if err := w.mark(ctx, c, tag); err != nil {
+			return 0, err
+		}
+		if err := w.await(ctx, c); err != nil {
+			return 0, err
+		}
+	}
+	w.lean = true
+	return leanLayout(m), nil
+}
+
+// mark waits for the reader to pass the last mark, and sends another.
+func (w *streamWindow) mark(ctx context.Context, c *conn, tag uint64) error {
+	if w.marks == nil {
+		w.marks = c.host.domain.NewCounter()
+	}
+	if err := w.await(ctx, c); err != nil {
+		return err
+	}
+	w.marked, w.unmarked = w.unmarked, 0
+	return c.peer.PostSendMessage(weft.Outgoing{Tag: tag, Data: signalMark, Sync: true}, weft.Notify{Counter: w.marks})
+}
+
+func (w *streamWindow) await(ctx context.Context, c *conn) error {
+	err := w.marks.Drain(ctx)
+	if err == nil {
+		c.window.give(w.marked)
+		w.marked = 0
+	}
+	return err
+}
+
+// release follows the dropping of all that was unread.
+func (w *streamWindow) release(c *conn) {
+	c.window.give(w.marked + w.unmarked)
+	w.marked, w.unmarked = 0, 0
+}

@@ -33,7 +33,7 @@ linters:
       rules:
         library:
           list-mode: strict
-          files: ["$all", "!$test", "!**/cmd/**", "!**/internal/ibv/**", "!**/bench/**", "!**/examples/**", "!**/internal/perf/**", "!**/internal/{proxy,queuetool,metrics,subnet}/**", "!**/internal/{testenv,enginetest}/**"]
+          files: ["$all", "!$test", "!**/cmd/**", "!**/internal/ibv/**", "!**/bench/**", "!**/examples/**", "!**/internal/perf/**", "!**/rpc/weftgrpc/**", "!**/internal/{proxy,queuetool,metrics,subnet}/**", "!**/internal/{testenv,enginetest}/**"]
           allow: [$gostd, golang.org/x/, github.com/weft/weft/internal/, github.com/weft/weft$, github.com/weft/weft/ib/mad]
           deny:
             - { pkg: github.com/weft/weft/internal/perf, desc: it is above the library }
@@ -43,6 +43,14 @@ linters:
           list-mode: strict
           files: ["**/queue/*.go", "!$test"]
           allow: [$gostd, github.com/weft/weft$]
+        rpc:
+          list-mode: strict
+          files: ["**/rpc/*.go", "!**/examples/**", "!$test"]
+          allow: [$gostd, golang.org/x/sys/unix, github.com/weft/weft$]
+        weftgrpc:
+          list-mode: strict
+          files: ["**/rpc/weftgrpc/*.go", "!$test"]
+          allow: [$gostd, google.golang.org/, github.com/weft/weft$, github.com/weft/weft/rpc$]
         fabric:
           list-mode: strict
           files: ["**/ib/**", "**/internal/subnet/**", "!$test"]

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -80,7 +81,7 @@ func (n nuisance) call(ctx context.Context, c *rpc.Client, huge []byte) error {
 	for err == nil {
 		err = s.Send(rpc.Message{Body: huge[:1<<10]})
 	}
-	if ctx.Err() != nil {
+	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, io.EOF) { // whichever end has noticed the deadline first
 		return nil
 	}
 	return err

@@ -48,7 +48,7 @@ type Message struct {
 // the oldest fails so; one that is long enough takes the message, and the others go on to later messages.
 //
 // A message stays until something receives it, and counts against [EndpointConfig.PeerBudget]. So a program that gives
-// up on a reply must still take that when it comes; examples/rpc shows how.
+// up on a reply must still take that when it comes. Package rpc does that for its calls.
 //
 // A receive from any peer never fails because of a peer. One that names a peer which has ended gets what
 // had arrived, and then [io.EOF] after a clean close or an error that wraps [ErrPeerLost].

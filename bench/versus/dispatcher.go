@@ -16,7 +16,7 @@ import (
 	"github.com/weft/weft/internal/perf"
 )
 
-// The dispatcher shape is that of examples/rpc: a goroutine at the client takes each reply and hands it to its caller,
+// In the dispatcher shape, a goroutine at the client takes each reply and hands it to its caller,
 // and the server starts a goroutine for each request.
 
 const (

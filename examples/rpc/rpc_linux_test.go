@@ -2,65 +2,29 @@ package main
 
 import (
 	"bytes"
-	"context"
-	"errors"
-	"io"
-	"net"
 	"testing"
 
 	"github.com/weft/weft"
 	. "github.com/weft/weft/internal/testenv"
+	"github.com/weft/weft/rpc"
 )
 
-func start(t *testing.T, handle func([]byte) []byte) (d *weft.Domain, server *weft.Endpoint, addr string) {
-	d = Must(weft.Open(nil))
-	server = Must(d.NewEndpoint(nil))
-	served := Go(func() error { return serve(server, handle) })
-	t.Cleanup(func() {
-		_ = d.Close() // a handler may still be sending
-		ErrorIs(t, Await(t, served), net.ErrClosed)
-	})
-	return d, server, Must(server.Listen("shm://")).Addr().String()
-}
-
-func TestFiftyClientsEachGetTheirOwnReplies(t *testing.T) {
-	d, _, addr := start(t, bytes.Clone)
-	ctx := Context(t)
-	var calls []<-chan error
-	for range 50 {
-		c := Must(dial(ctx, d, addr))
-		for _, size := range []int{0, 100, maxMessage} {
-			request := Pattern(uint64(len(calls)), size)
-			calls = append(calls, Go(func() error {
-				reply, err := c.call(ctx, request)
-				if err == nil && !bytes.Equal(reply, request) {
-					err = errors.New("the reply is another call's")
-				}
-				return err
-			}))
-		}
+func TestBlocksComeBackAsTheyWerePut(t *testing.T) {
+	d := Must(weft.Open(nil))
+	t.Cleanup(func() { NoError(t, d.Close()) })
+	_, l, err := listen(d, "shm://")
+	NoError(t, err)
+	run := func(verb, name string, in []byte) (string, error) {
+		var out bytes.Buffer
+		err := call(d, verb, l.Addr().String(), name, bytes.NewReader(in), &out)
+		return out.String(), err
 	}
-	for _, call := range calls {
-		NoError(t, Await(t, call))
+	for name, size := range map[string]int{"empty": 0, "short": 100, "shorter": 1, "long": 3 << 20} {
+		block := Pattern(1, size)
+		Must(run("put", name, block))
+		Equal(t, "the block "+name+" is right", Must(run("get", name, nil)) == string(block), true)
 	}
-}
-
-func TestALateReplyIsDropped(t *testing.T) {
-	ctx, giveUp := context.WithCancel(Context(t))
-	late := make(chan struct{})
-	d, server, addr := start(t, func([]byte) []byte {
-		giveUp()
-		<-late
-		return make([]byte, maxMessage)
-	})
-	c := Must(dial(Context(t), d, addr))
-	_, err := c.call(ctx, nil)
-	ErrorIs(t, err, context.Canceled)
-	close(late)
-	Eventually(t, "the server's send has ended", func() bool { return server.Stats().MessagesSent == 1 })
-	Equal(t, "the messages that wait", c.server.Stats().Unmatched, 0)
-
-	NoError(t, server.Close())
-	Await(t, c.ended)
-	ErrorIs(t, c.err, io.EOF)
+	Equal(t, "the list", Must(run("list", "sh", nil)), `["short" "shorter"]`+"\n")
+	_, err = run("get", "missing", nil)
+	ErrorIs(t, err, rpc.NotFound)
 }

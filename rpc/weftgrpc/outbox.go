@@ -1,0 +1,134 @@
+package weftgrpc
+
+import (
+	"sync"
+
+	"github.com/weft/weft/rpc"
+)
+
+// An outbox sends the frames of a stream in order. rpc.Stream.Send can wait until the other end reads, while gRPC's SendMsg returns
+// once its message is queued. Programs rely on that when both ends send before they receive, so a goroutine sends the longer frames.
+type outbox struct {
+	stream *rpc.Stream
+
+	mu      sync.Mutex
+	changed sync.Cond
+	queue   []*frame // nil stands for CloseSend
+	bytes   int      // of the frames that have not been sent
+	sending bool     // some goroutine is, and it will see to the queue
+	closed  bool
+	err     error // of the first send that has failed
+}
+
+const (
+	// maxQueued is grpc-go's quota: a message is queued while fewer bytes are.
+	maxQueued = 64 << 10
+	// maxDirect is the longest frame that package rpc sends ahead of its reader even when the connection's window is full.
+	maxDirect = 512
+)
+
+func (o *outbox) init(s *rpc.Stream) { o.stream, o.changed.L = s, &o.mu }
+
+// send takes over a sealed frame. It may return before a failure is known, and then a later call reports it.
+func (o *outbox) send(f *frame) error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for o.bytes >= maxQueued && o.err == nil && !o.closed {
+		o.changed.Wait()
+	}
+	switch {
+	case o.err != nil:
+		return o.err
+	case o.closed:
+		return errCanceled
+	}
+	o.add(f)
+	return o.err
+}
+
+// close sends last, unless that is nil, and then the end of this direction. It does not wait for room in the queue.
+func (o *outbox) close(last *frame) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.closed {
+		return
+	}
+	o.closed = true
+	o.changed.Broadcast()
+	if last != nil {
+		o.add(last)
+	}
+	o.add(nil)
+}
+
+// flush waits until the queue is empty.
+func (o *outbox) flush() error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for o.sending {
+		o.changed.Wait()
+	}
+	return o.err
+}
+
+// add sends a short frame itself if none is ahead of it. The outbox is locked.
+func (o *outbox) add(f *frame) {
+	size := queuedSize(f)
+	o.bytes += size
+	if o.sending {
+		o.queue = append(o.queue, f)
+		return
+	}
+	o.sending = true
+	if size <= maxDirect {
+		o.transmit(f)
+	} else {
+		o.queue = append(o.queue, f)
+	}
+	if o.sending = len(o.queue) > 0; o.sending {
+		go o.drain()
+	}
+}
+
+func queuedSize(f *frame) int {
+	if f == nil {
+		return 0
+	}
+	return f.size()
+}
+
+func (o *outbox) drain() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for len(o.queue) > 0 {
+		f := o.queue[0]
+		o.queue[0], o.queue = nil, o.queue[1:]
+		o.transmit(f)
+	}
+	o.sending = false
+}
+
+// transmit unlocks the outbox while it sends. After a failure it only drops frames.
+func (o *outbox) transmit(f *frame) {
+	size := queuedSize(f)
+	if o.err == nil {
+		o.mu.Unlock()
+		err := o.write(f)
+		o.mu.Lock()
+		o.err = err
+	}
+	o.bytes -= size
+	o.changed.Broadcast()
+}
+
+func (o *outbox) write(f *frame) error {
+	if f == nil {
+		return o.stream.CloseSend()
+	}
+	defer f.free()
+	err := o.stream.Send(f.Message)
+	if f.isRefused(err) {
+		return o.stream.Send(f.oversize())
+	}
+	return err
+}

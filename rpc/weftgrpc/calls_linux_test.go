@@ -118,6 +118,25 @@ func TestBothEndsCanSendALongMessageBeforeTheyReceive(t *testing.T) {
 	})
 }
 
+func TestBothEndsCanSendManyShortMessagesBeforeTheyReceive(t *testing.T) {
+	const messages = 5000 // more than package rpc sends ahead of its reader
+	sendThenReceive := func(stream interface {
+		SendMsg(any) error
+		RecvMsg(any) error
+	}) (err error) {
+		for _, step := range []func(any) error{stream.SendMsg, stream.RecvMsg} {
+			for i := 0; i < messages && err == nil; i++ {
+				err = step(new(pb.Empty))
+			}
+		}
+		return err
+	}
+	w := setup{service: service{duplex: func(stream duplexStream) error { return sendThenReceive(stream) }}}.start(t)
+	stream := Must(w.FullDuplexCall(w.ctx))
+	NoError(t, sendThenReceive(stream))
+	ErrorIs(t, failure(stream.Recv()), io.EOF)
+}
+
 func TestSendReturnsEOFOnceTheHandlerHasReturned(t *testing.T) {
 	w := setup{service: service{duplex: func(duplexStream) error { return status.Error(codes.Aborted, "enough") }}}.start(t)
 	for _, size := range []int{1, 1 << 20} {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 
@@ -43,10 +42,10 @@ type ClientConfig struct {
 // and again after a loss.
 type Client struct {
 	// A connection's MaxMessage is fixed, and bounds what a hostile server can make the client hold. So the calls whose options allow
-	// more than maxMessage have a connection of their own.
-	usual, unlimited *rpc.Client
-	maxMessage       int
-	connections      connections
+	// longer messages than usual have a connection of their own.
+	usual, large *rpc.Client
+	usualMax     int
+	connections  connections
 
 	ctx    context.Context // ends when the client or its domain is closed
 	cancel context.CancelFunc
@@ -89,13 +88,13 @@ func (c *Client) init(d *weft.Domain, addr string, cfg *ClientConfig) (err error
 		return err
 	}
 	inner := cfg.RPC
-	c.maxMessage = raiseMaxMessage(inner.MaxMessage, defaults.maxRecv)
-	inner.MaxMessage, inner.WaitForServer = c.maxMessage, false // each call decides whether it waits
+	c.usualMax = raiseMaxMessage(inner.MaxMessage, defaults.maxRecv)
+	inner.MaxMessage, inner.WaitForServer = c.usualMax, false // each call decides whether it waits
 	if c.usual, err = rpc.NewClient(d, addr, &inner); err != nil {
 		return err
 	}
-	inner.MaxMessage = math.MaxInt
-	if c.unlimited, err = rpc.NewClient(d, addr, &inner); err != nil {
+	inner.MaxMessage = maxMessage
+	if c.large, err = rpc.NewClient(d, addr, &inner); err != nil {
 		return err
 	}
 	if len(cfg.UnaryInterceptors)+len(cfg.StreamInterceptors) > 0 {
@@ -131,7 +130,7 @@ func (c *Client) withDefaults(options []grpc.CallOption) []grpc.CallOption {
 // Close ends the calls in progress, and later ones, with the code Canceled. It always returns nil.
 func (c *Client) Close() error {
 	c.cancel()
-	for _, inner := range []*rpc.Client{c.usual, c.unlimited} {
+	for _, inner := range []*rpc.Client{c.usual, c.large} {
 		if inner != nil {
 			_ = inner.Close() // it always returns nil
 		}

@@ -77,8 +77,8 @@ func (c *clientCall) reportBegin(desc *grpc.StreamDesc) {
 
 // connect needs no pause between its attempts, since package rpc backs off.
 func (c *clientCall) connect() error {
-	if c.inner = c.client.usual; c.options.maxRecv > c.client.maxMessage {
-		c.inner = c.client.unlimited
+	if c.inner = c.client.usual; min(c.options.maxRecv, maxMessage) > c.client.usualMax {
+		c.inner = c.client.large
 	}
 	for {
 		p, err := c.inner.Connect(c.ctx)
@@ -177,7 +177,7 @@ func (c *clientCall) end(err error) {
 	if !c.began.IsZero() {
 		event := &stats.End{Client: true, BeginTime: c.began, EndTime: time.Now(), Error: err}
 		if c.started {
-			event.Trailer = c.trailer.Copy() //nolint:staticcheck // grpc-go still sets it
+			event.Trailer = c.trailer.Copy()
 		}
 		c.client.observers.report(c.ctx, event)
 	}

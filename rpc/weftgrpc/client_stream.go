@@ -201,6 +201,7 @@ func (s *clientStream) receive(use func(*envelope, rpc.Message) error) error {
 	}
 	var e envelope
 	err := s.stream.RecvFunc(func(frame rpc.Message) error {
+		s.out.received()
 		if err := e.parse(frame.Header); err != nil {
 			return err
 		}

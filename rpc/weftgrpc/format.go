@@ -19,12 +19,15 @@ const (
 	rpcMaxMessage  = 64 << 20
 )
 
+// maxMessage is the longest message that gRPC has. Programs often set a limit of math.MaxInt, and a peer must not get that allocated.
+const maxMessage = min(math.MaxUint32, math.MaxInt)
+
 // raiseMaxMessage returns a MaxMessage for package rpc that lets gRPC's limit decide. It leaves a negative one for rpc to refuse.
 func raiseMaxMessage(configured, maxRecv int) int {
 	if configured < 0 {
 		return configured
 	}
-	return max(cmp.Or(configured, rpcMaxMessage), maxRecv)
+	return max(cmp.Or(configured, rpcMaxMessage), min(maxRecv, maxMessage))
 }
 
 // A format is how one end of a call turns messages into bytes and back. Its errors have grpc-go's texts, which programs match.

@@ -3,6 +3,7 @@ package weftgrpc_test
 import (
 	"context"
 	"errors"
+	"math"
 	"strings"
 	"testing"
 
@@ -63,7 +64,7 @@ func TestSizeLimits(t *testing.T) {
 func TestLimitsCanBeRaisedBeyondThoseOfRPC(t *testing.T) {
 	const size = 65 << 20
 	var s setup
-	s.server.MaxRecvMsgSize = 2 * size
+	s.server.MaxRecvMsgSize = math.MaxInt
 	w := s.start(t)
 	reply, err := w.UnaryCall(w.ctx, request(size), grpc.MaxCallRecvMsgSize(2*size))
 	NoError(t, err)

@@ -2,14 +2,18 @@ package weftgrpc
 
 import (
 	"sync"
+	"sync/atomic"
 
 	"github.com/weft/weft/rpc"
 )
 
 // An outbox sends the frames of a stream in order. rpc.Stream.Send can wait until the other end reads, while gRPC's SendMsg returns
-// once its message is queued. Programs rely on that when both ends send before they receive, so a goroutine sends the longer frames.
+// once its message is queued. Programs rely on that when both ends send before they receive, so a goroutine does the sending.
+//
+// Waking a goroutine costs more than a short message does. So while the two ends take turns, short frames are sent directly.
 type outbox struct {
 	stream *rpc.Stream
+	ahead  atomic.Bool // a frame was added since this end last received one
 
 	mu      sync.Mutex
 	changed sync.Cond
@@ -28,6 +32,9 @@ const (
 )
 
 func (o *outbox) init(s *rpc.Stream) { o.stream, o.changed.L = s, &o.mu }
+
+// received notes that the other end has had its turn.
+func (o *outbox) received() { o.ahead.Store(false) }
 
 // send takes over a sealed frame. It may return before a failure is known, and then a later call reports it.
 func (o *outbox) send(f *frame) error {
@@ -71,16 +78,17 @@ func (o *outbox) flush() error {
 	return o.err
 }
 
-// add sends a short frame itself if none is ahead of it. The outbox is locked.
+// add sends a frame or queues it. The outbox is locked.
 func (o *outbox) add(f *frame) {
 	size := queuedSize(f)
+	direct := f == nil || !o.ahead.Swap(true) && size <= maxDirect // CloseSend does not wait for the reader
 	o.bytes += size
 	if o.sending {
 		o.queue = append(o.queue, f)
 		return
 	}
 	o.sending = true
-	if size <= maxDirect {
+	if direct {
 		o.transmit(f)
 	} else {
 		o.queue = append(o.queue, f)

@@ -100,6 +100,7 @@ func (s *serverStream) receive(use func(*envelope, []byte) error) error {
 		return asStatus(err)
 	}
 	err := s.stream.RecvFunc(func(frame rpc.Message) error {
+		s.out.received()
 		var e envelope
 		if err := e.parse(frame.Header); err != nil {
 			return err

@@ -1,6 +1,6 @@
-// Command grpc serves and calls gRPC over a Weft stream. Only the listener and the dialler differ from TCP.
+// Command grpc has one gRPC service on two servers: weftgrpc for the clients that use Weft, and grpc-go for all others.
 //
-//	go run ./examples/grpc serve shm://echo
+//	go run ./examples/grpc serve shm://echo 127.0.0.1:50051
 //	go run ./examples/grpc call shm://echo
 //
 // The service is gRPC's own for tests, so that there is no generated code here.
@@ -12,50 +12,60 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"net"
 	"os"
 	"strings"
 	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
 	pb "google.golang.org/grpc/interop/grpc_testing"
 
-	"github.com/weft/weft/stream"
+	"github.com/weft/weft"
+	"github.com/weft/weft/rpc/weftgrpc"
 )
 
 func main() {
 	log.SetFlags(0)
-	err := errors.New("usage: grpc serve|call ADDRESS")
-	if len(os.Args) == 3 && os.Args[1] == "serve" {
-		err = serve(os.Args[2])
-	} else if len(os.Args) == 3 && os.Args[1] == "call" {
-		err = call(os.Args[2])
-	}
+	d, err := weft.Open(nil)
 	if err != nil {
+		log.Fatal(err)
+	}
+	switch args := os.Args[1:]; {
+	case len(args) == 3 && args[0] == "serve":
+		err = serve(d, args[1], args[2])
+	case len(args) == 2 && args[0] == "call":
+		err = call(d, args[1])
+	default:
+		err = errors.New("usage: grpc serve WEFT-ADDRESS TCP-ADDRESS | grpc call WEFT-ADDRESS")
+	}
+	if err := errors.Join(err, d.Close()); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func serve(addr string) error {
-	l, err := stream.Listen(addr, nil) // in the place of net.Listen
+func serve(d *weft.Domain, weftAddr, tcpAddr string) error {
+	weftServer, err := weftgrpc.NewServer(d, nil)
 	if err != nil {
 		return err
 	}
-	fmt.Println(l.Addr())
-	server := grpc.NewServer()
-	pb.RegisterTestServiceServer(server, echo{})
-	return server.Serve(l)
+	grpcServer := grpc.NewServer()
+	pb.RegisterTestServiceServer(weftServer, echo{})
+	pb.RegisterTestServiceServer(grpcServer, echo{})
+
+	weftListener, err := weftServer.Listen(weftAddr) // serves in the background
+	if err != nil {
+		return err
+	}
+	tcpListener, err := net.Listen("tcp", tcpAddr)
+	if err != nil {
+		return err
+	}
+	fmt.Println(weftListener.Addr(), tcpListener.Addr())
+	return grpcServer.Serve(tcpListener)
 }
 
-func connect(addr string) (*grpc.ClientConn, error) {
-	// Without passthrough:///, gRPC would look the address up in DNS.
-	return grpc.NewClient("passthrough:///"+addr,
-		grpc.WithContextDialer(new(stream.Dialer).Dial),
-		grpc.WithTransportCredentials(insecure.NewCredentials())) // Weft has checked who the peer is
-}
-
-func call(addr string) error {
-	conn, err := connect(addr)
+func call(d *weft.Domain, addr string) error {
+	conn, err := weftgrpc.NewClient(d, addr, nil) // in place of grpc.NewClient
 	if err != nil {
 		return err
 	}

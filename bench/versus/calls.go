@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/weft/weft"
@@ -41,12 +42,13 @@ func callRows() []row {
 		rpcRow("calls", true, 64<<10, 64, 0.9),
 		timesAsFast("calls: rpc, 8 B latency", perf.Trial{Test: perf.Latency, Size: 8}, contender{"rpc", halfACall}, ucxCall, target{}),
 	}
+	all = append(all, grpcRows()...)
 	for _, n := range nuisances {
 		for _, tcp := range []bool{false, true} {
 			all = append(all, besideRow(calls{Library: weftRPC, TCP: tcp, Beside: n}))
 		}
 	}
-	return append(all, callSweepRows()...)
+	return slices.Concat(all, callSweepRows(), grpcSweepRows())
 }
 
 // callSweepRows has the points between the others, where a sudden loss of speed would show.
@@ -125,13 +127,20 @@ func withDomain(f func(*weft.Domain) error) error {
 
 func (r role) serveCalls(ctx context.Context) error {
 	return withDomain(func(d *weft.Domain) error {
-		addr, err := r.Calls.listenRPC(d)
+		addr, err := r.Calls.listen(d)
 		if err == nil {
 			perf.Announce(os.Stdout)(addr)
 			<-ctx.Done()
 		}
 		return err
 	})
+}
+
+func (c calls) listen(d *weft.Domain) (addr string, err error) {
+	if c.Library == weftRPC {
+		return c.listenRPC(d)
+	}
+	return c.listenGRPC(d)
 }
 
 func (c calls) listenRPC(d *weft.Domain) (addr string, err error) {
@@ -169,13 +178,20 @@ func compute(duration time.Duration) {
 
 func (r role) timeCallers(ctx context.Context) (result perf.Result, err error) {
 	err = withDomain(func(d *weft.Domain) error {
-		call, err := dialRPC(d, r.Addr)
+		call, err := r.Calls.dial(d, r.Addr)
 		if err == nil {
 			result, err = perf.MeasureCalls(ctx, r.Trial, r.Time, call)
 		}
 		return err
 	})
 	return result, err
+}
+
+func (c calls) dial(d *weft.Domain, addr string) (perf.Call, error) {
+	if c.Library == weftRPC {
+		return dialRPC(d, addr)
+	}
+	return c.dialGRPC(d, addr)
 }
 
 func dialRPC(d *weft.Domain, addr string) (perf.Call, error) {

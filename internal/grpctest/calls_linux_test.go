@@ -9,6 +9,8 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/peer"
+
+	. "github.com/weft/weft/internal/testenv"
 )
 
 // long returns n bytes of text.
@@ -134,7 +136,7 @@ func largeMessagesCrossing(w *world) {
 
 // Each end sends less than the 64 KiB that HTTP/2 always allows before it receives anything.
 func smallMessagesCrossing(w *world) {
-	const count = 500
+	count := Rounds(500)
 	w.stream = func(s handlerStream) error {
 		for i := range count {
 			_ = s.send(long(i % 100))

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/stats"
 )
 
+// Only one call of a scenario may reach the server, whose End event can come after the client has begun the next.
 func TestStatsEventsAreAsOnGRPCGo(t *testing.T) {
 	tables := []scenarios{forEachKind(map[string]func(*world, caller){
 		"success": func(w *world, call caller) { call(w, "request") },
@@ -24,6 +25,10 @@ func TestStatsEventsAreAsOnGRPCGo(t *testing.T) {
 			call(w, "request")
 		},
 		"an error alone": trailerAlone,
+		"an error without a status": func(w *world, call caller) {
+			w.failWith(context.DeadlineExceeded)
+			call(w, "request")
+		},
 	}), {
 		"many requests":        manyRequests,
 		"many replies":         manyReplies,
@@ -43,11 +48,6 @@ func TestStatsEventsAreAsOnGRPCGo(t *testing.T) {
 		"a reply that cannot be marshalled": func(w *world) {
 			w.handle(func(context.Context) (any, error) { return 42, nil })
 			w.invoke("request")
-		},
-		"a handler's error without a status": func(w *world) {
-			w.failWith(context.DeadlineExceeded)
-			w.invoke("request")
-			w.call(bidiStream, "request")
 		},
 		"a context that has ended before the call": func(w *world) {
 			w.invoke("connects")

@@ -18,7 +18,7 @@ type ledger struct {
 	counts map[string]int
 }
 
-// An itemName is that of a queue's item or of a letter.
+// An itemName is that of a queue's item, of a letter, or of a call, whose delivery is the run of its handler.
 type itemName struct{ producer, number uint64 }
 
 type itemFate struct {

@@ -1,8 +1,8 @@
 //go:build linux
 
-// Command soak has many processes use messages, pools, remote memory, files, atomics, streams and queues on each other,
-// over shared memory and TCP, while they are killed and stopped and their calls are cancelled and closed. It fails if
-// anything is lost, torn or repeated, if a call hangs or fails without a cause, or if memory grows.
+// Command soak has many processes use messages, pools, remote memory, files, atomics, streams, queues, rpc and gRPC
+// on each other, over shared memory and TCP, while they are killed and stopped and their calls are cancelled and closed.
+// It fails if anything is lost, torn or repeated, if a call hangs or fails without a cause, or if memory grows.
 //
 // The seed fixes what each process chooses to do, but not how those choices interleave.
 package main

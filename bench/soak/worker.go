@@ -31,7 +31,7 @@ var ways = [2]string{"shm://", "tcp://127.0.0.1:0"}
 type worker struct {
 	domain *weft.Domain
 	card   card
-	items  atomic.Uint64 // how many it has tried to put, and letters
+	items  atomic.Uint64 // how many it has tried to put, and letters and calls
 }
 
 // A visit is one connection to another worker, from dialling to closing.
@@ -51,6 +51,7 @@ var activities = []struct {
 	{"messages", (*visit).sendMessages}, {"memory", (*visit).useMemory}, {"tickets", (*visit).drawTickets}, {"tally", (*visit).keepTally},
 	{"stream", (*visit).echoStream}, {"queue", (*visit).useQueue}, {"letters", (*visit).sendLetters},
 	{"region", (*visit).sendFromRegion}, {"pool", (*visit).sendFromPool}, {"file", (*visit).readFile},
+	{"rpc", (*visit).makeCalls},
 }
 
 // check ends the worker, and so the soak.
@@ -107,6 +108,7 @@ func (w *worker) listen() {
 		w.card.Endpoint[i], w.card.Stream[i] = must(server.Listen(way)).Addr().String(), streams.Addr().String()
 		w.card.Letterbox[i] = must(letterbox.Listen(way)).Addr().String()
 	}
+	w.listenForRPC()
 	if *slot == anchor {
 		host := must(queue.NewHost(w.domain, nil))
 		must(host.NewClient().Create(context.Background(), queueName, &queue.Config{MaxItems: 256, MaxBytes: 8 << 20}))

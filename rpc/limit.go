@@ -86,10 +86,10 @@ func (l *limit) wakeAndUnlock() {
 		w := first.Value.(*waiter)
 		if l.isClosed() {
 			w.result <- net.ErrClosed
-		} else if l.used.Load()+w.amount <= l.max {
-			l.used.Add(w.amount) // a tryTake in between sees slow, and gives back what it has added
+		} else if l.used.Add(w.amount) <= l.max { // in one step, since a tryTake may add at any time
 			w.result <- nil
 		} else {
+			l.used.Add(-w.amount)
 			return
 		}
 		l.waiters.Remove(first)

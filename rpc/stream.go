@@ -21,7 +21,8 @@ type Stream struct {
 	out     writer
 	window  streamWindow
 
-	receiving sync.Mutex
+	reading   sync.Mutex // held during Recv and RecvFunc
+	receiving sync.Mutex // likewise, except while the program uses a message
 	in        reader
 	recvErr   error
 	received  bool        // some message has come
@@ -135,16 +136,16 @@ func (s *Stream) CloseSend() error {
 // Recv waits for the next message and fills m, as [Client.Call] does a reply. After the last it returns [io.EOF], or at the caller's end
 // the handler's error. Every error is final.
 func (s *Stream) Recv(m *Message) error {
-	s.receiving.Lock()
-	defer s.receiving.Unlock()
+	s.reading.Lock()
+	defer s.reading.Unlock()
 	defer s.in.release()
 	return s.receive(func() error { return s.in.copyTo(s.ctx, m) })
 }
 
 // RecvFunc is [Stream.Recv] that lends the message to use, as [Client.CallFunc] does a reply. That must not call Recv.
 func (s *Stream) RecvFunc(use func(Message) error) error {
-	s.receiving.Lock()
-	defer s.receiving.Unlock()
+	s.reading.Lock()
+	defer s.reading.Unlock()
 	defer s.in.release()
 	if err := s.receive(func() error { return s.in.borrow(s.ctx) }); err != nil {
 		return err
@@ -154,9 +155,14 @@ func (s *Stream) RecvFunc(use func(Message) error) error {
 
 // receive has read take the next message.
 func (s *Stream) receive(read func() error) error {
+	s.receiving.Lock()
+	defer s.receiving.Unlock()
 	in := &s.in
 	for s.recvErr == nil {
-		err := in.next(s.ctx)
+		err := s.ctx.Err() // once it has ended, the messages are being dropped
+		if err == nil {
+			err = in.next(s.ctx)
+		}
 		if err == nil && in.flags&flagEnd != 0 {
 			s.endReceiving(in.failure())
 			break

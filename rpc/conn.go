@@ -98,9 +98,6 @@ func (c *conn) discard(m weft.Match) {
 
 // failure describes an error of Weft's, or of the protocol, in an operation under ctx.
 func (c *conn) failure(ctx context.Context, err error) *Error {
-	if e, ok := errors.AsType[*Error](err); ok {
-		return e
-	}
 	switch {
 	case c.host.ctx.Err() != nil:
 		return errClosed

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"strconv"
 	"strings"
@@ -126,8 +127,14 @@ func errorf(code Code, t traits, format string, args ...any) *Error {
 	return &Error{Code: code, Message: fmt.Sprintf(format, args...), traits: t}
 }
 
+// wrap keeps only the text of a cause that would pass for the outcome of this call. The cause of a context is often the error of
+// another call, or the end of another stream.
 func wrap(code Code, cause error) *Error {
-	return &Error{Code: code, Message: cause.Error(), cause: cause}
+	e := &Error{Code: code, Message: cause.Error()}
+	if _, hasCode := errors.AsType[Code](cause); !hasCode && !errors.Is(cause, io.EOF) && !errors.Is(cause, ErrNotDelivered) {
+		e.cause = cause
+	}
+	return e
 }
 
 // undelivered returns a copy of e that wraps ErrNotDelivered.
@@ -144,10 +151,14 @@ var errClosed = wrap(Canceled, net.ErrClosed)
 
 // contextError describes the end of a context.
 func contextError(ctx context.Context) *Error {
-	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		return wrap(DeadlineExceeded, context.Cause(ctx))
+	cause := context.Cause(ctx)
+	if end, ok := cause.(streamEnd); ok { //nolint:errorlint // it is never wrapped
+		return end.failure
 	}
-	return wrap(Canceled, context.Cause(ctx))
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return wrap(DeadlineExceeded, cause)
+	}
+	return wrap(Canceled, cause)
 }
 
 // handlerError returns what the caller is told of a handler's error, which may be nil.

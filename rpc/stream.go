@@ -2,6 +2,7 @@ package rpc
 
 import (
 	"context"
+	"errors"
 	"io"
 	"sync"
 	"sync/atomic"
@@ -29,6 +30,13 @@ type Stream struct {
 	sawEnd    atomic.Bool // the other end has sent its last
 }
 
+// A streamEnd is the cause with which this package ends a stream's context, as opposed to a cause of the program's.
+type streamEnd struct{ failure *Error }
+
+func (e streamEnd) Error() string { return e.failure.Error() }
+
+var handlerReturned = streamEnd{errorf(Canceled, 0, "the handler has returned")}
+
 func newStream(ctx context.Context, c *conn, id uint64, out, in kind) *Stream {
 	return &Stream{
 		conn: c, ctx: ctx, sendCtx: ctx,
@@ -49,7 +57,7 @@ func (c *conn) open(ctx context.Context, call *Call, t ticket, f flags, timeout 
 	err := c.sendRequest(s.sendCtx, call, t.id, f|flagStream, timeout)
 	context.AfterFunc(ctx, func() { s.finish(t) })
 	if err != nil && !s.stopped() && !isClosed(c.peerDone) { // otherwise Recv tells why
-		defer cancel(errClosed)
+		defer cancel(streamEnd{errClosed})
 		return c.failure(ctx, err)
 	}
 	call.stream = s
@@ -72,7 +80,7 @@ func (s *Stream) finish(t ticket) {
 }
 
 // stopped reports whether the handler is known to have returned.
-func (s *Stream) stopped() bool { return context.Cause(s.sendCtx) == io.EOF } //nolint:errorlint // the program's own cause is not meant
+func (s *Stream) stopped() bool { return errors.Is(context.Cause(s.sendCtx), handlerReturned) }
 
 var errSendClosed = errorf(FailedPrecondition, 0, "this end of the call has sent its last message")
 
@@ -114,7 +122,7 @@ func (s *Stream) sendError(failure *Error) error {
 	case s.cancel != nil && s.stopped():
 		return io.EOF
 	case s.cancel != nil && failure.Code == Internal: // the handler has part of a message, and may wait for another
-		s.cancel(failure)
+		s.cancel(streamEnd{failure})
 	}
 	return failure
 }
@@ -192,18 +200,17 @@ func (s *Stream) endReceiving(failure *Error) {
 		s.recvErr = failure
 	}
 	if s.cancel != nil {
-		s.cancel(io.EOF)
+		s.cancel(handlerReturned)
 	}
 }
 
 func (s *Stream) failReceiving(err error) {
+	failure := s.conn.failure(s.ctx, err)
 	if s.cancel != nil && !s.received {
-		s.recvErr = s.conn.lost(s.ctx, err)
-	} else {
-		s.recvErr = s.conn.failure(s.ctx, err)
+		failure = s.conn.lost(s.ctx, err)
 	}
-	if s.cancel != nil {
-		s.cancel(s.recvErr)
+	if s.recvErr = failure; s.cancel != nil {
+		s.cancel(streamEnd{failure})
 	}
 }
 
@@ -212,7 +219,7 @@ func (s *Stream) Close() error {
 	if s.cancel == nil {
 		return s.CloseSend()
 	}
-	s.cancel(errClosed)
+	s.cancel(streamEnd{errClosed})
 	return nil
 }
 
@@ -221,6 +228,6 @@ func (c *conn) onStop(id uint64) {
 	s := c.streams[id]
 	c.mu.Unlock()
 	if s != nil {
-		s.stopSending(io.EOF)
+		s.stopSending(handlerReturned)
 	}
 }

@@ -3,6 +3,7 @@ package rpc
 import (
 	"context"
 	"errors"
+	"net"
 	"sync"
 	"time"
 
@@ -62,8 +63,6 @@ func (c *conn) giveBack(t ticket) {
 	c.calls.give(1)
 }
 
-var errNoMoreCalls = errorf(Unavailable, notDelivered, "the connection takes no more calls")
-
 // call makes one attempt.
 func (c *conn) call(ctx context.Context, call *Call) *Error {
 	call.reset()
@@ -80,12 +79,14 @@ func (c *conn) call(ctx context.Context, call *Call) *Error {
 		return c.open(ctx, call, t, f, timeout)
 	}
 	err := c.sendRequest(ctx, call, t.id, f, timeout)
-	if err == nil || isClosed(c.peerDone) { // an answer may have come first
+	if err == nil || isDisconnect(err) { // an answer may have come first
 		call.in.conn, call.in.match = c, c.match(kindToCaller, t.id)
-		failure, err = call.receiveReply(ctx)
+		err = call.in.next(ctx)
 	}
 	if err != nil {
 		failure = c.lost(ctx, err)
+	} else if failure, err = call.receiveReply(ctx); err != nil {
+		failure = c.failure(ctx, err)
 	}
 	if err != nil || failure != nil && f&flagsApart != 0 {
 		c.post(kindCancel, t.id, 0)
@@ -109,8 +110,10 @@ func (c *conn) admit(ctx context.Context, call *Call) *Error {
 		return nil
 	case ctx.Err() != nil:
 		return contextError(ctx)
+	case isClosed(c.peerDone):
+		return c.failure(ctx, c.peer.Err())
 	}
-	return errNoMoreCalls
+	return errorf(Unavailable, 0, "the connection takes no more calls")
 }
 
 // timeLeft returns 0 if there is no deadline. A deadline is sent as a duration, since the clocks of two hosts differ.
@@ -156,12 +159,10 @@ func (c *conn) sendRequest(ctx context.Context, call *Call, id uint64, f flags, 
 	return c.sendParts(ctx, kindToCallee.tag(id), f, m)
 }
 
-// receiveReply returns the failure that the callee has told, or else an error after which more of its messages may come.
+// receiveReply follows the first head. It returns the failure that the callee has told, or else an error after which more of its
+// messages may come.
 func (c *Call) receiveReply(ctx context.Context) (*Error, error) {
 	in := &c.in
-	if err := in.next(ctx); err != nil {
-		return nil, err
-	}
 	if in.flags&flagEnd != 0 {
 		c.Reply = Message{c.Reply.Header[:0], c.Reply.Body[:0]}
 		return in.failure(), nil
@@ -215,7 +216,7 @@ func (c *Call) receiveEnd(ctx context.Context, replyErr error) (*Error, error) {
 // lost describes the error of a call that has got no answer.
 func (c *conn) lost(ctx context.Context, err error) *Error {
 	failure := c.failure(ctx, err)
-	if failure.Code != Unavailable {
+	if failure.Code != Unavailable || errors.Is(err, net.ErrClosed) { // closing this end drops the answers
 		return failure
 	}
 	select {

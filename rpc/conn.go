@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -107,10 +108,15 @@ func (c *conn) failure(ctx context.Context, err error) *Error {
 		return wrap(Canceled, err)
 	case errors.Is(err, io.EOF): // which must not pass for the end of a stream
 		return wrap(Unavailable, fmt.Errorf("%w: the other end has closed the connection", weft.ErrPeerLost))
-	case errors.Is(err, weft.ErrPeerLost) || isClosed(c.peerDone):
+	case isDisconnect(err) || isClosed(c.peerDone):
 		return wrap(Unavailable, err)
 	}
 	return wrap(Internal, err)
+}
+
+// isDisconnect reports whether an error of Weft's means the end of the connection. It can come before Peer.Done is closed.
+func isDisconnect(err error) bool {
+	return errors.Is(err, weft.ErrPeerLost) || errors.Is(err, io.EOF) || errors.Is(err, net.ErrClosed)
 }
 
 // end is the last that the serve loop does.
@@ -128,7 +134,7 @@ func (c *conn) end(cause error) {
 	if errors.Is(cause, weft.ErrProtocol) {
 		c.host.logger().Warn("rpc: closing a connection", "peer", c.peer, "error", cause)
 	}
-	if !isClosed(c.peerDone) {
+	if !isDisconnect(cause) && !isClosed(c.peerDone) { // after Close, the calls could not receive the answers that have come
 		_ = c.peer.Close() // the calls learn what is lost
 	}
 	// Messages outlive their connection. Once no call can want them, they would only take up the endpoint's budget.

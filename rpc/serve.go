@@ -195,7 +195,7 @@ func (c *conn) control(m weft.Message) error {
 		return nil
 	case k == kindStop && id == 0:
 		c.calls.close()
-		c.drained = m.Data == signalDrained
+		c.drained = c.drained || m.Data == signalDrained
 		return nil
 	case k == kindStop:
 		c.onStop(id)

@@ -56,7 +56,7 @@ func (c *conn) open(ctx context.Context, call *Call, t ticket, f flags, timeout 
 	c.mu.Unlock()
 	err := c.sendRequest(s.sendCtx, call, t.id, f|flagStream, timeout)
 	context.AfterFunc(ctx, func() { s.finish(t) })
-	if err != nil && !s.stopped() && !isClosed(c.peerDone) { // otherwise Recv tells why
+	if err != nil && !s.stopped() && !isDisconnect(err) { // otherwise Recv tells why
 		defer cancel(streamEnd{errClosed})
 		return c.failure(ctx, err)
 	}

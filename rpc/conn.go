@@ -43,8 +43,8 @@ type conn struct {
 
 const helloTimeout = 10 * time.Second
 
-// newConn exchanges hellos. It closes the peer if that fails.
-func newConn(h *host, p *weft.Peer, w *watchdog) (*conn, error) {
+// newConn sends the hello, without waiting. awaitHello must follow.
+func newConn(h *host, p *weft.Peer, w *watchdog) *conn {
 	cfg := &h.cfg
 	c := &conn{
 		host: h, peer: p, peerDone: p.Done(), posts: weft.Notify{Counter: h.domain.NewCounter()},
@@ -54,24 +54,26 @@ func newConn(h *host, p *weft.Peer, w *watchdog) (*conn, error) {
 		requests:     map[uint64]*Request{}, streams: map[uint64]*Stream{}, ended: make(chan struct{}),
 	}
 	c.loop.watchdog = w
-	if err := c.greet(); err != nil {
-		_ = p.Close() // err says more
-		c.discard(weft.AnyFrom(p))
-		return nil, err
-	}
-	c.calls = newLimit(int64(min(cfg.MaxClientCalls, c.theirs.maxCalls)))
 	c.client.host, c.client.invoker = h, c.client.invoke
 	c.client.conn.Store(c)
-	return c, nil
+	_ = p.PostSend(kindHello.tag(0), hello{cfg.MaxMessage, cfg.MaxClientCalls}.append(nil), c.posts) // or awaitHello fails too
+	return c
 }
 
-func (c *conn) greet() error {
-	ctx, cancel := context.WithTimeout(c.host.ctx, helloTimeout)
-	defer cancel()
-	ours := hello{c.host.cfg.MaxMessage, c.host.cfg.MaxClientCalls}
-	if err := c.peer.Send(ctx, kindHello.tag(0), ours.append(nil)); err != nil {
+// awaitHello closes the peer if it fails.
+func (c *conn) awaitHello() error {
+	if err := c.receiveHello(); err != nil {
+		_ = c.peer.Close() // err says more
+		c.discard(weft.AnyFrom(c.peer))
 		return err
 	}
+	c.calls = newLimit(int64(min(c.host.cfg.MaxClientCalls, c.theirs.maxCalls)))
+	return nil
+}
+
+func (c *conn) receiveHello() error {
+	ctx, cancel := context.WithTimeout(c.host.ctx, helloTimeout)
+	defer cancel()
 	buf := make([]byte, helloSize)
 	m, err := c.host.endpoint.RecvMessage(ctx, weft.AnyFrom(c.peer), weft.Incoming{Buf: buf, Truncate: true})
 	switch {

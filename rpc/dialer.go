@@ -120,8 +120,8 @@ func (d *dialer) dial(delay time.Duration) (*conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c, err := newConn(h, p, nil)
-	if err != nil {
+	c := newConn(h, p, nil)
+	if err := c.awaitHello(); err != nil {
 		return nil, fmt.Errorf("connecting to %s: %w", d.addr, err)
 	}
 	return c, nil

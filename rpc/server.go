@@ -66,25 +66,39 @@ func (s *Server) Listen(addr string) (*weft.Listener, error) {
 }
 
 func (s *Server) serve(p *weft.Peer) {
-	s.mu.Lock()
-	w := s.watchdog
-	s.mu.Unlock()
-	c, err := newConn(&s.host, p, w)
-	if errors.Is(err, weft.ErrProtocol) {
-		s.host.logger().Warn("rpc: closing a connection", "peer", p, "error", err)
-	}
-	if err != nil {
+	c := s.add(p)
+	if c == nil {
+		_ = p.Close() // the client has made no call
 		return
 	}
-	s.mu.Lock()
-	s.conns[c] = struct{}{}
-	s.mu.Unlock()
-	c.loop.onEnd = func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		delete(s.conns, c)
+	if err := c.awaitHello(); err != nil {
+		if errors.Is(err, weft.ErrProtocol) {
+			s.host.logger().Warn("rpc: closing a connection", "peer", p, "error", err)
+		}
+		s.remove(c)
+		return
 	}
+	c.loop.onEnd = func() { s.remove(c) }
 	c.serve()
+}
+
+// add returns nil once the server takes no more calls. A client makes calls as soon as it has the hello, so that is sent under the
+// lock: every client that gets it also gets the signals of Shutdown.
+func (s *Server) add(p *weft.Peer) *conn {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.host.running.isClosed() {
+		return nil
+	}
+	c := newConn(&s.host, p, s.watchdog)
+	s.conns[c] = struct{}{}
+	return c
+}
+
+func (s *Server) remove(c *conn) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.conns, c)
 }
 
 // Shutdown stops listening, refuses new calls as not delivered, waits until the handlers have returned, and closes the server. If ctx

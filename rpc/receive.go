@@ -196,10 +196,12 @@ func (r *reader) borrowWhole(ctx context.Context) (err error) {
 		body = make([]byte, r.bodyLen)
 		err = r.claim.Recv(ctx, body)
 	}
-	if err == nil {
-		r.Body = body
+	if err != nil {
+		r.claim.Discard() // its sender is waiting
+		return err
 	}
-	return err
+	r.Body = body
+	return nil
 }
 
 // claimPiece takes the next piece of the body.

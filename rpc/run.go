@@ -91,7 +91,6 @@ func (r *Request) skipParts() *Error {
 			return r.conn.failure(r.ctx, err)
 		}
 	}
-	r.in.claim.Discard() // if it was not borrowed, its sender is still waiting
 	return r.skipBody()
 }
 

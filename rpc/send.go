@@ -73,8 +73,14 @@ func (c *conn) put(ctx context.Context, tag uint64, buf, rest []byte) error {
 	return err
 }
 
-// sendParts sends what is not in the head of a Message.
-func (c *conn) sendParts(ctx context.Context, tag uint64, f flags, m *Message) error {
+// sendParts sends what is not in the head of a Message, or else tells the reader that the rest is not coming.
+func (c *conn) sendParts(ctx context.Context, tag uint64, f flags, m *Message) (err error) {
+	defer func() {
+		if err != nil {
+			k, id := splitTag(tag)
+			c.post(k, id, signalMark)
+		}
+	}()
 	if f&flagHeaderApart != 0 {
 		if err := c.peer.SendMessage(ctx, weft.Outgoing{Tag: tag, Buf: m.Header, Sync: true}); err != nil {
 			return err
@@ -107,10 +113,7 @@ func (w *writer) send(ctx context.Context, f flags, m *Message) *Error {
 	w.buf, rest = appendInline(appendPrefix(w.buf[:0], f, 0, "", m), f, m)
 	err := w.conn.put(ctx, w.tag, w.buf, rest)
 	if err == nil && f&flagsApart != 0 {
-		if err = w.conn.sendParts(ctx, w.tag, f, m); err != nil {
-			k, id := splitTag(w.tag)
-			w.conn.post(k, id, signalMark)
-		}
+		err = w.conn.sendParts(ctx, w.tag, f, m)
 	}
 	if err != nil {
 		w.failed = w.conn.failure(ctx, err)

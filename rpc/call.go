@@ -89,7 +89,7 @@ func (c *conn) call(ctx context.Context, call *Call) *Error {
 		failure = c.failure(ctx, err)
 	}
 	if err != nil || failure != nil && f&flagsApart != 0 {
-		c.post(kindCancel, t.id, 0)
+		c.postCancel(ctx, t.id)
 		go c.awaitFinished(t)
 	} else {
 		c.giveBack(t)
@@ -227,6 +227,15 @@ func (c *conn) lost(ctx context.Context, err error) *Error {
 	case <-ctx.Done():
 	}
 	return failure
+}
+
+// postCancel says whether the deadline has passed, since the cancel may arrive before the callee's own timer goes off.
+func (c *conn) postCancel(ctx context.Context, id uint64) {
+	var signal uint64
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		signal = signalExpired
+	}
+	c.post(kindCancel, id, signal)
 }
 
 // awaitFinished follows kindCancel. It drops what the callee sends up to its answer, and then ends the call.

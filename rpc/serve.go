@@ -191,7 +191,7 @@ func (c *conn) control(m weft.Message) error {
 	switch k, id := splitTag(m.Tag); {
 	case m.Len > 0:
 	case k == kindCancel:
-		c.onCancel(id)
+		c.onCancel(id, m.Data)
 		return nil
 	case k == kindStop && id == 0:
 		c.calls.close()
@@ -204,10 +204,13 @@ func (c *conn) control(m weft.Message) error {
 	return errMalformed
 }
 
-func (c *conn) onCancel(id uint64) {
+func (c *conn) onCancel(id, signal uint64) {
 	c.mu.Lock()
 	r := c.requests[id]
 	if r != nil {
+		if signal == signalExpired && r.ctx.deadline != 0 {
+			r.ctx.end(expired)
+		}
 		r.cancel()
 	}
 	c.mu.Unlock()

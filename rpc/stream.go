@@ -69,7 +69,7 @@ func (s *Stream) finish(t ticket) {
 	c := s.conn
 	s.sending.Lock()
 	s.receiving.Lock()
-	c.post(kindCancel, t.id, 0) // every later Send and Recv sees the context's end first
+	c.postCancel(s.ctx, t.id) // every later Send and Recv sees the context's end first
 	s.receiving.Unlock()
 	s.sending.Unlock()
 	c.mu.Lock()

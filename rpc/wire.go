@@ -59,6 +59,8 @@ const (
 	signalDraining
 	// signalDrained means that it has answered every call that a handler has seen.
 	signalDrained
+	// signalExpired is the Data of a kindCancel that follows the caller's deadline.
+	signalExpired
 )
 
 func protocolf(format string, args ...any) error {

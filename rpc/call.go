@@ -220,7 +220,7 @@ func (c *conn) lost(ctx context.Context, err error) *Error {
 		return failure
 	}
 	select {
-	case <-c.ended:
+	case <-c.life.Done():
 		if c.drained {
 			return errShuttingDown
 		}

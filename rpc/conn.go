@@ -37,8 +37,9 @@ type conn struct {
 	requests map[uint64]*Request // being served, except by the loop's own goroutine; nil once the connection has ended
 	streams  map[uint64]*Stream  // that this end has opened
 
-	ended   chan struct{} // closed when the loop has received all that the peer sent it
-	drained bool          // signalDrained has come; to be read once ended is closed
+	life    context.Context // ends when the loop has received all that the peer sent it
+	endLife context.CancelFunc
+	drained bool // signalDrained has come; to be read once life has ended
 }
 
 const helloTimeout = 10 * time.Second
@@ -51,8 +52,9 @@ func newConn(h *host, p *weft.Peer, w *watchdog) *conn {
 		window: newLimit(connectionWindow), served: newLimit(int64(cfg.MaxClientCalls)),
 		requestBytes: quota{newLimit(cfg.MaxClientBytes), h.requestBytes},
 		messageBytes: quota{newLimit(cfg.MaxClientBytes), h.messageBytes},
-		requests:     map[uint64]*Request{}, streams: map[uint64]*Stream{}, ended: make(chan struct{}),
+		requests:     map[uint64]*Request{}, streams: map[uint64]*Stream{},
 	}
+	c.life, c.endLife = context.WithCancel(context.Background())
 	c.loop.watchdog = w
 	c.client.host, c.client.invoker = h, c.client.invoke
 	c.client.conn.Store(c)
@@ -132,7 +134,7 @@ func (c *conn) end(cause error) {
 	}
 	c.requests = nil
 	c.mu.Unlock()
-	close(c.ended)
+	c.endLife()
 	if errors.Is(cause, weft.ErrProtocol) {
 		c.host.logger().Warn("rpc: closing a connection", "peer", c.peer, "error", cause)
 	}

@@ -1,10 +1,12 @@
 package rpc
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
 	"math/bits"
+	"net"
 	"slices"
 	"sync"
 
@@ -70,11 +72,32 @@ func (r *reader) count(ctx context.Context, q quota) error {
 	if n == 0 {
 		return nil
 	}
-	err := q.take(ctx, n)
-	if err == nil {
-		r.quota, r.counted = q, n
+	if !q.tryTake(n) {
+		if err := r.conn.awaitQuota(ctx, q, n); err != nil {
+			return r.uncounted(ctx, err)
+		}
 	}
-	return err
+	r.quota, r.counted = q, n
+	return nil
+}
+
+// awaitQuota also returns when the connection ends.
+func (c *conn) awaitQuota(ctx context.Context, q quota, n int64) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(c.life, cancel)()
+	return q.take(ctx, n)
+}
+
+// uncounted returns the error of a Message that has got no quota, or nil if it can be read all the same.
+func (r *reader) uncounted(ctx context.Context, err error) error {
+	switch {
+	case ctx.Err() != nil:
+		return err
+	case r.flags.isEager(): // it may have come whole before the connection ended
+		return nil
+	}
+	return cmp.Or(r.conn.peer.Err(), net.ErrClosed)
 }
 
 // copyTo puts the Message in the memory of m, or in new memory where that is too short.

@@ -127,13 +127,7 @@ func isDisconnect(err error) bool {
 func (c *conn) end(cause error) {
 	c.calls.close()
 	c.served.close()
-	c.mu.Lock()
-	requests := c.requests
-	for _, r := range requests {
-		r.cancel()
-	}
-	c.requests = nil
-	c.mu.Unlock()
+	c.cancelCalls()
 	c.endLife()
 	if errors.Is(cause, weft.ErrProtocol) {
 		c.host.logger().Warn("rpc: closing a connection", "peer", c.peer, "error", cause)
@@ -149,4 +143,19 @@ func (c *conn) end(cause error) {
 		}
 	}
 	c.discard(weft.AnyFrom(c.peer))
+}
+
+// cancelCalls follows the end of the connection.
+func (c *conn) cancelCalls() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, r := range c.requests {
+		if r.cancel(); r.stream != nil {
+			r.stream.window.withdrawMark(c)
+		}
+	}
+	c.requests = nil
+	for _, s := range c.streams {
+		s.window.withdrawMark(c)
+	}
 }

@@ -99,7 +99,7 @@ func (r *Request) concludeStream(failure *Error) {
 	r.ctx.end(cancelled) // interrupts the goroutines that the handler has left behind
 	s.sending.Lock()
 	defer s.sending.Unlock()
-	_ = s.out.end(context.Background(), failure) // or the connection has ended
+	_ = s.out.end(context.Background(), s.window.fitEnd(r.conn, failure)) // or the connection has ended
 	if !s.sawEnd.Load() {
 		r.conn.post(kindStop, r.id, 0)
 	}

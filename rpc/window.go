@@ -2,6 +2,7 @@ package rpc
 
 import (
 	"context"
+	"sync/atomic"
 
 	"github.com/weft/weft"
 )
@@ -36,10 +37,10 @@ func windowFor(f flags, m *Message) int64 {
 // A streamWindow is what one direction of a stream has of the connection's window. The sender learns what has been read from
 // synchronous marks between its messages, which complete when the reader passes them.
 type streamWindow struct {
-	marks    *weft.Counter
-	marked   int64 // before the latest mark, which may not have been passed
-	unmarked int64 // after it
-	lean     bool  // a message without the window may be unread
+	marks    atomic.Pointer[weft.Counter] // made when it is first needed
+	marked   int64                        // before the latest mark, which may not have been passed
+	unmarked int64                        // after it
+	lean     bool                         // a message without the window may be unread
 }
 
 // markEvery is half of what a stream may send ahead of its reader.
@@ -72,23 +73,44 @@ func (w *streamWindow) reserve(ctx context.Context, c *conn, tag uint64, m *Mess
 
 // mark waits for the reader to pass the last mark, and sends another.
 func (w *streamWindow) mark(ctx context.Context, c *conn, tag uint64) error {
-	if w.marks == nil {
-		w.marks = c.host.domain.NewCounter()
+	if w.marks.Load() == nil {
+		w.marks.Store(c.host.domain.NewCounter())
 	}
 	if err := w.await(ctx, c); err != nil {
 		return err
 	}
 	w.marked, w.unmarked = w.unmarked, 0
-	return c.peer.PostSendMessage(weft.Outgoing{Tag: tag, Data: signalMark, Sync: true}, weft.Notify{Counter: w.marks})
+	return c.peer.PostSendMessage(weft.Outgoing{Tag: tag, Data: signalMark, Sync: true}, weft.Notify{Counter: w.marks.Load()})
 }
 
 func (w *streamWindow) await(ctx context.Context, c *conn) error {
-	err := w.marks.Drain(ctx)
+	err := w.marks.Load().Drain(ctx)
 	if err == nil {
 		c.window.give(w.marked)
 		w.marked = 0
 	}
 	return err
+}
+
+// withdrawMark keeps the closing of the connection from waiting for the stream's reader.
+func (w *streamWindow) withdrawMark(c *conn) {
+	if marks := w.marks.Load(); marks != nil {
+		c.host.endpoint.Cancel(weft.Notify{Counter: marks})
+	}
+}
+
+// fitEnd returns failure, with its text cut short if the window has no room for it. The end of a stream may stay unread.
+func (w *streamWindow) fitEnd(c *conn, failure *Error) *Error {
+	if failure == nil || len(failure.Message) <= maxLean {
+		return failure
+	}
+	if need := int64(messageCost + 2*(maxPrefix+min(len(failure.Message), maxErrorText))); c.window.tryTake(need) {
+		w.unmarked += need
+		return failure
+	}
+	short := *failure
+	short.Message = failure.Message[:maxLean]
+	return &short
 }
 
 // release follows the dropping of all that was unread.

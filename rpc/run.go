@@ -22,9 +22,8 @@ func (r *Request) run() {
 	}
 	failure := errNoReturn
 	defer func() {
-		if p := recover(); p != nil {
-			r.conn.host.logger().Error("rpc: a handler has panicked",
-				"method", r.Method, "peer", r.conn.peer, "panic", p, "stack", string(debug.Stack()))
+		if failure == errNoReturn {
+			r.logPanic(recover())
 		}
 		r.conclude(failure)
 	}()
@@ -39,6 +38,15 @@ func (r *Request) run() {
 }
 
 var errNoReturn = errorf(Internal, 0, "the handler has panicked")
+
+// logPanic gets nil after runtime.Goexit.
+func (r *Request) logPanic(value any) {
+	if value == nil {
+		value = "runtime.Goexit"
+	}
+	r.conn.host.logger().Error("rpc: a handler has panicked",
+		"method", r.Method, "peer", r.conn.peer, "panic", value, "stack", string(debug.Stack()))
+}
 
 // prepare returns why the handler is not called.
 func (r *Request) prepare() *Error {

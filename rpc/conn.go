@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -36,41 +37,45 @@ type conn struct {
 	requests map[uint64]*Request // being served, except by the loop's own goroutine; nil once the connection has ended
 	streams  map[uint64]*Stream  // that this end has opened
 
-	ended   chan struct{} // closed when the loop has received all that the peer sent it
-	drained bool          // signalDrained has come; to be read once ended is closed
+	life    context.Context // ends when the loop has received all that the peer sent it
+	endLife context.CancelFunc
+	drained bool // signalDrained has come; to be read once life has ended
 }
 
 const helloTimeout = 10 * time.Second
 
-// newConn exchanges hellos. It closes the peer if that fails.
-func newConn(h *host, p *weft.Peer, w *watchdog) (*conn, error) {
+// newConn sends the hello, without waiting. awaitHello must follow.
+func newConn(h *host, p *weft.Peer, w *watchdog) *conn {
 	cfg := &h.cfg
 	c := &conn{
 		host: h, peer: p, peerDone: p.Done(), posts: weft.Notify{Counter: h.domain.NewCounter()},
 		window: newLimit(connectionWindow), served: newLimit(int64(cfg.MaxClientCalls)),
 		requestBytes: quota{newLimit(cfg.MaxClientBytes), h.requestBytes},
 		messageBytes: quota{newLimit(cfg.MaxClientBytes), h.messageBytes},
-		requests:     map[uint64]*Request{}, streams: map[uint64]*Stream{}, ended: make(chan struct{}),
+		requests:     map[uint64]*Request{}, streams: map[uint64]*Stream{},
 	}
+	c.life, c.endLife = context.WithCancel(context.Background())
 	c.loop.watchdog = w
-	if err := c.greet(); err != nil {
-		_ = p.Close() // err says more
-		c.discard(weft.AnyFrom(p))
-		return nil, err
-	}
-	c.calls = newLimit(int64(min(cfg.MaxClientCalls, c.theirs.maxCalls)))
 	c.client.host, c.client.invoker = h, c.client.invoke
 	c.client.conn.Store(c)
-	return c, nil
+	_ = p.PostSend(kindHello.tag(0), hello{cfg.MaxMessage, cfg.MaxClientCalls}.append(nil), c.posts) // or awaitHello fails too
+	return c
 }
 
-func (c *conn) greet() error {
-	ctx, cancel := context.WithTimeout(c.host.ctx, helloTimeout)
-	defer cancel()
-	ours := hello{c.host.cfg.MaxMessage, c.host.cfg.MaxClientCalls}
-	if err := c.peer.Send(ctx, kindHello.tag(0), ours.append(nil)); err != nil {
+// awaitHello closes the peer if it fails.
+func (c *conn) awaitHello() error {
+	if err := c.receiveHello(); err != nil {
+		_ = c.peer.Close() // err says more
+		c.discard(weft.AnyFrom(c.peer))
 		return err
 	}
+	c.calls = newLimit(int64(min(c.host.cfg.MaxClientCalls, c.theirs.maxCalls)))
+	return nil
+}
+
+func (c *conn) receiveHello() error {
+	ctx, cancel := context.WithTimeout(c.host.ctx, helloTimeout)
+	defer cancel()
 	buf := make([]byte, helloSize)
 	m, err := c.host.endpoint.RecvMessage(ctx, weft.AnyFrom(c.peer), weft.Incoming{Buf: buf, Truncate: true})
 	switch {
@@ -98,9 +103,6 @@ func (c *conn) discard(m weft.Match) {
 
 // failure describes an error of Weft's, or of the protocol, in an operation under ctx.
 func (c *conn) failure(ctx context.Context, err error) *Error {
-	if e, ok := errors.AsType[*Error](err); ok {
-		return e
-	}
 	switch {
 	case c.host.ctx.Err() != nil:
 		return errClosed
@@ -110,28 +112,27 @@ func (c *conn) failure(ctx context.Context, err error) *Error {
 		return wrap(Canceled, err)
 	case errors.Is(err, io.EOF): // which must not pass for the end of a stream
 		return wrap(Unavailable, fmt.Errorf("%w: the other end has closed the connection", weft.ErrPeerLost))
-	case errors.Is(err, weft.ErrPeerLost) || isClosed(c.peerDone):
+	case isDisconnect(err) || isClosed(c.peerDone):
 		return wrap(Unavailable, err)
 	}
 	return wrap(Internal, err)
+}
+
+// isDisconnect reports whether an error of Weft's means the end of the connection. It can come before Peer.Done is closed.
+func isDisconnect(err error) bool {
+	return errors.Is(err, weft.ErrPeerLost) || errors.Is(err, io.EOF) || errors.Is(err, net.ErrClosed)
 }
 
 // end is the last that the serve loop does.
 func (c *conn) end(cause error) {
 	c.calls.close()
 	c.served.close()
-	c.mu.Lock()
-	requests := c.requests
-	for _, r := range requests {
-		r.cancel()
-	}
-	c.requests = nil
-	c.mu.Unlock()
-	close(c.ended)
+	c.cancelCalls()
+	c.endLife()
 	if errors.Is(cause, weft.ErrProtocol) {
 		c.host.logger().Warn("rpc: closing a connection", "peer", c.peer, "error", cause)
 	}
-	if !isClosed(c.peerDone) {
+	if !isDisconnect(cause) && !isClosed(c.peerDone) { // after Close, the calls could not receive the answers that have come
 		_ = c.peer.Close() // the calls learn what is lost
 	}
 	// Messages outlive their connection. Once no call can want them, they would only take up the endpoint's budget.
@@ -142,4 +143,19 @@ func (c *conn) end(cause error) {
 		}
 	}
 	c.discard(weft.AnyFrom(c.peer))
+}
+
+// cancelCalls follows the end of the connection.
+func (c *conn) cancelCalls() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, r := range c.requests {
+		if r.cancel(); r.stream != nil {
+			r.stream.window.withdrawMark(c)
+		}
+	}
+	c.requests = nil
+	for _, s := range c.streams {
+		s.window.withdrawMark(c)
+	}
 }

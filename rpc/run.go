@@ -22,9 +22,8 @@ func (r *Request) run() {
 	}
 	failure := errNoReturn
 	defer func() {
-		if p := recover(); p != nil {
-			r.conn.host.logger().Error("rpc: a handler has panicked",
-				"method", r.Method, "peer", r.conn.peer, "panic", p, "stack", string(debug.Stack()))
+		if failure == errNoReturn {
+			r.logPanic(recover())
 		}
 		r.conclude(failure)
 	}()
@@ -39,6 +38,15 @@ func (r *Request) run() {
 }
 
 var errNoReturn = errorf(Internal, 0, "the handler has panicked")
+
+// logPanic gets nil after runtime.Goexit.
+func (r *Request) logPanic(value any) {
+	if value == nil {
+		value = "runtime.Goexit"
+	}
+	r.conn.host.logger().Error("rpc: a handler has panicked",
+		"method", r.Method, "peer", r.conn.peer, "panic", value, "stack", string(debug.Stack()))
+}
 
 // prepare returns why the handler is not called.
 func (r *Request) prepare() *Error {
@@ -91,7 +99,6 @@ func (r *Request) skipParts() *Error {
 			return r.conn.failure(r.ctx, err)
 		}
 	}
-	r.in.claim.Discard() // if it was not borrowed, its sender is still waiting
 	return r.skipBody()
 }
 
@@ -100,7 +107,7 @@ func (r *Request) concludeStream(failure *Error) {
 	r.ctx.end(cancelled) // interrupts the goroutines that the handler has left behind
 	s.sending.Lock()
 	defer s.sending.Unlock()
-	_ = s.out.end(context.Background(), failure) // or the connection has ended
+	_ = s.out.end(context.Background(), s.window.fitEnd(r.conn, failure)) // or the connection has ended
 	if !s.sawEnd.Load() {
 		r.conn.post(kindStop, r.id, 0)
 	}

@@ -15,8 +15,8 @@ type card struct {
 	Incarnation uint64
 	Spared      bool
 	// By way: shared memory and TCP. Only the anchor has queues.
-	Endpoint, Letterbox, Stream, Queues, RPC [2]string
-	Tickets                                  []byte // the key of its ticket machine
+	Endpoint, Letterbox, Stream, Queues, RPC, GRPC [2]string
+	Tickets                                        []byte // the key of its ticket machine
 }
 
 const (

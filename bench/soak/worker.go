@@ -51,7 +51,7 @@ var activities = []struct {
 	{"messages", (*visit).sendMessages}, {"memory", (*visit).useMemory}, {"tickets", (*visit).drawTickets}, {"tally", (*visit).keepTally},
 	{"stream", (*visit).echoStream}, {"queue", (*visit).useQueue}, {"letters", (*visit).sendLetters},
 	{"region", (*visit).sendFromRegion}, {"pool", (*visit).sendFromPool}, {"file", (*visit).readFile},
-	{"rpc", (*visit).makeCalls},
+	{"rpc", (*visit).makeCalls}, {"grpc", (*visit).makeGRPCCalls},
 }
 
 // check ends the worker, and so the soak.
@@ -109,6 +109,7 @@ func (w *worker) listen() {
 		w.card.Letterbox[i] = must(letterbox.Listen(way)).Addr().String()
 	}
 	w.listenForRPC()
+	w.listenForGRPC()
 	if *slot == anchor {
 		host := must(queue.NewHost(w.domain, nil))
 		must(host.NewClient().Create(context.Background(), queueName, &queue.Config{MaxItems: 256, MaxBytes: 8 << 20}))

@@ -221,10 +221,11 @@ func (c *conn) lost(ctx context.Context, err error) *Error {
 	}
 	select {
 	case <-c.life.Done():
-		if c.drained {
-			return errShuttingDown
-		}
 	case <-ctx.Done():
+		return contextError(ctx)
+	}
+	if c.drained {
+		return errShuttingDown
 	}
 	return failure
 }

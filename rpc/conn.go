@@ -38,7 +38,7 @@ type conn struct {
 	streams  map[uint64]*Stream  // that this end has opened
 
 	life    context.Context // ends when the loop has received all that the peer sent it
-	endLife context.CancelFunc
+	endLife context.CancelCauseFunc
 	drained bool // signalDrained has come; to be read once life has ended
 }
 
@@ -54,7 +54,7 @@ func newConn(h *host, p *weft.Peer, w *watchdog) *conn {
 		messageBytes: quota{newLimit(cfg.MaxClientBytes), h.messageBytes},
 		requests:     map[uint64]*Request{}, streams: map[uint64]*Stream{},
 	}
-	c.life, c.endLife = context.WithCancel(context.Background())
+	c.life, c.endLife = context.WithCancelCause(context.Background())
 	c.loop.watchdog = w
 	c.client.host, c.client.invoker = h, c.client.invoke
 	c.client.conn.Store(c)
@@ -110,6 +110,8 @@ func (c *conn) failure(ctx context.Context, err error) *Error {
 		return contextError(ctx)
 	case errors.Is(err, weft.ErrWithdrawn) || errors.Is(err, errBrokenOff):
 		return wrap(Canceled, err)
+	case errors.Is(context.Cause(c.life), weft.ErrProtocol): // err says only that this end has closed the connection
+		return wrap(Unavailable, context.Cause(c.life))
 	case errors.Is(err, io.EOF): // which must not pass for the end of a stream
 		return wrap(Unavailable, fmt.Errorf("%w: the other end has closed the connection", weft.ErrPeerLost))
 	case isDisconnect(err) || isClosed(c.peerDone):
@@ -128,7 +130,7 @@ func (c *conn) end(cause error) {
 	c.calls.close()
 	c.served.close()
 	c.cancelCalls()
-	c.endLife()
+	c.endLife(cause)
 	if errors.Is(cause, weft.ErrProtocol) {
 		c.host.logger().Warn("rpc: closing a connection", "peer", c.peer, "error", cause)
 	}

@@ -26,7 +26,8 @@ type ServerConfig struct {
 	MaxCalls, MaxClientCalls int
 	// MaxBytes and MaxClientBytes likewise limit the bytes of the requests whose handlers are running, and apart from those the bytes
 	// that streams are receiving. Messages of up to about 15 KiB do not count, and one that is longer than a limit runs alone. The
-	// defaults are 2 GiB and 128 MiB.
+	// defaults are 2 GiB and 128 MiB. A message counts from its start, so MaxBytes/MaxClientBytes clients that stall in the middle of
+	// long messages can keep all other long messages waiting. Use Accept or a lower MaxClientBytes if clients are not trusted.
 	MaxBytes, MaxClientBytes int64
 
 	// Interceptors wrap every handler. The first is the outermost.

@@ -83,7 +83,7 @@ func TestClientsThatAreStoppedAndKilledInTheMiddleOfCallsCostOthersNothing(t *te
 	if InGuest() {
 		rounds = 1
 	}
-	onEveryWay(t, func(t *testing.T, way way) {
+	onEveryWayAtOnce(t, func(t *testing.T, way way) {
 		m := startMeasured(t, way)
 		for round := range rounds {
 			client := Start(t, "busy client", m.addr)

@@ -60,7 +60,7 @@ func (p *rawPeer) flood(ctx context.Context, message func(uint64) weft.Outgoing,
 }
 
 func TestAFloodingClientIsHeldBackAndCostsOthersNothing(t *testing.T) {
-	onEveryWay(t, func(t *testing.T, way way) {
+	onEveryWayAtOnce(t, func(t *testing.T, way way) {
 		m := startMeasured(t, way)
 		for _, flood := range floods {
 			m.subtest(flood.name, func(m *measured) {
@@ -75,9 +75,9 @@ func TestAFloodingClientIsHeldBackAndCostsOthersNothing(t *testing.T) {
 	})
 }
 
-// suffer lasts until the server holds a flood back. The guest is too slow to fill a budget.
+// suffer lasts until the server holds a flood back. A repeated run is too slow to fill a budget, and only goes beyond the limit of calls.
 func (m *measured) suffer(p *rawPeer, message func(uint64) weft.Outgoing) {
-	if InGuest() {
+	if Repeated() {
 		NoError(m, p.flood(p.ctx, message, 256<<10))
 		return
 	}

@@ -25,7 +25,7 @@ import (
 )
 
 func TestNoCallHangsOrRunsTwiceWhileTheServerIsKilledAndRestarted(t *testing.T) {
-	onEveryWay(t, func(t *testing.T, way way) {
+	onEveryWayAtOnce(t, func(t *testing.T, way way) {
 		r := newRestarts(t, way)
 		r.run((*Process).Kill)
 		Equal(t, "some calls were lost with their server", r.judge()[callLost] > 0, true)
@@ -33,7 +33,7 @@ func TestNoCallHangsOrRunsTwiceWhileTheServerIsKilledAndRestarted(t *testing.T) 
 }
 
 func TestNoCallIsLostWhileTheServerIsShutDownAndRestarted(t *testing.T) {
-	onEveryWay(t, func(t *testing.T, way way) {
+	onEveryWayAtOnce(t, func(t *testing.T, way way) {
 		r := newRestarts(t, way)
 		r.run(func(server *Process) {
 			server.Tell("shut down")

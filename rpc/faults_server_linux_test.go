@@ -13,6 +13,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/weft/weft"
 	. "github.com/weft/weft/internal/testenv"
@@ -138,6 +139,15 @@ func serveMeasured(args []string) {
 	}
 }
 
+// onEveryWayAtOnce is for tests that spend much of their time waiting for other processes. They also run beside each other.
+func onEveryWayAtOnce(t *testing.T, test func(*testing.T, way)) {
+	t.Parallel()
+	onEveryWay(t, func(t *testing.T, way way) {
+		t.Parallel()
+		test(t, way)
+	})
+}
+
 // A measured is a server in a process of its own, with a client that behaves well.
 type measured struct {
 	*testing.T
@@ -158,7 +168,7 @@ func startMeasured(t *testing.T, way way) *measured {
 
 // subtest runs f against the same server.
 func (m *measured) subtest(name string, f func(*measured)) {
-	ok := m.T.Run(name, func(t *testing.T) {
+	ok := m.Run(name, func(t *testing.T) {
 		sub := *m
 		sub.T = t
 		f(&sub)
@@ -217,6 +227,7 @@ func (m *measured) awaitMemoryBack() {
 	var l serverLoad
 	defer func() { m.Logf("the server holds %+v, and at first %+v", l, m.idle) }()
 	Eventually(m, "the server has given its memory back", func() bool {
+		time.Sleep(20 * time.Millisecond) // each question costs the server two collections
 		l = m.ask("memory")
 		return l.Memory <= m.idle.Memory+2<<20 && l.Descriptors <= m.idle.Descriptors
 	})

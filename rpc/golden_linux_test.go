@@ -179,7 +179,7 @@ func goldenServer(t *testing.T, handler rpc.Handler) (*rpc.Server, *rawPeer) {
 // goldenClient starts caller, and returns the raw server that has exchanged hellos with it.
 func goldenClient(ctx context.Context, t *testing.T, caller func(context.Context, *rpc.Client) error) (*rawPeer, <-chan error) {
 	addr, accept := listenRaw(t, ways[0])
-	client := newClient(t, addr, &rpc.ClientConfig{MaxMessage: 16 << 20, MaxCalls: 258})
+	client := Must(rpc.NewClient(openAbruptDomain(t), addr, &rpc.ClientConfig{MaxMessage: 16 << 20, MaxCalls: 258}))
 	result, p := Go(func() error { return caller(ctx, client) }), accept()
 	p.perform(false, goldenHellos...)
 	return p, result

@@ -37,6 +37,7 @@ type conn struct {
 	requests map[uint64]*Request // being served, except by the loop's own goroutine; nil once the connection has ended
 	streams  map[uint64]*Stream  // that this end has opened
 
+	ending  atomic.Bool     // set before the end of the connection cancels the handlers
 	life    context.Context // ends when the loop has received all that the peer sent it
 	endLife context.CancelCauseFunc
 	drained bool // signalDrained has come; to be read once life has ended
@@ -127,6 +128,7 @@ func isDisconnect(err error) bool {
 
 // end is the last that the serve loop does.
 func (c *conn) end(cause error) {
+	c.ending.Store(true)
 	c.calls.close()
 	c.served.close()
 	c.cancelCalls()

@@ -78,9 +78,11 @@ func (r *Request) conclude(failure *Error) {
 	if failure == nil && r.refused != nil {
 		failure = handlerError(r.refused)
 	}
-	if r.stream != nil {
+	switch {
+	case r.isCutOff(failure):
+	case r.stream != nil:
 		r.concludeStream(failure)
-	} else if !r.out.ended {
+	case !r.out.ended:
 		failure = cmp.Or(failure, r.skipParts())
 		_ = r.out.end(context.Background(), failure) // or the connection has ended
 	}
@@ -89,6 +91,13 @@ func (r *Request) conclude(failure *Error) {
 	if r.admitted {
 		r.conn.host.running.give(1)
 	}
+}
+
+// isCutOff reports whether the handler may have returned only because the connection is being closed. The caller must then get the
+// loss of the connection, and neither Canceled nor a success.
+func (r *Request) isCutOff(failure *Error) bool {
+	c := r.conn
+	return (failure != nil || r.ctx.state.Load()&ended != 0) && (c.ending.Load() || c.host.ctx.Err() != nil)
 }
 
 // skipParts drops what is unread of the request. If that fails, so does the call, and the caller then sends kindCancel.
@@ -130,7 +139,9 @@ func (r *Request) retire() {
 	c := r.conn
 	if r.stream != nil {
 		<-r.closed
+		r.stream.sending.Lock() // the handler may have left a goroutine in Send
 		r.stream.window.release(c)
+		r.stream.sending.Unlock()
 	}
 	c.mu.Lock()
 	if c.requests[r.id] == r {

@@ -151,6 +151,31 @@ func TestErrNotDeliveredIsTrueForCallsThatRaceWithTheEndOfTheServer(t *testing.T
 	})
 }
 
+func TestAHandlerThatCloseInterruptsGivesItsCallerNeitherCanceledNorASuccess(t *testing.T) {
+	onEveryWay(t, func(t *testing.T, way way) {
+		for range Rounds(8) {
+			w := newWorld(t, way, nil, nil)
+			g := w.handleGate("fail")
+			w.server.Handle("succeed", func(ctx context.Context, r *rpc.Request) error {
+				_ = g.pass(ctx, r)
+				return nil
+			})
+			var results []<-chan error
+			for range 16 {
+				s := w.openStream("succeed")
+				results = append(results, Go(func() error { return s.Recv(new(rpc.Message)) }), goCall(w.ctx, w.client, "fail", 0))
+			}
+			for range results {
+				Await(w, g.entered)
+			}
+			NoError(w, w.server.Close())
+			for _, result := range results {
+				expectFailure(w, Await(w, result), rpc.Unavailable, false)
+			}
+		}
+	})
+}
+
 func TestClosingTheClientOrItsDomainEndsItsCallsAndTheirHandlers(t *testing.T) {
 	for _, wholeDomain := range []bool{false, true} {
 		cleanly(t, nil, nil, func(w *world) {

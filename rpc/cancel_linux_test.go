@@ -202,14 +202,12 @@ func TestAReplyThatIsBrokenOffFailsTheCall(t *testing.T) {
 		for step := range 8 {
 			var reply rpc.Message
 			err := w.client.Call(w.ctx, "m", sized(step), &reply)
-			if Await(w, errs) == nil {
-				NoError(w, err)
-				expectMessage(w, reply, want)
-			} else if err != nil {
+			if Await(w, errs) != nil && err != nil { // a send that is cancelled may still arrive
 				expectFailure(w, err, rpc.Canceled, false)
-			} else {
-				expectMessage(w, reply, want)
+				continue
 			}
+			NoError(w, err)
+			expectMessage(w, reply, want)
 		}
 	})
 }

@@ -167,7 +167,7 @@ func handlerError(err error) *Error {
 		return nil
 	}
 	told := &Error{Code: Unknown, Message: err.Error()}
-	if e, ok := errors.AsType[*Error](err); ok && error(e) == err {
+	if e, ok := errors.AsType[*Error](err); ok && error(e) == err { //nolint:errorlint // a wrapper has added to the text
 		told.Message = e.Message
 	}
 	switch code, _ := errors.AsType[Code](err); {

@@ -84,11 +84,12 @@ func (l *limit) wakeAndUnlock() {
 	defer l.mu.Unlock()
 	for first := l.waiters.Front(); first != nil; first = l.waiters.Front() {
 		w := first.Value.(*waiter)
-		if l.isClosed() {
+		switch {
+		case l.isClosed():
 			w.result <- net.ErrClosed
-		} else if l.used.Add(w.amount) <= l.max { // in one step, since a tryTake may add at any time
+		case l.used.Add(w.amount) <= l.max: // in one step, since a tryTake may add at any time
 			w.result <- nil
-		} else {
+		default:
 			l.used.Add(-w.amount)
 			return
 		}

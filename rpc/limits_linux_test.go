@@ -31,7 +31,7 @@ func TestASpinningHandlerHoldsUpNoOtherCall(t *testing.T) {
 		var spinning atomic.Bool
 		defer spinning.Store(false)
 		w.server.Handle("m", func(context.Context, *rpc.Request) error {
-			for spinning.Store(true); spinning.Load(); {
+			for spinning.Store(true); spinning.Load(); { //nolint:revive // it must not yield
 			}
 			return nil
 		})

@@ -221,12 +221,14 @@ func TestTheGoroutinesThatAHandlerLeavesOnItsStreamEnd(t *testing.T) {
 			s := Must(w.client.Open(w.ctx, "m", sized(size)))
 			w.expectNext(s, sized(size))
 			g.opened <- struct{}{}
-			Equal(w, "both have failed", Await(w, errs) != nil && Await(w, errs) != nil, true)
-			m, err := rpc.Message{}, error(nil)
-			for err = s.Recv(&m); err == nil; err = s.Recv(&m) {
+			for range 2 {
+				Equal(w, "the goroutine has got an error", Await(w, errs) != nil, true)
+			}
+			var m rpc.Message
+			for s.Recv(&m) == nil {
 				expectMessage(w, m, sized(size))
 			}
-			expectFailure(w, err, rpc.Aborted, false)
+			expectFailure(w, s.Recv(&m), rpc.Aborted, false)
 		}
 	})
 }

@@ -62,7 +62,10 @@ func (p *rawPeer) flood(ctx context.Context, message func(uint64) weft.Outgoing,
 func TestAFloodingClientIsHeldBackAndCostsOthersNothing(t *testing.T) {
 	onEveryWayAtOnce(t, func(t *testing.T, way way) {
 		m := startMeasured(t, way)
-		for _, flood := range floods {
+		for i, flood := range floods {
+			if InGuest() && i%4 != 2 { // each takes too long there
+				continue
+			}
 			m.subtest(flood.name, func(m *measured) {
 				p := dialRaw(m, m.addr, &weft.EndpointConfig{PeerBudget: 64 << 10}).greet()
 				m.suffer(p, flood.message)

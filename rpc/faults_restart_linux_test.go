@@ -60,6 +60,7 @@ type restarts struct {
 	*testing.T
 	addr    string
 	client  *rpc.Client
+	backoff time.Duration
 	journal *os.File
 
 	calls    atomic.Uint32
@@ -69,12 +70,12 @@ type restarts struct {
 }
 
 func newRestarts(t *testing.T, way way) *restarts {
-	servers := Rounds(100) + 1
-	if InGuest() {
-		servers = 5 // each takes about a second to start
+	servers, backoff := Rounds(100)+1, time.Millisecond
+	if InGuest() { // each server takes about a second to start, and longer beside callers that keep failing
+		servers, backoff = 4, 100*time.Millisecond
 	}
 	return &restarts{
-		T: t, addr: reservePort(t, way.address), journal: newJournal(t),
+		T: t, addr: reservePort(t, way.address), backoff: backoff, journal: newJournal(t),
 		outcomes: make([]callOutcome, journalCalls), answers: make([]atomic.Int64, servers),
 	}
 }
@@ -106,7 +107,7 @@ func (r *restarts) run(end func(*Process)) {
 		server, last := next, number == len(r.answers)-1
 		server.Tell(r.addr)
 		if r.addr = server.Line(); number == 0 {
-			r.client = newClient(r, r.addr, &rpc.ClientConfig{MaxBackoff: time.Millisecond})
+			r.client = newClient(r, r.addr, &rpc.ClientConfig{MaxBackoff: r.backoff})
 			defer r.startCallers()()
 		}
 		if !last {

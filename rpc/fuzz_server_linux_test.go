@@ -76,7 +76,9 @@ func fuzzScripts() [][]byte {
 func FuzzServer(f *testing.F) {
 	for i, script := range fuzzScripts() {
 		f.Add(script, byte(i), false)
-		f.Add(script, byte(i+1), true)
+		if !InGuest() { // where no handler may be quick enough
+			f.Add(script, byte(i+1), true)
+		}
 	}
 	f.Fuzz(func(t *testing.T, script []byte, wayNumber byte, inline bool) {
 		before := goleak.IgnoreCurrent()

@@ -19,11 +19,14 @@ func init() {
 	}
 }
 
-// forEachSizeOfCall gives check the allocations of the whole process during a batch of calls.
-func forEachSizeOfCall(t *testing.T, c *rpc.Client, check func(size, calls, allocations int)) {
+func skipUnlessAllocationsCount(t *testing.T) {
 	if sys.Race || InGuest() {
 		t.Skip("the race detector allocates, and an emulated device takes too long")
 	}
+}
+
+// forEachSizeOfCall gives check the allocations of the whole process during a batch of calls.
+func forEachSizeOfCall(t *testing.T, c *rpc.Client, check func(size, calls, allocations int)) {
 	const calls = 10
 	ctx := Context(t)
 	for _, size := range bodySizes {
@@ -38,6 +41,7 @@ func forEachSizeOfCall(t *testing.T, c *rpc.Client, check func(size, calls, allo
 }
 
 func TestAClientAllocatesNothingForACall(t *testing.T) {
+	skipUnlessAllocationsCount(t)
 	onEveryWay(t, func(t *testing.T, way way) {
 		c := newClient(t, Start(t, "echo server", way.address).Line(), nil)
 		forEachSizeOfCall(t, c, func(size, _, allocations int) {
@@ -47,6 +51,7 @@ func TestAClientAllocatesNothingForACall(t *testing.T) {
 }
 
 func TestAServerAllocatesAtMostTwiceForACall(t *testing.T) {
+	skipUnlessAllocationsCount(t)
 	bothModes(t, func(w *world) {
 		forEachSizeOfCall(w.T, w.client, func(size, calls, allocations int) {
 			if allocations > 2*calls {

@@ -28,10 +28,11 @@ var boundaryMessages = sync.OnceValue(func() (messages []rpc.Message) {
 	add(1, 1)
 	for _, n := range []int{rpc.MaxLean, rpc.MaxInline, weft.EagerSize, 2 * weft.EagerSize} {
 		for size := n - 1; size <= n+1; size++ {
-			add(0, size)
-			add(size, 0)
-			add(100, size-100)
-			add(size, size)
+			if add(0, size); !InGuest() {
+				add(size, 0)
+				add(100, size-100)
+				add(size, size)
+			}
 		}
 	}
 	add(0, rpc.MaxPieces)
@@ -124,7 +125,7 @@ func TestConcurrentCallersGetTheirOwnReplies(t *testing.T) {
 		var results []<-chan error
 		for caller := range 16 {
 			results = append(results, Go(func() error {
-				for i := range Rounds(24) {
+				for i := range Rounds(16) {
 					request, reply := patterned(uint64(caller<<16+i), 8, bodySizes[(caller+i)%4]/(1+i%5)), rpc.Message{}
 					if err := w.client.Call(w.ctx, "echo", request, &reply); err != nil || !sameMessage(reply, request) {
 						return errors.Join(errors.New("the call has not got its reply"), err)

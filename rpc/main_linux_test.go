@@ -69,11 +69,6 @@ func newWorld(t *testing.T, way way, server *rpc.ServerConfig, client *rpc.Clien
 	return w
 }
 
-// inEveryWorld runs a test on every way, with the default settings.
-func inEveryWorld(t *testing.T, test func(*world)) {
-	onEveryWay(t, func(t *testing.T, way way) { test(newWorld(t, way, nil, nil)) })
-}
-
 // newClient returns a client in a domain of its own.
 func newClient(t testing.TB, addr string, cfg *rpc.ClientConfig) *rpc.Client {
 	c := Must(rpc.NewClient(openDomain(t), addr, cfg))

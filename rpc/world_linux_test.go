@@ -27,7 +27,11 @@ var bodySizes = []int{shortBody, inlineBody, piecesBody, wholeBody}
 func bothModes(t *testing.T, test func(*world)) { bothModesWith(t, nil, nil, test) }
 
 func bothModesWith(t *testing.T, server *rpc.ServerConfig, client *rpc.ClientConfig, test func(*world)) {
-	for _, mode := range []string{"apart", "inline"} {
+	modes := []string{"apart", "inline"}
+	if InGuest() {
+		modes = modes[1:] // time is short there, and the other tests have handlers that run apart
+	}
+	for _, mode := range modes {
 		t.Run(mode, func(t *testing.T) {
 			onEveryWay(t, func(t *testing.T, way way) {
 				var w *world

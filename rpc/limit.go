@@ -84,12 +84,13 @@ func (l *limit) wakeAndUnlock() {
 	defer l.mu.Unlock()
 	for first := l.waiters.Front(); first != nil; first = l.waiters.Front() {
 		w := first.Value.(*waiter)
-		if l.isClosed() {
+		switch {
+		case l.isClosed():
 			w.result <- net.ErrClosed
-		} else if l.used.Load()+w.amount <= l.max {
-			l.used.Add(w.amount) // a tryTake in between sees slow, and gives back what it has added
+		case l.used.Add(w.amount) <= l.max: // in one step, since a tryTake may add at any time
 			w.result <- nil
-		} else {
+		default:
+			l.used.Add(-w.amount)
 			return
 		}
 		l.waiters.Remove(first)

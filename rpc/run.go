@@ -22,9 +22,8 @@ func (r *Request) run() {
 	}
 	failure := errNoReturn
 	defer func() {
-		if p := recover(); p != nil {
-			r.conn.host.logger().Error("rpc: a handler has panicked",
-				"method", r.Method, "peer", r.conn.peer, "panic", p, "stack", string(debug.Stack()))
+		if failure == errNoReturn {
+			r.logPanic(recover())
 		}
 		r.conclude(failure)
 	}()
@@ -39,6 +38,15 @@ func (r *Request) run() {
 }
 
 var errNoReturn = errorf(Internal, 0, "the handler has panicked")
+
+// logPanic gets nil after runtime.Goexit.
+func (r *Request) logPanic(value any) {
+	if value == nil {
+		value = "runtime.Goexit"
+	}
+	r.conn.host.logger().Error("rpc: a handler has panicked",
+		"method", r.Method, "peer", r.conn.peer, "panic", value, "stack", string(debug.Stack()))
+}
 
 // prepare returns why the handler is not called.
 func (r *Request) prepare() *Error {
@@ -70,9 +78,11 @@ func (r *Request) conclude(failure *Error) {
 	if failure == nil && r.refused != nil {
 		failure = handlerError(r.refused)
 	}
-	if r.stream != nil {
+	switch {
+	case r.isCutOff(failure):
+	case r.stream != nil:
 		r.concludeStream(failure)
-	} else if !r.out.ended {
+	case !r.out.ended:
 		failure = cmp.Or(failure, r.skipParts())
 		_ = r.out.end(context.Background(), failure) // or the connection has ended
 	}
@@ -83,6 +93,13 @@ func (r *Request) conclude(failure *Error) {
 	}
 }
 
+// isCutOff reports whether the handler may have returned only because the connection is being closed. The caller must then get the
+// loss of the connection, and neither Canceled nor a success.
+func (r *Request) isCutOff(failure *Error) bool {
+	c := r.conn
+	return (failure != nil || r.ctx.state.Load()&ended != 0) && (c.ending.Load() || c.host.ctx.Err() != nil)
+}
+
 // skipParts drops what is unread of the request. If that fails, so does the call, and the caller then sends kindCancel.
 func (r *Request) skipParts() *Error {
 	if in := &r.in; len(in.Header) < in.headerLen {
@@ -91,7 +108,6 @@ func (r *Request) skipParts() *Error {
 			return r.conn.failure(r.ctx, err)
 		}
 	}
-	r.in.claim.Discard() // if it was not borrowed, its sender is still waiting
 	return r.skipBody()
 }
 
@@ -100,7 +116,7 @@ func (r *Request) concludeStream(failure *Error) {
 	r.ctx.end(cancelled) // interrupts the goroutines that the handler has left behind
 	s.sending.Lock()
 	defer s.sending.Unlock()
-	_ = s.out.end(context.Background(), failure) // or the connection has ended
+	_ = s.out.end(context.Background(), s.window.fitEnd(r.conn, failure)) // or the connection has ended
 	if !s.sawEnd.Load() {
 		r.conn.post(kindStop, r.id, 0)
 	}
@@ -123,7 +139,9 @@ func (r *Request) retire() {
 	c := r.conn
 	if r.stream != nil {
 		<-r.closed
+		r.stream.sending.Lock() // the handler may have left a goroutine in Send
 		r.stream.window.release(c)
+		r.stream.sending.Unlock()
 	}
 	c.mu.Lock()
 	if c.requests[r.id] == r {

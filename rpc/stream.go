@@ -2,6 +2,7 @@ package rpc
 
 import (
 	"context"
+	"errors"
 	"io"
 	"sync"
 	"sync/atomic"
@@ -21,12 +22,20 @@ type Stream struct {
 	out     writer
 	window  streamWindow
 
-	receiving sync.Mutex
+	reading   sync.Mutex // held during Recv and RecvFunc
+	receiving sync.Mutex // likewise, except while the program uses a message
 	in        reader
 	recvErr   error
 	received  bool        // some message has come
 	sawEnd    atomic.Bool // the other end has sent its last
 }
+
+// A streamEnd is the cause with which this package ends a stream's context, as opposed to a cause of the program's.
+type streamEnd struct{ failure *Error }
+
+func (e streamEnd) Error() string { return e.failure.Error() }
+
+var handlerReturned = streamEnd{errorf(Canceled, 0, "the handler has returned")}
 
 func newStream(ctx context.Context, c *conn, id uint64, out, in kind) *Stream {
 	return &Stream{
@@ -47,8 +56,8 @@ func (c *conn) open(ctx context.Context, call *Call, t ticket, f flags, timeout 
 	c.mu.Unlock()
 	err := c.sendRequest(s.sendCtx, call, t.id, f|flagStream, timeout)
 	context.AfterFunc(ctx, func() { s.finish(t) })
-	if err != nil && !s.stopped() && !isClosed(c.peerDone) { // otherwise Recv tells why
-		defer cancel(errClosed)
+	if err != nil && !s.stopped() && !isDisconnect(err) { // otherwise Recv tells why
+		defer cancel(streamEnd{errClosed})
 		return c.failure(ctx, err)
 	}
 	call.stream = s
@@ -60,7 +69,7 @@ func (s *Stream) finish(t ticket) {
 	c := s.conn
 	s.sending.Lock()
 	s.receiving.Lock()
-	c.post(kindCancel, t.id, 0) // every later Send and Recv sees the context's end first
+	c.postCancel(s.ctx, t.id) // every later Send and Recv sees the context's end first
 	s.receiving.Unlock()
 	s.sending.Unlock()
 	c.mu.Lock()
@@ -71,7 +80,7 @@ func (s *Stream) finish(t ticket) {
 }
 
 // stopped reports whether the handler is known to have returned.
-func (s *Stream) stopped() bool { return context.Cause(s.sendCtx) == io.EOF } //nolint:errorlint // the program's own cause is not meant
+func (s *Stream) stopped() bool { return errors.Is(context.Cause(s.sendCtx), handlerReturned) }
 
 var errSendClosed = errorf(FailedPrecondition, 0, "this end of the call has sent its last message")
 
@@ -113,7 +122,7 @@ func (s *Stream) sendError(failure *Error) error {
 	case s.cancel != nil && s.stopped():
 		return io.EOF
 	case s.cancel != nil && failure.Code == Internal: // the handler has part of a message, and may wait for another
-		s.cancel(failure)
+		s.cancel(streamEnd{failure})
 	}
 	return failure
 }
@@ -135,16 +144,16 @@ func (s *Stream) CloseSend() error {
 // Recv waits for the next message and fills m, as [Client.Call] does a reply. After the last it returns [io.EOF], or at the caller's end
 // the handler's error. Every error is final.
 func (s *Stream) Recv(m *Message) error {
-	s.receiving.Lock()
-	defer s.receiving.Unlock()
+	s.reading.Lock()
+	defer s.reading.Unlock()
 	defer s.in.release()
 	return s.receive(func() error { return s.in.copyTo(s.ctx, m) })
 }
 
 // RecvFunc is [Stream.Recv] that lends the message to use, as [Client.CallFunc] does a reply. That must not call Recv.
 func (s *Stream) RecvFunc(use func(Message) error) error {
-	s.receiving.Lock()
-	defer s.receiving.Unlock()
+	s.reading.Lock()
+	defer s.reading.Unlock()
 	defer s.in.release()
 	if err := s.receive(func() error { return s.in.borrow(s.ctx) }); err != nil {
 		return err
@@ -154,9 +163,14 @@ func (s *Stream) RecvFunc(use func(Message) error) error {
 
 // receive has read take the next message.
 func (s *Stream) receive(read func() error) error {
+	s.receiving.Lock()
+	defer s.receiving.Unlock()
 	in := &s.in
 	for s.recvErr == nil {
-		err := in.next(s.ctx)
+		err := s.ctx.Err() // once it has ended, the messages are being dropped
+		if err == nil {
+			err = in.next(s.ctx)
+		}
 		if err == nil && in.flags&flagEnd != 0 {
 			s.endReceiving(in.failure())
 			break
@@ -186,18 +200,17 @@ func (s *Stream) endReceiving(failure *Error) {
 		s.recvErr = failure
 	}
 	if s.cancel != nil {
-		s.cancel(io.EOF)
+		s.cancel(handlerReturned)
 	}
 }
 
 func (s *Stream) failReceiving(err error) {
+	failure := s.conn.failure(s.ctx, err)
 	if s.cancel != nil && !s.received {
-		s.recvErr = s.conn.lost(s.ctx, err)
-	} else {
-		s.recvErr = s.conn.failure(s.ctx, err)
+		failure = s.conn.lost(s.ctx, err)
 	}
-	if s.cancel != nil {
-		s.cancel(s.recvErr)
+	if s.recvErr = failure; s.cancel != nil {
+		s.cancel(streamEnd{failure})
 	}
 }
 
@@ -206,7 +219,7 @@ func (s *Stream) Close() error {
 	if s.cancel == nil {
 		return s.CloseSend()
 	}
-	s.cancel(errClosed)
+	s.cancel(streamEnd{errClosed})
 	return nil
 }
 
@@ -215,6 +228,6 @@ func (c *conn) onStop(id uint64) {
 	s := c.streams[id]
 	c.mu.Unlock()
 	if s != nil {
-		s.stopSending(io.EOF)
+		s.stopSending(handlerReturned)
 	}
 }

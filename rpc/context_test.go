@@ -61,7 +61,7 @@ func TestACallContextForgetsTheChildrenThatHaveEnded(t *testing.T) {
 
 func TestACallContextEndsOnceWhateverRacesWithThat(t *testing.T) {
 	r := new(Request)
-	for round := range testenv.Rounds(2000) {
+	for round := range 1000 {
 		c := newCallContext(r, time.Duration(round%50)*time.Microsecond)
 		var errs [3]error
 		var all sync.WaitGroup

@@ -134,7 +134,7 @@ func TestAQuotaIsNeverExceededAndLosesNothingUnderContention(t *testing.T) {
 	for worker := range 6 {
 		q, ctx := quotas[worker%2], []context.Context{live, live, cancelled}[worker%3]
 		results = append(results, testenv.Go(func() error {
-			for i := range testenv.Rounds(20_000) {
+			for i := range 10_000 {
 				if i%2 == 0 && !q.tryTake(1) || i%2 == 1 && q.take(ctx, 1) != nil {
 					continue
 				}

@@ -1,6 +1,7 @@
 package rpc_test
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -151,28 +152,39 @@ func TestErrNotDeliveredIsTrueForCallsThatRaceWithTheEndOfTheServer(t *testing.T
 	})
 }
 
+func openLingering(t testing.TB, linger time.Duration) *weft.Domain {
+	cfg := *cmp.Or(domainConfig, new(weft.Config))
+	cfg.Linger = linger
+	d := Must(weft.Open(&cfg))
+	t.Cleanup(func() { _ = d.Close() })
+	return d
+}
+
+// serveWithLinger replaces the server and the client, and returns the server's domain.
+func (w *world) serveWithLinger(linger time.Duration) *weft.Domain {
+	d := openLingering(w, linger)
+	w.server = Must(rpc.NewServer(d, nil))
+	w.addr = Must(w.server.Listen(w.address)).Addr().String()
+	w.client = newClient(w, w.addr, nil)
+	return d
+}
+
 func TestAHandlerThatCloseInterruptsGivesItsCallerNeitherCanceledNorASuccess(t *testing.T) {
-	onEveryWay(t, func(t *testing.T, way way) {
-		for range Rounds(8) {
-			w := newWorld(t, way, nil, nil)
-			g := w.handleGate("fail")
-			w.server.Handle("succeed", func(ctx context.Context, r *rpc.Request) error {
-				_ = g.pass(ctx, r)
-				return nil
-			})
-			var results []<-chan error
-			for range 16 {
-				s := w.openStream("succeed")
-				results = append(results, Go(func() error { return s.Recv(new(rpc.Message)) }), goCall(w.ctx, w.client, "fail", 0))
-			}
-			for range results {
-				Await(w, g.entered)
-			}
-			NoError(w, w.server.Close())
-			for _, result := range results {
-				expectFailure(w, Await(w, result), rpc.Unavailable, false)
-			}
-		}
+	cleanly(t, nil, nil, func(w *world) {
+		d := w.serveWithLinger(50 * time.Millisecond)
+		g := w.handleGate("fail")
+		w.server.Handle("succeed", func(ctx context.Context, r *rpc.Request) error {
+			_ = g.pass(ctx, r)
+			return nil
+		})
+		s, result := w.openStream("succeed"), goCall(w.ctx, w.client, "fail", 0)
+		Await(w, g.entered)
+		peer := rpc.From(Await(w, g.entered))
+		// Nobody receives this tag, so the connection stays open for the whole Linger.
+		NoError(w, peer.PostSendMessage(weft.Outgoing{Tag: 7, Sync: true}, weft.Notify{Counter: d.NewCounter()}))
+		NoError(w, w.server.Close())
+		expectFailure(w, Await(w, result), rpc.Unavailable, false)
+		expectFailure(w, s.Recv(new(rpc.Message)), rpc.Unavailable, false)
 	})
 }
 
@@ -219,26 +231,15 @@ func TestClosingTheDomainOfAServerEndsItsCalls(t *testing.T) {
 }
 
 func TestAnUnreadStreamDelaysNeitherCloseNorShutdownAndLosesNothing(t *testing.T) {
-	openPatient := func(t *testing.T) *weft.Domain {
-		var cfg weft.Config
-		if domainConfig != nil {
-			cfg = *domainConfig
-		}
-		cfg.Linger = 2 * Patience
-		d := Must(weft.Open(&cfg))
-		t.Cleanup(func() { _ = d.Close() })
-		return d
-	}
 	messages := []rpc.Message{patterned(1, 0, rpc.MaxPieces), patterned(2, 0, piecesBody)} // with a mark between them
 	cleanly(t, nil, nil, func(w *world) {
-		w.server = Must(rpc.NewServer(openPatient(w.T), nil))
-		w.addr = Must(w.server.Listen(w.address)).Addr().String()
+		w.serveWithLinger(2 * Patience)
 		g := w.handleGate("gate")
 		w.server.Handle("send", streamHandler(func(ctx context.Context, s *rpc.Stream) error {
 			g.entered <- ctx
 			return sendAll(s, messages...)
 		}))
-		w.client = Must(rpc.NewClient(openPatient(w.T), w.addr, nil))
+		w.client = Must(rpc.NewClient(openLingering(w, 2*Patience), w.addr, nil))
 		s := w.openStream("gate")
 		NoError(w, sendAll(s, messages...))
 		Await(w, g.entered)

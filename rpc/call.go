@@ -139,7 +139,7 @@ func (c *conn) newTicket(request *Message) (ticket, flags) {
 		return t, 0
 	}
 	f := c.layout(request)
-	if need := windowFor(f, request); c.window.tryTake(need) {
+	if need := windowFor(f, request); c.takeWindow(need) {
 		t.window = need
 		return t, f
 	}

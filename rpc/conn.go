@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -24,9 +26,10 @@ type conn struct {
 	buffers  buffers
 
 	// Of the calls that this end makes. The limit is closed when the connection takes no more.
-	calls  *limit
-	lastID atomic.Uint64
-	window *limit
+	calls     *limit
+	lastID    atomic.Uint64
+	window    *limit
+	reclaimed atomic.Int64 // when the streams were last asked for their share of the window
 
 	// Of those that it serves.
 	served                     *limit
@@ -131,7 +134,11 @@ func (c *conn) end(cause error) {
 	c.ending.Store(true)
 	c.calls.close()
 	c.served.close()
-	c.cancelCalls()
+	streams := c.allStreams()
+	c.cancelHandlers()
+	for _, s := range streams {
+		s.window.withdrawMark(c)
+	}
 	c.endLife(cause)
 	if errors.Is(cause, weft.ErrProtocol) {
 		c.host.logger().Warn("rpc: closing a connection", "peer", c.peer, "error", cause)
@@ -149,17 +156,25 @@ func (c *conn) end(cause error) {
 	c.discard(weft.AnyFrom(c.peer))
 }
 
-// cancelCalls follows the end of the connection.
-func (c *conn) cancelCalls() {
+// cancelHandlers follows the end of the connection.
+func (c *conn) cancelHandlers() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, r := range c.requests {
-		if r.cancel(); r.stream != nil {
-			r.stream.window.withdrawMark(c)
-		}
+		r.cancel()
 	}
 	c.requests = nil
-	for _, s := range c.streams {
-		s.window.withdrawMark(c)
+}
+
+// allStreams returns those that either end has opened.
+func (c *conn) allStreams() []*Stream {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	streams := slices.Collect(maps.Values(c.streams))
+	for _, r := range c.requests {
+		if r.stream != nil {
+			streams = append(streams, r.stream)
+		}
 	}
+	return streams
 }

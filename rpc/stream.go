@@ -55,6 +55,9 @@ func (c *conn) open(ctx context.Context, call *Call, t ticket, f flags, timeout 
 	c.streams[t.id] = s
 	c.mu.Unlock()
 	err := c.sendRequest(s.sendCtx, call, t.id, f|flagStream, timeout)
+	s.sending.Lock()
+	s.window.unmarked, t.window = t.window, 0 // the first mark also follows the request
+	s.sending.Unlock()
 	context.AfterFunc(ctx, func() { s.finish(t) })
 	if err != nil && !s.stopped() && !isDisconnect(err) { // otherwise Recv tells why
 		defer cancel(streamEnd{errClosed})

@@ -302,6 +302,31 @@ func TestUnreadStreamsHoldUpNoOtherCall(t *testing.T) {
 	})
 }
 
+func TestIdleStreamsGiveBackTheWindowOfWhatWasRead(t *testing.T) {
+	const size, window = 128 << 10, 32 << 20
+	if InGuest() {
+		t.Skip("an emulated device takes too long for this")
+	}
+	cleanly(t, nil, nil, func(w *world) {
+		w.server.Handle("m", echoStream)
+		var streams []*rpc.Stream
+		for range window / size {
+			s := Must(w.client.Open(w.ctx, "m", sized(size)))
+			w.expectStreamEcho(s, sized(size))
+			go s.Recv(new(rpc.Message)) //nolint:errcheck // it ends with the stream
+			streams = append(streams, s)
+		}
+		s := w.openStream("m")
+		Eventually(w, "both windows have room", func() bool {
+			w.expectStreamEcho(s, sized(rpc.MaxPieces))
+			return max(w.server.Usage().Window, w.client.Usage().Window) < window-2*size
+		})
+		for _, s := range append(streams, s) {
+			NoError(w, s.Close())
+		}
+	})
+}
+
 func TestTheUnreadErrorsOfStreamsHoldUpNoOtherCall(t *testing.T) {
 	if InGuest() {
 		t.Skip("an emulated device takes too long for this")

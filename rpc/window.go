@@ -3,6 +3,7 @@ package rpc
 import (
 	"context"
 	"sync/atomic"
+	"time"
 
 	"github.com/weft/weft"
 )
@@ -38,6 +39,7 @@ func windowFor(f flags, m *Message) int64 {
 // synchronous marks between its messages, which complete when the reader passes them.
 type streamWindow struct {
 	marks    atomic.Pointer[weft.Counter] // made when it is first needed
+	posted   uint64                       // how many marks
 	marked   int64                        // before the latest mark, which may not have been passed
 	unmarked int64                        // after it
 	lean     bool                         // a message without the window may be unread
@@ -55,7 +57,7 @@ func (w *streamWindow) reserve(ctx context.Context, c *conn, tag uint64, m *Mess
 			return 0, err
 		}
 	}
-	if c.window.tryTake(need) {
+	if c.takeWindow(need) {
 		w.unmarked += need
 		return f, nil
 	}
@@ -73,23 +75,73 @@ func (w *streamWindow) reserve(ctx context.Context, c *conn, tag uint64, m *Mess
 
 // mark waits for the reader to pass the last mark, and sends another.
 func (w *streamWindow) mark(ctx context.Context, c *conn, tag uint64) error {
-	if w.marks.Load() == nil {
-		w.marks.Store(c.host.domain.NewCounter())
-	}
 	if err := w.await(ctx, c); err != nil {
 		return err
 	}
+	return w.postMark(c, tag)
+}
+
+// postMark needs the last mark to have been passed.
+func (w *streamWindow) postMark(c *conn, tag uint64) error {
+	if w.marks.Load() == nil {
+		w.marks.Store(c.host.domain.NewCounter())
+	}
 	w.marked, w.unmarked = w.unmarked, 0
+	w.posted++
 	return c.peer.PostSendMessage(weft.Outgoing{Tag: tag, Data: signalMark, Sync: true}, weft.Notify{Counter: w.marks.Load()})
 }
 
+func (w *streamWindow) marksPassed() bool {
+	if w.posted == 0 {
+		return true
+	}
+	passed, _ := w.marks.Load().Count()
+	return passed == w.posted
+}
+
 func (w *streamWindow) await(ctx context.Context, c *conn) error {
+	if w.posted == 0 {
+		return nil
+	}
 	err := w.marks.Load().Drain(ctx)
 	if err == nil {
 		c.window.give(w.marked)
 		w.marked = 0
 	}
 	return err
+}
+
+// takeWindow never waits. When the window is used up, it has the streams give back what has been read, for later messages.
+func (c *conn) takeWindow(need int64) bool {
+	if c.window.tryTake(need) {
+		return true
+	}
+	if t, last := int64(now()), c.reclaimed.Load(); t-last >= int64(reclaimEvery) && c.reclaimed.CompareAndSwap(last, t) {
+		for _, s := range c.allStreams() {
+			s.reclaimWindow()
+		}
+	}
+	return false
+}
+
+// reclaimEvery bounds the time that is spent on going through the streams.
+const reclaimEvery = 10 * time.Millisecond
+
+// reclaimWindow does for an idle stream what its next Send would. Otherwise a hundred idle streams could keep the whole window.
+func (s *Stream) reclaimWindow() {
+	if !s.sending.TryLock() {
+		return
+	}
+	defer s.sending.Unlock()
+	w := &s.window
+	if s.sendCtx.Err() != nil || !w.marksPassed() {
+		return
+	}
+	s.conn.window.give(w.marked)
+	w.marked = 0
+	if w.unmarked > 0 && !s.out.ended && s.out.failed == nil {
+		_ = w.postMark(s.conn, s.out.tag) // or the connection has ended
+	}
 }
 
 // withdrawMark keeps the closing of the connection from waiting for the stream's reader.

@@ -310,18 +310,16 @@ func TestIdleStreamsGiveBackTheWindowOfWhatWasRead(t *testing.T) {
 	cleanly(t, nil, nil, func(w *world) {
 		w.server.Handle("m", echoStream)
 		var streams []*rpc.Stream
-		for range window / size {
+		for atServer, atClient := false, false; !atServer || !atClient; {
 			s := Must(w.client.Open(w.ctx, "m", sized(size)))
 			w.expectStreamEcho(s, sized(size))
 			go s.Recv(new(rpc.Message)) //nolint:errcheck // it ends with the stream
-			streams = append(streams, s)
+			if streams = append(streams, s); len(streams) > window/size {
+				atServer = atServer || w.server.Usage().Window < window/2
+				atClient = atClient || w.client.Usage().Window < window/2
+			}
 		}
-		s := w.openStream("m")
-		Eventually(w, "both windows have room", func() bool {
-			w.expectStreamEcho(s, sized(rpc.MaxPieces))
-			return max(w.server.Usage().Window, w.client.Usage().Window) < window-2*size
-		})
-		for _, s := range append(streams, s) {
+		for _, s := range streams {
 			NoError(w, s.Close())
 		}
 	})

@@ -84,7 +84,10 @@ func (c *callContext) Err() error {
 }
 
 func (c *callContext) Done() <-chan struct{} {
-	if c.state.Load()&awaited != 0 {
+	if state := c.state.Load(); state&awaited != 0 {
+		if state&ended != 0 {
+			<-c.done // it is about to be closed, and Err may have told of the end already
+		}
 		return c.done
 	}
 	_ = c.Err() // notices a deadline that has passed

@@ -78,13 +78,13 @@ func (r *Request) conclude(failure *Error) {
 	if failure == nil && r.refused != nil {
 		failure = handlerError(r.refused)
 	}
-	switch {
-	case r.isCutOff(failure):
-	case r.stream != nil:
+	if r.stream != nil {
 		r.concludeStream(failure)
-	case !r.out.ended:
+	} else if !r.out.ended {
 		failure = cmp.Or(failure, r.skipParts())
-		_ = r.out.end(context.Background(), failure) // or the connection has ended
+		if !r.conn.isEnding() {
+			_ = r.out.end(context.Background(), failure) // or the connection has ended
+		}
 	}
 	r.ctx.end(cancelled)
 	r.in.release()
@@ -93,12 +93,9 @@ func (r *Request) conclude(failure *Error) {
 	}
 }
 
-// isCutOff reports whether the handler may have returned only because the connection is being closed. The caller must then get the
-// loss of the connection, and neither Canceled nor a success.
-func (r *Request) isCutOff(failure *Error) bool {
-	c := r.conn
-	return (failure != nil || r.ctx.state.Load()&ended != 0) && (c.ending.Load() || c.host.ctx.Err() != nil)
-}
+// isEnding reports whether the connection is being closed. That may be why a handler has returned, so its caller must get the loss of
+// the connection, and neither Canceled nor a success.
+func (c *conn) isEnding() bool { return c.ending.Load() || c.host.ctx.Err() != nil }
 
 // skipParts drops what is unread of the request. If that fails, so does the call, and the caller then sends kindCancel.
 func (r *Request) skipParts() *Error {
@@ -116,6 +113,9 @@ func (r *Request) concludeStream(failure *Error) {
 	r.ctx.end(cancelled) // interrupts the goroutines that the handler has left behind
 	s.sending.Lock()
 	defer s.sending.Unlock()
+	if r.conn.isEnding() {
+		return
+	}
 	_ = s.out.end(context.Background(), s.window.fitEnd(r.conn, failure)) // or the connection has ended
 	if !s.sawEnd.Load() {
 		r.conn.post(kindStop, r.id, 0)
@@ -139,9 +139,7 @@ func (r *Request) retire() {
 	c := r.conn
 	if r.stream != nil {
 		<-r.closed
-		r.stream.sending.Lock() // the handler may have left a goroutine in Send
 		r.stream.window.release(c)
-		r.stream.sending.Unlock()
 	}
 	c.mu.Lock()
 	if c.requests[r.id] == r {

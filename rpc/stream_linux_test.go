@@ -302,6 +302,29 @@ func TestUnreadStreamsHoldUpNoOtherCall(t *testing.T) {
 	})
 }
 
+func TestIdleStreamsGiveBackTheWindowOfWhatWasRead(t *testing.T) {
+	const size, window = 128 << 10, 32 << 20
+	if InGuest() {
+		t.Skip("an emulated device takes too long for this")
+	}
+	cleanly(t, nil, nil, func(w *world) {
+		w.server.Handle("m", echoStream)
+		var streams []*rpc.Stream
+		for atServer, atClient := false, false; !atServer || !atClient; {
+			s := Must(w.client.Open(w.ctx, "m", sized(size)))
+			w.expectStreamEcho(s, sized(size))
+			go s.Recv(new(rpc.Message)) //nolint:errcheck // it ends with the stream
+			if streams = append(streams, s); len(streams) > window/size {
+				atServer = atServer || w.server.Usage().Window < window/2
+				atClient = atClient || w.client.Usage().Window < window/2
+			}
+		}
+		for _, s := range streams {
+			NoError(w, s.Close())
+		}
+	})
+}
+
 func TestTheUnreadErrorsOfStreamsHoldUpNoOtherCall(t *testing.T) {
 	if InGuest() {
 		t.Skip("an emulated device takes too long for this")

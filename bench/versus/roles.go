@@ -37,13 +37,7 @@ func play(ctx context.Context, text string) error {
 	}
 	switch r.Name {
 	case "server":
-		if r.Service.Protocol != "" {
-			return r.Service.serve(perf.WhileParentLives(ctx), r.Trial)
-		}
-		if r.Shape.Name != "" {
-			return r.serveShape(perf.WhileParentLives(ctx))
-		}
-		return perf.Serve(perf.WhileParentLives(ctx), &r.Config, r.Addr, perf.Announce(os.Stdout))
+		return r.serve(perf.WhileParentLives(ctx))
 	case "hog":
 		perf.Announce(os.Stdout)("nothing")
 		for ctx = perf.WhileParentLives(ctx); ctx.Err() == nil; {
@@ -82,6 +76,16 @@ func play(ctx context.Context, text string) error {
 		return streamsIdle(ctx)
 	}
 	return fmt.Errorf("there is no role %q", r.Name)
+}
+
+func (r role) serve(ctx context.Context) error {
+	switch {
+	case r.Service.Protocol != "":
+		return r.Service.serve(ctx, r.Trial)
+	case r.Shape.Name != "":
+		return r.serveShape(ctx)
+	}
+	return perf.Serve(ctx, &r.Config, r.Addr, perf.Announce(os.Stdout))
 }
 
 func withClient(ctx context.Context, r role, f func(context.Context, *perf.Client) error) error {

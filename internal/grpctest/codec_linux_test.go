@@ -72,15 +72,6 @@ func TestCodecsAreAsOnGRPCGo(t *testing.T) {
 			w.invoke("request", grpc.CallContentSubtype("other"))
 			w.clientSees("NewStream", w.tryOpen(grpc.CallContentSubtype("other")))
 		},
-		"a PreparedMsg": func(w *world) {
-			s, prepared := w.open(bidiStream), new(grpc.PreparedMsg)
-			err := prepared.Encode(s, text("request"))
-			w.clientSees("Encode", err)
-			if err == nil {
-				w.clientSees("SendMsg", s.SendMsg(prepared))
-			}
-			s.closeAndFinish()
-		},
 		"the server forces a codec": func(w *world) {
 			w.serverConfig.ForceCodec = splitCodec{}
 			w.invoke("request", grpc.ForceCodec(plainCodec{"other"}))

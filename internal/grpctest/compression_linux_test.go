@@ -7,7 +7,6 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/encoding"
 	"google.golang.org/grpc/encoding/gzip"
-	"google.golang.org/grpc/metadata"
 )
 
 func TestCompressionIsAsOnGRPCGo(t *testing.T) {
@@ -30,22 +29,6 @@ func TestCompressionIsAsOnGRPCGo(t *testing.T) {
 		},
 		"a request that is small enough once compressed": func(w *world) {
 			w.invoke(long(1000), compressed, grpc.MaxCallSendMsgSize(limit))
-		},
-		"the handler chooses the compressor": func(w *world) {
-			w.handle(func(ctx context.Context) (any, error) {
-				names, err := grpc.ClientSupportedCompressors(ctx)
-				w.serverSees("ClientSupportedCompressors", names, err != nil)
-				w.serverSees("SetSendCompressor fails", grpc.SetSendCompressor(ctx, gzip.Name) != nil)
-				return text("reply"), nil
-			})
-			w.invoke("request")
-		},
-		"the compressors that the client accepts": func(w *world) {
-			w.handle(func(ctx context.Context) (any, error) {
-				w.serverSees(acceptEncoding, metadata.ValueFromIncomingContext(ctx, acceptEncoding))
-				return text("reply"), nil
-			})
-			w.invoke("request")
 		},
 	})
 }

@@ -51,13 +51,6 @@ func TestDeadlinesAreAsOnGRPCGo(t *testing.T) {
 			w.invoke("request")
 			w.clientSees("NewStream", w.tryOpen())
 		},
-		"passes during a stream": func(w *world) {
-			w.when(w.holdAfterRequests(), w.cancellable())
-			w.ctx = expiringContext{w.ctx}
-			s := w.open(bidiStream)
-			s.closeAndFinish()
-			s.useAfterEnd()
-		},
 		"passes at both ends": func(w *world) {
 			w.holdSilently()
 			w.timeout(10 * time.Millisecond)

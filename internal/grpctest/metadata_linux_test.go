@@ -47,6 +47,7 @@ func TestMetadataOfRequestsIsAsOnGRPCGo(t *testing.T) {
 			w.invoke("request", w.onFinish("Invoke"))
 		}
 	}
+	delete(table, "a key in upper case") // see TestTheDocumentedDifferencesAreAsDocumented
 	compare(t, table, scenarios{
 		"appended pairs": func(w *world) {
 			w.ctx = metadata.NewOutgoingContext(w.ctx, metadata.Pairs("key", "1"))

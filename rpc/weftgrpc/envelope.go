@@ -1,6 +1,7 @@
 package weftgrpc
 
 import (
+	"cmp"
 	"encoding/binary"
 	"math"
 
@@ -99,6 +100,7 @@ func appendMetadata(buf []byte, md metadata.MD) []byte {
 		if isReserved(key) {
 			continue
 		}
+		key = cmp.Or(key, " ") // an empty key would end the metadata; the receiver refuses this one instead
 		for _, value := range values {
 			buf = appendString(appendString(buf, key), value)
 		}

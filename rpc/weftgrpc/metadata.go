@@ -11,10 +11,10 @@ import (
 // isReserved reports whether a key is dropped from a program's metadata, because gRPC's own protocol uses it.
 func isReserved(key string) bool {
 	switch key {
-	case "", "content-type", "user-agent", "te", "grpc-encoding", "grpc-message", "grpc-message-type", "grpc-status", "grpc-timeout":
+	case "content-type", "user-agent", "te", "grpc-encoding", "grpc-message", "grpc-message-type", "grpc-status", "grpc-timeout":
 		return true
 	}
-	return key[0] == ':'
+	return strings.HasPrefix(key, ":")
 }
 
 func isBinary(key string) bool { return strings.HasSuffix(key, "-bin") }

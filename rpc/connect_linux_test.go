@@ -132,6 +132,21 @@ func TestAcceptCanRefuseAClient(t *testing.T) {
 	})
 }
 
+func TestAServerThatClosesDuringAcceptIsUnavailable(t *testing.T) {
+	onEveryWay(t, func(t *testing.T, way way) {
+		accepting := make(chan struct{})
+		w := newWorld(t, way, &rpc.ServerConfig{Accept: func(p *weft.Peer) error {
+			close(accepting)
+			<-p.Done()
+			return nil
+		}}, nil)
+		result := goCall(w.ctx, w.client, "echo", 0)
+		Await(w, accepting)
+		NoError(w, w.server.Close())
+		expectFailure(w, Await(w, result), rpc.Unavailable, true)
+	})
+}
+
 func TestEachEndSeesWhoTheOtherIs(t *testing.T) {
 	bothModesWith(t, &rpc.ServerConfig{Name: "server"}, &rpc.ClientConfig{Name: "client"}, func(w *world) {
 		peers := make(chan *weft.Peer, 2)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"sync"
 	"time"
 
@@ -61,7 +62,8 @@ func (d *dialer) connect(ctx context.Context) (*conn, *Error) {
 
 func (d *dialer) describe(err error) *Error {
 	code := Unavailable
-	if errors.Is(err, weft.ErrDenied) {
+	// Weft also gives ErrDenied if the server is closed before it has decided, and only the text tells the two apart.
+	if errors.Is(err, weft.ErrDenied) && !strings.HasSuffix(err.Error(), "the listener closed the connection") {
 		code = PermissionDenied
 	}
 	return wrap(code, err)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"strings"
 	"sync"
 	"time"
 
@@ -62,8 +61,7 @@ func (d *dialer) connect(ctx context.Context) (*conn, *Error) {
 
 func (d *dialer) describe(err error) *Error {
 	code := Unavailable
-	// Weft also gives ErrDenied if the server is closed before it has decided, and only the text tells the two apart.
-	if errors.Is(err, weft.ErrDenied) && !strings.HasSuffix(err.Error(), "the listener closed the connection") {
+	if errors.Is(err, weft.ErrDenied) && !errors.Is(err, weft.ErrPeerLost) { // both mean that the server closed before it decided
 		code = PermissionDenied
 	}
 	return wrap(code, err)

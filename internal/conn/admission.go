@@ -85,7 +85,7 @@ func (c *Conn) AwaitAdmission(ctx context.Context) (err error) {
 		c.cutOff()
 	}
 	if errors.Is(err, io.EOF) {
-		return fmt.Errorf("%w: the listener closed the connection", errs.ErrDenied)
+		return fmt.Errorf("%w: the listener closed the connection: %w", errs.ErrDenied, errs.ErrPeerLost) // it may not have refused
 	}
 	return err
 }

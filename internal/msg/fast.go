@@ -236,7 +236,8 @@ func (c *Conn[P]) waitingBefore(m Match[P]) uint64 {
 // stays so while c is locked: a message that comes meanwhile is from another peer, and a receive that comes is younger.
 func (c *Conn[P]) contested(m Match[P]) bool {
 	e := c.ep
-	if e.engine.OthersRunnable() { // many goroutines take turns, and the next frame is probably for another
+	// If many goroutines take turns, the next frame is probably for another. A single receive may just be waiting for something rare.
+	if e.engine.OthersRunnable() && (m.From == nil || c.waiting.Load() > 1) {
 		return true
 	}
 	e.mu.Lock()

@@ -74,6 +74,9 @@ func (c *Conn[P]) postWritten(batch []Outgoing, t *notify.Target[P]) int {
 	return written
 }
 
+// gathered adds nothing to a message, but has it copied to the link as one of several buffers is.
+var gathered = [][]byte{nil}
+
 // writeBatch writes messages up to the first that cannot be written at once, and returns their number.
 func (c *Conn[P]) writeBatch(batch []Outgoing) (written int) {
 	for written < len(batch) {
@@ -85,7 +88,11 @@ func (c *Conn[P]) writeBatch(batch []Outgoing) (written int) {
 		if !c.mayWrite(m, len(m.Buf)) {
 			break
 		}
-		if ok, _ := c.writeEager(m, nil, len(m.Buf)); !ok { // the general path reports a fault
+		var more [][]byte
+		if c.conn.Socket != nil && written+1 < len(batch) { // copying costs less than the system call that a long buffer would get
+			more = gathered
+		}
+		if ok, _ := c.writeEager(m, more, len(m.Buf)); !ok { // the general path reports a fault
 			break
 		}
 		written++

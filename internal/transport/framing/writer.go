@@ -49,11 +49,16 @@ func (w *writer) confirm(taken uint32) bool {
 // Reserve implements transport.Link. Nothing is taken while the socket is full, so that a send can still be
 // cancelled.
 func (l *Link) Reserve(h wire.Header, n int) ([]byte, bool) {
-	w := &l.out
-	if w.err != nil || (w.owed && !w.gathers || len(w.buf) >= flushAt) && !l.flush() {
+	if !l.makeRoom(flushAt) {
 		return nil, false
 	}
 	return l.reserve(h, n), true
+}
+
+// makeRoom flushes if that is owed or so many bytes are buffered, and reports whether a frame can be taken.
+func (l *Link) makeRoom(limit int) bool {
+	w := &l.out
+	return w.err == nil && ((!w.owed || w.gathers) && len(w.buf) < limit || l.flush())
 }
 
 func (l *Link) reserve(h wire.Header, n int) []byte {
@@ -121,19 +126,21 @@ func (l *Link) PieceSize(int) int { return l.pipe.PieceSize() }
 
 // Write implements transport.Link. A long payload goes to the socket from where it is.
 func (l *Link) Write(h wire.Header, payload []byte) (position uint64, sent bool) {
-	w, inline := &l.out, len(payload)
+	w, inline, limit := &l.out, len(payload), flushAt
 	if inline >= minPlaced {
 		inline = 0
+		if !w.owed { // what is buffered leaves in the same call
+			limit += wire.MaxPayload
+		}
 	}
 	if len(payload) > wire.MaxPayload && !l.pipe.Writable() { // most of it would have to be copied
 		l.full.Store(true)
 		return 0, false
 	}
-	place, ok := l.Reserve(h, inline)
-	if !ok {
+	if !l.makeRoom(limit) {
 		return 0, false
 	}
-	copy(place, payload)
+	copy(l.reserve(h, inline), payload)
 	l.Commit()
 	if inline < len(payload) {
 		putHeader(w.buf[len(w.buf)-headerSize:], h, len(payload), l.in.released)

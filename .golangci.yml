@@ -46,7 +46,7 @@ linters:
         rpc:
           list-mode: strict
           files: ["**/rpc/*.go", "!**/examples/**", "!$test"]
-          allow: [$gostd, golang.org/x/sys/unix, github.com/weft/weft$]
+          allow: [$gostd, github.com/weft/weft$]
         weftgrpc:
           list-mode: strict
           files: ["**/rpc/weftgrpc/*.go", "!$test"]

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"runtime"
 	"sync"
 	"time"
 
@@ -78,10 +79,13 @@ func (c *conn) call(ctx context.Context, call *Call) *Error {
 	if call.streaming {
 		return c.open(ctx, call, t, f, timeout)
 	}
+	if c.calls.used.Load() == 1 {
+		f |= flagLone
+	}
 	err := c.sendRequest(ctx, call, t.id, f, timeout)
 	if err == nil || isDisconnect(err) { // an answer may have come first
 		call.in.conn, call.in.match = c, c.match(kindToCaller, t.id)
-		err = call.in.next(ctx)
+		err = c.awaitHead(ctx, &call.in, t.id)
 	}
 	if err != nil {
 		failure = c.lost(ctx, err)
@@ -148,15 +152,36 @@ func (c *conn) newTicket(request *Message) (ticket, flags) {
 
 func (c *conn) sendRequest(ctx context.Context, call *Call, id uint64, f flags, timeout time.Duration) (err error) {
 	m := &call.Request
-	buf, rest := appendInline(appendPrefix(call.in.buf[:0], f, timeout, call.Method, m), f, m)
+	buf := appendPrefix(call.in.buf[:0], f, timeout, call.Method, m)
+	if f&flagsApart != 0 {
+		buf, err = c.sendMessage(ctx, kindCall.tag(id), kindToCallee.tag(id), buf, f, m)
+	} else { // concurrent blocking sends share their system calls better than put does
+		var rest []byte
+		if buf, rest = appendInline(buf, f, m); rest == nil {
+			err = c.peer.Send(ctx, kindCall.tag(id), buf)
+		} else {
+			err = c.peer.SendMessage(ctx, weft.Outgoing{Tag: kindCall.tag(id), Buf: buf}, rest)
+		}
+	}
 	call.in.buf = buf[:cap(buf)]
-	if f&flagsApart == 0 && rest == nil {
-		return c.peer.Send(ctx, kindCall.tag(id), buf) // concurrent sends share system calls
+	return err
+}
+
+// busyCalls is how many calls start during another on a connection that counts as busy.
+const busyCalls = 4
+
+// awaitHead receives the head of a reply. On a busy connection it first lets the other callers send. They then come back in the order of
+// their replies, and each finds its own at the front of the link.
+func (c *conn) awaitHead(ctx context.Context, in *reader, id uint64) error {
+	wasBusy := c.busy.Load()
+	if wasBusy {
+		runtime.Gosched()
 	}
-	if err = c.put(ctx, kindCall.tag(id), buf, rest); err != nil {
-		return err
+	err := in.next(ctx)
+	if busy := c.lastID.Load()-id >= busyCalls; busy != wasBusy {
+		c.busy.Store(busy)
 	}
-	return c.sendParts(ctx, kindToCallee.tag(id), f, m)
+	return err
 }
 
 // receiveReply follows the first head. It returns the failure that the callee has told, or else an error after which more of its

@@ -22,12 +22,14 @@ type ServerConfig struct {
 	// MaxMessage is the longest header, and the longest body, that the server receives. The default is 64 MiB.
 	MaxMessage int
 	// MaxCalls is how many handlers run at once, and MaxClientCalls how many calls one connection has in progress. Further calls wait.
-	// The defaults are 65,536 and 4,096. Keep the second well below the first, so that one client cannot take all.
+	// The defaults are 65,536 and 4,096.
 	MaxCalls, MaxClientCalls int
 	// MaxBytes and MaxClientBytes likewise limit the bytes of the requests whose handlers are running, and apart from those the bytes
 	// that streams are receiving. Messages of up to about 15 KiB do not count, and one that is longer than a limit runs alone. The
-	// defaults are 2 GiB and 128 MiB. A message counts from its start, so MaxBytes/MaxClientBytes clients that stall in the middle of
-	// long messages can keep all other long messages waiting. Use Accept or a lower MaxClientBytes if clients are not trusted.
+	// defaults are 2 GiB and 128 MiB.
+	//
+	// An eighth of MaxCalls and of MaxBytes is kept for the connections that use at most 1/128 of their own limit, so that a few clients
+	// which stall cannot hold up the rest.
 	MaxBytes, MaxClientBytes int64
 
 	// Interceptors wrap every handler. The first is the outermost.
@@ -95,7 +97,8 @@ func (cfg *ServerConfig) withDefaults() (ServerConfig, error) {
 func (cfg *ClientConfig) serving() *ServerConfig {
 	return &ServerConfig{
 		Name: cfg.Name, MaxMessage: cfg.MaxMessage, Logger: cfg.Logger,
-		MaxClientCalls: cfg.MaxCalls, MaxClientBytes: cfg.MaxBytes, MaxBytes: cfg.MaxBytes,
+		MaxClientCalls: cfg.MaxCalls, MaxClientBytes: cfg.MaxBytes,
+		MaxCalls: 2 * maxClientCalls, MaxBytes: max(defaultServerBytes, 2*min(cfg.MaxBytes, maxLimit)), // so only its connection's limits count
 	}
 }
 

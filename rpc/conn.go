@@ -28,13 +28,13 @@ type conn struct {
 	// Of the calls that this end makes. The limit is closed when the connection takes no more.
 	calls     *limit
 	lastID    atomic.Uint64
+	busy      atomic.Bool // see awaitHead
 	window    *limit
 	reclaimed atomic.Int64 // when the streams were last asked for their share of the window
 
 	// Of those that it serves.
-	served                     *limit
-	requestBytes, messageBytes quota
-	loop                       loop
+	served, requestBytes, messageBytes quota
+	loop                               loop
 
 	mu       sync.Mutex
 	requests map[uint64]*Request // being served, except by the loop's own goroutine; nil once the connection has ended
@@ -49,17 +49,16 @@ type conn struct {
 const helloTimeout = 10 * time.Second
 
 // newConn sends the hello, without waiting. awaitHello must follow.
-func newConn(h *host, p *weft.Peer, w *watchdog) *conn {
+func newConn(h *host, p *weft.Peer) *conn {
 	cfg := &h.cfg
 	c := &conn{
 		host: h, peer: p, peerDone: p.Done(), posts: weft.Notify{Counter: h.domain.NewCounter()},
-		window: newLimit(connectionWindow), served: newLimit(int64(cfg.MaxClientCalls)),
-		requestBytes: quota{newLimit(cfg.MaxClientBytes), h.requestBytes},
-		messageBytes: quota{newLimit(cfg.MaxClientBytes), h.messageBytes},
+		window: newLimit(connectionWindow), served: newQuota(int64(cfg.MaxClientCalls), h.running),
+		requestBytes: newQuota(cfg.MaxClientBytes, h.requestBytes),
+		messageBytes: newQuota(cfg.MaxClientBytes, h.messageBytes),
 		requests:     map[uint64]*Request{}, streams: map[uint64]*Stream{},
 	}
 	c.life, c.endLife = context.WithCancelCause(context.Background())
-	c.loop.watchdog = w
 	c.client.host, c.client.invoker = h, c.client.invoke
 	c.client.conn.Store(c)
 	_ = p.PostSend(kindHello.tag(0), hello{cfg.MaxMessage, cfg.MaxClientCalls}.append(nil), c.posts) // or awaitHello fails too
@@ -133,7 +132,7 @@ func isDisconnect(err error) bool {
 func (c *conn) end(cause error) {
 	c.ending.Store(true)
 	c.calls.close()
-	c.served.close()
+	c.served.own.close()
 	streams := c.allStreams()
 	c.cancelHandlers()
 	for _, s := range streams {
@@ -147,7 +146,7 @@ func (c *conn) end(cause error) {
 		_ = c.peer.Close() // the calls learn what is lost
 	}
 	// Messages outlive their connection. Once no call can want them, they would only take up the endpoint's budget.
-	for _, l := range []*limit{c.calls, c.served} {
+	for _, l := range []*limit{c.calls, c.served.own} {
 		select {
 		case <-l.idle:
 		case <-c.host.ctx.Done():

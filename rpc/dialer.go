@@ -120,7 +120,7 @@ func (d *dialer) dial(delay time.Duration) (*conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := newConn(h, p, nil)
+	c := newConn(h, p)
 	if err := c.awaitHello(); err != nil {
 		return nil, fmt.Errorf("connecting to %s: %w", d.addr, err)
 	}

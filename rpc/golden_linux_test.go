@@ -48,32 +48,32 @@ type goldenCall struct {
 
 var goldenCalls = []goldenCall{
 	{"all in the heads", callForEcho(2, 3), echo, []goldenStep{
-		callerSends(8, "00 00 01 02 03 6d aaaa bbbbbb"),
+		callerSends(8, "40 00 01 02 03 6d aaaa bbbbbb"),
 		calleeSends(13, "02 00 00 02 03 aaaa bbbbbb"),
 	}},
 	{"no reply", callForEcho(0, 0), failWith(nil), []goldenStep{
-		callerSends(8, "00 00 01 00 00 6d"),
+		callerSends(8, "40 00 01 00 00 6d"),
 		calleeSends(13, "04 00 00 00 00"),
 	}},
 	{"a body in pieces", callForEcho(1, 20_000), echo, []goldenStep{
-		callerSends(8, "30 00 01 01 a09c01 6d aa"), callerSends(12, strings.Repeat("bb", 16384)), callerSends(12, strings.Repeat("bb", 3616)),
+		callerSends(8, "70 00 01 01 a09c01 6d aa"), callerSends(12, strings.Repeat("bb", 16384)), callerSends(12, strings.Repeat("bb", 3616)),
 		calleeSends(13, "32 00 00 01 a09c01 aa"), calleeSends(13, strings.Repeat("bb", 16384)), calleeSends(13, strings.Repeat("bb", 3616)),
 	}},
 	{"a header and a body apart", callForEcho(20_000, 300_000), echo, []goldenStep{
-		callerSends(8, "18 00 01 a09c01 e0a712 6d"), callerSends(12, strings.Repeat("aa", 20_000)), callerSends(12, strings.Repeat("bb", 300_000)),
+		callerSends(8, "58 00 01 a09c01 e0a712 6d"), callerSends(12, strings.Repeat("aa", 20_000)), callerSends(12, strings.Repeat("bb", 300_000)),
 		calleeSends(13, "18 00 00 a09c01 e0a712"), calleeSends(13, strings.Repeat("aa", 20_000)), calleeSends(13, strings.Repeat("bb", 300_000)),
 		calleeSends(13, "04 00 00 00 00"),
 	}},
 	{"an error", callForError(rpc.Code(1000)), failWith(&rpc.Error{Code: 1000, Message: "no"}), []goldenStep{
-		callerSends(8, "00 00 01 00 00 6d"),
+		callerSends(8, "40 00 01 00 00 6d"),
 		calleeSends(13, "04 00 00 05 02 e8030000 00 6e6f"),
 	}},
 	{"a message that is too large", callForError(rpc.ErrTooLarge, rpc.Unknown), failWith(rpc.ErrTooLarge), []goldenStep{
-		callerSends(8, "00 00 01 00 00 6d"),
+		callerSends(8, "40 00 01 00 00 6d"),
 		calleeSends(13, fmt.Sprintf("04 00 00 05 16 02000000 04 %x", "rpc: message too large")),
 	}},
 	{"an unknown method", callForError(rpc.Unimplemented, rpc.ErrUnknownMethod, rpc.ErrNotDelivered), nil, []goldenStep{
-		callerSends(8, "00 00 01 00 00 6d"),
+		callerSends(8, "40 00 01 00 00 6d"),
 		calleeSends(13, fmt.Sprintf("04 00 00 05 16 0c000000 03 %x", `there is no method "m"`)),
 	}},
 	{"a stream", streamForEcho, echoUntilEnd, []goldenStep{
@@ -228,7 +228,7 @@ func TestAClientWritesTheDeadlineAndTheCancelsOfVersion1(t *testing.T) {
 	_, head := p.receive(8)
 	left, n := binary.Uvarint(head[1:])
 	Equal(t, "the time left", time.Duration(left).Round(10*time.Minute), time.Hour)
-	SameBytes(t, "the rest of the head", append(head[:1], head[1+n:]...), "00 01 00 00 6d")
+	SameBytes(t, "the rest of the head", append(head[:1], head[1+n:]...), "40 01 00 00 6d")
 	cancel()
 	p.perform(false, callerSignals(9, 0))
 	NoError(t, Await(t, result))

@@ -27,6 +27,9 @@ type host struct {
 	// messageBytes is for replies and streams. With one limit for both, handlers that each hold a request could wait for each other.
 	messageBytes *limit
 
+	watchdog watchdog
+	batches  sync.Pool // of *batch, whose counters are the domain's
+
 	registering sync.Mutex
 	methods     atomic.Pointer[map[string]*method] // replaced, never changed
 }
@@ -40,7 +43,8 @@ func (h *host) init(d *weft.Domain, cfg *ServerConfig) (err error) {
 	}
 	h.domain = d
 	h.ctx, h.cancel = context.WithCancel(d.Context())
-	h.running, h.requestBytes, h.messageBytes = newLimit(int64(h.cfg.MaxCalls)), newLimit(h.cfg.MaxBytes), newLimit(h.cfg.MaxBytes)
+	h.running = newSharedLimit(int64(h.cfg.MaxCalls))
+	h.requestBytes, h.messageBytes = newSharedLimit(h.cfg.MaxBytes), newSharedLimit(h.cfg.MaxBytes)
 	h.methods.Store(&map[string]*method{})
 	return nil
 }
@@ -72,6 +76,7 @@ func (h *host) handle(name string, handler Handler) {
 		panic(fmt.Sprintf("rpc: the method %q has a handler already", name))
 	}
 	methods[name] = &method{name: name, handler: chain(handler, h.cfg.Interceptors)}
+	methods[name].speed.init()
 	h.methods.Store(&methods)
 }
 

@@ -19,10 +19,11 @@ const (
 // SetQuick decides whether the next call of each method runs inline.
 func (s *Server) SetQuick(quick bool) {
 	for _, m := range *s.host.methods.Load() {
+		m.speed.distrusted.Store(0)
 		if quick {
-			m.speed.runs.Store(quickRuns)
+			m.speed.mean.Store(0)
 		} else {
-			m.speed.runs.Store(0)
+			m.speed.init()
 		}
 	}
 }
@@ -72,7 +73,7 @@ func (h *host) usage(conns ...*conn) Usage {
 	u.add(&u.Handlers, h.running)
 	u.add(&u.Bytes, h.requestBytes, h.messageBytes)
 	for _, c := range conns {
-		u.add(&u.Calls, c.served)
+		u.add(&u.Calls, c.served.own)
 		u.add(&u.Bytes, c.requestBytes.own, c.messageBytes.own)
 		u.add(&u.Window, c.window)
 		c.mu.Lock()

@@ -9,10 +9,12 @@ import (
 )
 
 // A limit is a weighted semaphore that serves its waiters in order. It takes no lock while nobody waits, since every call on every
-// connection passes the server's. An amount above the limit counts as all of it.
+// connection passes the server's. An amount above max counts as max.
 type limit struct {
-	max  int64
-	used atomic.Int64
+	max int64
+	// reserve comes on top of max, for the waiters whose share is modest. Those also pass the others.
+	reserve int64
+	used    atomic.Int64
 	// slow is set while there are waiters, and for good by close. It is stored before used is loaded, and take and give do the
 	// reverse, so one side always sees the other.
 	slow   atomic.Bool
@@ -25,6 +27,7 @@ type limit struct {
 
 type waiter struct {
 	amount int64
+	share  *share // or nil
 	result chan error
 }
 
@@ -43,7 +46,11 @@ func (l *limit) take(ctx context.Context, n int64) error {
 	if l.tryTake(n) {
 		return nil
 	}
-	w := &waiter{min(n, l.max), make(chan error, 1)}
+	return l.wait(ctx, n, nil)
+}
+
+func (l *limit) wait(ctx context.Context, n int64, s *share) error {
+	w := &waiter{min(n, l.max), s, make(chan error, 1)}
 	l.mu.Lock()
 	place := l.waiters.PushBack(w)
 	l.slow.Store(true)
@@ -57,6 +64,7 @@ func (l *limit) take(ctx context.Context, n int64) error {
 	l.waiters.Remove(place)
 	if len(w.result) > 0 && <-w.result == nil {
 		l.used.Add(-w.amount)
+		w.share.add(-w.amount)
 	}
 	l.wakeAndUnlock()
 	return ctx.Err()
@@ -82,23 +90,34 @@ func (l *limit) isClosed() bool { return l.closed.Load() }
 
 func (l *limit) wakeAndUnlock() {
 	defer l.mu.Unlock()
-	for first := l.waiters.Front(); first != nil; first = l.waiters.Front() {
-		w := first.Value.(*waiter)
+	for next, passed := l.waiters.Front(), false; next != nil && (!passed || l.reserve > 0); {
+		place, w := next, next.Value.(*waiter)
+		next = place.Next()
 		switch {
 		case l.isClosed():
 			w.result <- net.ErrClosed
-		case l.used.Add(w.amount) <= l.max: // in one step, since a tryTake may add at any time
+		case !passed && l.add(w.amount, l.max), w.share.staysModest(w.amount) && l.add(w.amount, l.max+l.reserve):
+			w.share.add(w.amount)
 			w.result <- nil
 		default:
-			l.used.Add(-w.amount)
-			return
+			passed = true
+			continue
 		}
-		l.waiters.Remove(first)
+		l.waiters.Remove(place)
 	}
-	l.slow.Store(l.isClosed())
+	l.slow.Store(l.isClosed() || l.waiters.Len() > 0)
 	if l.isClosed() && l.used.Load() == 0 && !isClosed(l.idle) {
 		close(l.idle)
 	}
+}
+
+// add tests and adds in one step, since a tryTake may add at any time.
+func (l *limit) add(n, ceiling int64) bool {
+	if l.used.Add(n) <= ceiling {
+		return true
+	}
+	l.used.Add(-n)
+	return false
 }
 
 func isClosed(c <-chan struct{}) bool {
@@ -108,34 +127,4 @@ func isClosed(c <-chan struct{}) bool {
 	default:
 		return false
 	}
-}
-
-// A quota is a connection's limit within one that all connections share. Its own is taken first, so a connection never has more
-// than that waiting for the shared one.
-type quota struct{ own, shared *limit }
-
-func (q quota) tryTake(n int64) bool {
-	if !q.own.tryTake(n) {
-		return false
-	}
-	if !q.shared.tryTake(n) {
-		q.own.give(n)
-		return false
-	}
-	return true
-}
-
-func (q quota) take(ctx context.Context, n int64) error {
-	err := q.own.take(ctx, n)
-	if err == nil {
-		if err = q.shared.take(ctx, n); err != nil {
-			q.own.give(n)
-		}
-	}
-	return err
-}
-
-func (q quota) give(n int64) {
-	q.shared.give(n)
-	q.own.give(n)
 }

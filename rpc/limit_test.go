@@ -129,7 +129,7 @@ func TestAQuotaIsNeverExceededAndLosesNothingUnderContention(t *testing.T) {
 	cancelled, cancel := context.WithCancel(live)
 	cancel()
 	var holders atomic.Int64
-	quotas := []quota{{newLimit(2), shared}, {newLimit(1), shared}}
+	quotas := []quota{newQuota(2, shared), newQuota(1, shared)}
 	var results []<-chan error
 	for worker := range 6 {
 		q, ctx := quotas[worker%2], []context.Context{live, live, cancelled}[worker%3]

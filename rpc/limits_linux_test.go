@@ -167,3 +167,38 @@ func TestClosingTheClientEndsTheCallsThatWaitForItsLimits(t *testing.T) {
 		}))
 	})
 }
+
+func TestClientsThatStallAtTheirLimitsHoldUpNoModestOne(t *testing.T) {
+	const clients, calls, bytes = 4, 16, 128 * piecesBody
+	for name, test := range map[string]struct {
+		server rpc.ServerConfig
+		calls  int
+		body   []byte
+	}{
+		"calls": {rpc.ServerConfig{MaxCalls: clients * calls, MaxClientCalls: calls}, calls, nil},
+		"bytes": {rpc.ServerConfig{MaxBytes: clients * bytes, MaxClientBytes: bytes}, 2, make([]byte, bytes/2)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			cleanly(t, &test.server, nil, func(w *world) {
+				ctx, cancel := context.WithCancel(w.ctx)
+				w.server.Handle("m", func(ctx context.Context, _ *rpc.Request) error {
+					<-ctx.Done()
+					return nil
+				})
+				var results []<-chan error
+				for range clients {
+					c := newClient(w, w.addr, nil)
+					for range test.calls {
+						results = append(results, Go(func() error { return c.Call(ctx, "m", rpc.Message{Body: test.body}, nil) }))
+					}
+				}
+				Eventually(w, "the server's limit is reached", func() bool { return w.server.Usage().Waiting > 0 })
+				expectEcho(w, w.client, piecesBody)
+				cancel()
+				for _, result := range results {
+					_ = Await(w, result) // the handler may see the cancel first
+				}
+			})
+		})
+	}
+}

@@ -85,9 +85,10 @@ func (r *Request) takeBody(ctx context.Context, read func() error) *Error {
 	if r.bodyErr != nil {
 		return r.bodyErr
 	}
-	r.clock.stop()
+	r.clock.beginCopy()
 	err := read()
-	r.clock.resume()
+	r.clock.endCopy()
+	r.clock.since = now()
 	if err != nil {
 		r.bodyErr = r.conn.failure(ctx, err)
 		return r.bodyErr
@@ -125,9 +126,9 @@ func (r *Request) Reply(ctx context.Context, m Message) error {
 		}
 		return asError(out.end(ctx, nil))
 	}
-	r.clock.stop()
+	r.clock.beginCopy()
 	failure := out.send(ctx, f|flagLast, &m)
-	r.clock.resume()
+	r.clock.endCopy()
 	return asError(failure)
 }
 

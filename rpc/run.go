@@ -27,13 +27,12 @@ func (r *Request) run() {
 		}
 		r.conclude(failure)
 	}()
-	if r.conn.loop.watchdog != nil && !r.inline {
-		r.clock.start()
+	if !r.inline {
+		r.clock.since = now()
 	}
 	failure = handlerError(r.method.handler(r.ctx, r))
-	if r.clock.running {
-		r.clock.stop()
-		r.method.speed.note(r.clock.spent < quickTime)
+	if r.clock.stop(); r.stream == nil && (!r.inline || r.clock.spent < maxInlineTime) { // or the watchdog has counted it
+		r.method.speed.note(r.clock.spent, r.inline)
 	}
 }
 
@@ -89,7 +88,7 @@ func (r *Request) conclude(failure *Error) {
 	r.ctx.end(cancelled)
 	r.in.release()
 	if r.admitted {
-		r.conn.host.running.give(1)
+		r.conn.served.shared.give(1)
 	}
 }
 
@@ -150,7 +149,7 @@ func (r *Request) retire() {
 	if answer {
 		c.sendFinished(r.id)
 	}
-	c.served.give(1)
+	c.served.own.give(1)
 	r.reset()
 	r.conn, r.in.conn, r.in.match.From, r.out.conn, r.From, r.ctx, r.method = nil, nil, nil, nil, nil, nil, nil
 	freeRequests.Put(r)
@@ -159,7 +158,7 @@ func (r *Request) retire() {
 // reset readies r for another call on the same connection.
 func (r *Request) reset() {
 	r.Header, r.stream, r.closed, r.bodyErr, r.refused, r.out.failed = nil, nil, nil, nil, nil, nil
-	r.admitted, r.inline, r.cancelled, r.out.ended, r.clock = false, false, false, false, clock{}
+	r.admitted, r.inline, r.cancelled, r.out.ended, r.clock.since, r.clock.spent = false, false, false, false, 0, 0
 }
 
 func shortBuffer(body, room int) *Error {

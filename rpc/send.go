@@ -1,6 +1,7 @@
 package rpc
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -73,29 +74,69 @@ func (c *conn) put(ctx context.Context, tag uint64, buf, rest []byte) error {
 	return err
 }
 
-// sendParts sends what is not in the head of a Message, or else tells the reader that the rest is not coming.
-func (c *conn) sendParts(ctx context.Context, tag uint64, f flags, m *Message) (err error) {
-	defer func() {
-		if err != nil {
-			k, id := splitTag(tag)
-			c.post(k, id, signalMark)
-		}
-	}()
+// sendMessage sends a Message. The buffer has the prefix of its head, and is returned for reuse.
+func (c *conn) sendMessage(ctx context.Context, headTag, partTag uint64, buf []byte, f flags, m *Message) (_ []byte, err error) {
+	buf, rest := appendInline(buf, f, m)
+	if f&(flagHeaderApart|flagPieces) == flagPieces {
+		err = c.sendPieces(ctx, partTag, m.Body, weft.Outgoing{Tag: headTag, Buf: buf})
+	} else if err = c.put(ctx, headTag, buf, rest); err != nil || f&flagsApart == 0 {
+		return buf, err
+	} else {
+		err = c.sendParts(ctx, partTag, f, m)
+	}
+	if err != nil { // tell the reader that the rest is not coming
+		k, id := splitTag(partTag)
+		c.post(k, id, signalMark)
+	}
+	return buf, err
+}
+
+// sendParts sends what is not in the head of a Message.
+func (c *conn) sendParts(ctx context.Context, tag uint64, f flags, m *Message) error {
 	if f&flagHeaderApart != 0 {
 		if err := c.peer.SendMessage(ctx, weft.Outgoing{Tag: tag, Buf: m.Header, Sync: true}); err != nil {
 			return err
 		}
 	}
-	if f&flagPieces != 0 {
-		for piece := range slices.Chunk(m.Body, weft.EagerSize) {
-			if err := c.put(ctx, tag, piece, nil); err != nil {
-				return err
-			}
-		}
-	} else if f&flagBodyApart != 0 {
+	switch {
+	case f&flagPieces != 0:
+		return c.sendPieces(ctx, tag, m.Body)
+	case f&flagBodyApart != 0:
 		return c.peer.SendMessage(ctx, weft.Outgoing{Tag: tag, Buf: m.Body, Sync: true, Lend: c.buffers.has(m.Body)})
 	}
 	return nil
+}
+
+// A batch is the memory for one call of sendPieces.
+type batch struct {
+	messages []weft.Outgoing
+	sent     *weft.Counter
+}
+
+// sendPieces sends a body, after some other messages. As one batch they stay together, and on a socket they share a system call.
+func (c *conn) sendPieces(ctx context.Context, tag uint64, body []byte, before ...weft.Outgoing) error {
+	b, _ := c.host.batches.Get().(*batch)
+	if b == nil {
+		b = &batch{sent: c.host.domain.NewCounter()}
+	}
+	b.messages = append(b.messages[:0], before...)
+	for piece := range slices.Chunk(body, weft.EagerSize) {
+		b.messages = append(b.messages, weft.Outgoing{Tag: tag, Buf: piece})
+	}
+	_, refused := c.peer.PostBatch(b.messages, weft.Notify{Counter: b.sent})
+	clear(b.messages)
+	interrupted := b.sent.Drain(ctx)
+	if interrupted != nil {
+		_ = b.sent.Close() // it cancels the rest, and cannot fail
+	}
+	failed := b.sent.Err()
+	if failed != nil {
+		return cmp.Or(interrupted, failed)
+	}
+	if interrupted == nil {
+		c.host.batches.Put(b)
+	}
+	return refused
 }
 
 // A writer sends what follows the request in one direction of a call.
@@ -109,13 +150,8 @@ type writer struct {
 
 // send sends a Message. After an error, only end may follow.
 func (w *writer) send(ctx context.Context, f flags, m *Message) *Error {
-	var rest []byte
-	w.buf, rest = appendInline(appendPrefix(w.buf[:0], f, 0, "", m), f, m)
-	err := w.conn.put(ctx, w.tag, w.buf, rest)
-	if err == nil && f&flagsApart != 0 {
-		err = w.conn.sendParts(ctx, w.tag, f, m)
-	}
-	if err != nil {
+	var err error
+	if w.buf, err = w.conn.sendMessage(ctx, w.tag, w.tag, appendPrefix(w.buf[:0], f, 0, "", m), f, m); err != nil {
 		w.failed = w.conn.failure(ctx, err)
 		return w.failed
 	}

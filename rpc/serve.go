@@ -15,14 +15,13 @@ import (
 // Waking another goroutine costs several times what a whole call does. So the loop runs a handler itself, inline, if its method has lately
 // been quick. Should that take long after all, the watchdog starts a new loop, and the old goroutine ends with its handler.
 type loop struct {
-	watchdog *watchdog // nil if no handler runs inline
-	onEnd    func()
-	calls    uint
+	onEnd func()
 
 	// started is when the inline handler began, or 0. It publishes inline, and whoever swaps it back to 0 has the loop.
 	started atomic.Int64
 	inline  *Request
-	watched atomic.Bool // the connection is in the watchdog's list
+	watched atomic.Bool   // the connection is in the watchdog's list
+	seen    time.Duration // started, at the watchdog's last check
 }
 
 // serve is the loop.
@@ -43,7 +42,7 @@ func (c *conn) serve() {
 		if err = r.begin(id, m.Len, start); err != nil {
 			break
 		}
-		if !c.admitInline(r) {
+		if !c.admitInline(r, start) {
 			err = c.spawn(r)
 			r = c.newRequest()
 		} else if !c.runInline(r, start) {
@@ -75,10 +74,10 @@ func (r *Request) begin(id uint64, length int, start time.Duration) error {
 }
 
 // admitInline takes what a call needs to run inline, if it can at once.
-func (c *conn) admitInline(r *Request) bool {
+func (c *conn) admitInline(r *Request, start time.Duration) bool {
 	in := &r.in
-	if c.loop.watchdog == nil || r.method == nil || !r.method.speed.isQuick() || in.flags&flagStream != 0 || in.apart() > maxPieces ||
-		!c.tryAdmit(r) {
+	if r.method == nil || in.flags&flagStream != 0 || !r.method.speed.allowsInline(start, in.flags&flagLone != 0) ||
+		in.apart() > maxPieces || !c.tryAdmit(r) {
 		return false
 	}
 	if n := in.apart(); n > 0 {
@@ -91,7 +90,7 @@ func (c *conn) admitInline(r *Request) bool {
 }
 
 func (c *conn) tryAdmit(r *Request) bool {
-	r.admitted = r.admitted || quota{c.served, c.host.running}.tryTake(1)
+	r.admitted = r.admitted || c.served.tryTake(1)
 	return r.admitted
 }
 
@@ -104,18 +103,14 @@ func (c *conn) runInline(r *Request, start time.Duration) (stillLoop bool) {
 		}
 		if stillLoop = l.started.CompareAndSwap(int64(start), 0); stillLoop {
 			r.reset()
-			c.served.give(1)
+			c.served.own.give(1)
 		} else {
 			r.retire()
 		}
 	}()
-	l.calls++
-	if l.calls%timeEvery == 0 {
-		r.clock.start()
-	}
-	l.inline, r.inline = r, true
+	l.inline, r.inline, r.clock.since = r, true, start
 	l.started.Store(int64(start))
-	l.watchdog.watch(c, start)
+	c.host.watchdog.watch(c)
 	r.run()
 	returned = true
 	return
@@ -129,7 +124,9 @@ func (c *conn) takeOver(start time.Duration) {
 		return
 	}
 	r := c.loop.inline
-	r.method.speed.note(false)
+	if !r.clock.copying.Load() {
+		r.method.speed.note(maxInlineTime, true)
+	}
 	if c.register(r) != nil {
 		go c.client.Close() //nolint:errcheck // it always returns nil
 	}
@@ -176,12 +173,12 @@ var errShuttingDown = errorf(Unavailable, notDelivered, "the server is shutting 
 
 func (r *Request) awaitAdmission(admitted func()) {
 	c := r.conn
-	if c.served.take(context.Background(), 1) != nil { // the connection has ended
+	if c.served.own.take(context.Background(), 1) != nil { // the connection has ended
 		r.ctx.end(cancelled)
 		admitted()
 		return
 	}
-	r.admitted = c.host.running.take(r.ctx, 1) == nil
+	r.admitted = c.served.shared.take(r.ctx, 1) == nil
 	admitted()
 	r.work()
 }

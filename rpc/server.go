@@ -16,7 +16,6 @@ type Server struct {
 	host host
 
 	mu        sync.Mutex
-	watchdog  *watchdog // from the first Listen on
 	listeners []*weft.Listener
 	conns     map[*conn]struct{}
 }
@@ -56,11 +55,6 @@ func (s *Server) Listen(addr string) (*weft.Listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	if s.watchdog == nil { // Weft has just left the program some descriptors
-		if s.watchdog, err = newWatchdog(s.host.ctx); err != nil {
-			return nil, errors.Join(fmt.Errorf("rpc: listen: %w", err), l.Close())
-		}
-	}
 	s.listeners = append(s.listeners, l)
 	return l, nil
 }
@@ -90,7 +84,7 @@ func (s *Server) add(p *weft.Peer) *conn {
 	if s.host.running.isClosed() {
 		return nil
 	}
-	c := newConn(&s.host, p, s.watchdog)
+	c := newConn(&s.host, p)
 	s.conns[c] = struct{}{}
 	return c
 }

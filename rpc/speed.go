@@ -5,46 +5,69 @@ import (
 	"time"
 )
 
+// A speed is what the handlers of one method have lately taken, and decides whether the next runs inline. Updates may be lost.
+type speed struct {
+	mean atomic.Int64 // a moving average of times up to stallTime
+	// Each stall moves distrusted further into the future. A method that stalls now and then so has a mean that is low, and
+	// still does not run inline.
+	distrusted atomic.Int64
+}
+
 const (
-	// quickTime is the longest that a handler may take and still run inline. A longer one gains more from running beside others than it
-	// loses by changing goroutines.
+	// A handler that takes longer than quickTime gains more from running beside others than it loses by changing goroutines. If its
+	// caller has no other call, there is less to gain, and the limit is loneTime.
 	quickTime = 10 * time.Microsecond
-	// quickRuns is how many quick runs in a row make a method quick.
-	quickRuns = 32
-	// timeEvery is how rarely an inline handler is timed.
-	timeEvery = 16
+	loneTime  = 50 * time.Microsecond
+	// stallTime is the longest that one call should hold up another.
+	stallTime = 200 * time.Microsecond
+
+	// A stall counts by the square of its time, up to maxPenalty for one that the watchdog ends. Short ones are often the
+	// collector's or the kernel's doing, and tolerance lets a few of them pass.
+	maxPenalty  = 400 * time.Millisecond
+	tolerance   = 500 * time.Millisecond
+	maxDistrust = 2 * time.Second
 )
 
-// A speed counts the quick runs of a method since its last slow one, up to quickRuns.
-type speed struct{ runs atomic.Int32 }
+// init has the first calls of a method run on goroutines of their own.
+func (s *speed) init() { s.mean.Store(int64(stallTime)) }
 
-func (s *speed) isQuick() bool { return s.runs.Load() >= quickRuns }
+func (s *speed) allowsInline(t time.Duration, lone bool) bool {
+	mean := time.Duration(s.mean.Load())
+	return (mean < quickTime || lone && mean < loneTime) && time.Duration(s.distrusted.Load()) < t+tolerance
+}
 
-func (s *speed) note(quick bool) {
-	if !quick {
-		s.runs.Store(0)
-	} else if !s.isQuick() {
-		s.runs.Add(1)
+// note follows a handler. Only one that ran inline has held up others.
+func (s *speed) note(took time.Duration, inline bool) {
+	mean := time.Duration(s.mean.Load())
+	if max(took, mean) < quickTime/2 { // quick methods write nothing that other cores read
+		return
+	}
+	s.mean.Store(int64(mean + (min(took, stallTime)-mean)/8))
+	if inline && took > stallTime {
+		share, t := min(took.Seconds()/maxInlineTime.Seconds(), 1), now()
+		until := max(time.Duration(s.distrusted.Load()), t) + time.Duration(share*share*float64(maxPenalty))
+		s.distrusted.Store(int64(min(until, t+maxDistrust)))
 	}
 }
 
-// A clock times a handler. It is stopped while the connection copies for it, since another goroutine could not do that meanwhile.
-// The zero clock does nothing.
+// A clock times a handler up to its reply. It leaves out the copying of eager messages, since no other goroutine could use the
+// connection meanwhile.
 type clock struct {
-	running bool
+	since   time.Duration // 0 while it is stopped
 	spent   time.Duration
+	copying atomic.Bool // for the watchdog
 }
-
-func (c *clock) start() { *c = clock{true, -now()} }
 
 func (c *clock) stop() {
-	if c.running {
-		c.spent += now()
+	if c.since != 0 {
+		c.since, c.spent = 0, c.spent+now()-c.since
 	}
 }
 
-func (c *clock) resume() {
-	if c.running {
-		c.spent -= now()
-	}
+// beginCopy stops the clock.
+func (c *clock) beginCopy() {
+	c.stop()
+	c.copying.Store(true)
 }
+
+func (c *clock) endCopy() { c.copying.Store(false) }

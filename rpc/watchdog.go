@@ -1,86 +1,66 @@
 package rpc
 
 import (
-	"context"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 )
 
-// A watchdog starts a new loop for each connection of a server whose inline handler has run for checkEvery, within twice that time.
+// A watchdog starts a new loop for each connection whose inline handler is running at two checks in a row. Its timer runs only while
+// there are calls.
 //
-// A timer that went off so often would take a good part of a core. So while calls come, the loops do the checking themselves and
-// postpone the timer. It goes off only when they are all idle or stuck.
+// A timer that is much shorter would take a good part of a core: setting one costs up to 15 µs in a virtual machine. So a method that
+// keeps needing the watchdog stops running inline instead; see speed.go.
 type watchdog struct {
-	// due is when a loop should check next. Until then the timer is set for checkEvery later.
-	due atomic.Int64
-
 	mu    sync.Mutex
-	conns []*conn // that have run a handler inline since the last check
-	timer *timer
+	conns []*conn // that have run a handler inline since the last check, or were running one then
+	timer *time.Timer
 }
 
-const checkEvery = 50 * time.Microsecond
-
-// newWatchdog returns one that lasts until ctx ends.
-func newWatchdog(ctx context.Context) (w *watchdog, err error) {
-	w = new(watchdog)
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.timer, err = newTimer(w.onTimer); err != nil {
-		return nil, err
-	}
-	context.AfterFunc(ctx, w.close)
-	return w, nil
-}
-
-// close also ends the wait of the loops that are stuck now, so that they see the end of their connections.
-func (w *watchdog) close() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.timer.close()
-	w.timer = nil
-	w.due.Store(0)
-	w.check(now())
-}
+const (
+	checkEvery    = time.Millisecond
+	maxInlineTime = 2 * checkEvery
+)
 
 // watch follows the start of an inline handler.
-func (w *watchdog) watch(c *conn, start time.Duration) {
-	if int64(start) < w.due.Load() && c.loop.watched.Load() {
+func (w *watchdog) watch(c *conn) {
+	if c.loop.watched.Load() {
 		return
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if !c.loop.watched.Swap(true) {
-		w.conns = append(w.conns, c)
+	if c.loop.watched.Swap(true) {
+		return
 	}
-	if int64(start) >= w.due.Load() {
-		w.check(start)
+	w.conns = append(w.conns, c)
+	if w.timer == nil {
+		w.timer = time.AfterFunc(checkEvery, w.check)
+	} else if len(w.conns) == 1 {
+		w.timer.Reset(checkEvery)
 	}
 }
 
-func (w *watchdog) onTimer() {
+func (w *watchdog) check() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.due.Store(0)
-	w.check(now())
+	if w.conns = slices.DeleteFunc(w.conns, (*conn).checkLoop); len(w.conns) > 0 {
+		w.timer.Reset(checkEvery)
+	}
 }
 
-func (w *watchdog) check(t time.Duration) {
-	w.conns = slices.DeleteFunc(w.conns, func(c *conn) bool {
-		c.loop.watched.Store(false) // a loop that starts a handler after the load below sees this
-		start := time.Duration(c.loop.started.Load())
-		if start != 0 && (t-start >= checkEvery || w.timer == nil) {
-			c.takeOver(start)
-		} else if start != 0 {
-			c.loop.watched.Store(true)
-			return false
-		}
-		return true
-	})
-	if len(w.conns) > 0 {
-		w.due.Store(int64(t + checkEvery))
-		w.timer.set(2 * checkEvery)
+// checkLoop reports whether the connection need not be watched any more.
+func (c *conn) checkLoop() (done bool) {
+	l := &c.loop
+	l.watched.Store(false) // a loop that starts a handler after the load below sees this
+	start := time.Duration(l.started.Load())
+	switch start {
+	case 0:
+	case l.seen:
+		c.takeOver(start)
+	default:
+		l.seen = start
+		l.watched.Store(true)
+		return false
 	}
+	return true
 }

@@ -123,8 +123,9 @@ const (
 	flagHeaderApart                   // the header is a part
 	flagBodyApart                     // the body is a part
 	flagPieces                        // the body is in pieces
+	flagLone                          // of a request: its caller has no other call in progress
 
-	knownFlags = flagPieces<<1 - 1
+	knownFlags = flagLone<<1 - 1
 	flagsApart = flagHeaderApart | flagBodyApart
 )
 

@@ -22,14 +22,16 @@ type nuisance string
 const (
 	sleeping   nuisance = "a handler that sleeps"
 	spinning   nuisance = "a handler that spins"
+	spinningOn nuisance = "a handler that spins for long"
 	slowStream nuisance = "a stream that is not read"
 	hugeBody   nuisance = "a body of 64 MiB"
 )
 
-var nuisances = []nuisance{sleeping, spinning, slowStream, hugeBody}
+var nuisances = []nuisance{sleeping, spinning, spinningOn, slowStream, hugeBody}
 
 const (
 	nuisanceTime   = 5 * time.Millisecond
+	longTime       = 100 * time.Millisecond
 	nuisanceRounds = 100
 	// quietCalls come between two nuisances, and let the method count as quick again.
 	quietCalls = 500
@@ -45,10 +47,11 @@ func besideRow(c calls) row {
 		if err != nil {
 			return nil, err
 		}
-		return []line{{
-			weft: times.All.String(), peer: "the longest during each: " + times.Longest.String(),
-			target: "p99 ≤ " + perf.FormatNanos(float64(answerGoal)), verdict: verdict(times.All.p99() <= answerGoal),
-		}}, nil
+		l := line{weft: times.All.String(), peer: "the longest during each: " + times.Longest.String()}
+		if c.Beside != slowStream && c.Beside != hugeBody {
+			l.target, l.verdict = "p99 ≤ "+perf.FormatNanos(float64(answerGoal)), verdict(times.All.p99() <= answerGoal)
+		}
+		return []line{l}, nil
 	}}
 }
 
@@ -58,6 +61,8 @@ func (n nuisance) serve(ctx context.Context, r *rpc.Request) error {
 		time.Sleep(nuisanceTime)
 	case spinning:
 		compute(nuisanceTime)
+	case spinningOn:
+		compute(longTime)
 	case slowStream:
 		<-ctx.Done()
 	case hugeBody:

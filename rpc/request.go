@@ -21,20 +21,20 @@ type Request struct {
 	Len    int        // of the body
 	From   *weft.Peer // whose Info says who is calling. Messages on it belong to this package
 
-	conn     *conn
-	id       uint64
-	ctx      *callContext
-	method   *method // nil if it is unknown
-	in       reader
-	out      writer  // unless it is a stream
-	stream   *Stream // or nil
-	admitted bool    // it counts among the host's running handlers
-	inline   bool
-	bodyErr  *Error // why the body cannot be read
-	refused  *Error // why the last Reply has sent nothing
-	clock    clock
-	expiry   expiry
-	work     func() // runApart, made once so that starting a goroutine does not allocate
+	conn         *conn
+	id           uint64
+	ctx          *callContext
+	method       *method // nil if it is unknown
+	in           reader
+	out          writer  // unless it is a stream
+	stream       *Stream // or nil
+	admitted     bool    // it counts among the host's running handlers
+	inline, lone bool
+	bodyErr      *Error // why the body cannot be read
+	refused      *Error // why the last Reply has sent nothing
+	clock        clock
+	expiry       expiry
+	work         func() // runApart, made once so that starting a goroutine does not allocate
 
 	// These are set under the connection's lock, when the caller sends kindCancel or the connection ends.
 	cancelled bool
@@ -120,16 +120,17 @@ func (r *Request) Reply(ctx context.Context, m Message) error {
 		return r.refused
 	}
 	f := c.layout(&m)
-	if !f.isEager() {
-		if failure := out.send(ctx, f, &m); failure != nil {
-			return failure
-		}
-		return asError(out.end(ctx, nil))
+	if r.copiesBriefly(f, int64(len(m.Header))+int64(len(m.Body))) {
+		r.clock.beginCopy()
+		defer r.clock.endCopy()
 	}
-	r.clock.beginCopy()
-	failure := out.send(ctx, f|flagLast, &m)
-	r.clock.endCopy()
-	return asError(failure)
+	if f.isEager() {
+		return asError(out.send(ctx, f|flagLast, &m))
+	}
+	if failure := out.send(ctx, f, &m); failure != nil {
+		return failure
+	}
+	return asError(out.end(ctx, nil))
 }
 
 func (r *Request) checkReply(m *Message) *Error {

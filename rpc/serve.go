@@ -69,15 +69,15 @@ func (r *Request) begin(id uint64, length int, start time.Duration) error {
 	}
 	r.id, in.match.Tag, r.out.tag = id, kindToCallee.tag(id), kindToCaller.tag(id)
 	r.method, r.Method = c.host.find(in.method)
-	r.Len, r.From = in.bodyLen, c.peer
+	r.Len, r.From, r.lone = in.bodyLen, c.peer, in.flags&flagLone != 0
 	return nil
 }
 
 // admitInline takes what a call needs to run inline, if it can at once.
 func (c *conn) admitInline(r *Request, start time.Duration) bool {
 	in := &r.in
-	if r.method == nil || in.flags&flagStream != 0 || !r.method.speed.allowsInline(start, in.flags&flagLone != 0) ||
-		in.apart() > maxPieces || !c.tryAdmit(r) {
+	if r.method == nil || in.flags&flagStream != 0 || !r.method.speed.allowsInline(start, r.lone) ||
+		!r.copiesBriefly(in.flags, in.apart()) || !c.tryAdmit(r) {
 		return false
 	}
 	if n := in.apart(); n > 0 {

@@ -17,7 +17,9 @@ const (
 	// A handler that takes longer than quickTime gains more from running beside others than it loses by changing goroutines. If its
 	// caller has no other call, there is less to gain, and the limit is loneTime.
 	quickTime = 10 * time.Microsecond
-	loneTime  = 50 * time.Microsecond
+	loneTime  = 100 * time.Microsecond
+	// maxLoneCopy is the longest message that such a call may also wait for inline.
+	maxLoneCopy = 2 << 20
 	// stallTime is the longest that one call should hold up another.
 	stallTime = 200 * time.Microsecond
 
@@ -50,7 +52,7 @@ func (s *speed) note(took time.Duration, inline bool) {
 	}
 }
 
-// A clock times a handler up to its reply. It leaves out the copying of eager messages, since no other goroutine could use the
+// A clock times a handler up to its reply. It leaves out brief copies, since no other goroutine could use the
 // connection meanwhile.
 type clock struct {
 	since   time.Duration // 0 while it is stopped
@@ -71,3 +73,8 @@ func (c *clock) beginCopy() {
 }
 
 func (c *clock) endCopy() { c.copying.Store(false) }
+
+// copiesBriefly reports whether the loop may wait for so many bytes of a message with this layout.
+func (r *Request) copiesBriefly(f flags, n int64) bool {
+	return f.isEager() || r.lone && n <= maxLoneCopy
+}

@@ -28,8 +28,6 @@ type batching struct {
 }
 
 const (
-	// maxShared is the longest message whose flush is shared. A longer one is sent from where it lies.
-	maxShared = 4 << 10
 	// A batch is full at a quarter of the runnable goroutines, so that the peer works on one while the next is gathered. With
 	// hundreds, an answer is then there by the time that its caller runs again.
 	minFullBatch = 32
@@ -42,7 +40,7 @@ const (
 // the connection unlocked. If not, it is for the caller to flush. The connection is unlocked meanwhile.
 func (c *Conn[P]) sendInBatch(length int) (sent bool) {
 	b := &c.batching
-	if length > maxShared || b.size == 0 && !c.expectsSenders() {
+	if b.size == 0 && !c.expectsSenders() {
 		return false
 	}
 	batch := b.current

@@ -124,7 +124,7 @@ func (s *clientStream) SendMsg(m any) error {
 		return err
 	}
 	length, compressed := f.length, len(f.Body)
-	sent := s.ctx.Err() == nil && s.out.send(f.seal(envelope{})) == nil
+	sent := s.ctx.Err() == nil && s.out.sendMessage(f) == nil
 	if sent {
 		s.client.observers.sent(s.ctx, true, m, length, compressed)
 	}
@@ -137,9 +137,13 @@ func (s *clientStream) SendMsg(m any) error {
 	return nil
 }
 
+// CloseSend sends nothing after the end of the call. Package rpc learns of that end a moment later, and SendMsg may have dropped a message
+// by then, so the handler would get io.EOF after an incomplete stream.
 func (s *clientStream) CloseSend() error {
 	s.sendClosed.Store(true)
-	s.out.close(nil)
+	if s.ctx.Err() == nil && s.finished() == nil {
+		s.out.close(nil)
+	}
 	return nil
 }
 
@@ -201,10 +205,10 @@ func (s *clientStream) receive(use func(*envelope, rpc.Message) error) error {
 	}
 	var e envelope
 	err := s.stream.RecvFunc(func(frame rpc.Message) error {
-		s.out.received()
 		if err := e.parse(frame.Header); err != nil {
 			return err
 		}
+		s.out.onFrame(&e)
 		if e.flags != flagStatus {
 			return use(&e, frame)
 		}

@@ -34,7 +34,8 @@ type envelope struct {
 	text    string
 	trailer metadata.MD
 
-	length uint64 // flagOversize
+	received uint64 // flagReceived: how many frames of the stream the sender has received
+	length   uint64 // flagOversize
 }
 
 const version = 1
@@ -50,9 +51,9 @@ const (
 	flagStatus
 	// flagOversize replaces a message that package rpc refuses to send with its length, so the receiver can report its own limit.
 	flagOversize
+	flagReceived
 
-	knownFlags   = flagOversize<<1 - 1
-	messageFlags = flagMessage | flagCompressed | flagOversize
+	messageFlags = flagMessage | flagCompressed | flagOversize | flagReceived
 )
 
 // Metadata is limited as in grpc-go, where HTTP/2 counts each value with its key and pairCost.
@@ -78,6 +79,9 @@ func (e *envelope) append(buf []byte) []byte {
 	}
 	if e.has(flagStatus) {
 		buf = appendMetadata(appendString(binary.AppendUvarint(buf, uint64(e.code)), e.text), e.trailer)
+	}
+	if e.has(flagReceived) {
+		buf = binary.AppendUvarint(buf, e.received)
 	}
 	if e.has(flagOversize) {
 		buf = binary.AppendUvarint(buf, e.length)
@@ -132,10 +136,13 @@ func (e *envelope) parse(buf []byte) error {
 	if e.has(flagStatus) {
 		e.code, e.text, e.trailer = codes.Code(d.number(math.MaxUint32)), d.string(), d.metadata()
 	}
+	if e.has(flagReceived) {
+		e.received = d.number(math.MaxUint64)
+	}
 	if e.has(flagOversize) {
 		e.length = d.number(math.MaxInt64)
 	}
-	if len(d.rest) > 0 || e.has(^knownFlags) || e.has(messageFlags) && !e.has(flagMessage) {
+	if len(d.rest) > 0 || e.has(messageFlags) && !e.has(flagMessage) {
 		d.fail(errMalformed)
 	}
 	return d.err

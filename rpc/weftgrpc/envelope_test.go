@@ -27,6 +27,10 @@ var golden = map[string]struct {
 	"a need for a stream": {envelope{flags: flagStream}, "01 02"},
 	"a message":           {envelope{flags: flagMessage}, "01 08"},
 	"an oversize message": {envelope{flags: flagMessage | flagOversize, length: 300}, "01 48  ac02"},
+	"a message that acknowledges": {
+		envelope{flags: flagMessage | flagReceived | flagOversize, received: 3, length: 300},
+		"01 c8  03  ac02",
+	},
 	"a failure": {
 		envelope{flags: flagStatus, code: codes.NotFound, text: "no", trailer: metadata.Pairs("t-bin", "\x00")},
 		"01 20  05 026e6f  05742d62696e 0100 00",
@@ -48,7 +52,7 @@ func TestTheBytesOfEnvelopes(t *testing.T) {
 func TestBadEnvelopesAreRefused(t *testing.T) {
 	for bytes, text := range map[string]string{
 		"02 08":                       "version 2",
-		"01 80":                       "malformed", // an unknown flag
+		"01 80 00":                    "malformed", // a count, but no message
 		"01 10":                       "malformed", // compressed, but no message
 		"01 08 00":                    "malformed", // a byte too many
 		"01 20 8080808010 00 00":      "malformed", // a code of 33 bits

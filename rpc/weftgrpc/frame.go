@@ -3,6 +3,7 @@ package weftgrpc
 import (
 	"bytes"
 	"errors"
+	"slices"
 	"sync"
 
 	"github.com/weft/weft/rpc"
@@ -23,13 +24,25 @@ const maxPooled = 8 << 20
 func newFrame() *frame { return freeFrames.Get().(*frame) }
 
 func (f *frame) free() {
-	if cap(f.Header)+cap(f.Body) <= maxPooled {
+	if f.capacity() <= maxPooled {
 		f.Header, f.Body, f.flags, f.length = f.Header[:0], f.Body[:0], 0, 0
 		freeFrames.Put(f)
 	}
 }
 
 func (f *frame) size() int { return len(f.Header) + len(f.Body) }
+
+func (f *frame) capacity() int { return cap(f.Header) + cap(f.Body) }
+
+// trim returns the sealed frame, or a copy in its place if most of its memory is unused.
+func (f *frame) trim() *frame {
+	const slack = 64 // an allocation is rounded up
+	if f.capacity() <= 2*f.size()+slack {
+		return f
+	}
+	defer f.free()
+	return &frame{Message: rpc.Message{Header: slices.Concat(f.Header), Body: slices.Concat(f.Body)}}
+}
 
 // seal makes e the frame's envelope, with the flags of the body added.
 func (f *frame) seal(e envelope) *frame {

@@ -2,7 +2,9 @@ package weftgrpc
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"net"
 	"sync"
 	"time"
 
@@ -54,7 +56,7 @@ func (s *Server) serve(ctx context.Context, r *rpc.Request, m *method) error {
 	}
 	c.run(m)
 	if c.stream != nil {
-		return c.stream.out.flush()
+		return c.stream.flush()
 	}
 	return nil
 }
@@ -133,7 +135,7 @@ func (c *serverCall) decodeRequest(m any) error {
 	}
 	body, err := c.request.Body(c.base.Context)
 	if err != nil {
-		return c.fail(serverError(err))
+		return c.fail(c.receiveError(err))
 	}
 	return c.fail(c.decode(&o.envelope, body, m))
 }
@@ -251,6 +253,15 @@ func (c *serverCall) fail(err error) error {
 	return err
 }
 
+// receiveError returns the status that a handler gets for an error in receiving. If the server is being closed, a status can still
+// reach the client, which must get Unavailable and not the handler's Canceled.
+func (c *serverCall) receiveError(err error) error {
+	if errors.Is(err, net.ErrClosed) {
+		c.finish(errServerClosed, nil)
+	}
+	return serverError(err)
+}
+
 // finish sends the status, unless that has been done. A reply goes with it, and is nil on a stream.
 func (c *serverCall) finish(err error, reply *frame) {
 	e, ok := c.conclude(err)
@@ -261,7 +272,7 @@ func (c *serverCall) finish(err error, reply *frame) {
 		reply = newFrame()
 	}
 	if c.stream != nil {
-		c.stream.cancel()
+		c.stream.endContext()
 		c.stream.out.close(reply.seal(e))
 		return
 	}

@@ -3,6 +3,7 @@ package weftgrpc
 import (
 	"context"
 	"io"
+	"sync/atomic"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
@@ -15,10 +16,12 @@ type serverStream struct {
 	call   *serverCall
 	stream *rpc.Stream
 	out    outbox
+	parent context.Context    // of the handler's context
 	cancel context.CancelFunc // ends the handler's context, while the outbox goes on sending
 
 	clientStreams bool
-	requested     bool // a message has come
+	requested     bool        // a message has come
+	sawEOF        atomic.Bool // the client has sent its last message
 }
 
 func newServerStream(c *serverCall, m *method) (*serverStream, error) {
@@ -26,9 +29,9 @@ func newServerStream(c *serverCall, m *method) (*serverStream, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &serverStream{call: c, stream: stream, clientStreams: m.stream != nil && m.stream.ClientStreams}
+	s := &serverStream{call: c, stream: stream, parent: c.base.Context, clientStreams: m.stream != nil && m.stream.ClientStreams}
 	s.out.init(stream)
-	c.base.Context, s.cancel = context.WithCancel(c.base.Context)
+	c.base.Context, s.cancel = context.WithCancel(s.parent)
 	return s, nil
 }
 
@@ -43,6 +46,30 @@ func (s *serverStream) handle(m *method) error {
 		return err
 	}
 	return s.SendMsg(reply)
+}
+
+// endContext ends the handler's context. If the parent has ended, it waits for that to reach the context instead, since cancelling could
+// replace DeadlineExceeded with Canceled.
+func (s *serverStream) endContext() {
+	if s.parent.Err() != nil {
+		<-s.call.base.Done()
+	}
+	s.cancel()
+}
+
+// flush waits until the status has been sent. The client may not receive before it has sent all its messages, so those are dropped.
+func (s *serverStream) flush() error {
+	if !s.sawEOF.Load() && s.out.isSending() {
+		go s.dropMessages()
+	}
+	return s.out.flush()
+}
+
+// dropMessages ends at the latest when the rpc.Handler returns.
+func (s *serverStream) dropMessages() {
+	for err := error(nil); err == nil; {
+		err = s.stream.RecvFunc(func(rpc.Message) error { return nil })
+	}
 }
 
 func (s *serverStream) Context() context.Context { return s.call.ctx }
@@ -70,7 +97,7 @@ func (s *serverStream) SendMsg(m any) error {
 		return c.fail(err)
 	}
 	length, compressed := f.length, len(f.Body)
-	if err := s.out.send(f.seal(envelope{})); err != nil {
+	if err := s.out.sendMessage(f); err != nil {
 		return c.fail(serverError(err))
 	}
 	c.server.observers.sent(c.ctx, false, m, length, compressed)
@@ -100,7 +127,9 @@ func (s *serverStream) receive(use func(*envelope, []byte) error) error {
 		return asStatus(err)
 	}
 	err := s.stream.RecvFunc(func(frame rpc.Message) error {
-		s.out.received()
+		if err := s.call.base.Err(); err != nil { // the call has ended during the wait
+			return err
+		}
 		var e envelope
 		if err := e.parse(frame.Header); err != nil {
 			return err
@@ -108,10 +137,12 @@ func (s *serverStream) receive(use func(*envelope, []byte) error) error {
 		if !e.isMessage() {
 			return errMalformed
 		}
+		s.out.onFrame(&e)
 		return use(&e, frame.Body)
 	})
 	if isEOF(err) {
+		s.sawEOF.Store(true)
 		return io.EOF
 	}
-	return serverError(err)
+	return s.call.receiveError(err)
 }

@@ -19,6 +19,7 @@ var (
 	errCanceled     = status.FromContextError(context.Canceled).Err()
 	errDeadline     = status.FromContextError(context.DeadlineExceeded).Err()
 	errClientClosed = status.Error(codes.Canceled, "grpc: the client connection is closing")
+	errServerClosed = status.Error(codes.Unavailable, "grpc: the server has been stopped")
 	errHeaderSent   = status.Error(codes.Internal, "transport: SendHeader called multiple times")
 	errSendClosed   = status.Error(codes.Internal, "SendMsg called after CloseSend")
 

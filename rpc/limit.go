@@ -12,17 +12,19 @@ import (
 // connection passes the server's. An amount above max counts as max.
 type limit struct {
 	max int64
-	// reserve comes on top of max, for the waiters whose share is modest. Those also pass the others.
+	// reserve comes on top of max, for the waiters whose share is modest. Those also pass the others, but then take only
+	// from the reserve, or they could keep the others waiting for ever.
 	reserve int64
-	used    atomic.Int64
+	used    atomic.Int64 // of max and reserve together
 	// slow is set while there are waiters, and for good by close. It is stored before used is loaded, and take and give do the
 	// reverse, so one side always sees the other.
 	slow   atomic.Bool
 	closed atomic.Bool // stored under mu
 
-	mu      sync.Mutex
-	waiters list.List     // of *waiter
-	idle    chan struct{} // closed once the limit is, and all has been given back
+	mu       sync.Mutex
+	reserved int64         // the part of used that was taken in passing
+	waiters  list.List     // of *waiter
+	idle     chan struct{} // closed once the limit is, and all has been given back
 }
 
 type waiter struct {
@@ -65,6 +67,7 @@ func (l *limit) wait(ctx context.Context, n int64, s *share) error {
 	if len(w.result) > 0 && <-w.result == nil {
 		l.used.Add(-w.amount)
 		w.share.add(-w.amount)
+		w.share.returnReserve()
 	}
 	l.wakeAndUnlock()
 	return ctx.Err()
@@ -96,7 +99,7 @@ func (l *limit) wakeAndUnlock() {
 		switch {
 		case l.isClosed():
 			w.result <- net.ErrClosed
-		case !passed && l.add(w.amount, l.max), w.share.staysModest(w.amount) && l.add(w.amount, l.max+l.reserve):
+		case !passed && l.add(w.amount, l.ceiling(w)), w.share.takeReserve(w.amount):
 			w.share.add(w.amount)
 			w.result <- nil
 		default:
@@ -109,6 +112,14 @@ func (l *limit) wakeAndUnlock() {
 	if l.isClosed() && l.used.Load() == 0 && !isClosed(l.idle) {
 		close(l.idle)
 	}
+}
+
+// ceiling returns how far the first waiter may raise used. The limit is locked.
+func (l *limit) ceiling(first *waiter) int64 {
+	if first.share.staysModest(first.amount) {
+		return l.max + l.reserve
+	}
+	return l.max + l.reserved
 }
 
 // add tests and adds in one step, since a tryTake may add at any time.

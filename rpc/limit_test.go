@@ -155,3 +155,53 @@ func TestAQuotaIsNeverExceededAndLosesNothingUnderContention(t *testing.T) {
 	}
 	testenv.Equal(t, "what is used", [3]int64{shared.used.Load(), quotas[0].own.used.Load(), quotas[1].own.used.Load()}, [3]int64{})
 }
+
+func TestModestConnectionsCannotKeepALongRequestWaiting(t *testing.T) {
+	ctx, shared := testenv.Context(t), newSharedLimit(64)
+	modest, large := newQuota(4*modestPart, shared), newQuota(64, shared)
+	testenv.NoError(t, modest.take(ctx, 1))
+	result := testenv.Go(func() error { return large.take(ctx, 64) })
+	testenv.Eventually(t, "the long request waits", func() bool { return shared.waiting() == 1 })
+	for range 3 { // the modest connection always holds something
+		testenv.NoError(t, modest.take(ctx, 1))
+		modest.give(1)
+	}
+	testenv.Equal(t, "the requests that wait", shared.waiting(), 0)
+	testenv.NoError(t, testenv.Await(t, result))
+	modest.give(1)
+	large.give(64)
+	testenv.Equal(t, "what is used", shared.used.Load(), 0)
+}
+
+func TestASharedLimitIsNeverExceededAndLosesNothingOfItsReserve(t *testing.T) {
+	const total = 16
+	shared, live := newSharedLimit(total), testenv.Context(t)
+	cancelled, cancel := context.WithCancel(live)
+	cancel()
+	var held atomic.Int64
+	quotas := []quota{newQuota(2*modestPart, shared), newQuota(2*modestPart, shared), newQuota(2*modestPart, shared)}
+	var results []<-chan error
+	for worker := range 12 {
+		q, ctx := quotas[worker%3], []context.Context{live, live, live, cancelled}[worker%4]
+		results = append(results, testenv.Go(func() error {
+			for i := range 2000 {
+				n := []int64{1, 1, 2, 1, shared.max}[(worker+i)%5]
+				if q.take(ctx, n) != nil {
+					continue
+				}
+				if held.Add(n) > total {
+					return errors.New("the limit is exceeded")
+				}
+				runtime.Gosched()
+				held.Add(-n)
+				q.give(n)
+			}
+			return live.Err()
+		}))
+	}
+	for _, result := range results {
+		testenv.NoError(t, testenv.Await(t, result))
+	}
+	testenv.Equal(t, "what is used", shared.used.Load(), 0)
+	testenv.Equal(t, "what is used of the reserve", shared.reserved, 0)
+}

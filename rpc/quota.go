@@ -23,10 +23,37 @@ type share struct {
 	limit  *limit
 	modest int64
 	held   atomic.Int64
+	// reserved is the part of held that is from the reserve, and changes under the limit's lock. It is given back last, so that a
+	// connection which is always busy still makes room for the waiters that it has passed.
+	reserved atomic.Int64
 }
 
-// These two are for a waiter, which may have no share.
+// staysModest and the next three methods are for a waiter, which may have no share.
 func (s *share) staysModest(n int64) bool { return s != nil && s.held.Load()+n <= s.modest }
+
+// takeReserve takes n from the reserve, if the share stays modest. The limit is locked.
+func (s *share) takeReserve(n int64) bool {
+	if !s.staysModest(n) {
+		return false
+	}
+	l := s.limit
+	if l.reserved+n > l.reserve || !l.add(n, l.max+l.reserve) {
+		return false
+	}
+	l.reserved += n
+	s.reserved.Add(n)
+	return true
+}
+
+// returnReserve follows a decrease of held. The limit is locked.
+func (s *share) returnReserve() {
+	if s == nil {
+		return
+	}
+	spare := max(s.reserved.Load()-s.held.Load(), 0)
+	s.reserved.Add(-spare)
+	s.limit.reserved -= spare
+}
 
 func (s *share) add(n int64) {
 	if s != nil {
@@ -50,8 +77,13 @@ func (s *share) take(ctx context.Context, n int64) error {
 }
 
 func (s *share) give(n int64) {
-	s.held.Add(-min(n, s.limit.max))
-	s.limit.give(n)
+	l := s.limit
+	if s.held.Add(-min(n, l.max)) < s.reserved.Load() {
+		l.mu.Lock()
+		s.returnReserve()
+		l.mu.Unlock()
+	}
+	l.give(n)
 }
 
 // A quota is a connection's own limit, and its share of a common one. Its own is taken first, so a connection never has more

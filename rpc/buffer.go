@@ -1,9 +1,12 @@
 package rpc
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/bits"
+	"reflect"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -30,10 +33,7 @@ func (b Buffer) Release() {
 	if b.owner == nil {
 		return
 	}
-	b.owner.mu.Lock()
-	delete(b.owner.out, lastByte(b.whole))
-	b.owner.count.Store(int32(len(b.owner.out)))
-	b.owner.mu.Unlock()
+	b.owner.remove(b.whole)
 	_ = b.pool.Put(b.whole) // it refuses only a second Release
 }
 
@@ -41,8 +41,8 @@ func (b Buffer) Release() {
 type buffers struct {
 	mu    sync.Mutex
 	pools map[int]*weft.Pool
-	out   map[*byte]struct{} // the last bytes of the buffers that the program has
-	count atomic.Int32       // of those
+	out   [][]byte     // the buffers that the program has, in the order of their addresses
+	count atomic.Int32 // of those
 }
 
 const (
@@ -65,18 +65,32 @@ func (b *buffers) get(ctx context.Context, c *conn, size int) (Buffer, error) {
 	if err != nil {
 		return Buffer{}, c.failure(ctx, err)
 	}
+	b.add(whole)
+	return Buffer{whole[:size], b, pool, whole}, nil
+}
+
+func (b *buffers) add(whole []byte) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.out[lastByte(whole)] = struct{}{}
+	i, _ := b.search(whole)
+	b.out = slices.Insert(b.out, i, whole)
 	b.count.Store(int32(len(b.out)))
-	return Buffer{whole[:size], b, pool, whole}, nil
+}
+
+func (b *buffers) remove(whole []byte) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if i, found := b.search(whole); found {
+		b.out = slices.Delete(b.out, i, i+1)
+	}
+	b.count.Store(int32(len(b.out)))
 }
 
 func (b *buffers) pool(p *weft.Peer, size int) (*weft.Pool, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.pools == nil {
-		b.pools, b.out = map[int]*weft.Pool{}, map[*byte]struct{}{}
+		b.pools = map[int]*weft.Pool{}
 	}
 	if pool := b.pools[size]; pool != nil {
 		return pool, nil
@@ -95,9 +109,20 @@ func (b *buffers) has(body []byte) bool {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	_, ok := b.out[lastByte(body)]
-	return ok
+	_, found := b.search(body)
+	return found
 }
 
-// lastByte is the same for all slices of one buffer.
-func lastByte(buf []byte) *byte { return &buf[:cap(buf)][cap(buf)-1] }
+// search returns the index in out of the buffer in which part starts, or else where that would be.
+func (b *buffers) search(part []byte) (index int, found bool) {
+	return slices.BinarySearchFunc(b.out, addressOf(part), func(whole []byte, address uintptr) int {
+		start := addressOf(whole)
+		if address-start < uintptr(len(whole)) {
+			return 0
+		}
+		return cmp.Compare(start, address)
+	})
+}
+
+// addressOf is for a slice that is not empty.
+func addressOf(buf []byte) uintptr { return reflect.ValueOf(&buf[0]).Pointer() }

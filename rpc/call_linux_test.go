@@ -305,6 +305,7 @@ func TestBuffersAreNotCopiedOnSharedMemory(t *testing.T) {
 		for _, size := range []int{rpc.MaxInline + 1, piecesBody, wholeBody} {
 			b, use := filledBuffer(w.ctx, w.client, 1, size+10), func(m rpc.Message) error { return check(m.Body, 2) }
 			NoError(w, w.client.CallFunc(w.ctx, "m", rpc.Message{Body: b.Bytes[:size]}, use))
+			NoError(w, w.client.CallFunc(w.ctx, "m", rpc.Message{Body: b.Bytes[:size:size]}, use))
 			NoError(w, Must(w.client.Open(w.ctx, "m", rpc.Message{Body: b.Bytes})).RecvFunc(use))
 			b.Release()
 		}

@@ -91,3 +91,35 @@ func (u *Usage) add(used *int64, limits ...*limit) {
 		l.mu.Unlock()
 	}
 }
+
+// The times that decide whether an inline handler has stalled.
+const (
+	StallTime     = stallTime
+	MaxInlineTime = maxInlineTime
+)
+
+// StopWatchdog leaves the present connections unchecked, as if the watchdog's timer were late.
+func (s *Server) StopWatchdog() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	w := &s.host.watchdog
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.conns = nil
+	for c := range s.conns {
+		c.loop.watched.Store(true)
+	}
+}
+
+// CheckLoop does one check of the watchdog for the request's connection.
+func (r *Request) CheckLoop() {
+	w := &r.conn.host.watchdog
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	r.conn.checkLoop()
+}
+
+// HasStalled reports whether a stall of the method has been counted since SetQuick.
+func (s *Server) HasStalled(method string) bool {
+	return (*s.host.methods.Load())[method].speed.distrusted.Load() != 0
+}

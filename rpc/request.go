@@ -88,7 +88,6 @@ func (r *Request) takeBody(ctx context.Context, read func() error) *Error {
 	r.clock.beginCopy()
 	err := read()
 	r.clock.endCopy()
-	r.clock.since = now()
 	if err != nil {
 		r.bodyErr = r.conn.failure(ctx, err)
 		return r.bodyErr
@@ -122,7 +121,7 @@ func (r *Request) Reply(ctx context.Context, m Message) error {
 	f := c.layout(&m)
 	if r.copiesBriefly(f, int64(len(m.Header))+int64(len(m.Body))) {
 		r.clock.beginCopy()
-		defer r.clock.endCopy()
+		defer r.clock.endReply()
 	}
 	if f.isEager() {
 		return asError(out.send(ctx, f|flagLast, &m))

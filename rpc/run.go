@@ -31,7 +31,7 @@ func (r *Request) run() {
 		r.clock.since = now()
 	}
 	failure = handlerError(r.method.handler(r.ctx, r))
-	if r.clock.stop(); r.stream == nil && (!r.inline || r.clock.spent < maxInlineTime) { // or the watchdog has counted it
+	if r.clock.stop(); r.stream == nil && !r.clock.counted.Load() {
 		r.method.speed.note(r.clock.spent, r.inline)
 	}
 }
@@ -151,6 +151,7 @@ func (r *Request) retire() {
 	}
 	c.served.own.give(1)
 	r.reset()
+	r.clock.counted.Store(false)
 	r.conn, r.in.conn, r.in.match.From, r.out.conn, r.From, r.ctx, r.method = nil, nil, nil, nil, nil, nil, nil
 	freeRequests.Put(r)
 }

@@ -19,9 +19,9 @@ type loop struct {
 
 	// started is when the inline handler began, or 0. It publishes inline, and whoever swaps it back to 0 has the loop.
 	started atomic.Int64
-	inline  *Request
-	watched atomic.Bool   // the connection is in the watchdog's list
-	seen    time.Duration // started, at the watchdog's last check
+	inline  atomic.Pointer[Request] // without the loop, only its clock's phase may be read
+	watched atomic.Bool             // the connection is in the watchdog's list
+	seen    time.Duration           // started, at the watchdog's last check
 }
 
 // serve is the loop.
@@ -99,7 +99,7 @@ func (c *conn) runInline(r *Request, start time.Duration) (stillLoop bool) {
 	l, returned := &c.loop, false
 	defer func() {
 		if !returned { // the handler has called runtime.Goexit
-			c.takeOver(start)
+			c.takeOver(start, maxInlineTime)
 		}
 		if stillLoop = l.started.CompareAndSwap(int64(start), 0); stillLoop {
 			r.reset()
@@ -108,7 +108,10 @@ func (c *conn) runInline(r *Request, start time.Duration) (stillLoop bool) {
 			r.retire()
 		}
 	}()
-	l.inline, r.inline, r.clock.since = r, true, start
+	if l.inline.Load() != r { // it rarely changes, and a load costs less than a store
+		l.inline.Store(r)
+	}
+	r.inline, r.clock.start, r.clock.since = true, start, start
 	l.started.Store(int64(start))
 	c.host.watchdog.watch(c)
 	r.run()
@@ -116,16 +119,17 @@ func (c *conn) runInline(r *Request, start time.Duration) (stillLoop bool) {
 	return
 }
 
-// takeOver starts a new loop, if the handler that began at a time is still running inline.
-func (c *conn) takeOver(start time.Duration) {
+// takeOver starts a new loop, if the handler that began at a time is still running inline. Its method is charged with the stall.
+func (c *conn) takeOver(start, stall time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !c.loop.started.CompareAndSwap(int64(start), 0) {
 		return
 	}
-	r := c.loop.inline
-	if !r.clock.copying.Load() {
-		r.method.speed.note(maxInlineTime, true)
+	r := c.loop.inline.Load()
+	if r.clock.phase.Load() != copying {
+		r.clock.counted.Store(true)
+		r.method.speed.note(stall, true)
 	}
 	if c.register(r) != nil {
 		go c.client.Close() //nolint:errcheck // it always returns nil

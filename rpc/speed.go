@@ -53,12 +53,19 @@ func (s *speed) note(took time.Duration, inline bool) {
 }
 
 // A clock times a handler up to its reply. It leaves out brief copies, since no other goroutine could use the
-// connection meanwhile.
+// connection meanwhile. What an inline handler does after its reply is left to the watchdog, which saves each call a reading of the time.
 type clock struct {
-	since   time.Duration // 0 while it is stopped
-	spent   time.Duration
-	copying atomic.Bool // for the watchdog
+	start time.Duration // of the handler, if it runs inline
+	since time.Duration // 0 while it is stopped
+	spent time.Duration
+
+	// phase is for the watchdog. It is copying during a brief copy, and start after the reply. No later call has that start, so it
+	// need not be reset.
+	phase   atomic.Int64
+	counted atomic.Bool // the watchdog has noted a stall
 }
+
+const copying = -1
 
 func (c *clock) stop() {
 	if c.since != 0 {
@@ -69,10 +76,17 @@ func (c *clock) stop() {
 // beginCopy stops the clock.
 func (c *clock) beginCopy() {
 	c.stop()
-	c.copying.Store(true)
+	c.phase.Store(copying)
 }
 
-func (c *clock) endCopy() { c.copying.Store(false) }
+// endCopy starts the clock again.
+func (c *clock) endCopy() {
+	c.phase.Store(0)
+	c.since = now()
+}
+
+// endReply is endCopy that leaves the clock stopped.
+func (c *clock) endReply() { c.phase.Store(int64(c.start)) }
 
 // copiesBriefly reports whether the loop may wait for so many bytes of a message with this layout.
 func (r *Request) copiesBriefly(f flags, n int64) bool {

@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// A watchdog starts a new loop for each connection whose inline handler is running at two checks in a row. Its timer runs only while
-// there are calls.
+// A watchdog starts a new loop for each connection whose inline handler is running at two checks in a row, or has replied and is
+// still running after stallTime. Its timer runs only while there are calls.
 //
 // A timer that is much shorter would take a good part of a core: setting one costs up to 15 µs in a virtual machine. So a method that
 // keeps needing the watchdog stops running inline instead; see speed.go.
@@ -53,10 +53,12 @@ func (c *conn) checkLoop() (done bool) {
 	l := &c.loop
 	l.watched.Store(false) // a loop that starts a handler after the load below sees this
 	start := time.Duration(l.started.Load())
-	switch start {
-	case 0:
-	case l.seen:
-		c.takeOver(start)
+	switch took := now() - start; {
+	case start == 0:
+	case start == l.seen:
+		c.takeOver(start, maxInlineTime)
+	case took > stallTime && l.inline.Load().clock.phase.Load() == int64(start): // its clock has stopped, so nothing else counts this
+		c.takeOver(start, took)
 	default:
 		l.seen = start
 		l.watched.Store(true)

@@ -61,7 +61,7 @@ func newConn(h *host, p *weft.Peer) *conn {
 	c.life, c.endLife = context.WithCancelCause(context.Background())
 	c.client.host, c.client.invoker = h, c.client.invoke
 	c.client.conn.Store(c)
-	_ = p.PostSend(kindHello.tag(0), hello{cfg.MaxMessage, cfg.MaxClientCalls}.append(nil), c.posts) // or awaitHello fails too
+	_ = p.PostSend(kindHello.tag(0), hello{cfg.MaxMessage, cfg.MaxClientCalls}.encode(), c.posts) // or awaitHello fails too
 	return c
 }
 

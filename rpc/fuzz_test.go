@@ -13,9 +13,9 @@ import (
 )
 
 func FuzzHello(f *testing.F) {
-	f.Add(kindHello.tag(0), hello{64 << 20, 4096}.append(nil))
-	f.Add(kindHello.tag(0), append(hello{-1, -1}.append(nil), "more"...))
-	f.Add(kindHello.tag(1), hello{0, 0}.append(nil))
+	f.Add(kindHello.tag(0), hello{64 << 20, 4096}.encode())
+	f.Add(kindHello.tag(0), append(hello{-1, -1}.encode(), "more"...))
+	f.Add(kindHello.tag(1), hello{0, 0}.encode())
 	f.Fuzz(func(t *testing.T, tag uint64, buf []byte) {
 		h, err := parseHello(tag, buf)
 		if err != nil {
@@ -25,7 +25,7 @@ func FuzzHello(f *testing.F) {
 		if tag != kindHello.tag(0) || h.maxMessage < 0 || h.maxCalls <= 0 {
 			t.Fatalf("%+v is accepted with the tag %d", h, tag)
 		}
-		again, err := parseHello(tag, h.append(nil))
+		again, err := parseHello(tag, h.encode())
 		testenv.NoError(t, err)
 		testenv.Equal(t, "the hello, written and read again", again, h)
 	})

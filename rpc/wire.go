@@ -78,8 +78,8 @@ const (
 	helloSize = len(magic) + 4 + 2*8
 )
 
-func (h hello) append(buf []byte) []byte {
-	buf = binary.LittleEndian.AppendUint32(append(buf, magic...), version)
+func (h hello) encode() []byte {
+	buf := binary.LittleEndian.AppendUint32([]byte(magic), version)
 	buf = binary.LittleEndian.AppendUint64(buf, uint64(h.maxMessage))
 	return binary.LittleEndian.AppendUint64(buf, uint64(h.maxCalls))
 }

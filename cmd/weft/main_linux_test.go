@@ -110,12 +110,17 @@ func TestPerfRunsEveryTestByItself(t *testing.T) {
 	for _, row := range report.Rows {
 		tests[row.Test] = true
 		for _, r := range []*perf.Result{&row.Weft, row.Baseline} {
-			if r == nil || r.Messages == 0 || r.MeanNanos <= 0 || r.P50Nanos > r.P99Nanos || r.P50Nanos > 0 != strings.HasSuffix(string(row.Test), "latency") {
+			if r == nil || r.Messages == 0 || r.MeanNanos <= 0 || r.P50Nanos > r.P99Nanos || r.P50Nanos > 0 != hasPercentiles(row, r) {
 				t.Errorf("%s, %v: %+v", row.Test, row.Size, r)
 			}
 		}
 	}
 	Equal(t, "tests run", len(tests), len(perf.Tests))
+}
+
+// hasPercentiles is true of latencies, and of callers once one of them has made a second call, which is the first that is timed.
+func hasPercentiles(row perf.Row, r *perf.Result) bool {
+	return strings.HasSuffix(string(row.Test), "latency") || row.Test == perf.Callers && r.Messages > row.Callers
 }
 
 func TestPerfWithItsEndsApart(t *testing.T) {

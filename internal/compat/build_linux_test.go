@@ -62,7 +62,7 @@ func buildWorkingTree(t *testing.T) program {
 // copyModuleFiles gives tree today's go.mod, go.sum and go.work files, so that its build needs no other modules.
 func copyModuleFiles(t *testing.T, tree string) {
 	today := os.DirFS(workingTree)
-	for _, pattern := range []string{"go.*", "*/go.mod", "*/go.sum"} {
+	for _, pattern := range []string{"go.*", "*/go.mod", "*/go.sum", "internal/*/go.mod", "internal/*/go.sum"} {
 		for _, name := range Must(fs.Glob(today, pattern)) {
 			target := filepath.Join(tree, name)
 			NoError(t, os.MkdirAll(filepath.Dir(target), 0o700))

@@ -52,7 +52,7 @@ func (faultyPath) call(ctx context.Context, tag uint64, request, reply []byte) (
 func TestAWrongReplyStopsAllCallers(t *testing.T) {
 	ctx, fail := context.WithCancelCause(Context(t))
 	defer fail(nil)
-	runCallers(ctx, fail, faultyPath{}, newCallers(Trial{Test: Callers, Size: 21, Callers: 3, Check: true}), time.Hour)
+	runCallers(ctx, fail, faultyPath{}.call, newCallers(Trial{Test: Callers, Size: 21, Callers: 3, Check: true}), time.Hour)
 	ErrorSays(t, context.Cause(ctx), "byte 20 ")
 }
 

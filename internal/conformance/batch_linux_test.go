@@ -162,7 +162,7 @@ func TestOneBufferTakesTheMessagesOfSeveralPeers(t *testing.T) {
 func TestABatchStopsAtItsFirstError(t *testing.T) {
 	onEveryTransport(t, func(w *world) {
 		s := w.server(nil, &weft.EndpointConfig{MaxMessage: 50})
-		c := w.open(nil, &weft.EndpointConfig{MaxPending: 2})
+		c := w.open(nil, &weft.EndpointConfig{MaxPending: 4}) // a short send may count too, until its socket has taken it
 		c.peer = Must(c.Dial(w.ctx, s.addr))
 		ok, sync := outgoing(1, 8), weft.Outgoing{Tag: 1, Buf: Pattern(1, 8), Sync: true}
 		for _, test := range []struct {
@@ -173,7 +173,7 @@ func TestABatchStopsAtItsFirstError(t *testing.T) {
 			{nil, 1, 0, nil},
 			{[]weft.Outgoing{ok, ok, ok, ok}, 3, 3, weft.ErrFull},
 			{[]weft.Outgoing{ok, ok, outgoing(2, 51), ok}, 8, 2, weft.ErrOutOfRange},
-			{[]weft.Outgoing{ok, sync, sync, sync, ok}, 8, 3, weft.ErrFull},
+			{[]weft.Outgoing{sync, sync, sync, sync, sync, ok}, 8, 4, weft.ErrFull},
 		} {
 			n := weft.Notify{CQ: Must(c.domain.NewCQ(test.depth)), Counter: c.domain.NewCounter()}
 			posted, err := c.peer.PostBatch(test.batch, n)

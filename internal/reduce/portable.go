@@ -41,72 +41,82 @@ func setOrdered[T ordered](k *table, t Type) {
 
 func setNumber[T number](k *table, t Type) { k[Sum][t], k[Product][t] = sum[T], product[T] }
 
-// elements returns a kernel's arguments as slices of T, of one length so that loops need no bounds checks.
-func elements[T number](dst, a, b []byte) (d, x, y []T) {
-	if len(dst) > 0 {
-		d, x, y = sys.FromBytes[T](dst), sys.FromBytes[T](a), sys.FromBytes[T](b)
+// elements is sys.FromBytes for a slice that may be empty. The kernels reslice their operands to the length
+// of dst, so that their loops need no bounds checks.
+func elements[T number](mem []byte) []T {
+	if len(mem) == 0 {
+		return nil
 	}
-	return d, x[:len(d)], y[:len(d)]
+	return sys.FromBytes[T](mem)
 }
 
 func sum[T number](dst, a, b []byte) {
-	d, x, y := elements[T](dst, a, b)
+	d := elements[T](dst)
+	x, y := elements[T](a)[:len(d)], elements[T](b)[:len(d)]
 	for i := range d {
 		d[i] = x[i] + y[i]
 	}
 }
 
 func product[T number](dst, a, b []byte) {
-	d, x, y := elements[T](dst, a, b)
+	d := elements[T](dst)
+	x, y := elements[T](a)[:len(d)], elements[T](b)[:len(d)]
 	for i := range d {
 		d[i] = x[i] * y[i]
 	}
 }
 
 func minimum[T ordered](dst, a, b []byte) {
-	d, x, y := elements[T](dst, a, b)
+	d := elements[T](dst)
+	x, y := elements[T](a)[:len(d)], elements[T](b)[:len(d)]
 	for i := range d {
 		d[i] = min(x[i], y[i])
 	}
 }
 
 func maximum[T ordered](dst, a, b []byte) {
-	d, x, y := elements[T](dst, a, b)
+	d := elements[T](dst)
+	x, y := elements[T](a)[:len(d)], elements[T](b)[:len(d)]
 	for i := range d {
 		d[i] = max(x[i], y[i])
 	}
 }
 
 func and[T integer](dst, a, b []byte) {
-	d, x, y := elements[T](dst, a, b)
+	d := elements[T](dst)
+	x, y := elements[T](a)[:len(d)], elements[T](b)[:len(d)]
 	for i := range d {
 		d[i] = x[i] & y[i]
 	}
 }
 
 func or[T integer](dst, a, b []byte) {
-	d, x, y := elements[T](dst, a, b)
+	d := elements[T](dst)
+	x, y := elements[T](a)[:len(d)], elements[T](b)[:len(d)]
 	for i := range d {
 		d[i] = x[i] | y[i]
 	}
 }
 
 func xor[T integer](dst, a, b []byte) {
-	d, x, y := elements[T](dst, a, b)
+	d := elements[T](dst)
+	x, y := elements[T](a)[:len(d)], elements[T](b)[:len(d)]
 	for i := range d {
 		d[i] = x[i] ^ y[i]
 	}
 }
 
 func sumFloat16(dst, a, b []byte) {
-	d, x, y := elements[uint16](dst, a, b)
+	d := elements[uint16](dst)
+	x, y := elements[uint16](a)[:len(d)], elements[uint16](b)[:len(d)]
 	for i := range d {
 		d[i] = ToFloat16(FromFloat16(x[i]) + FromFloat16(y[i]))
 	}
 }
 
 func sumBFloat16(dst, a, b []byte) {
-	d, x, y := elements[uint16](dst, a, b)
+	d := elements[uint16](dst)
+	x, y := elements[uint16](a)[:len(d)], elements[uint16](b)[:len(d)]
 	for i := range d {
 		d[i] = ToBFloat16(FromBFloat16(x[i]) + FromBFloat16(y[i]))
 	}

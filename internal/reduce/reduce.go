@@ -24,4 +24,4 @@ func For(op Op, t Type) Func {
 // A table has a kernel, or nil, for each operation and type.
 type table [opLimit][typeLimit]Func
 
-var fastest = portable
+var fastest = withVectors(portable, vectorKernels())

@@ -1,3 +1,3 @@
-// Package sys holds everything that is unsafe, in assembly, or a bare system call: shared mappings,
-// memory ordering, descriptors and the limits on them. The rest of the module is plain Go.
+// Package sys holds what is unsafe, in assembly, or a bare system call: shared mappings, memory ordering, descriptors and
+// the limits on them. Only internal/ibv is unsafe too, and only internal/reduce has other assembly.
 package sys

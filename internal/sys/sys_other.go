@@ -3,6 +3,7 @@
 package sys
 
 import (
+	"sync/atomic"
 	"syscall"
 )
 
@@ -11,6 +12,12 @@ func YieldCPU() {}
 
 // Nap does nothing here.
 func Nap() {}
+
+// FutexWait returns at once: processes share no memory here.
+func FutexWait(*atomic.Uint32, uint32) {}
+
+// FutexWakeAll does nothing here.
+func FutexWakeAll(*atomic.Uint32) {}
 
 // MaxDescriptors returns 0: the limit is unknown here.
 func MaxDescriptors() uint64 { return 0 }

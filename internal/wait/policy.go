@@ -116,7 +116,7 @@ func (s *State) rescheduleIsDue(now time.Duration) bool {
 		return false
 	}
 	s.rescheduled = true
-	return goroutinesRunnable()
+	return GoroutinesRunnable()
 }
 
 func (p *Policy) parking() bool {

@@ -52,9 +52,9 @@ var runnable = struct {
 	sample [1]metrics.Sample
 }{sample: [1]metrics.Sample{{Name: "/sched/goroutines/runnable:goroutines"}}}
 
-// goroutinesRunnable reports whether a goroutine of this process waits for a P. Asking costs less than a needless Gosched, which
+// GoroutinesRunnable reports whether a goroutine of this process waits for a P. Asking costs less than a needless Gosched, which
 // wakes a thread and often moves the caller to it. The peer then waits long enough to do the same, and so on.
-func goroutinesRunnable() bool {
+func GoroutinesRunnable() bool {
 	runnable.Lock()
 	defer runnable.Unlock()
 	metrics.Read(runnable.sample[:])

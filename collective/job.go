@@ -1,0 +1,117 @@
+package collective
+
+import (
+	"cmp"
+	"errors"
+	"net"
+	"strconv"
+	"strings"
+	"sync/atomic"
+
+	"github.com/weft/weft"
+	"github.com/weft/weft/internal/launch"
+)
+
+// A job is what the groups that descend from one Join have in common.
+type job struct {
+	*plan
+	id        string
+	memoryKey string
+	members   []member // by rank in the job
+
+	shared     *weft.Domain
+	references atomic.Int32
+
+	// These are for the program's own messages.
+	endpoint *weft.Endpoint
+	port     string
+	vector   *weft.AddressVector
+}
+
+// A member is where a rank of the job is.
+type member struct {
+	Memory string `json:"memory,omitempty"` // the same for ranks that share memory
+	Host   string `json:"host,omitempty"`
+	// These are results of portOf, for the program's endpoint and for that of the first group.
+	Program string `json:"program"`
+	Group   string `json:"group"`
+}
+
+// portOf returns a listener's port, or its whole address if that is on shared memory.
+func portOf(l *weft.Listener) string {
+	_, port := splitAddr(l.Addr().String())
+	return cmp.Or(port, l.Addr().String())
+}
+
+func (m member) addr(port string) string {
+	if strings.HasPrefix(port, "shm://") {
+		return port
+	}
+	return net.JoinHostPort(cmp.Or(m.Host, "127.0.0.1"), port)
+}
+
+// newJob returns a job with one reference.
+func newJob(p *plan) (j *job, err error) {
+	j = &job{plan: p, id: digest(p.Name, strconv.Itoa(p.Size))}
+	if key := launch.MemoryKey(); key != "" && p.allows("shm") {
+		j.memoryKey = digest(key)
+	}
+	cfg := p.domain
+	if cfg.TLS != nil && len(cfg.Secret) == 0 {
+		cfg.Secret = []byte(j.id) // it admits nobody, but address vectors share a connection under TLS only if there is one
+	}
+	if j.shared, err = weft.Open(&cfg); err != nil {
+		return nil, err
+	}
+	j.references.Store(1)
+	if j.endpoint, j.port, err = j.listen(j.id); err != nil {
+		return nil, errors.Join(err, j.release())
+	}
+	j.vector = j.endpoint.NewAddressVector()
+	return j, nil
+}
+
+// listen returns an endpoint that admits only those with the same ID, since another job can get the port of a rank that has died.
+func (j *job) listen(id string) (e *weft.Endpoint, port string, err error) {
+	e, err = j.shared.NewEndpoint(&weft.EndpointConfig{Name: id + "/" + strconv.Itoa(j.Rank), Accept: func(p *weft.Peer) error {
+		if _, ok := rankIn(id, p); !ok {
+			return errors.New("the address belongs to another job")
+		}
+		return nil
+	}})
+	if err != nil {
+		return nil, "", err
+	}
+	listener, err := e.Listen(j.listenAddr())
+	if err != nil {
+		return nil, "", errors.Join(err, e.Close())
+	}
+	return e, portOf(listener), nil
+}
+
+// rankIn returns the rank in the job of a peer whose endpoint has this ID.
+func rankIn(id string, p *weft.Peer) (rank int, ok bool) {
+	text, ok := strings.CutPrefix(p.Info().Name, id+"/")
+	rank, err := strconv.Atoi(text)
+	return rank, ok && err == nil
+}
+
+func (j *job) setMembers(members []member) error {
+	j.members = members
+	addrs := make([]string, len(members))
+	for rank := range members {
+		if j.OneHost {
+			members[rank].Host = ""
+		}
+		addrs[rank] = members[rank].addr(members[rank].Program)
+	}
+	_, err := j.vector.Insert(addrs...)
+	return err
+}
+
+func (j *job) release() error {
+	if j.references.Add(-1) > 0 {
+		return nil
+	}
+	return j.shared.Close()
+}

@@ -1,0 +1,156 @@
+package collective
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/weft/weft"
+)
+
+// A meeting is how the ranks learn each other's addresses. Each sends rank 0 a hello, and gets a welcome once all have.
+type meeting struct {
+	*plan
+	own      *weft.Domain
+	endpoint *weft.Endpoint
+	listener *weft.Listener // at rank 0
+}
+
+const (
+	// protocolVersion covers all that the ranks of a job exchange, the layout of their shared memory, and the choice of algorithms.
+	protocolVersion = 1
+
+	maxMeetingMessage = 64 << 20
+	// A rank that rank 0 does not answer tries again, after a delay that doubles from the first to the last of these.
+	firstRetry, lastRetry = 2 * time.Millisecond, 250 * time.Millisecond
+	// meetingGrace is how long the ranks of a meeting that has failed take to tell each other why.
+	meetingGrace = 500 * time.Millisecond
+)
+
+type hello struct {
+	Version int    `json:"version"`
+	Job     string `json:"job"`
+	Rank    int    `json:"rank"`
+	Size    int    `json:"size"`
+	Member  member `json:"member"`
+	GivesUp bool   `json:"gives_up,omitempty"` // in a second hello, which asks who is missing
+}
+
+type welcome struct {
+	Members []member `json:"members,omitempty"`
+	Error   string   `json:"error,omitempty"`
+}
+
+func (m *meeting) close() {
+	if m.own != nil {
+		_ = m.own.Close()
+	}
+}
+
+// hold returns all ranks' members.
+func (m *meeting) hold(ctx context.Context, self member) ([]member, error) {
+	switch {
+	case m.Size == 1:
+		return []member{self}, nil
+	case m.Rank == 0:
+		return m.receiveRanks(ctx, self)
+	}
+	w, err := m.visit(ctx, hello{Version: protocolVersion, Job: m.Name, Rank: m.Rank, Size: m.Size, Member: self})
+	switch {
+	case err != nil:
+		return nil, err
+	case w.Error != "" && ctx.Err() != nil:
+		return nil, fmt.Errorf("%s: %w", printable(w.Error), ctx.Err())
+	case w.Error != "":
+		return nil, errors.New(printable(w.Error))
+	case len(w.Members) != m.Size:
+		return nil, fmt.Errorf("%w: rank 0 lists %d ranks", weft.ErrProtocol, len(w.Members))
+	}
+	first, _ := splitAddr(m.Addr)
+	for i := range w.Members {
+		w.Members[i].Host = cmp.Or(w.Members[i].Host, first)
+	}
+	return w.Members, nil
+}
+
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsPrint(r) {
+			return r
+		}
+		return unicode.ReplacementChar
+	}, text)
+}
+
+// visit waits until rank 0 listens, and then for its answer. A name that does not resolve yet counts as not listening.
+func (m *meeting) visit(ctx context.Context, h hello) (welcome, error) {
+	var lastErr error
+	for delay := firstRetry; ; delay = min(2*delay, lastRetry) {
+		p, err := m.endpoint.Dial(ctx, m.Addr)
+		switch {
+		case err == nil:
+			if w, answered, err := m.greet(ctx, p, h); answered {
+				return w, err
+			}
+		case errors.Is(err, weft.ErrDenied), errors.Is(err, weft.ErrProtocol), errors.Is(err, errors.ErrUnsupported):
+			return welcome{}, fmt.Errorf("reach rank 0: %w", err)
+		case ctx.Err() == nil || lastErr == nil:
+			lastErr = err
+		}
+		select {
+		case <-time.After(delay):
+		case <-ctx.Done():
+			return welcome{}, fmt.Errorf("rank 0 has not arrived (%v): %w", cmp.Or(lastErr, errors.New("no answer")), ctx.Err()) //nolint:errorlint // the context is the cause
+		}
+	}
+}
+
+// greet reports no answer if rank 0 hangs up in good order, as that of an earlier meeting at the same address does.
+func (m *meeting) greet(ctx context.Context, p *weft.Peer, h hello) (w welcome, answered bool, err error) {
+	defer func() { _ = p.Close() }()
+	if err = sendJSON(ctx, p, 0, h); err == nil {
+		w, _, err = recvJSON[welcome](ctx, m.endpoint, weft.Match{From: p})
+	}
+	if err != nil && ctx.Err() != nil {
+		grace, cancel := context.WithTimeout(context.Background(), meetingGrace)
+		defer cancel()
+		h.GivesUp = true
+		_ = sendJSON(grace, p, 0, h) // the answer may have come already
+		w, _, err = recvJSON[welcome](grace, m.endpoint, weft.Match{From: p})
+		return w, err == nil, nil
+	}
+	if errors.Is(err, weft.ErrPeerLost) || errors.Is(err, weft.ErrProtocol) {
+		return w, true, &RankError{Rank: 0, Err: err}
+	}
+	return w, err == nil, nil
+}
+
+// sendJSON returns once the message has been received.
+func sendJSON[T any](ctx context.Context, p *weft.Peer, tag uint64, message T) error {
+	text, err := json.Marshal(message)
+	if err != nil {
+		return err
+	}
+	return p.SendMessage(ctx, weft.Outgoing{Tag: tag, Buf: text, Sync: true})
+}
+
+// recvJSON returns the sender too, also of a message that is malformed.
+func recvJSON[T any](ctx context.Context, e *weft.Endpoint, m weft.Match) (message T, from *weft.Peer, err error) {
+	claim, err := e.Claim(ctx, m)
+	if err != nil {
+		return message, nil, err
+	}
+	text := make([]byte, claim.Len)
+	if err := claim.Recv(ctx, text); err != nil {
+		return message, claim.From, err
+	}
+	if err := json.Unmarshal(text, &message); err != nil {
+		return message, claim.From, fmt.Errorf("%w: %w", weft.ErrProtocol, err)
+	}
+	return message, claim.From, nil
+}

@@ -1,0 +1,169 @@
+package collective
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"net"
+	"sync"
+	"sync/atomic"
+
+	"github.com/weft/weft"
+)
+
+// A notice says that a rank takes no part in a group's collectives from some point on. Each rank passes it on to those that it
+// is connected to, whether or not it is in a collective itself.
+type notice struct {
+	rank    int
+	cause   cause
+	after   uint64 // the last collective, counting from 1, that the others can still complete
+	awaited int    // for whom the rank was waiting, or the rank itself
+
+	detail error // if it has happened in this process
+}
+
+type cause uint64
+
+const (
+	lost cause = iota + 1
+	closed
+	gaveUp
+	shrinks
+	failed
+)
+
+type noticeWords [4]uint64
+
+func (n notice) words() *noticeWords {
+	return &noticeWords{uint64(n.rank), uint64(n.cause), n.after, uint64(n.awaited)}
+}
+
+func (w *noticeWords) notice() notice {
+	return notice{rank: int(w[0]), cause: cause(w[1]), after: w[2], awaited: int(w[3])}
+}
+
+func (n notice) err() error {
+	reason := n.detail
+	switch {
+	case reason != nil:
+	case n.cause == lost:
+		reason = errLost
+	case n.cause == closed:
+		reason = errors.New("it has closed the group")
+	case n.cause == gaveUp:
+		reason = errors.New("its context has ended")
+	case n.cause == shrinks:
+		reason = errors.New("it has called Shrink")
+	default:
+		reason = errors.New("it has had an error")
+	}
+	if n.cause == gaveUp && n.awaited != n.rank {
+		reason = fmt.Errorf("%w while waiting for rank %d", reason, n.awaited)
+	}
+	return &RankError{Rank: n.rank, Err: reason}
+}
+
+// A monitor keeps a group's notices, and interrupts the collective that one of them rules out. A rank that has left after its last
+// collective does not interrupt those that are still finishing it.
+type monitor struct {
+	// A collective raises begun and then reads last, and a notice lowers last and then reads begun. So one sees the other.
+	begun, last atomic.Uint64
+	// interrupted ends when the collective in progress cannot complete.
+	interrupted context.Context
+	interrupt   context.CancelFunc
+
+	endpoint *weft.Endpoint
+	sent     *weft.Counter
+	watchers sync.WaitGroup
+
+	mu      sync.Mutex
+	notices []notice // in the order of arrival; each rules out more than those before it
+	peers   []*weft.Peer
+	stopped bool
+}
+
+func newMonitor(d *weft.Domain, e *weft.Endpoint) *monitor {
+	m := &monitor{endpoint: e, sent: d.NewCounter()}
+	m.last.Store(math.MaxUint64)
+	m.interrupted, m.interrupt = context.WithCancel(context.Background())
+	return m
+}
+
+// begin counts a collective, and returns the error that rules it out, if any.
+func (m *monitor) begin() error {
+	if m.begun.Add(1) > m.last.Load() {
+		return m.verdict()
+	}
+	return nil
+}
+
+// verdict returns the error of the first notice that rules out the latest collective, or nil. Later ones tend to be its consequences.
+func (m *monitor) verdict() error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, n := range m.notices {
+		if n.after < m.begun.Load() {
+			return n.err()
+		}
+	}
+	return nil
+}
+
+// announce takes a notice, and passes it on if it is news. It does that first, since the program may exit once it is interrupted.
+func (m *monitor) announce(n notice) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.stopped || n.after >= m.last.Load() {
+		return
+	}
+	for _, p := range m.peers {
+		m.tell(p, n)
+	}
+	m.notices = append(m.notices, n)
+	if m.last.Store(n.after); m.begun.Load() > n.after {
+		m.interrupt()
+	}
+}
+
+// stop has later notices ignored, such as those of the connections that this rank is about to close.
+func (m *monitor) stop() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.stopped = true
+}
+
+func (m *monitor) tell(p *weft.Peer, n notice) {
+	_ = p.PostSend(tagNotice, weft.Bytes(n.words()[:]), weft.Notify{Counter: m.sent}) // a peer that has ended needs none
+}
+
+// watch exchanges notices with a rank from now on.
+func (m *monitor) watch(rank int, p *weft.Peer, self int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.peers = append(m.peers, p)
+	for _, n := range m.notices {
+		m.tell(p, n)
+	}
+	m.watchers.Go(func() {
+		switch heard, err := m.listenTo(p); {
+		case errors.Is(err, net.ErrClosed):
+			m.announce(notice{rank: self, cause: closed, detail: net.ErrClosed})
+		case !errors.Is(err, io.EOF):
+			m.announce(notice{rank: rank, cause: lost})
+		case !heard: // it has closed its domain, and not its group
+			m.announce(notice{rank: rank, cause: closed})
+		}
+	})
+}
+
+// listenTo takes a peer's notices until its connection ends.
+func (m *monitor) listenTo(p *weft.Peer) (heard bool, err error) {
+	for words := new(noticeWords); ; heard = true {
+		if _, err := m.endpoint.Recv(context.Background(), weft.Match{From: p, Tag: tagNotice}, weft.Bytes(words[:])); err != nil {
+			return heard, err
+		}
+		m.announce(words.notice())
+	}
+}

@@ -1,0 +1,192 @@
+package collective
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"sync"
+
+	"github.com/weft/weft"
+	"github.com/weft/weft/internal/launch"
+	"github.com/weft/weft/internal/sys"
+)
+
+// Shrink returns a new group of the ranks that call it, in their old order, and closes g even if it fails. It waits until each
+// other rank has called it too, has closed g, or has died. So a rank whose context has ended a collective chooses whether it stays.
+//
+// Ranks that a broken network keeps apart each form a group of their own, so check that enough remain.
+func (g *Group) Shrink(ctx context.Context) (*Group, error) {
+	for {
+		next, err := g.successor(ctx)
+		if err != nil {
+			return nil, fmt.Errorf("collective: Shrink: %w", err)
+		}
+		err = next.form(ctx)
+		if err == nil {
+			return next, nil
+		}
+		if e, ok := errors.AsType[*RankError](err); !ok || e.Rank == next.Rank() {
+			_ = next.Close()
+			return nil, fmt.Errorf("collective: Shrink: %w", err)
+		}
+		g = next // another rank has gone meanwhile
+	}
+}
+
+// successor closes g, and returns a group that has yet to form.
+func (g *Group) successor(ctx context.Context) (*Group, error) {
+	if !g.running.TryLock() {
+		return nil, errBusy
+	}
+	defer g.running.Unlock()
+	if g.closed {
+		return nil, net.ErrClosed
+	}
+	defer func() { _ = g.close() }() // those that have not decided yet must not wait for this rank
+	g.mesh.announce(notice{rank: g.Rank(), cause: shrinks, after: g.mesh.begun.Load()})
+	m, err := g.job.newMesh(digest(g.mesh.id, "shrunk"))
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(g.closing, func() { cancel(net.ErrClosed) })()
+	e := &election{Group: g, own: seat{g.job.Rank, m.port}}
+	if err := e.run(ctx); err != nil {
+		_ = m.close()
+		return nil, err
+	}
+	return g.job.newGroup(m, e.proposal), nil
+}
+
+// An election has the survivors agree on who they are, even if more die meanwhile.
+//
+// The lowest rank that is alive collects their seats, proposes the list to all, and commits once all have it. A rank decides when
+// it gets the commit. If the collector dies, the next takes over, and proposes the list that it has, if it has one. So once any
+// rank has decided, no other list is proposed.
+type election struct {
+	*Group
+	own      seat
+	proposal []seat
+}
+
+// maxAsked bounds the ranks that the collector dials or waits for at a time.
+const maxAsked = 64
+
+func (e *election) run(ctx context.Context) error {
+	silent := map[string]bool{} // hosts, so that each costs the time only once
+	for collector := range e.Rank() {
+		host := e.job.members[e.seats[collector].JobRank].Host
+		if silent[host] {
+			continue
+		}
+		err := e.follow(ctx, collector)
+		switch {
+		case err == nil:
+			return nil
+		case ctx.Err() != nil:
+			return fmt.Errorf("%w while waiting for rank %d to collect the survivors", context.Cause(ctx), collector)
+		case !isGone(err):
+			return err
+		}
+		silent[host] = errors.Is(err, errSilent)
+	}
+	return e.collect(ctx)
+}
+
+// isGone reports whether an error in talking to a rank is due to that one, and not to this process.
+func isGone(err error) bool {
+	return !sys.OutOfDescriptors(err) && !errors.Is(err, net.ErrClosed) && !errors.Is(err, errLeftOut)
+}
+
+var errLeftOut = errors.New("the other ranks have gone on without this one")
+
+func (e *election) follow(ctx context.Context, collector int) error {
+	p, err := e.mesh.reach(ctx, collector)
+	if err != nil {
+		return err
+	}
+	if err := sendJSON(ctx, p, tagSurvivor, e.own); err != nil {
+		return err
+	}
+	proposal, _, err := recvJSON[[]seat](ctx, e.mesh.endpoint, weft.Match{From: p, Tag: tagSeats})
+	if err != nil {
+		return err
+	}
+	if !slices.Contains(proposal, e.own) || slices.ContainsFunc(proposal, e.isStranger) {
+		return errLeftOut
+	}
+	e.proposal = proposal
+	_, err = e.mesh.endpoint.Recv(ctx, weft.Match{From: p, Tag: tagCommit}, nil)
+	return err
+}
+
+func (e *election) isStranger(s seat) bool {
+	_, ok := e.ranks[s.JobRank]
+	return !ok
+}
+
+// A follower is what the collector has from a higher rank.
+type follower struct {
+	rank int
+	peer *weft.Peer
+	seat seat
+	err  error
+}
+
+func (e *election) collect(ctx context.Context) error {
+	var followers []*follower
+	for rank := e.Rank() + 1; rank < e.Size(); rank++ {
+		followers = append(followers, &follower{rank: rank})
+	}
+	followers, err := askAll(ctx, followers, func(f *follower) (err error) {
+		if f.peer, err = e.mesh.reach(ctx, f.rank); err == nil {
+			f.seat, _, err = recvJSON[seat](ctx, e.mesh.endpoint, weft.Match{From: f.peer, Tag: tagSurvivor})
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if e.proposal == nil {
+		e.proposal = []seat{e.own}
+		for _, f := range followers {
+			e.proposal = append(e.proposal, f.seat)
+		}
+	}
+	if followers, err = askAll(ctx, followers, func(f *follower) error { return sendJSON(ctx, f.peer, tagSeats, e.proposal) }); err == nil {
+		_, err = askAll(ctx, followers, func(f *follower) error { return f.peer.Send(ctx, tagCommit, nil) })
+	}
+	return err
+}
+
+// askAll returns the followers that are not gone.
+func askAll(ctx context.Context, followers []*follower, ask func(*follower) error) (alive []*follower, err error) {
+	var asking sync.WaitGroup
+	turns := make(chan struct{}, maxAsked)
+	for _, f := range followers {
+		turns <- struct{}{}
+		asking.Go(func() {
+			f.err = ask(f)
+			<-turns
+		})
+	}
+	asking.Wait()
+	var awaited []int
+	for _, f := range followers {
+		switch {
+		case f.err == nil:
+			alive = append(alive, f)
+		case ctx.Err() != nil && errors.Is(f.err, ctx.Err()):
+			awaited = append(awaited, f.rank)
+		case !isGone(f.err):
+			return nil, f.err
+		}
+	}
+	if len(awaited) > 0 {
+		return nil, fmt.Errorf("%s: %w", launch.Missing(awaited), context.Cause(ctx))
+	}
+	return alive, nil
+}

@@ -1,0 +1,105 @@
+package node
+
+// Each collective here takes at least one step, even with no data, so that the signatures are compared. It writes to the
+// caller's buffers only after that step.
+
+// Broadcast copies the root's buf, of so many bytes, to that of each other rank. One that does not want it gives nil.
+func (n *Node) Broadcast(root int, buf []byte, length int) error {
+	if n.size == 1 {
+		return nil
+	}
+	chunk := n.chunkSize(length, 1)
+	for at := 0; ; {
+		if n.rank == root {
+			copy(n.Out(chunk), buf[at:])
+		}
+		if err := n.Step(); err != nil {
+			return err
+		}
+		if n.rank != root {
+			copy(cut(buf, at, chunk), n.In(root, chunk))
+		}
+		if at += chunk; at >= length {
+			return nil
+		}
+	}
+}
+
+// Gather copies each rank's src to its block in dst, at all ranks that give a dst. None is longer than longest. A rank's src may
+// be its own block.
+func (n *Node) Gather(dst Blocks, src []byte, longest int) error {
+	chunk := n.chunkSize(longest, 1)
+	for at := 0; ; {
+		own := cut(src, at, chunk)
+		if n.size > 1 {
+			copy(n.Out(chunk), own)
+		}
+		if err := n.Step(); err != nil {
+			return err
+		}
+		if dst != nil {
+			copy(cut(dst(n.rank), at, chunk), own)
+			for i := 1; i < n.size; i++ {
+				from := n.after(i)
+				copy(cut(dst(from), at, chunk), n.In(from, chunk))
+			}
+		}
+		if at += chunk; at >= longest {
+			return nil
+		}
+	}
+}
+
+// Scatter copies the blocks of the root's src to each rank's dst. The root's dst may be its own block.
+func (n *Node) Scatter(root int, dst []byte, src Blocks) error {
+	chunk := n.chunkSize(len(dst), n.size)
+	for at := 0; ; {
+		if n.rank == root {
+			n.distribute(src, at, chunk)
+		}
+		if err := n.Step(); err != nil {
+			return err
+		}
+		if n.rank == root {
+			copy(cut(dst, at, chunk), src(root)[at:])
+		} else {
+			copy(dst[at:], n.received(root, chunk))
+		}
+		if at += chunk; at >= len(dst) {
+			return nil
+		}
+	}
+}
+
+// AllToAll copies block j of rank i's src to block i of rank j's dst. None is longer than longest. dst may be src.
+func (n *Node) AllToAll(dst, src Blocks, longest int) error {
+	chunk := n.chunkSize(longest, n.size)
+	for at := 0; ; {
+		n.distribute(src, at, chunk)
+		if err := n.Step(); err != nil {
+			return err
+		}
+		copy(cut(dst(n.rank), at, chunk), cut(src(n.rank), at, chunk))
+		for i := 1; i < n.size; i++ {
+			from := n.after(i)
+			copy(cut(dst(from), at, chunk), n.received(from, chunk))
+		}
+		if at += chunk; at >= longest {
+			return nil
+		}
+	}
+}
+
+// distribute divides the next slot among the ranks, and writes a chunk of each other rank's block to its part.
+func (n *Node) distribute(src Blocks, at, chunk int) {
+	out := n.Out(n.size * chunk)
+	for i := 1; i < n.size; i++ {
+		to := n.after(i)
+		copy(out[to*chunk:], cut(src(to), at, chunk))
+	}
+}
+
+// received returns this rank's part of what another has distributed.
+func (n *Node) received(from, chunk int) []byte {
+	return n.In(from, n.size*chunk)[n.rank*chunk:][:chunk]
+}

@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weft/weft/internal/connect"
+	"github.com/weft/weft/internal/launch/local"
 )
 
 const (
@@ -25,6 +26,9 @@ const (
 )
 
 func main() {
+	if local.IsSupervisor() {
+		os.Exit(supervise())
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	status := run(ctx, os.Args[1:], os.Stdout, os.Stderr)
 	stop()
@@ -38,6 +42,9 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return 0
+	}
+	if status, ok := errors.AsType[jobStatus](err); ok {
+		return int(status)
 	}
 	ending, failed := errors.AsType[exit](err)
 	if ctx.Err() != nil {
@@ -60,8 +67,9 @@ func newRoot(stdout io.Writer) *cobra.Command {
 		Short: "RDMA-style communication for Go: use it from a shell, measure it, and see what works here",
 		Long: `RDMA-style communication for Go: use it from a shell, measure it, and see what works here.
 
-A command exits with 1 if it fails, and with 2 if it was used wrongly; ib check also has 3. One that
-serves until interrupted then exits with 0. With --json, later versions may add fields.`,
+A command exits with 1 if it fails, and with 2 if it was used wrongly; ib check also has 3, and run
+passes on the status of a rank. One that serves until interrupted then exits with 0. With --json, later
+versions may add fields.`,
 		Example: `  weft perf
   weft info
   source <(weft completion bash)`,
@@ -73,7 +81,7 @@ serves until interrupted then exits with 0. With --json, later versions may add 
 			return errors.Join(refuseEmpty(cmd.Flags()), checkTLSSwitch(cmd.Flags()))
 		},
 	}
-	root.AddCommand(newCat(), newProxy(), newQueue(), newIB(), newPerf(), newInfo())
+	root.AddCommand(newCat(), newProxy(), newQueue(), newRun(), newIB(), newPerf(), newInfo())
 	root.SetOut(stdout)
 	checkBuiltins(root)
 	return root

@@ -58,6 +58,8 @@ func play(ctx context.Context, text string) error {
 		return report(r.timeCallers(ctx))
 	case "bystander":
 		return report(r.timeBeside(ctx))
+	case "rank":
+		return r.beRank(ctx)
 	case "cores":
 		return report(r.timeCores(ctx))
 	case "saturator":

@@ -40,7 +40,7 @@ func rows() []row {
 	all = append(append(all, memoryRows(apart)...), fileRow(apart))
 	all = append(all, tcpRows()...)
 	all = append(all, streamRows(apart)...)
-	all = append(all, queueRows(apart)...)
+	all = append(append(all, queueRows(apart)...), collectiveRows()...)
 	all = append(append(all, fabricRows()...), managerRows()...)
 	oneCore := []int{cpus[0], cpus[0]}
 	for _, c := range []struct {

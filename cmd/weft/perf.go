@@ -22,6 +22,7 @@ type perfOptions struct {
 	plan            perf.Plan
 	sizes           []string
 	json, child     bool
+	inJob           bool // the tests are collectives
 	listen, connect string
 	transport       string
 	security        securityOptions
@@ -30,8 +31,8 @@ type perfOptions struct {
 func newPerf() *cobra.Command {
 	var o perfOptions
 	cmd := &cobra.Command{
-		Use:   "perf [latency|rate|bandwidth|callers|put|get|fadd|stream-latency|stream-bandwidth]...",
-		Short: "Measure messages, remote memory and streams between two processes",
+		Use:   "perf [TEST]...",
+		Short: "Measure messages, remote memory, streams and collectives",
 		Long: `Measure Weft between two processes, beside a plain socket and the time that one cache line
 takes from core to core. Without --listen or --connect it starts the second process itself.
 
@@ -48,7 +49,14 @@ takes from core to core. Without --listen or --connect it starts the second proc
 Put, get and fadd are shown beside the same copy or addition within one process. Callers is
 shown beside a socket on which the same calls are multiplexed, and their writes batched, by hand.
 With no test named it runs them all, or with --size only latency, bandwidth, put and get,
-or with --callers only callers.`,
+or with --callers only callers.
+
+The tests of collectives run among the ranks of a job, so start them with weft run, mpirun,
+mpiexec, srun or torchrun. Rank 0 prints the time of the slowest rank. Their values are float32.
+
+  barrier
+  broadcast, reduce, allreduce                          the size is that of the vector
+  reducescatter, gather, scatter, allgather, alltoall   the size is that of one rank's block`,
 		Example: `  weft perf
   weft perf latency --size 64
   weft perf bandwidth --size 4K,1MiB --check --json
@@ -56,6 +64,9 @@ or with --callers only callers.`,
   weft perf --transport tcp
   weft perf --transport rdma
   weft perf put get --registered
+
+  weft run -n 4 weft perf barrier allreduce --size 8,16MiB
+  srun --mpi=pmi2 -N 8 weft perf alltoall
 
   weft perf --listen shm:///run/app/perf.sock     # in one container
   weft perf --connect shm:///run/app/perf.sock    # in another
@@ -65,7 +76,7 @@ or with --callers only callers.`,
 		PreRunE: o.parse,
 		RunE:    work(o.run),
 	}
-	for _, test := range perf.Tests {
+	for _, test := range slices.Concat(perf.Tests, perf.Collectives) {
 		cmd.ValidArgs = append(cmd.ValidArgs, string(test))
 	}
 	flags := cmd.Flags()
@@ -94,11 +105,12 @@ var ownAddresses = map[string]string{"shm": "shm://", "rdma": "rdma://127.0.0.1:
 func (o *perfOptions) parse(cmd *cobra.Command, args []string) error {
 	flags := cmd.Flags()
 	measuring := len(args) > 0 || slices.ContainsFunc([]string{"connect", "size", "callers", "duration", "check", "registered", "json"}, flags.Changed)
+	o.inJob = slices.ContainsFunc(args, isCollective)
 	switch {
 	case flags.Changed("listen") && measuring:
 		return errors.New("--listen stands alone: the end that connects chooses what is measured")
-	case !flags.Changed("listen") && !flags.Changed("connect") && slices.ContainsFunc(securityFlags, flags.Changed):
-		return errors.New("the flags for secrets and TLS go with --listen or --connect")
+	case !o.inJob && !flags.Changed("listen") && !flags.Changed("connect") && slices.ContainsFunc(securityFlags, flags.Changed):
+		return errors.New("the flags for secrets and TLS go with --listen or --connect, or with collectives")
 	case flags.Changed("transport") && ownAddresses[o.transport] == "":
 		return fmt.Errorf("--transport: there is no %q; choose from %q", o.transport, slices.Sorted(maps.Keys(ownAddresses)))
 	case o.plan.Duration <= 0:
@@ -110,6 +122,10 @@ func (o *perfOptions) parse(cmd *cobra.Command, args []string) error {
 		}
 		o.plan.Tests = append(o.plan.Tests, perf.Test(arg))
 	}
+	return cmp.Or(o.parseSizes(), o.parseCallers(), o.checkJob(flags))
+}
+
+func (o *perfOptions) parseSizes() error {
 	for _, text := range o.sizes {
 		size, err := perf.ParseSize(text)
 		if err != nil {
@@ -117,7 +133,7 @@ func (o *perfOptions) parse(cmd *cobra.Command, args []string) error {
 		}
 		o.plan.Sizes = append(o.plan.Sizes, size)
 	}
-	return o.parseCallers()
+	return nil
 }
 
 func (o *perfOptions) parseCallers() error {
@@ -146,6 +162,8 @@ func (o *perfOptions) run(cmd *cobra.Command) error {
 		cfg.Transports = []string{o.transport}
 	}
 	switch {
+	case o.inJob:
+		return o.measureInJob(ctx, cmd, cfg)
 	case cmd.Flags().Changed("listen"):
 		if o.child {
 			ctx = perf.WhileParentLives(ctx)
@@ -176,12 +194,16 @@ func (o *perfOptions) measure(ctx context.Context, cmd *cobra.Command, cfg *weft
 		show(fmt.Sprintf("[%d/%d] %v", step, steps, t))
 	})
 	show("")
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case o.json:
+	}
+	return o.print(cmd, report)
+}
+
+func (o *perfOptions) print(cmd *cobra.Command, report fmt.Stringer) error {
+	if o.json {
 		return printJSON(cmd.OutOrStdout(), report)
 	}
-	_, err = io.WriteString(cmd.OutOrStdout(), report.String())
+	_, err := io.WriteString(cmd.OutOrStdout(), report.String())
 	return err
 }

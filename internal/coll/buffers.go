@@ -35,9 +35,9 @@ func uneven(all []byte, counts []int, t reduce.Type, scratch *[]int) blocks {
 	return blocks{all: all, offsets: offsets}
 }
 
-// shares divides a vector into so many blocks of whole cache lines.
+// shares divides a vector into so many blocks, between which no value is split.
 func shares(all []byte, count int) blocks {
-	return even(all, ((len(all)+count-1)/count+63)&^63)
+	return even(all, ((len(all)+count-1)/count+7)&^7)
 }
 
 func (b blocks) offset(i int) int {

@@ -37,7 +37,9 @@ type Case struct {
 }
 
 // HasBlocks reports whether the vectors of a kind grow with the number of ranks.
-func HasBlocks(k coll.Kind) bool { return k != coll.Broadcast && k != coll.Reduce && k != coll.AllReduce }
+func HasBlocks(k coll.Kind) bool {
+	return k != coll.Broadcast && k != coll.Reduce && k != coll.AllReduce
+}
 
 // input returns so many values of a rank's src, from an index on.
 func (c Case) input(rank, first, count int) []uint32 {

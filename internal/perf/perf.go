@@ -40,9 +40,9 @@ func (t Test) split() (Test, bool) {
 func (t Test) Remote() bool { return t == Put || t == Get || t == FetchAdd || t == Visit }
 
 // Timed reports whether t is judged by its time, which should be low, rather than by a rate.
-func (t Test) Timed() bool { return t == Latency || t == FetchAdd || t == Visit }
+func (t Test) Timed() bool { return t == Latency || t == FetchAdd || t == Visit || t.Collective() }
 
-// Tests lists the tests in the order in which they run.
+// Tests lists the tests between two processes, in the order in which they run.
 var Tests = []Test{Latency, Rate, Bandwidth, Callers, Put, Get, FetchAdd, StreamLatency, StreamBandwidth}
 
 // Sizes returns the message sizes for which a test is usually run.
@@ -62,9 +62,13 @@ func (t Test) Sizes() []Size {
 		return []Size{4 << 10, 64 << 10, 1 << 20}
 	case FetchAdd:
 		return []Size{8}
-	default:
-		return []Size{4 << 10, 16 << 10, 64 << 10, 1 << 20, 16 << 20}
+	case Barrier:
+		return []Size{0}
 	}
+	if t.Collective() {
+		return []Size{8, 1 << 10, 64 << 10, 1 << 20, 16 << 20}
+	}
+	return []Size{4 << 10, 16 << 10, 64 << 10, 1 << 20, 16 << 20}
 }
 
 // Window is how many posted operations each end keeps in flight, as in ucx_perftest.

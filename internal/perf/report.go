@@ -60,7 +60,7 @@ func (p Plan) trials() []Trial {
 	var trials []Trial
 	for _, test := range tests {
 		sizes := p.Sizes
-		if len(sizes) == 0 || test == FetchAdd {
+		if len(sizes) == 0 || test == FetchAdd || test == Barrier {
 			sizes = test.Sizes()
 		}
 		base, stream := test.split()

@@ -45,7 +45,7 @@ func (g *Group) setUp(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	g.node, g.unmap = node.New(memory, layout.Local(g.Rank()), len(neighbours), g.job.domain.MaxSpin), unmap
+	g.node, g.unmap = node.New(memory, layout.Local(g.Rank()), len(neighbours), node.Capacity, g.job.domain.MaxSpin), unmap
 	context.AfterFunc(g.mesh.interrupted, func() {
 		g.node.Abort()
 		g.mesh.cancelAll()

@@ -124,6 +124,9 @@ func (m *mpi) measure(ctx context.Context, j job, t perf.Trial) (perf.Result, er
 	defer func() { _ = os.RemoveAll(dir) }()
 	program := filepath.Join(dir, "collectives")
 	compile := exec.CommandContext(ctx, compiler, "-O2", "-o", program, "-x", "c", "-")
+	if *m.prefix != "" {
+		compile.Args = append(compile.Args, "-Wl,-rpath,"+filepath.Join(*m.prefix, "lib"))
+	}
 	compile.Stdin, compile.Env = strings.NewReader(mpiSource), append(os.Environ(), "OMPI_CC=cc", "MPICH_CC=cc")
 	if out, err := compile.CombinedOutput(); err != nil {
 		return perf.Result{}, fmt.Errorf("%s: %w: %s", compiler, err, out)

@@ -32,13 +32,14 @@ func (c *Comm) agreeAndReduce(dst, src []byte, offset int, f reduce.Func) error 
 	if err != nil {
 		return err
 	}
+	var message []byte
 	if c.leads() {
-		message := c.outgoing.get(size)
+		message = c.outgoing.get(size)
 		if v := sys.View[verdict](message); mismatch != nil {
 			*v = c.verdictOf(mismatch)
 		} else {
 			*v = verdict{c.signature, c.signature, uint64(c.rank), uint64(c.rank)}
-			c.node.Combine(message[HeaderSize:], src, len(src), 0, f)
+			c.node.Combine(message[HeaderSize:], src, f)
 		}
 		if err := c.leaders(0).doubleRecursively(message, f); err != nil {
 			return err
@@ -48,11 +49,13 @@ func (c *Comm) agreeAndReduce(dst, src []byte, offset int, f reduce.Func) error 
 	if _, err := c.stepRegardless(); err != nil {
 		return err
 	}
-	result := c.node.In(0, size)
-	if err := sys.View[verdict](result).err(); err != nil {
+	if !c.leads() {
+		message = c.node.In(0, size)
+	}
+	if err := sys.View[verdict](message).err(); err != nil {
 		return err
 	}
-	copy(dst, result[HeaderSize+offset:])
+	copy(dst, message[HeaderSize+offset:])
 	return nil
 }
 

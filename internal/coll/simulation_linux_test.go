@@ -50,7 +50,7 @@ func newSimulation(hosts []int, t coll.Thresholds, capacity int) *simulation {
 	}
 	for rank, host := range layout.HostOf {
 		r := &simulatedRank{sim: s, rank: rank, peers: map[int]bool{}}
-		r.node = node.New(memory[host], layout.Local(rank), len(layout.Hosts[host]), -1)
+		r.node = node.New(memory[host], layout.Local(rank), len(layout.Hosts[host]), capacity, -1)
 		r.Comm = coll.New(layout, rank, r.node, r, t)
 		s.ranks = append(s.ranks, r)
 	}

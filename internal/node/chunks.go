@@ -7,11 +7,9 @@ const (
 	minChunk  = 16 << 10
 )
 
-// chunkSize returns how many of a rank's length bytes go in one step, if a slot is shared by so many such chunks. All ranks
-// must give the same arguments.
-func (n *Node) chunkSize(length, perSlot int) int {
-	size := min(roundUp(max(length/minChunks, minChunk)), n.capacity/perSlot&^(line-1))
-	return min(size, length)
+// chunkSize returns how many of so many bytes go in one step, through buffers that hold most.
+func chunkSize(length, most int) int {
+	return min(roundUp(max(length/minChunks, minChunk)), most, length)
 }
 
 func roundUp(n int) int { return (n + line - 1) &^ (line - 1) }

@@ -8,7 +8,7 @@ func (n *Node) Broadcast(root int, buf []byte, length int) error {
 	if n.size == 1 {
 		return nil
 	}
-	chunk := n.chunkSize(length, 1)
+	chunk := chunkSize(length, n.capacity)
 	for at := 0; ; {
 		if n.rank == root {
 			copy(n.Out(chunk), buf[at:])
@@ -28,7 +28,7 @@ func (n *Node) Broadcast(root int, buf []byte, length int) error {
 // Gather copies each rank's src to its block in dst, at all ranks that give a dst. None is longer than longest. A rank's src may
 // be its own block.
 func (n *Node) Gather(dst Blocks, src []byte, longest int) error {
-	chunk := n.chunkSize(longest, 1)
+	chunk := chunkSize(longest, n.capacity)
 	for at := 0; ; {
 		own := cut(src, at, chunk)
 		if n.size > 1 {
@@ -52,7 +52,7 @@ func (n *Node) Gather(dst Blocks, src []byte, longest int) error {
 
 // Scatter copies the blocks of the root's src to each rank's dst. The root's dst may be its own block.
 func (n *Node) Scatter(root int, dst []byte, src Blocks) error {
-	chunk := n.chunkSize(len(dst), n.size)
+	chunk := chunkSize(len(dst), n.pairSize)
 	for at := 0; ; {
 		if n.rank == root {
 			n.distribute(src, at, chunk)
@@ -73,7 +73,7 @@ func (n *Node) Scatter(root int, dst []byte, src Blocks) error {
 
 // AllToAll copies block j of rank i's src to block i of rank j's dst. None is longer than longest. dst may be src.
 func (n *Node) AllToAll(dst, src Blocks, longest int) error {
-	chunk := n.chunkSize(longest, n.size)
+	chunk := chunkSize(longest, n.pairSize)
 	for at := 0; ; {
 		n.distribute(src, at, chunk)
 		if err := n.Step(); err != nil {
@@ -90,16 +90,26 @@ func (n *Node) AllToAll(dst, src Blocks, longest int) error {
 	}
 }
 
-// distribute divides the next slot among the ranks, and writes a chunk of each other rank's block to its part.
+// distribute writes a chunk of each other rank's block for it to read after the next step.
 func (n *Node) distribute(src Blocks, at, chunk int) {
-	out := n.Out(n.size * chunk)
 	for i := 1; i < n.size; i++ {
 		to := n.after(i)
-		copy(out[to*chunk:], cut(src(to), at, chunk))
+		copy(n.between(n.steps+1, n.rank, to, chunk), cut(src(to), at, chunk))
 	}
 }
 
-// received returns this rank's part of what another has distributed.
-func (n *Node) received(from, chunk int) []byte {
-	return n.In(from, n.size*chunk)[n.rank*chunk:][:chunk]
+// received returns this rank's chunk of what another has distributed.
+func (n *Node) received(from, chunk int) []byte { return n.between(n.steps, from, n.rank, chunk) }
+
+// between returns the buffer for a chunk that one rank passes to another in a step.
+func (n *Node) between(step uint64, from, to, chunk int) []byte {
+	switch {
+	case n.size == 2:
+		return n.slots[step%2][from].bytes(chunk)
+	case n.size*chunk <= inlineSize:
+		return n.slots[step%2][from].inline[to*chunk:][:chunk]
+	case step%2 == 1:
+		from, to = to, from
+	}
+	return n.pairs[(from*n.size+to)*n.pairSize:][:chunk]
 }

@@ -3,6 +3,9 @@
 // The ranks go through numbered steps together. In a step, each writes to a slot of its own, publishes the step's number in
 // that slot, waits until all the others have done so, and reads their slots. A rank has two slots, which it uses in turn. It
 // can write to one again two steps later: by then it has seen the others publish the step between, which they did after reading.
+//
+// What has only one reader goes through buffers that two ranks exchange at every step instead, so that each writes to the one
+// that it has just read. Those cache lines are in its own cache by then, which halves the traffic between the processors.
 package node
 
 import (
@@ -21,7 +24,7 @@ const (
 	// inlineSize is how much data fits in the cache line of a header.
 	inlineSize = 32
 
-	// Capacity is how much a slot holds, unless that would be less than a line for each rank.
+	// Capacity is how much the slots of real groups hold.
 	Capacity = 256 << 10
 )
 
@@ -52,7 +55,9 @@ func (s *slot) bytes(n int) []byte {
 type Node struct {
 	rank, size int
 	capacity   int
-	slots      [2][]slot
+	slots      [2][]slot // by the step's parity, and rank
+	pairs      []byte    // a buffer of pairSize for each ordered pair of ranks
+	pairSize   int
 	steps      uint64 // completed
 	temporary  []byte
 
@@ -65,18 +70,24 @@ type Node struct {
 	aborted atomic.Bool
 }
 
-// MemorySize returns how much memory so many ranks share, if their slots hold at least capacity bytes.
-func MemorySize(size, capacity int) int { return line + 2*size*(line+max(capacity, size*line)) }
+// MemorySize returns how much memory so many ranks share, if their slots hold capacity bytes. They touch only what they use.
+func MemorySize(size, capacity int) int {
+	return line + 2*size*(line+capacity) + size*size*pairSize(size, capacity)
+}
 
-// New returns a rank's view of mem, which starts as zeros and has a length from MemorySize. maxSpin is that of weft.Config.
-func New(mem []byte, rank, size int, maxSpin time.Duration) *Node {
-	stride := (len(mem) - line) / (2 * size)
-	n := &Node{rank: rank, size: size, capacity: stride - line}
+// pairSize divides as much as a slot holds among the other ranks.
+func pairSize(size, capacity int) int { return roundUp(capacity / max(size-1, 1)) }
+
+// New returns a rank's view of mem, which starts as zeros. maxSpin is that of weft.Config.
+func New(mem []byte, rank, size, capacity int, maxSpin time.Duration) *Node {
+	n := &Node{rank: rank, size: size, capacity: capacity, pairSize: pairSize(size, capacity)}
 	n.policy = wait.Policy{MaxSpin: maxSpin, Yielder: &wait.Yielder{}}
-	n.sleep.word = sys.View[atomic.Uint32](mem)
+	n.sleep.word, mem = sys.View[atomic.Uint32](mem), mem[line:]
 	for i := range 2 * size {
-		own := mem[line+i*stride:][:stride]
-		n.slots[i%2] = append(n.slots[i%2], slot{sys.View[header](own), own[line:]})
+		n.slots[i%2], mem = append(n.slots[i%2], slot{sys.View[header](mem), mem[line:][:capacity]}), mem[line+capacity:]
+	}
+	if n.pairs = mem; size == 2 { // the slots have only one reader too
+		n.slots[1] = []slot{n.slots[0][1], n.slots[0][0]}
 	}
 	return n
 }
@@ -105,7 +116,7 @@ func (n *Node) Close() { n.sleep.close() }
 // Out returns the buffer that the next step publishes. All ranks must give the same size.
 func (n *Node) Out(size int) []byte { return n.slots[(n.steps+1)%2][n.rank].bytes(size) }
 
-// In returns what a rank published in the last step. It is valid until the next.
+// In returns what another rank published in the last step. It is valid until this one writes to Out, or takes the next step.
 func (n *Node) In(rank, size int) []byte { return n.slots[n.steps%2][rank].bytes(size) }
 
 // A Mismatch is the error of a step in which a rank's signature differs from that of rank 0. All ranks get the same one, and
@@ -150,17 +161,23 @@ func (n *Node) Step() error {
 	n.steps = step
 	n.sleep.wakeAfterStep()
 	if !agreed {
-		return mismatchIn(slots)
+		return n.mismatchIn(slots)
 	}
 	return nil
 }
 
 func (n *Node) interrupted() bool { return n.aborted.Load() || n.ctx.Err() != nil }
 
-func mismatchIn(slots []slot) *Mismatch {
-	m := &Mismatch{First: slots[0].signature}
+func (n *Node) mismatchIn(slots []slot) *Mismatch {
+	signatureOf := func(rank int) Signature {
+		if rank == n.rank { // its slot may be another's already
+			return n.signature
+		}
+		return slots[rank].signature
+	}
+	m := &Mismatch{First: signatureOf(0)}
 	for m.Rank = range slots {
-		if m.Other = slots[m.Rank].signature; m.Other != m.First {
+		if m.Other = signatureOf(m.Rank); m.Other != m.First {
 			break
 		}
 	}

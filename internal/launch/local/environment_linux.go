@@ -8,23 +8,24 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/weft/weft/internal/launch"
 )
 
 const (
-	rankVariable       = "WEFT_RANK"
-	sizeVariable       = "WEFT_SIZE"
-	jobVariable        = "WEFT_JOB"
-	addrVariable       = "WEFT_ADDR"
-	hostVariable       = "WEFT_HOST"
-	secretVariable     = "WEFT_SECRET"
-	transportsVariable = "WEFT_TRANSPORTS"
+	rankVariable   = "WEFT_RANK"
+	sizeVariable   = "WEFT_SIZE"
+	jobVariable    = "WEFT_JOB"
+	addrVariable   = "WEFT_ADDR"
+	hostVariable   = "WEFT_HOST"
+	secretVariable = "WEFT_SECRET"
 )
 
 // jobEnvironment returns the variables that all ranks share. It drops those that describe an enclosing job.
 func jobEnvironment(size int) ([]string, error) {
 	env := without(os.Environ(), rankVariable, sizeVariable, jobVariable, addrVariable, hostVariable)
 	env = append(env, sizeVariable+"="+strconv.Itoa(size), jobVariable+"="+rand.Text())
-	if allowsSharedMemory(os.Getenv(transportsVariable)) {
+	if launch.Allows(nil, "shm") {
 		return env, nil
 	}
 	addr, err := freeAddress()
@@ -46,12 +47,6 @@ func without(env []string, names ...string) []string {
 		name, _, _ := strings.Cut(entry, "=")
 		return slices.Contains(names, name)
 	})
-}
-
-// allowsSharedMemory reads the list as package connect does. An empty list allows every transport.
-func allowsSharedMemory(transports string) bool {
-	names := strings.Fields(strings.ReplaceAll(transports, ",", " "))
-	return len(names) == 0 || slices.Contains(names, "shm")
 }
 
 // freeAddress returns a loopback address that is free now. Another program could take it before a rank does.

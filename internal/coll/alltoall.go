@@ -3,6 +3,7 @@ package coll
 import (
 	"fmt"
 
+	"github.com/weft/weft/internal/node"
 	"github.com/weft/weft/internal/sys"
 )
 
@@ -78,8 +79,8 @@ func (c *Comm) allToAllV(call *Call) error {
 	}
 	for rank, a := range announcements {
 		if want := uint64(call.DstCounts[rank]); a.count != want {
-			d := description{kind: call.Kind, fault: wrongCount, root: rank, length: want, counts: a.count}
-			return c.refuse(d, fmt.Errorf("%w: rank %d called %v", ErrMismatch, c.rank, d))
+			s := node.Signature{Call: callWord(call.Kind, 0, 0, wrongCount, rank), Length: want, Counts: a.count}
+			return c.refuse(s, fmt.Errorf("%w: rank %d called %s", ErrMismatch, c.rank, describe(s)))
 		}
 		longest = max(longest, a.longest)
 	}

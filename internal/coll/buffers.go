@@ -40,25 +40,22 @@ func shares(all []byte, count int) blocks {
 	return even(all, ((len(all)+count-1)/count+7)&^7)
 }
 
-func (b blocks) offset(i int) int {
+func (b *blocks) offset(i int) int {
 	if b.offsets != nil {
 		return b.offsets[i]
 	}
 	return min(i*b.each, len(b.all))
 }
 
-func (b blocks) block(i int) []byte { return b.run(i, 1) }
+func (b *blocks) block(i int) []byte { return b.run(i, 1) }
 
 // run returns so many consecutive blocks.
-func (b blocks) run(first, count int) []byte { return b.all[b.offset(first):b.offset(first+count)] }
+func (b *blocks) run(first, count int) []byte { return b.all[b.offset(first):b.offset(first+count)] }
 
 // in returns another vector of the same length, divided alike.
-func (b blocks) in(all []byte) blocks {
-	b.all = all
-	return b
-}
+func (b *blocks) in(all []byte) blocks { return blocks{all, b.each, b.offsets} }
 
-func (b blocks) longest() int {
+func (b *blocks) longest() int {
 	longest := b.each
 	for i := 1; i < len(b.offsets); i++ {
 		longest = max(longest, b.offsets[i]-b.offsets[i-1])

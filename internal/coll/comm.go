@@ -48,15 +48,15 @@ func (c *Comm) Do(ctx context.Context, call *Call) error {
 	c.ctx = ctx
 	err := c.check(call)
 	if err != nil {
-		return c.refuse(description{kind: call.Kind, fault: invalidArguments}, err)
+		return c.refuse(node.Signature{Call: callWord(call.Kind, 0, 0, invalidArguments, 0)}, err)
 	}
-	c.begin(call.describe(c.Size()))
+	c.begin(call.signature(c.Size()))
 	return c.explain(c.dispatch(call))
 }
 
-func (c *Comm) begin(d description) {
-	c.signature = d.signature()
-	c.node.Begin(c.ctx, c.signature)
+func (c *Comm) begin(s node.Signature) {
+	c.signature = s
+	c.node.Begin(c.ctx, s)
 }
 
 func (c *Comm) dispatch(call *Call) error {
@@ -87,8 +87,8 @@ func (c *Comm) dispatch(call *Call) error {
 }
 
 // refuse takes part in the comparison of calls with one that cannot run, so that the other ranks do not wait for it.
-func (c *Comm) refuse(d description, reason error) error {
-	c.begin(d)
+func (c *Comm) refuse(s node.Signature, reason error) error {
+	c.begin(s)
 	if err := c.explain(c.agree()); err != nil && !Recoverable(err) {
 		return err
 	}

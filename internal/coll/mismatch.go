@@ -14,39 +14,34 @@ var ErrMismatch = errors.New("the ranks disagree")
 // Recoverable reports whether a Comm can go on after an error.
 func Recoverable(err error) bool { return errors.Is(err, ErrMismatch) || errors.Is(err, ErrInvalid) }
 
-// A description is the part of a call that all ranks must have in common.
-type description struct {
-	kind   Kind
-	typ    reduce.Type
-	op     reduce.Op
-	fault  fault
-	root   int
-	length uint64 // in bytes, of a rank's vector or block
-	counts uint64 // a hash
-}
-
 // A fault is why a rank's call cannot run.
 type fault uint8
 
 const (
 	invalidArguments fault = iota + 1
-	wrongCount             // it expects length values from the rank in root, which sends counts
+	wrongCount             // it expects Length values from the rank that stands for the root, which sends Counts
 )
 
-func (call *Call) describe(size int) description {
-	d := description{kind: call.Kind, typ: call.Type, op: call.Op, root: call.Root}
+// callWord returns the first word of a signature.
+func callWord(k Kind, t reduce.Type, op reduce.Op, f fault, root int) uint64 {
+	return uint64(k) | uint64(t)<<8 | uint64(op)<<16 | uint64(f)<<24 | uint64(root)<<32
+}
+
+// signature has the length in bytes of a rank's vector or block, and a hash of the counts.
+func (call *Call) signature(size int) node.Signature {
+	s := node.Signature{Call: callWord(call.Kind, call.Type, call.Op, 0, call.Root)}
 	switch call.Kind {
 	case Broadcast, Scatter, ReduceScatter:
-		d.length = uint64(len(call.Dst))
+		s.Length = uint64(len(call.Dst))
 	case AllGatherV:
-		d.length, d.counts = uint64(len(call.Dst)), hashOf(call.DstCounts)
+		s.Length, s.Counts = uint64(len(call.Dst)), hashOf(call.DstCounts)
 	case AllToAll:
-		d.length = uint64(len(call.Src) / size)
+		s.Length = uint64(len(call.Src) / size)
 	case AllToAllV:
 	default:
-		d.length = uint64(len(call.Src))
+		s.Length = uint64(len(call.Src))
 	}
-	return d
+	return s
 }
 
 // hashOf is the same in every process. Each step is a bijection, so counts that differ in one place never collide.
@@ -58,31 +53,25 @@ func hashOf(counts []int) (h uint64) {
 	return h
 }
 
-func (d description) signature() node.Signature {
-	return node.Signature{uint64(d.kind) | uint64(d.typ)<<8 | uint64(d.op)<<16 | uint64(d.fault)<<24 | uint64(d.root)<<32, d.length, d.counts}
-}
-
-func descriptionOf(s node.Signature) description {
-	return description{Kind(s[0]), reduce.Type(s[0] >> 8), reduce.Op(s[0] >> 16), fault(s[0] >> 24), int(s[0] >> 32), s[1], s[2]}
-}
-
-func (d description) String() string {
-	switch {
-	case d.fault == wrongCount:
-		return fmt.Sprintf("%v for %d values from rank %d, which sends it %d", d.kind, d.length, d.root, d.counts)
-	case d.fault != 0:
-		return fmt.Sprintf("%v with invalid arguments", d.kind)
-	case d.kind == Barrier, d.kind == Split:
-		return d.kind.String()
-	case d.kind == AllToAllV:
-		return fmt.Sprintf("%v of %v values", d.kind, d.typ)
+// describe puts a signature into words.
+func describe(s node.Signature) string {
+	kind, t, op, root := Kind(s.Call), reduce.Type(s.Call>>8), reduce.Op(s.Call>>16), s.Call>>32
+	switch f := fault(s.Call >> 24); {
+	case f == wrongCount:
+		return fmt.Sprintf("%v for %d values from rank %d, which sends it %d", kind, s.Length, root, s.Counts)
+	case f != 0:
+		return fmt.Sprintf("%v with invalid arguments", kind)
+	case kind == Barrier, kind == Split:
+		return kind.String()
+	case kind == AllToAllV:
+		return fmt.Sprintf("%v of %v values", kind, t)
 	}
-	text := fmt.Sprintf("%v of %d %v values", d.kind, d.length/uint64(max(d.typ.Size(), 1)), d.typ)
-	if d.kind.reduces() {
-		text += fmt.Sprintf(" by %v", d.op)
+	text := fmt.Sprintf("%v of %d %v values", kind, s.Length/uint64(max(t.Size(), 1)), t)
+	if kind.reduces() {
+		text += fmt.Sprintf(" by %v", op)
 	}
-	if d.kind.hasRoot() {
-		text += fmt.Sprintf(" with root %d", d.root)
+	if kind.hasRoot() {
+		text += fmt.Sprintf(" with root %d", root)
 	}
 	return text
 }
@@ -110,7 +99,7 @@ func (v *verdict) err() error {
 	if v.agreed() {
 		return nil
 	}
-	first, other := descriptionOf(v.first).String(), descriptionOf(v.other).String()
+	first, other := describe(v.first), describe(v.other)
 	if first == other {
 		other = "it with other counts"
 	}

@@ -11,6 +11,7 @@ package node
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -28,8 +29,9 @@ const (
 	Capacity = 256 << 10
 )
 
-// A Signature is what all ranks must have in common when they call a collective. This package only compares it.
-type Signature [3]uint64
+// A Signature is what all ranks must have in common when they call a collective. This package only compares it. It is
+// no array, so that it stays in registers.
+type Signature struct{ Call, Length, Counts uint64 }
 
 // A header starts a slot.
 type header struct {
@@ -65,14 +67,15 @@ type Node struct {
 	ctx       context.Context
 	signature Signature
 
-	policy  wait.Policy
-	sleep   sleep
-	aborted atomic.Bool
+	policy     wait.Policy
+	processors processors
+	sleep      sleep
+	aborted    atomic.Bool
 }
 
 // MemorySize returns how much memory so many ranks share, if their slots hold capacity bytes. They touch only what they use.
 func MemorySize(size, capacity int) int {
-	return line + 2*size*(line+capacity) + size*size*pairSize(size, capacity)
+	return line + roundUp(4*size) + 2*size*(line+capacity) + size*size*pairSize(size, capacity)
 }
 
 // pairSize divides as much as a slot holds among the other ranks.
@@ -81,8 +84,9 @@ func pairSize(size, capacity int) int { return roundUp(capacity / max(size-1, 1)
 // New returns a rank's view of mem, which starts as zeros. maxSpin is that of weft.Config.
 func New(mem []byte, rank, size, capacity int, maxSpin time.Duration) *Node {
 	n := &Node{rank: rank, size: size, capacity: capacity, pairSize: pairSize(size, capacity)}
-	n.policy = wait.Policy{MaxSpin: maxSpin, Yielder: &wait.Yielder{}}
+	n.policy = wait.Policy{MaxSpin: maxSpin, Yielder: &wait.Yielder{Crowded: size > runtime.NumCPU()}}
 	n.sleep.word, mem = sys.View[atomic.Uint32](mem), mem[line:]
+	n.processors, mem = sys.FromBytes[atomic.Uint32](mem[:4*size]), mem[roundUp(4*size):]
 	for i := range 2 * size {
 		n.slots[i%2], mem = append(n.slots[i%2], slot{sys.View[header](mem), mem[line:][:capacity]}), mem[line+capacity:]
 	}

@@ -15,17 +15,19 @@ const pollsPerSpin = 24
 
 // await waits until word holds step. It reports false if it was interrupted first.
 func (n *Node) await(word *atomic.Uint64, step uint64) bool {
+	if shared, _ := n.sharers(step); shared && n.policy.MaxSpin >= 0 {
+		n.takeTurns(word, step)
+	}
 	var state wait.State
 	for word.Load() != step {
 		switch n.policy.Next(&state) {
 		case wait.Spin:
-			for i := 0; i < pollsPerSpin && word.Load() != step; i++ {
-				sys.Pause()
-			}
+			spin(word, step)
 		case wait.Reschedule:
 			runtime.Gosched()
 		case wait.Yield:
 			n.policy.Yielder.Yield()
+			n.processors.note(n.rank)
 		case wait.Park:
 			state.End()
 			return n.park(word, step)
@@ -39,8 +41,15 @@ func (n *Node) await(word *atomic.Uint64, step uint64) bool {
 	return true
 }
 
+func spin(word *atomic.Uint64, step uint64) {
+	for i := 0; i < pollsPerSpin && word.Load() != step; i++ {
+		sys.Pause()
+	}
+}
+
 // park is await without polling.
 func (n *Node) park(word *atomic.Uint64, step uint64) bool {
+	defer n.processors.note(n.rank)
 	n.sleep.interruptWith(n.ctx)
 	if wait.GoroutinesRunnable() { // they would wait until the runtime notices that this thread is in a system call
 		runtime.Gosched()

@@ -10,6 +10,15 @@ import (
 // YieldCPU offers this thread's processor to another thread that is ready to run.
 func YieldCPU() { _, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) }
 
+// CPU returns the number of the processor on which this thread has just run, or -1 if that is unknown.
+func CPU() int {
+	var cpu uint32
+	if _, _, errno := unix.RawSyscall(unix.SYS_GETCPU, uintptr(unsafe.Pointer(&cpu)), 0, 0); errno != 0 {
+		return -1
+	}
+	return int(cpu)
+}
+
 // Nap has this thread sleep for the shortest time that makes it leave its processor.
 func Nap() {
 	length := unix.NsecToTimespec(int64(time.Microsecond))

@@ -10,6 +10,9 @@ import (
 // YieldCPU does nothing here.
 func YieldCPU() {}
 
+// CPU returns -1: it is unknown here.
+func CPU() int { return -1 }
+
 // Nap does nothing here.
 func Nap() {}
 

@@ -23,6 +23,9 @@ const (
 // A Yielder offers the thread's processor to other threads, and learns what that costs. The zero Yielder is ready, and
 // is safe for concurrent use.
 type Yielder struct {
+	// Crowded means that there are more busy threads than processors, so that moving to another one gains nothing.
+	Crowded bool
+
 	// Beside a program that never sleeps, each yield costs a whole time slice.
 	ban, bannedUntil  Hint[time.Duration]
 	shared            Hint[int] // yields in a row in which another thread ran
@@ -53,7 +56,7 @@ func (y *Yielder) Yield() (took time.Duration) {
 // move together.
 func (y *Yielder) separate(now time.Duration) {
 	y.sharedAt.Store(now)
-	if now >= y.nextNap.Load() && rand.IntN(sharedStreak) == 0 {
+	if !y.Crowded && now >= y.nextNap.Load() && rand.IntN(sharedStreak) == 0 {
 		y.nextNap.Store(now + 8*napTime)
 		sys.Nap()
 	}

@@ -1,0 +1,45 @@
+package node
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/weft/weft/internal/sys"
+)
+
+// turnTime is how long a rank that shares its processor waits in takeTurns. It covers some context switches.
+const turnTime = 20 * time.Microsecond
+
+// processors has for each rank the processor on which it last waited for long, plus one. It seldom changes, so reading it is cheap.
+type processors []atomic.Uint32
+
+func (p processors) note(rank int) {
+	if cpu := uint32(sys.CPU() + 1); p[rank].Load() != cpu {
+		p[rank].Store(cpu)
+	}
+}
+
+// takeTurns is the start of a wait for a rank that shares its processor with others. It yields while one of them has yet to
+// arrive, and otherwise spins: they would only yield back, and each switch costs microseconds.
+func (n *Node) takeTurns(word *atomic.Uint64, step uint64) {
+	for start, turns := sys.Now(), 0; word.Load() != step && sys.Now()-start < turnTime; {
+		if _, awaited := n.sharers(step); !awaited {
+			spin(word, step)
+		} else if n.policy.Yielder.Yield() == 0 {
+			return
+		} else if turns++; turns > 1 { // this rank may have moved
+			n.processors.note(n.rank)
+		}
+	}
+}
+
+// sharers reports whether other ranks run on this one's processor, and whether one of them has not published a step.
+func (n *Node) sharers(step uint64) (some, awaited bool) {
+	own := n.processors[n.rank].Load()
+	for rank := range n.processors {
+		if rank != n.rank && own != 0 && n.processors[rank].Load() == own {
+			some, awaited = true, awaited || n.slots[step%2][rank].step.Load() != step
+		}
+	}
+	return some, awaited
+}

@@ -31,8 +31,8 @@ func modelCases(size int) []colltest.Case {
 	cases := colltest.Cases(size, counts, 1<<15)
 	for i, kind := range colltest.Kinds {
 		c := colltest.Case{Kind: kind, Count: 3*node.Capacity/4 + 5, Root: i % size, Placement: colltest.Placement((i + size) % 2), Seed: uint64(i)}
-		if size <= 3 && !Repeated() {
-			c.Count = 3*coll.Window*coll.Defaults.Segment/4 + 5
+		if size == 2 && !Repeated() {
+			c.Count = (2*coll.Window+1)*coll.Defaults.Segment/4 + 5
 		}
 		if colltest.HasBlocks(kind) {
 			c.Count /= size

@@ -20,7 +20,7 @@ type Thresholds struct {
 }
 
 // Defaults are the thresholds of real groups.
-var Defaults = Thresholds{Short: 8 << 10, Tree: 64 << 10, ShortBlock: 256, Segment: 512 << 10}
+var Defaults = Thresholds{Short: 8 << 10, Tree: 64 << 10, ShortBlock: 256, Segment: 2 << 20}
 
 // A Comm runs one rank's collectives, one at a time.
 type Comm struct {

@@ -61,7 +61,8 @@ func (t team) reduceScatter(work, src blocks, f reduce.Func) {
 // into dst. It reduces one segment while the next ones arrive.
 func (t team) exchangeAndReduce(distance int, out, dst, own arc, f reduce.Func) {
 	c := t.comm
-	segments := even(c.incoming.get(Window*c.Segment), c.Segment)
+	size := min(c.Segment, len(dst.head)+len(dst.tail))
+	segments := even(c.incoming.get(Window*size), size)
 	expected := dst
 	for started, finished := 0, 0; c.err == nil; finished++ {
 		for ; started < finished+Window && (!out.empty() || !expected.empty()); started++ {

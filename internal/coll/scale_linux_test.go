@@ -21,9 +21,7 @@ var scaled = coll.Thresholds{Short: 512, Tree: 4 << 10, ShortBlock: 16, Segment:
 // costOf runs a collective on vectors, or blocks, of so many bytes.
 func costOf(t *testing.T, hosts, ranksEach int, kind coll.Kind, length int) (most cost) {
 	size := hosts * ranksEach
-	thresholds := scaled
-	thresholds.Segment = min(scaled.Segment, max(length, 64)*blocksOf(kind, size))
-	s := newSimulation(spread(size, func(rank int) int { return rank / ranksEach }), thresholds, 1<<10)
+	s := newSimulation(spread(size, func(rank int) int { return rank / ranksEach }), scaled, 1<<10)
 	s.run(t, func(ctx context.Context, r *simulatedRank) error {
 		call := &coll.Call{Kind: kind, Type: reduce.Uint8, Op: reduce.Sum, Dst: make([]byte, length*blocksOf(kind, size))}
 		switch call.Src = call.Dst; kind {

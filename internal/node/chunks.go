@@ -1,15 +1,29 @@
 package node
 
+import "github.com/weft/weft/internal/sys"
+
 const (
-	// A vector goes in at least minChunks chunks, so that one rank reads a chunk while another writes the next, unless
-	// they would be so short that the steps cost more than that saves.
+	// What one rank writes for others that only read goes in at least minChunks chunks, so that they read one while it writes the
+	// next. Below minChunk for each reader, the steps cost more than that saves.
 	minChunks = 4
 	minChunk  = 16 << 10
+
+	// A result longer than this would not stay in the cache, so it is stored without reading its lines first.
+	maxCached = 16 << 20
 )
 
-// chunkSize returns how many of so many bytes go in one step, through buffers that hold most.
-func chunkSize(length, most int) int {
-	return min(roundUp(max(length/minChunks, minChunk)), most, length)
+// pipelinedChunk returns how many of the root's bytes go in one step, through buffers that hold most.
+func (n *Node) pipelinedChunk(length, most int) int {
+	return min(roundUp(max(length/minChunks, minChunk*(n.size-1))), most, length)
+}
+
+// deliver copies to a part of a result, of about so many blocks of a length.
+func deliver(dst, src []byte, blocks, length int) {
+	if int64(blocks)*int64(length) <= maxCached {
+		copy(dst, src)
+	} else if sys.Address(dst) != sys.Address(src) {
+		sys.CopyUncached(dst, src)
+	}
 }
 
 func roundUp(n int) int { return (n + line - 1) &^ (line - 1) }

@@ -8,7 +8,7 @@ func (n *Node) Broadcast(root int, buf []byte, length int) error {
 	if n.size == 1 {
 		return nil
 	}
-	chunk := chunkSize(length, n.capacity)
+	chunk := n.pipelinedChunk(length, n.capacity)
 	for at := 0; ; {
 		if n.rank == root {
 			copy(n.Out(chunk), buf[at:])
@@ -17,7 +17,7 @@ func (n *Node) Broadcast(root int, buf []byte, length int) error {
 			return err
 		}
 		if n.rank != root {
-			copy(cut(buf, at, chunk), n.In(root, chunk))
+			deliver(cut(buf, at, chunk), n.In(root, chunk), 1, length)
 		}
 		if at += chunk; at >= length {
 			return nil
@@ -28,7 +28,7 @@ func (n *Node) Broadcast(root int, buf []byte, length int) error {
 // Gather copies each rank's src to its block in dst, at all ranks that give a dst. None is longer than longest. A rank's src may
 // be its own block.
 func (n *Node) Gather(dst Blocks, src []byte, longest int) error {
-	chunk := chunkSize(longest, n.capacity)
+	chunk := min(longest, n.capacity)
 	for at := 0; ; {
 		own := cut(src, at, chunk)
 		if n.size > 1 {
@@ -38,10 +38,10 @@ func (n *Node) Gather(dst Blocks, src []byte, longest int) error {
 			return err
 		}
 		if dst != nil {
-			copy(cut(dst(n.rank), at, chunk), own)
+			deliver(cut(dst(n.rank), at, chunk), own, n.size, longest)
 			for i := 1; i < n.size; i++ {
 				from := n.after(i)
-				copy(cut(dst(from), at, chunk), n.In(from, chunk))
+				deliver(cut(dst(from), at, chunk), n.In(from, chunk), n.size, longest)
 			}
 		}
 		if at += chunk; at >= longest {
@@ -52,7 +52,7 @@ func (n *Node) Gather(dst Blocks, src []byte, longest int) error {
 
 // Scatter copies the blocks of the root's src to each rank's dst. The root's dst may be its own block.
 func (n *Node) Scatter(root int, dst []byte, src Blocks) error {
-	chunk := chunkSize(len(dst), n.pairSize)
+	chunk := n.pipelinedChunk(len(dst), n.pairSize)
 	for at := 0; ; {
 		if n.rank == root {
 			n.distribute(src, at, chunk)
@@ -73,16 +73,16 @@ func (n *Node) Scatter(root int, dst []byte, src Blocks) error {
 
 // AllToAll copies block j of rank i's src to block i of rank j's dst. None is longer than longest. dst may be src.
 func (n *Node) AllToAll(dst, src Blocks, longest int) error {
-	chunk := chunkSize(longest, n.pairSize)
+	chunk := min(longest, n.pairSize)
 	for at := 0; ; {
 		n.distribute(src, at, chunk)
 		if err := n.Step(); err != nil {
 			return err
 		}
-		copy(cut(dst(n.rank), at, chunk), cut(src(n.rank), at, chunk))
+		deliver(cut(dst(n.rank), at, chunk), cut(src(n.rank), at, chunk), n.size, longest)
 		for i := 1; i < n.size; i++ {
 			from := n.after(i)
-			copy(cut(dst(from), at, chunk), n.received(from, chunk))
+			deliver(cut(dst(from), at, chunk), n.received(from, chunk), n.size, longest)
 		}
 		if at += chunk; at >= longest {
 			return nil

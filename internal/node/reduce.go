@@ -15,7 +15,7 @@ func (n *Node) Reduce(dst, src []byte, f reduce.Func) error {
 	case n.size > 2 && len(src) > max(min(maxWhole, n.capacity)/n.size, inlineSize):
 		return n.reduceInShares(dst, src, f)
 	}
-	chunk := chunkSize(len(src), n.capacity)
+	chunk := min(len(src), n.capacity)
 	for at := 0; ; {
 		own := cut(src, at, chunk)
 		copy(n.Out(len(own)), own)
@@ -36,7 +36,7 @@ func (n *Node) Reduce(dst, src []byte, f reduce.Func) error {
 func (n *Node) reduceInShares(dst, src []byte, f reduce.Func) error {
 	share := roundUp((len(src) + n.size - 1) / n.size)
 	shares := func(rank int) []byte { return cut(src, rank*share, share) }
-	chunk := chunkSize(share, n.pairSize)
+	chunk := min(share, n.pairSize)
 	for at := 0; at < share+chunk; at += chunk {
 		n.distribute(shares, at, chunk)
 		if err := n.Step(); err != nil {
@@ -56,7 +56,7 @@ func (n *Node) reduceInShares(dst, src []byte, f reduce.Func) error {
 
 // ReduceScatter combines block i of every rank's src into rank i's dst, in the order of the ranks. dst may be one of the blocks.
 func (n *Node) ReduceScatter(dst []byte, src Blocks, f reduce.Func) error {
-	chunk := chunkSize(len(dst), n.pairSize)
+	chunk := min(len(dst), n.pairSize)
 	for at := 0; ; {
 		n.distribute(src, at, chunk)
 		if err := n.Step(); err != nil {

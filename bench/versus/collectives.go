@@ -44,9 +44,9 @@ var (
 			arguments = []string{"--mca", "pml", "ob1", "--mca", "btl", "tcp,self", "--mca", "btl_tcp_if_include", "lo"}
 		}
 		if j.ranks > len(cpus) {
-			arguments = append(arguments, "--bind-to", "none", "--mca", "mpi_yield_when_idle", "1")
+			return append(arguments, "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "--mca", "mpi_yield_when_idle", "1")
 		}
-		return append(arguments, "--oversubscribe", "--allow-run-as-root")
+		return append(arguments, "--allow-run-as-root", "--bind-to", "core")
 	}}
 	mpich = &mpi{"MPICH", "mpich", flag.String("mpich", "", "the `directory` with MPICH's bin (default: Debian's)"), func(job) []string {
 		return []string{"-bind-to", fmt.Sprintf("user:%d,%d", cpus[0], cpus[1])}

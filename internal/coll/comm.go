@@ -17,10 +17,11 @@ type Thresholds struct {
 	Tree       int // the longest broadcast that goes down a tree whole
 	ShortBlock int // the longest block for or from one rank that is passed on by others
 	Segment    int // how much of a long reduction is sent at a time
+	Share      int // how much of it each host reduces in one pass
 }
 
 // Defaults are the thresholds of real groups.
-var Defaults = Thresholds{Short: 8 << 10, Tree: 64 << 10, ShortBlock: 256, Segment: 2 << 20}
+var Defaults = Thresholds{Short: 8 << 10, Tree: 64 << 10, ShortBlock: 256, Segment: 1 << 20, Share: 2 << 20}
 
 // A Comm runs one rank's collectives, one at a time.
 type Comm struct {
@@ -63,10 +64,8 @@ func (c *Comm) dispatch(call *Call) error {
 	switch call.Kind {
 	case Broadcast:
 		return c.broadcast(call.Root, call.Dst)
-	case Reduce:
+	case Reduce, AllReduce:
 		return c.reduce(call)
-	case AllReduce:
-		return c.allReduce(call)
 	case ReduceScatter:
 		return c.reduceScatter(call)
 	case Gather:

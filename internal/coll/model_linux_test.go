@@ -19,7 +19,7 @@ import (
 )
 
 // With these, a few kilobytes pass every threshold.
-var low = coll.Thresholds{Short: 192, Tree: 512, ShortBlock: 24, Segment: 128}
+var low = coll.Thresholds{Short: 192, Tree: 512, ShortBlock: 24, Segment: 128, Share: 1024}
 
 const lowCapacity = 512
 

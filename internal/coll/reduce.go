@@ -2,15 +2,35 @@ package coll
 
 import "github.com/weft/weft/internal/reduce"
 
-func (c *Comm) allReduce(call *Call) error {
-	dst, f := call.Dst, call.combiner()
-	src := c.apart(dst, call.Src, sameStart(dst, call.Src))
+// reduce is Reduce and AllReduce. A rank that gets no result gives no dst.
+func (c *Comm) reduce(call *Call) error {
+	var dst []byte
+	if call.Kind == AllReduce || c.rank == call.Root {
+		dst = call.Dst
+	}
+	src, f := c.apart(dst, call.Src, sameStart(dst, call.Src)), call.combiner()
 	switch {
 	case c.oneHost():
 		return c.node.Reduce(dst, src, f)
 	case len(src) <= c.Short:
 		return c.agreeAndReduce(dst, src, 0, f)
 	}
+	// A long vector takes several passes, so that what one phase writes is still in the cache when the next sends it.
+	err := c.agree()
+	for pass := int64(len(c.Hosts)) * int64(c.Share); len(src) > 0 && err == nil; {
+		n := int(min(pass, int64(len(src))))
+		part := dst[:min(n, len(dst))]
+		if call.Kind == AllReduce {
+			err = c.allReducePass(part, src[:n], f)
+		} else {
+			err = c.reducePass(call.Root, part, src[:n], f)
+		}
+		dst, src = dst[len(part):], src[n:]
+	}
+	return err
+}
+
+func (c *Comm) allReducePass(dst, src []byte, f reduce.Func) error {
 	leaders := c.leaders(0)
 	work := shares(dst, leaders.size)
 	if err := c.reduceScatterAmong(leaders, work, src, f); err != nil {
@@ -22,22 +42,11 @@ func (c *Comm) allReduce(call *Call) error {
 	return c.fromLeader(dst, len(dst))
 }
 
-func (c *Comm) reduce(call *Call) error {
-	var dst []byte
-	if c.rank == call.Root {
-		dst = call.Dst
-	}
-	src, f := c.apart(dst, call.Src, sameStart(dst, call.Src)), call.combiner()
-	switch {
-	case c.oneHost():
-		return c.node.Reduce(dst, src, f)
-	case len(src) <= c.Short:
-		return c.agreeAndReduce(dst, src, 0, f)
-	}
+func (c *Comm) reducePass(root int, dst, src []byte, f reduce.Func) error {
 	if c.leads() && dst == nil {
 		dst = c.whole.get(len(src))
 	}
-	leaders := c.leaders(c.HostOf[call.Root])
+	leaders := c.leaders(c.HostOf[root])
 	work := shares(dst, leaders.size)
 	if err := c.reduceScatterAmong(leaders, work, src, f); err != nil {
 		return err
@@ -45,7 +54,7 @@ func (c *Comm) reduce(call *Call) error {
 	if c.leads() {
 		leaders.up(leaders.subtree(work))
 	}
-	if leaders.me != 0 || c.local[call.Root] == 0 {
+	if leaders.me != 0 || c.local[root] == 0 {
 		return c.flush()
 	}
 	return c.fromLeader(dst, len(src))
@@ -60,6 +69,9 @@ func (c *Comm) reduceScatter(call *Call) error {
 		return c.node.ReduceScatter(dst, src.block, f)
 	case len(src.all) <= c.Short:
 		return c.agreeAndReduce(dst, src.all, src.offset(c.rank), f)
+	}
+	if err := c.agree(); err != nil {
+		return err
 	}
 	ordered := c.hostByHost(src)
 	if !c.inBlocks {
@@ -80,9 +92,6 @@ func (c *Comm) reduceScatter(call *Call) error {
 
 // reduceScatterAmong reduces a long vector within each host, and then among the leaders. Only they need work.
 func (c *Comm) reduceScatterAmong(leaders team, work blocks, src []byte, f reduce.Func) error {
-	if err := c.agree(); err != nil {
-		return err
-	}
 	if !c.leads() {
 		return c.node.Reduce(nil, src, f)
 	}

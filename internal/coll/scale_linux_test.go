@@ -16,7 +16,7 @@ type cost struct{ rounds, messages, bytes, connections int }
 
 // scaled has the thresholds at a sixteenth, so that thousands of ranks with vectors beyond them fit in memory. Nothing is cut
 // into segments, which would count as rounds though they overlap.
-var scaled = coll.Thresholds{Short: 512, Tree: 4 << 10, ShortBlock: 16, Segment: 64 << 10}
+var scaled = coll.Thresholds{Short: 512, Tree: 4 << 10, ShortBlock: 16, Segment: 64 << 10, Share: 128 << 10}
 
 // costOf runs a collective on vectors, or blocks, of so many bytes.
 func costOf(t *testing.T, hosts, ranksEach int, kind coll.Kind, length int) (most cost) {

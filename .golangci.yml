@@ -39,6 +39,7 @@ linters:
             - { pkg: github.com/weft/weft/internal/perf, desc: it is above the library }
             - { pkg: github.com/weft/weft/internal/testenv, desc: it is for tests }
             - { pkg: github.com/weft/weft/internal/enginetest, desc: it is for tests }
+            - { pkg: github.com/weft/weft/internal/colltest, desc: it is for tests }
         queue:
           list-mode: strict
           files: ["**/queue/*.go", "!$test"]
@@ -47,6 +48,19 @@ linters:
           list-mode: strict
           files: ["**/rpc/*.go", "!**/examples/**", "!$test"]
           allow: [$gostd, github.com/weft/weft$]
+        collective:
+          list-mode: strict
+          files: ["**/collective/*.go", "**/internal/{coll,node,reduce,launch}/**", "!$test"]
+          allow:
+            - $gostd
+            - golang.org/x/
+            - github.com/weft/weft$
+            - github.com/weft/weft/internal/coll$
+            - github.com/weft/weft/internal/launch
+            - github.com/weft/weft/internal/node
+            - github.com/weft/weft/internal/reduce
+            - github.com/weft/weft/internal/sys
+            - github.com/weft/weft/internal/wait
         weftgrpc:
           list-mode: strict
           files: ["**/rpc/weftgrpc/*.go", "!$test"]

@@ -74,7 +74,10 @@ func machineJSON(*testing.T) map[string]string {
 		FloorBeforeNanos: 1, FloorAfterNanos: 1, Notes: []string{""},
 		Rows: []perf.Row{{Callers: 1, Weft: result, Baseline: &result}},
 	}
-	return map[string]string{"info": string(Must(json.Marshal(info))), "perf": string(Must(json.Marshal(measured)))}
+	inJob := perf.JobReport{Rows: []perf.Row{{}}}
+	return map[string]string{
+		"info": string(Must(json.Marshal(info))), "perf": string(Must(json.Marshal(measured))), "perf allreduce": string(Must(json.Marshal(inJob))),
+	}
 }
 
 func fabricJSON(t *testing.T) map[string]string {

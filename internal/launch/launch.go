@@ -13,7 +13,6 @@ const MaxSize = 1 << 16
 
 // A Job is what one rank knows of its job before it has met the others.
 type Job struct {
-	Launcher   string // for messages
 	Rank, Size int
 	// Name is the same at all ranks, and differs from that of any other job that is running.
 	Name string
@@ -63,8 +62,7 @@ func Find(ctx context.Context, env Environment) (Job, error) {
 }
 
 // job reads a rank and a size from two variables.
-func (env Environment) job(launcher, rank, size string) (j Job, err error) {
-	j.Launcher = launcher
+func (env Environment) job(rank, size string) (j Job, err error) {
 	if j.Size, err = env.number(size, 1, MaxSize); err != nil {
 		return j, err
 	}
@@ -90,7 +88,7 @@ func (env Environment) join(names ...string) string {
 }
 
 func weftRun(_ context.Context, env Environment) (Job, error) {
-	j, err := env.job("weft run", "WEFT_RANK", "WEFT_SIZE")
+	j, err := env.job("WEFT_RANK", "WEFT_SIZE")
 	j.Name = env("WEFT_JOB")
 	j.OneHost = j.Name != "" // an address overrules that
 	return j, err
@@ -98,7 +96,7 @@ func weftRun(_ context.Context, env Environment) (Job, error) {
 
 // openMPI gives no way to rank 0 but PMIx, which takes a library in C.
 func openMPI(_ context.Context, env Environment) (Job, error) {
-	j, err := env.job("Open MPI", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE")
+	j, err := env.job("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE")
 	j.Name, j.OneHost = env("PMIX_NAMESPACE"), env("OMPI_COMM_WORLD_LOCAL_SIZE") == strconv.Itoa(j.Size)
 	if j.OneHost { // the namespaces of Open MPI 4 differ in only 16 bits, and the address of its server is unique on the host
 		j.Name = env.join("PMIX_NAMESPACE", "PMIX_SERVER_URI2")
@@ -108,7 +106,7 @@ func openMPI(_ context.Context, env Environment) (Job, error) {
 
 // kubernetes tells a pod of an Indexed Job only its index.
 func kubernetes(_ context.Context, env Environment) (Job, error) {
-	j, err := env.job("Kubernetes", "JOB_COMPLETION_INDEX", "WEFT_SIZE")
+	j, err := env.job("JOB_COMPLETION_INDEX", "WEFT_SIZE")
 	j.Name = env("WEFT_JOB")
 	return j, err
 }

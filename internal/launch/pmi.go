@@ -20,7 +20,7 @@ var pmiUsed atomic.Bool
 
 // pmi is for MPICH's mpiexec and for srun --mpi=pmi2, which both speak version 1 of the Process Management Interface.
 func pmi(ctx context.Context, env Environment) (Job, error) {
-	j, err := env.job("PMI", "PMI_RANK", "PMI_SIZE")
+	j, err := env.job("PMI_RANK", "PMI_SIZE")
 	fd, fdErr := env.number("PMI_FD", 3, math.MaxInt32)
 	if err := errors.Join(err, fdErr); err != nil {
 		return j, err

@@ -19,7 +19,7 @@ const (
 )
 
 func srun(_ context.Context, env Environment) (Job, error) {
-	j, err := env.job("Slurm", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS")
+	j, err := env.job("SLURM_PROCID", "SLURM_STEP_NUM_TASKS")
 	id, idErr := env.number("SLURM_JOB_ID", 0, math.MaxInt32)
 	step, stepErr := env.number("SLURM_STEP_ID", 0, math.MaxInt32)
 	host, hostErr := firstHost(env("SLURM_STEP_NODELIST"))

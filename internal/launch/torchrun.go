@@ -11,7 +11,7 @@ import (
 )
 
 func torchrun(_ context.Context, env Environment) (Job, error) {
-	j, err := env.job("torchrun", "RANK", "WORLD_SIZE")
+	j, err := env.job("RANK", "WORLD_SIZE")
 	// The run's ID can be "none", but no other job that is running has this address.
 	j.Name = env.join("TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT", "MASTER_ADDR", "MASTER_PORT")
 	j.OneHost = env("LOCAL_WORLD_SIZE") == strconv.Itoa(j.Size)

@@ -36,6 +36,16 @@ func TwoHosts(tb testing.TB) (a, b *Host) {
 	return a, b
 }
 
+// LoneHost returns a host that has only loopback, for programs that listen on every interface.
+func LoneHost(tb testing.TB) *Host {
+	tb.Helper()
+	_, err := exec.LookPath("ip")
+	Need(tb, err == nil, "ip, from the package iproute2")
+	h := newHost(tb, "127.0.0.1")
+	h.run("", "ip", "link", "set", "lo", "up")
+	return h
+}
+
 func newHost(tb testing.TB, ip string) *Host {
 	tb.Helper()
 	h, made := &Host{IP: ip, tb: tb, jobs: make(chan func())}, make(chan error)

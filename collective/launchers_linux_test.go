@@ -65,7 +65,7 @@ func newCluster(t *testing.T, tools ...string) *cluster {
 // command runs with the host name localhost, which is the only one that leads anywhere.
 func (c *cluster) command(args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(Context(c.t), "sh", append([]string{"-c", `hostname localhost && exec "$@"`, "sh"}, args...)...)
-	cmd.Env, cmd.WaitDelay = append(Command(c.t, "launched").Env, c.env...), time.Second
+	cmd.Env, cmd.WaitDelay = slices.Concat(Command(c.t, "launched").Env, c.env), time.Second
 	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWUTS}
 	return cmd
 }

@@ -139,7 +139,7 @@ func (m *mpi) measureWeft(ctx context.Context, j job, t perf.Trial) (perf.Result
 	if j.tcp {
 		r.Config.Transports = []string{"tcp"}
 	}
-	text, err := json.Marshal(r)
+	text, err := json.Marshal(r) //nolint:staticcheck // Config.TLS, which JSON cannot hold, is nil
 	self, selfErr := os.Executable()
 	if err := cmp.Or(err, selfErr); err != nil {
 		return perf.Result{}, err

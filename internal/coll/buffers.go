@@ -27,12 +27,11 @@ func even(all []byte, each int) blocks { return blocks{all: all, each: each} }
 
 // uneven divides all by counts of values. It keeps the offsets in scratch.
 func uneven(all []byte, counts []int, t reduce.Type, scratch *[]int) blocks {
-	offsets := append((*scratch)[:0], 0)
+	*scratch = append((*scratch)[:0], 0)
 	for i, count := range counts {
-		offsets = append(offsets, offsets[i]+count*t.Size())
+		*scratch = append(*scratch, (*scratch)[i]+count*t.Size())
 	}
-	*scratch = offsets
-	return blocks{all: all, offsets: offsets}
+	return blocks{all: all, offsets: *scratch}
 }
 
 // shares divides a vector into so many blocks, between which no value is split.

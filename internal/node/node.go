@@ -85,7 +85,7 @@ func pairSize(size, capacity int) int { return roundUp(capacity / max(size-1, 1)
 func New(mem []byte, rank, size, capacity int, maxSpin time.Duration) *Node {
 	n := &Node{rank: rank, size: size, capacity: capacity, pairSize: pairSize(size, capacity)}
 	n.policy = wait.Policy{MaxSpin: maxSpin, Yielder: &wait.Yielder{Crowded: size > runtime.NumCPU()}}
-	n.sleep.word, mem = sys.View[atomic.Uint32](mem), mem[line:]
+	n.sleep.words, mem = sys.View[[2]atomic.Uint32](mem), mem[line:]
 	n.processors, mem = sys.FromBytes[atomic.Uint32](mem[:4*size]), mem[roundUp(4*size):]
 	for i := range 2 * size {
 		n.slots[i%2], mem = append(n.slots[i%2], slot{sys.View[header](mem), mem[line:][:capacity]}), mem[line+capacity:]
@@ -101,9 +101,6 @@ func (n *Node) Rank() int { return n.rank }
 
 // Size returns the number of ranks.
 func (n *Node) Size() int { return n.size }
-
-// Steps returns how many steps this rank has completed.
-func (n *Node) Steps() int { return int(n.steps) }
 
 // Begin starts a collective. Its steps wait no longer than ctx lasts, and fail unless all ranks have the same signature.
 func (n *Node) Begin(ctx context.Context, s Signature) { n.ctx, n.signature = ctx, s }
@@ -163,7 +160,7 @@ func (n *Node) Step() error {
 		agreed = agreed && other.signature == n.signature
 	}
 	n.steps = step
-	n.sleep.wakeAfterStep()
+	n.sleep.wakeAfter(step)
 	if !agreed {
 		return n.mismatchIn(slots)
 	}

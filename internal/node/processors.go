@@ -2,13 +2,12 @@ package node
 
 import (
 	"sync/atomic"
-	"time"
 
 	"github.com/weft/weft/internal/sys"
 )
 
-// turnTime is how long a rank that shares its processor waits in takeTurns. It covers some context switches.
-const turnTime = 20 * time.Microsecond
+// A rank that shares its processor parks after so many yields, or spins of about half a microsecond.
+const maxTurns, maxSpins = 4, 120
 
 // processors has for each rank the processor on which it last waited for long, plus one. It seldom changes, so reading it is cheap.
 type processors []atomic.Uint32
@@ -19,18 +18,22 @@ func (p processors) note(rank int) {
 	}
 }
 
-// takeTurns is the start of a wait for a rank that shares its processor with others. It yields while one of them has yet to
-// arrive, and otherwise spins: they would only yield back, and each switch costs microseconds.
-func (n *Node) takeTurns(word *atomic.Uint64, step uint64) {
-	for start, turns := sys.Now(), 0; word.Load() != step && sys.Now()-start < turnTime; {
+// takeTurns is the polling of a rank that shares its processor with others. It yields while one of them has yet to arrive, and
+// otherwise spins: they would only yield back, and each switch costs microseconds. It reports whether word holds step.
+func (n *Node) takeTurns(word *atomic.Uint64, step uint64) bool {
+	for turns, spins := 0, 0; word.Load() != step; {
 		if _, awaited := n.sharers(step); !awaited {
+			if spins++; spins > maxSpins {
+				return false
+			}
 			spin(word, step)
-		} else if n.policy.Yielder.Yield() == 0 {
-			return
-		} else if turns++; turns > 1 { // this rank may have moved
+		} else if turns++; turns > maxTurns || n.policy.Yielder.Yield() == 0 {
+			return false
+		} else if turns > 1 { // this rank may have moved
 			n.processors.note(n.rank)
 		}
 	}
+	return true
 }
 
 // sharers reports whether other ranks run on this one's processor, and whether one of them has not published a step.

@@ -16,7 +16,7 @@ const pollsPerSpin = 24
 // await waits until word holds step. It reports false if it was interrupted first.
 func (n *Node) await(word *atomic.Uint64, step uint64) bool {
 	if shared, _ := n.sharers(step); shared && n.policy.MaxSpin >= 0 {
-		n.takeTurns(word, step)
+		return n.takeTurns(word, step) || n.park(word, step)
 	}
 	var state wait.State
 	for word.Load() != step {
@@ -55,42 +55,43 @@ func (n *Node) park(word *atomic.Uint64, step uint64) bool {
 		runtime.Gosched()
 	}
 	for {
-		announced := n.sleep.announce()
+		announced := n.sleep.announce(step)
 		if interrupted := n.interrupted(); word.Load() == step {
 			return true
 		} else if interrupted {
 			return false
 		}
-		sys.FutexWait(n.sleep.word, announced)
+		sys.FutexWait(&n.sleep.words[step%2], announced)
 	}
 }
 
-// A sleep is a rank's use of the futex on which all ranks of the host sleep. The word is odd while any may be asleep, and
+// A sleep is a rank's use of the futexes on which all ranks of the host sleep. Steps use the two in turn, so that a rank which is
+// late in completing one step does not wake those that wait for the next. A word is odd while any rank may be asleep on it, and
 // waking them raises it.
 //
 // A rank makes the word odd, and then looks once more at what it waits for. Every rank looks at the word when it has completed a
 // step, with a fence after its publishing. So either the sleeper sees the last rank arrive, or that one sees the sleeper.
 type sleep struct {
-	word  *atomic.Uint32
+	words *[2]atomic.Uint32
 	fence atomic.Uint32
 
 	watched <-chan struct{} // of the context whose end interrupts
 	unwatch func() bool
 
-	mu     sync.Mutex // keeps other goroutines off the word once its memory may be unmapped
+	mu     sync.Mutex // keeps other goroutines off the words once their memory may be unmapped
 	closed bool
 }
 
-func (s *sleep) announce() uint32 { return s.word.Or(1) | 1 }
+func (s *sleep) announce(step uint64) uint32 { return s.words[step%2].Or(1) | 1 }
 
-func (s *sleep) wakeAfterStep() {
+func (s *sleep) wakeAfter(step uint64) {
 	sys.Fence(&s.fence)
-	s.wake()
-}
-
-func (s *sleep) wake() {
-	if seen := s.word.Load(); seen%2 == 1 && s.word.CompareAndSwap(seen, seen+1) {
-		sys.FutexWakeAll(s.word)
+	word := &s.words[step%2]
+	for seen := word.Load(); seen%2 == 1; seen = word.Load() {
+		if word.CompareAndSwap(seen, seen+1) {
+			sys.FutexWakeAll(word)
+			return
+		}
 	}
 }
 
@@ -99,9 +100,9 @@ func (s *sleep) wake() {
 func (s *sleep) interrupt() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.closed {
-		s.word.Add(2)
-		sys.FutexWakeAll(s.word)
+	for i := 0; i < 2 && !s.closed; i++ {
+		s.words[i].Add(2)
+		sys.FutexWakeAll(&s.words[i])
 	}
 }
 

@@ -2,7 +2,8 @@
 // messages and reach each other's memory: on one Linux host through shared memory, with no system call and no
 // allocation per message, and between hosts over RDMA or TCP.
 //
-// For calls between services, start with package rpc, or with rpc/weftgrpc for generated gRPC code.
+// For calls between services, start with package rpc, or with rpc/weftgrpc for generated gRPC code. For a job of many
+// processes that compute together, start with package collective.
 //
 // [Open] a [Domain], make an [Endpoint], and [Endpoint.Listen] or [Endpoint.Dial]. Each connection is a
 // [Peer]. Sends go to a peer; receives are the endpoint's, and pick their message by source and tag. Both

@@ -97,8 +97,8 @@ func (m *meeting) open() (err error) {
 		return m.listenAtFreePort()
 	}
 	at := m.Addr
-	if _, port := splitAddr(at); !m.OneHost {
-		at = ":" + port // the name by which the others know this host need not be one of its addresses
+	if host, port := splitAddr(at); !m.OneHost && host != m.host && net.ParseIP(host) == nil {
+		at = ":" + port // a name can resolve to loopback here, or to nothing yet
 	}
 	m.listener, err = m.endpoint.Listen(at)
 	return err

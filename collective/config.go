@@ -21,13 +21,13 @@ type Config struct {
 	// hosts needs a Secret, TLS or Insecure, unless its launcher speaks PMI.
 	weft.Config
 
-	// Rank and Size, unless Size is 0, say who this process is, and the environment is not read for the job.
+	// Rank and Size, unless Size is 0, say who this process is, in the place of a launcher.
 	Rank, Size int
-	// Job is the job's name. Ranks meet only those with the same, and on one host it is all that they need. The default comes from
-	// the launcher.
+	// Job is added to the launcher's name for the job. Ranks meet only those with the same. With Size and without Addr, the job is
+	// on this host, and meets under that name.
 	Job string
-	// Addr is where rank 0 waits for the others: "host:port", or "shm://name" on one host. The default is WEFT_ADDR, or else comes
-	// from the launcher.
+	// Addr is where rank 0 waits for the others: "host:port", or "shm://name" on one host. If the host is a name other than Host,
+	// it listens on all its addresses. The default is WEFT_ADDR, or else comes from the launcher.
 	Addr string
 	// Host is the name or IP address at which this rank listens for other hosts, and so selects a network. The default is
 	// WEFT_HOST, or else it listens on all, and is dialled at the address from which it reaches rank 0.
@@ -45,17 +45,18 @@ type plan struct {
 
 func newPlan(ctx context.Context, cfg *Config) (p *plan, err error) {
 	cfg = cmp.Or(cfg, &Config{})
-	p = &plan{domain: cfg.Config, host: cfg.Host}
+	p = &plan{domain: cfg.Config, host: cmp.Or(cfg.Host, os.Getenv("WEFT_HOST"))}
+	if net.ParseIP(p.host).IsUnspecified() {
+		p.host = ""
+	}
 	if secret := strings.TrimRight(os.Getenv("WEFT_SECRET"), "\r\n"); secret != "" && len(cfg.Secret) == 0 {
 		p.domain.Secret = []byte(secret)
 	}
-	addr := cfg.Addr
 	switch {
 	case cfg.Size == 0 && cfg.Rank == 0:
 		if p.Job, err = launch.Find(ctx, os.Getenv); err != nil {
 			return nil, err
 		}
-		addr, p.host = cmp.Or(addr, os.Getenv("WEFT_ADDR")), cmp.Or(p.host, os.Getenv("WEFT_HOST"))
 	case cfg.Size < 1 || cfg.Size > launch.MaxSize || cfg.Rank < 0 || cfg.Rank >= cfg.Size:
 		return nil, fmt.Errorf("%w: Config has rank %d of %d, and a job has 1 to %d ranks, which count from 0", weft.ErrOutOfRange,
 			cfg.Rank, cfg.Size, launch.MaxSize)
@@ -64,6 +65,10 @@ func newPlan(ctx context.Context, cfg *Config) (p *plan, err error) {
 	}
 	if cfg.Job != "" {
 		p.Name = strings.TrimSpace(p.Name + " " + cfg.Job)
+	}
+	addr := cfg.Addr
+	if addr == "" && (cfg.Size == 0 || cfg.Job == "") {
+		addr = os.Getenv("WEFT_ADDR")
 	}
 	if addr != "" {
 		p.Addr, p.atAddr, p.OneHost = addr, true, isLocal(addr)

@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -37,6 +39,10 @@ func init() {
 				Say(workUntilFailure(ctx, g).Error())
 			case "barrier":
 				Say(fmt.Sprint(g.Barrier(ctx)))
+			case "exhaust":
+				Must(0, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 8, Max: 8}))
+			case "alltoall":
+				Say(fmt.Sprint(check(ctx, g, colltest.Case{Kind: coll.AllToAll, Count: 1000})))
 			case "shrink":
 				Say("shrinking")
 				g = Must(g.Shrink(ctx))
@@ -300,4 +306,61 @@ func TestBuffersAreFreeWhenALongCollectiveHasFailed(t *testing.T) {
 			cancel()
 		}
 	})
+}
+
+func TestARankThatGivesUpAtAnyPointOfSplitIsTheOneThatIsNamed(t *testing.T) {
+	onEveryTransport(t, func(t *testing.T, transport string) {
+		for round := range Rounds(24) {
+			groups, impatient := newJob(t, transport, 4), round%4
+			ctx, cancel := context.WithTimeout(Context(t), time.Duration(round)*150*time.Microsecond)
+			contexts := slices.Repeat([]context.Context{Context(t)}, 4)
+			contexts[impatient] = ctx
+			for _, err := range together(4, func(rank int) error {
+				for {
+					part, err := groups[rank].Split(contexts[rank], rank/3, 0)
+					if err != nil {
+						return err
+					}
+					_ = part.Close()
+				}
+			}) {
+				blames(t, err, impatient, "context")
+			}
+			cancel()
+			for _, g := range groups {
+				NoError(t, g.Close())
+			}
+		}
+	})
+}
+
+func TestCallsThatRaceWithCloseGetErrClosed(t *testing.T) {
+	for round := range Rounds(40) {
+		groups, ctx := newJob(t, transports[0], 2), Context(t)
+		loop := func(g *collective.Group) <-chan error {
+			return Go(func() (err error) {
+				for part := g; err == nil; runtime.Gosched() {
+					if round%2 == 0 {
+						err = g.Barrier(ctx)
+					} else if part, err = g.Split(ctx, 0, 0); err == nil {
+						_ = part.Close()
+					}
+				}
+				return err
+			})
+		}
+		first, second := loop(groups[0]), loop(groups[1])
+		NoError(t, errors.Join(together(2, func(int) error { return groups[0].Close() })...))
+		ErrorIs(t, Await(t, first), net.ErrClosed)
+		blames(t, Await(t, second), 0, "closed the group")
+	}
+}
+
+func TestARankWithoutDescriptorsIsNamedInsteadOfThoseItCannotDial(t *testing.T) {
+	ranks := startRanks(t, "tcp", 6)
+	ranks[3].Tell("exhaust")
+	tell(ranks, "alltoall")
+	for _, p := range ranks {
+		ErrorSays(t, errors.New(p.Line()), "rank 3: ")
+	}
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/weft/weft/internal/sys"
 )
 
-// form makes a new group ready. It counts as the group's first collective.
+// form makes a new group ready. It counts as the group's first collective, and its error is a RankError.
 func (g *Group) form(ctx context.Context) error {
 	_ = g.mesh.begin()
 	if err := g.setUp(ctx); err != nil {

@@ -10,9 +10,9 @@ import (
 
 // Ranks of different releases share a job for as long as these stay, with protocolVersion.
 func TestTheMessagesOfAGroupStay(t *testing.T) {
-	Equal(t, "a hello", string(Must(json.Marshal(hello{protocolVersion, "j", 1, 2, member{"m", "h", "3", "4"}, true}))),
-		`{"version":1,"job":"j","rank":1,"size":2,"member":{"memory":"m","host":"h","program":"3","group":"4"},"gives_up":true}`)
-	Equal(t, "a welcome", string(Must(json.Marshal(welcome{[]member{{}}, "e"}))), `{"members":[{"program":"","group":""}],"error":"e"}`)
+	Equal(t, "a hello", string(Must(json.Marshal(hello{protocolVersion, "j", 1, 2, member{"m", "h", "t", "3", "4"}, true}))),
+		`{"version":1,"job":"j","rank":1,"size":2,"member":{"memory":"m","host":"h","token":"t","program":"3","group":"4"},"gives_up":true}`)
+	Equal(t, "a welcome", string(Must(json.Marshal(welcome{[]member{{}}, "e"}))), `{"members":[{"token":"","program":"","group":""}],"error":"e"}`)
 	Equal(t, "a seat", string(Must(json.Marshal(seat{1, "2"}))), `{"rank":1,"port":"2"}`)
 	SameBytes(t, "a notice", weft.Bytes(notice{rank: 7, cause: gaveUp, after: 258, awaited: 1}.words()[:]),
 		"0700000000000000 0300000000000000 0201000000000000 0100000000000000")

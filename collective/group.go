@@ -22,6 +22,7 @@ type Group struct {
 
 	closing     context.Context // ends when Close is called
 	markClosing context.CancelFunc
+	closeOnce   sync.Once
 
 	running sync.Mutex // held during a collective
 	comm    *coll.Comm
@@ -44,7 +45,7 @@ func (j *job) newGroup(m *mesh, seats []seat) *Group {
 	for rank, s := range seats {
 		g.ranks[s.JobRank] = rank
 	}
-	m.rank, m.links = g.ranks[j.Rank], make([]link, len(seats))
+	m.rank, m.seats, m.links = g.ranks[j.Rank], seats, make([]link, len(seats))
 	return g
 }
 
@@ -68,7 +69,8 @@ func (g *Group) Peer(ctx context.Context, rank int) (*weft.Peer, error) {
 	if rank < 0 || rank >= g.Size() {
 		return nil, fmt.Errorf("collective: Peer: %w: rank %d of %d", weft.ErrOutOfRange, rank, g.Size())
 	}
-	p, err := g.job.vector.Peer(ctx, g.seats[rank].JobRank)
+	jobRank := g.seats[rank].JobRank
+	p, err := g.job.dial(ctx, g.job.vector, jobRank, g.job.id, jobRank)
 	if err != nil {
 		return nil, fmt.Errorf("collective: Peer of rank %d: %w", rank, err)
 	}
@@ -90,14 +92,16 @@ func (g *Group) RankOf(p *weft.Peer) (rank int, ok bool) {
 // fail. A collective that is in progress here ends with net.ErrClosed. A second call returns nil.
 //
 // A rank that exits without Close looks dead to those that have not finished yet.
-func (g *Group) Close() error {
-	g.markClosing()
-	if !g.running.TryLock() {
-		g.mesh.announce(notice{rank: g.Rank(), cause: closed, detail: net.ErrClosed})
-		g.running.Lock()
-	}
-	defer g.running.Unlock()
-	return g.close()
+func (g *Group) Close() (err error) {
+	g.closeOnce.Do(func() {
+		if g.markClosing(); !g.running.TryLock() {
+			g.mesh.announce(notice{rank: g.Rank(), cause: closed, detail: net.ErrClosed})
+			g.running.Lock()
+		}
+		defer g.running.Unlock()
+		err = g.close()
+	})
+	return err
 }
 
 func (g *Group) close() error {
@@ -105,7 +109,6 @@ func (g *Group) close() error {
 		return nil
 	}
 	g.closed = true
-	g.mesh.announce(notice{rank: g.Rank(), cause: closed, after: g.mesh.begun.Load()})
 	if g.node != nil {
 		g.node.Close()
 		g.unmap()
@@ -115,10 +118,26 @@ func (g *Group) close() error {
 	return g.job.release()
 }
 
+// rankOfSeat returns the rank here of one of a group that descends from g.
+func (g *Group) rankOfSeat(other *Group, rank int) int { return g.ranks[other.seats[rank].JobRank] }
+
+// lock takes g.running, unless it returns an error.
+func (g *Group) lock() error {
+	switch locked := g.running.TryLock(); {
+	case locked && !g.closed:
+		return nil
+	case locked:
+		g.running.Unlock()
+	case g.closing.Err() == nil:
+		return errBusy
+	}
+	return net.ErrClosed
+}
+
 // run runs a collective.
 func (g *Group) run(ctx context.Context, call *coll.Call) error {
-	err := errBusy
-	if g.running.TryLock() {
+	err := g.lock()
+	if err == nil {
 		err = g.runLocked(ctx, call)
 		g.running.Unlock()
 	}
@@ -129,9 +148,6 @@ func (g *Group) run(ctx context.Context, call *coll.Call) error {
 }
 
 func (g *Group) runLocked(ctx context.Context, call *coll.Call) error {
-	if g.closed {
-		return net.ErrClosed
-	}
 	if err := g.mesh.begin(); err != nil {
 		return err
 	}

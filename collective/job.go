@@ -2,7 +2,10 @@ package collective
 
 import (
 	"cmp"
+	"context"
+	"crypto/rand"
 	"errors"
+	"fmt"
 	"net"
 	"strconv"
 	"strings"
@@ -16,6 +19,7 @@ import (
 type job struct {
 	*plan
 	id        string
+	token     string
 	memoryKey string
 	members   []member // by rank in the job
 
@@ -32,6 +36,7 @@ type job struct {
 type member struct {
 	Memory string `json:"memory,omitempty"` // the same for ranks that share memory
 	Host   string `json:"host,omitempty"`
+	Token  string `json:"token"` // random, and part of the names of its endpoints
 	// These are results of portOf, for the program's endpoint and for that of the first group.
 	Program string `json:"program"`
 	Group   string `json:"group"`
@@ -52,7 +57,7 @@ func (m member) addr(port string) string {
 
 // newJob returns a job with one reference.
 func newJob(p *plan) (j *job, err error) {
-	j = &job{plan: p, id: digest(p.Name, strconv.Itoa(p.Size))}
+	j = &job{plan: p, id: digest(p.Name, strconv.Itoa(p.Size)), token: rand.Text()[:12]}
 	if key := launch.MemoryKey(); key != "" && p.allows("shm") {
 		j.memoryKey = digest(key)
 	}
@@ -73,9 +78,9 @@ func newJob(p *plan) (j *job, err error) {
 
 // listen returns an endpoint that admits only those with the same ID, since another job can get the port of a rank that has died.
 func (j *job) listen(id string) (e *weft.Endpoint, port string, err error) {
-	e, err = j.shared.NewEndpoint(&weft.EndpointConfig{Name: id + "/" + strconv.Itoa(j.Rank), Accept: func(p *weft.Peer) error {
+	e, err = j.shared.NewEndpoint(&weft.EndpointConfig{Name: endpointName(id, j.Rank, j.token), Accept: func(p *weft.Peer) error {
 		if _, ok := rankIn(id, p); !ok {
-			return errors.New("the address belongs to another job")
+			return errStranger
 		}
 		return nil
 	}})
@@ -89,9 +94,27 @@ func (j *job) listen(id string) (e *weft.Endpoint, port string, err error) {
 	return e, portOf(listener), nil
 }
 
+var errStranger = errors.New("the address belongs to another job")
+
+func endpointName(id string, rank int, token string) string {
+	return fmt.Sprintf("%s/%d/%s", id, rank, token)
+}
+
+// dial returns the peer at an index of a vector, if it is the endpoint with this ID of a rank of the job. Jobs without a name can
+// have the same IDs, but not the same tokens.
+func (j *job) dial(ctx context.Context, v *weft.AddressVector, index int, id string, rank int) (*weft.Peer, error) {
+	p, err := v.Peer(ctx, index)
+	if err == nil && p.Info().Name != endpointName(id, rank, j.members[rank].Token) {
+		_ = p.Close()
+		return nil, errStranger
+	}
+	return p, err
+}
+
 // rankIn returns the rank in the job of a peer whose endpoint has this ID.
 func rankIn(id string, p *weft.Peer) (rank int, ok bool) {
 	text, ok := strings.CutPrefix(p.Info().Name, id+"/")
+	text, _, _ = strings.Cut(text, "/")
 	rank, err := strconv.Atoi(text)
 	return rank, ok && err == nil
 }

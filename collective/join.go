@@ -37,7 +37,7 @@ func join(ctx context.Context, cfg *Config) (*Group, error) {
 	if err != nil {
 		return nil, err
 	}
-	self := member{Memory: j.memoryKey, Host: p.host, Program: j.port, Group: mesh.port}
+	self := member{Memory: j.memoryKey, Host: p.host, Token: j.token, Program: j.port, Group: mesh.port}
 	members, err := m.hold(ctx, self)
 	if m.close(); err == nil {
 		err = j.setMembers(members)

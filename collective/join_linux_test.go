@@ -5,6 +5,8 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"net"
+	"syscall"
 	"testing"
 	"time"
 
@@ -131,4 +133,26 @@ func TestAJobThatCannotFormSaysWhatToSetAtOnce(t *testing.T) {
 			ErrorSays(t, joinAndWork(Context(t), nil), says)
 		})
 	}
+}
+
+func init() {
+	roles["first of two"] = func(args []string) {
+		cfg := &collective.Config{Config: weft.Config{Insecure: true}, Size: 2, Host: args[0]}
+		Must(0, joinAndWork(context.Background(), cfg))
+	}
+}
+
+func TestRankZeroListensOnlyAtAnAddressThatItIsGiven(t *testing.T) {
+	a, _ := TwoHosts(t)
+	t.Setenv("WEFT_ADDR", a.IP+":7000")
+	a.Start("first of two", "0.0.0.0")
+	dial := func(host string) error {
+		conn, err := On(a, func() (net.Conn, error) { return net.Dial("tcp", host+":7000") })
+		if err == nil {
+			err = conn.Close()
+		}
+		return err
+	}
+	Eventually(t, "it listens", func() bool { return dial(a.IP) == nil })
+	ErrorIs(t, dial("127.0.0.1"), syscall.ECONNREFUSED)
 }

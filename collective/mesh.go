@@ -11,6 +11,7 @@ import (
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/internal/coll"
+	"github.com/weft/weft/internal/sys"
 )
 
 // The tags of the messages on a group's endpoint.
@@ -34,7 +35,9 @@ const defaultPeerTimeout = 10 * time.Second
 // group's algorithms, and belongs to the goroutine that is in a collective.
 type mesh struct {
 	*monitor
+	job      *job
 	id, port string
+	seats    []seat // by rank
 	rank     int
 	vector   *weft.AddressVector
 	links    []link // by rank
@@ -73,14 +76,16 @@ func (j *job) newMesh(id string) (*mesh, error) {
 	if err != nil {
 		return nil, errors.Join(err, e.Close())
 	}
-	m := &mesh{monitor: newMonitor(j.shared, e), id: id, port: port, vector: e.NewAddressVector(), cq: cq}
+	m := &mesh{monitor: newMonitor(j.shared, e), job: j, id: id, port: port, vector: e.NewAddressVector(), cq: cq}
 	m.peerTimeout = cmp.Or(j.domain.PeerTimeout, defaultPeerTimeout)
 	m.cancelAll = sync.OnceFunc(func() { _ = cq.Close() })
 	return m, nil
 }
 
 func (m *mesh) close() error {
-	m.stop()
+	if m.seats != nil { // until then it has no rank
+		m.leave(m.rank)
+	}
 	err := m.endpoint.Close()
 	m.watchers.Wait()
 	m.cancelAll()
@@ -118,7 +123,7 @@ func (m *mesh) connect(ctx context.Context, rank int) (*link, error) {
 func (m *mesh) reach(ctx context.Context, rank int) (*weft.Peer, error) {
 	for {
 		attempt, cancel := context.WithTimeout(ctx, m.peerTimeout)
-		p, err := m.vector.Peer(attempt, rank)
+		p, err := m.job.dial(attempt, m.vector, rank, m.id, m.seats[rank].JobRank)
 		cancel()
 		if !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil {
 			return p, err
@@ -195,7 +200,9 @@ func (m *mesh) Finish(ctx context.Context) error {
 
 // fail ends all exchanges after an error in one with a rank. It announces that rank as lost, unless there is another cause.
 func (m *mesh) fail(ctx context.Context, rank int, err error) error {
-	m.cancelAll()
+	if m.cancelAll(); sys.OutOfDescriptors(err) {
+		return err
+	}
 	select {
 	case <-m.interrupted.Done():
 	case <-ctx.Done():

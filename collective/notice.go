@@ -127,11 +127,17 @@ func (m *monitor) announce(n notice) {
 	}
 }
 
-// stop has later notices ignored, such as those of the connections that this rank is about to close.
-func (m *monitor) stop() {
+// leave tells every peer all that is known, and that this rank has done its part in the collectives that it has begun. Later
+// notices are ignored, such as those of the connections that it is about to close.
+func (m *monitor) leave(self int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.stopped = true
+	for _, p := range m.endpoint.Peers() {
+		for _, n := range append(m.notices, notice{rank: self, cause: closed, after: m.begun.Load()}) {
+			m.tell(p, n)
+		}
+	}
 }
 
 func (m *monitor) tell(p *weft.Peer, n notice) {
@@ -147,23 +153,25 @@ func (m *monitor) watch(rank int, p *weft.Peer, self int) {
 		m.tell(p, n)
 	}
 	m.watchers.Go(func() {
-		switch heard, err := m.listenTo(p); {
+		switch left, err := m.listenTo(rank, p); {
 		case errors.Is(err, net.ErrClosed):
 			m.announce(notice{rank: self, cause: closed, detail: net.ErrClosed})
 		case !errors.Is(err, io.EOF):
 			m.announce(notice{rank: rank, cause: lost})
-		case !heard: // it has closed its domain, and not its group
+		case !left: // it has closed its domain, and not its group
 			m.announce(notice{rank: rank, cause: closed})
 		}
 	})
 }
 
-// listenTo takes a peer's notices until its connection ends.
-func (m *monitor) listenTo(p *weft.Peer) (heard bool, err error) {
-	for words := new(noticeWords); ; heard = true {
+// listenTo takes a rank's notices until its connection ends, and reports whether one was about that rank itself.
+func (m *monitor) listenTo(rank int, p *weft.Peer) (left bool, err error) {
+	for words := new(noticeWords); ; {
 		if _, err := m.endpoint.Recv(context.Background(), weft.Match{From: p, Tag: tagNotice}, weft.Bytes(words[:])); err != nil {
-			return heard, err
+			return left, err
 		}
-		m.announce(words.notice())
+		n := words.notice()
+		m.announce(n)
+		left = left || n.rank == rank
 	}
 }

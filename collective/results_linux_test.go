@@ -237,7 +237,9 @@ func TestWrongArgumentsAtOneRankHoldUpNoOther(t *testing.T) {
 			"of float16 values":                          func() error { return collective.AllReduce[collective.Float16](ctx, g, weft.OpMax, nil, nil) },
 		} {
 			other := Go(func() error { return groups[1].Barrier(ctx) })
-			ErrorSays(t, call(), says)
+			err := call()
+			ErrorSays(t, err, says)
+			Equal(t, "it is out of range or unsupported", errors.Is(err, weft.ErrOutOfRange) != errors.Is(err, errors.ErrUnsupported), true)
 			ErrorSays(t, Await(t, other), "rank 0 called", "with invalid arguments")
 		}
 		all(t, groups, works)

@@ -1,6 +1,7 @@
 package collective
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,42 +19,46 @@ import (
 //
 // Ranks that a broken network keeps apart each form a group of their own, so check that enough remain.
 func (g *Group) Shrink(ctx context.Context) (*Group, error) {
-	for {
-		next, err := g.successor(ctx)
-		if err != nil {
-			return nil, fmt.Errorf("collective: Shrink: %w", err)
+	next, err := g.shrink(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("collective: Shrink: %w", err)
+	}
+	return next, nil
+}
+
+func (g *Group) shrink(ctx context.Context) (*Group, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(g.closing, func() { cancel(net.ErrClosed) })()
+	for latest := g; ; {
+		var err error
+		if latest, err = latest.successor(ctx, g); err != nil {
+			return nil, err
 		}
-		err = next.form(ctx)
-		if err == nil {
-			return next, nil
+		e, failed := errors.AsType[*RankError](latest.form(ctx))
+		if !failed {
+			return latest, nil
 		}
-		if e, ok := errors.AsType[*RankError](err); !ok || e.Rank == next.Rank() {
-			_ = next.Close()
-			return nil, fmt.Errorf("collective: Shrink: %w", err)
+		if e.Rank == latest.Rank() { // otherwise another rank has gone meanwhile
+			_ = latest.Close()
+			return nil, cmp.Or(context.Cause(ctx), e.Err)
 		}
-		g = next // another rank has gone meanwhile
 	}
 }
 
-// successor closes g, and returns a group that has yet to form.
-func (g *Group) successor(ctx context.Context) (*Group, error) {
-	if !g.running.TryLock() {
-		return nil, errBusy
+// successor closes g, and returns a group that has yet to form. Its errors have the ranks of the group that the program knows.
+func (g *Group) successor(ctx context.Context, known *Group) (*Group, error) {
+	if err := g.lock(); err != nil {
+		return nil, err
 	}
 	defer g.running.Unlock()
-	if g.closed {
-		return nil, net.ErrClosed
-	}
 	defer func() { _ = g.close() }() // those that have not decided yet must not wait for this rank
 	g.mesh.announce(notice{rank: g.Rank(), cause: shrinks, after: g.mesh.begun.Load()})
 	m, err := g.job.newMesh(digest(g.mesh.id, "shrunk"))
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	defer context.AfterFunc(g.closing, func() { cancel(net.ErrClosed) })()
-	e := &election{Group: g, own: seat{g.job.Rank, m.port}}
+	e := &election{Group: g, known: known, own: seat{g.job.Rank, m.port}}
 	if err := e.run(ctx); err != nil {
 		_ = m.close()
 		return nil, err
@@ -68,6 +73,7 @@ func (g *Group) successor(ctx context.Context) (*Group, error) {
 // rank has decided, no other list is proposed.
 type election struct {
 	*Group
+	known    *Group
 	own      seat
 	proposal []seat
 }
@@ -87,7 +93,7 @@ func (e *election) run(ctx context.Context) error {
 		case err == nil:
 			return nil
 		case ctx.Err() != nil:
-			return fmt.Errorf("%w while waiting for rank %d to collect the survivors", context.Cause(ctx), collector)
+			return fmt.Errorf("%w while waiting for rank %d to collect the survivors", context.Cause(ctx), e.known.rankOfSeat(e.Group, collector))
 		case !isGone(err):
 			return err
 		}
@@ -141,7 +147,7 @@ func (e *election) collect(ctx context.Context) error {
 	for rank := e.Rank() + 1; rank < e.Size(); rank++ {
 		followers = append(followers, &follower{rank: rank})
 	}
-	followers, err := askAll(ctx, followers, func(f *follower) (err error) {
+	followers, err := e.askAll(ctx, followers, func(f *follower) (err error) {
 		if f.peer, err = e.mesh.reach(ctx, f.rank); err == nil {
 			f.seat, _, err = recvJSON[seat](ctx, e.mesh.endpoint, weft.Match{From: f.peer, Tag: tagSurvivor})
 		}
@@ -156,14 +162,14 @@ func (e *election) collect(ctx context.Context) error {
 			e.proposal = append(e.proposal, f.seat)
 		}
 	}
-	if followers, err = askAll(ctx, followers, func(f *follower) error { return sendJSON(ctx, f.peer, tagSeats, e.proposal) }); err == nil {
-		_, err = askAll(ctx, followers, func(f *follower) error { return f.peer.Send(ctx, tagCommit, nil) })
+	if followers, err = e.askAll(ctx, followers, func(f *follower) error { return sendJSON(ctx, f.peer, tagSeats, e.proposal) }); err == nil {
+		_, err = e.askAll(ctx, followers, func(f *follower) error { return f.peer.Send(ctx, tagCommit, nil) })
 	}
 	return err
 }
 
 // askAll returns the followers that are not gone.
-func askAll(ctx context.Context, followers []*follower, ask func(*follower) error) (alive []*follower, err error) {
+func (e *election) askAll(ctx context.Context, followers []*follower, ask func(*follower) error) (alive []*follower, err error) {
 	var asking sync.WaitGroup
 	turns := make(chan struct{}, maxAsked)
 	for _, f := range followers {
@@ -180,7 +186,7 @@ func askAll(ctx context.Context, followers []*follower, ask func(*follower) erro
 		case f.err == nil:
 			alive = append(alive, f)
 		case ctx.Err() != nil && errors.Is(f.err, ctx.Err()):
-			awaited = append(awaited, f.rank)
+			awaited = append(awaited, e.known.rankOfSeat(e.Group, f.rank))
 		case !isGone(f.err):
 			return nil, f.err
 		}

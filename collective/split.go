@@ -24,26 +24,50 @@ type choice struct {
 //
 // The new groups and g are independent: each can run its collectives while the others do, fails by itself, and must be closed.
 func (g *Group) Split(ctx context.Context, color, key int) (*Group, error) {
-	err := errBusy
-	var part *Group
-	if g.running.TryLock() {
-		part, err = g.split(ctx, color, key)
-		g.running.Unlock()
-	}
-	if err == nil && part != nil {
-		if err = part.form(ctx); err != nil {
-			_ = part.Close()
-			err = g.renumber(err, part)
-		}
-	}
+	part, err := g.split(ctx, color, key)
 	if err != nil {
 		return nil, fmt.Errorf("collective: Split: %w", err)
 	}
 	return part, nil
 }
 
-// split returns a group that has yet to form.
 func (g *Group) split(ctx context.Context, color, key int) (*Group, error) {
+	if err := g.lock(); err != nil {
+		return nil, err
+	}
+	defer g.running.Unlock()
+	part, err := g.choose(ctx, color, key)
+	if err == nil {
+		err = g.formPart(ctx, part)
+	}
+	if err == nil { // no rank may use or close its part while g is needed for forming it
+		err = g.runLocked(ctx, &coll.Call{Kind: coll.Split, Type: reduce.Uint8})
+	}
+	if err != nil && part != nil {
+		_ = part.Close()
+	}
+	return part, err
+}
+
+// formPart counts as a collective of g. The connections of a part are incomplete until it has formed, so its failure is announced in g.
+func (g *Group) formPart(ctx context.Context, part *Group) error {
+	if err := g.mesh.begin(); err != nil || part == nil {
+		return err
+	}
+	running, cancel := g.mesh.whileRunning(ctx)
+	defer cancel()
+	e, failed := errors.AsType[*RankError](part.form(running))
+	switch {
+	case !failed:
+		return nil
+	case e.Rank == part.Rank() || e.Rank < 0 || e.Rank >= part.Size():
+		return g.fail(ctx, e.Err)
+	}
+	return g.fail(ctx, g.mesh.fail(ctx, g.rankOfSeat(part, e.Rank), e.Err))
+}
+
+// choose returns a group that has yet to form.
+func (g *Group) choose(ctx context.Context, color, key int) (*Group, error) {
 	own, all := []choice{{color: int64(color), key: int64(key)}}, make([]choice, g.Size())
 	call := &coll.Call{Kind: coll.Split, Type: reduce.Uint8, Dst: sys.AsBytes(all), Src: sys.AsBytes(own)}
 	if color < 0 {
@@ -71,12 +95,4 @@ func (g *Group) split(ctx context.Context, color, key int) (*Group, error) {
 		seats[i] = seat{g.seats[rank].JobRank, string(bytes.TrimRight(all[rank].port[:], "\x00"))}
 	}
 	return g.job.newGroup(m, seats), nil
-}
-
-// renumber has the error of a group that the caller never gets name a rank of g.
-func (g *Group) renumber(err error, part *Group) error {
-	if e, ok := errors.AsType[*RankError](err); ok && e.Rank >= 0 && e.Rank < part.Size() {
-		return &RankError{Rank: g.ranks[part.seats[e.Rank].JobRank], Err: e.Err}
-	}
-	return err
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/weft/weft"
 	"github.com/weft/weft/internal/reduce"
 )
 
@@ -56,21 +57,24 @@ type Call struct {
 	Invalid error
 }
 
-// ErrInvalid marks the error of a rank whose own arguments are wrong.
-var ErrInvalid = errors.New("invalid arguments")
+// A refusal is the error of a rank whose own call cannot run.
+type refusal struct{ error }
+
+func (r refusal) Unwrap() error { return r.error }
 
 // check returns what is wrong with a call, as far as one rank can tell.
 func (c *Comm) check(call *Call) error {
-	err := call.Invalid
+	var err error
 	switch {
-	case err != nil:
+	case call.Invalid != nil:
+		return refusal{call.Invalid}
 	case call.Root < 0 || call.Root >= c.Size():
 		err = fmt.Errorf("the root is %d, and the ranks are 0 to %d", call.Root, c.Size()-1)
 	default:
 		err = call.checkLengths(c.rank, c.Size())
 	}
 	if err != nil {
-		return fmt.Errorf("%w: %w", ErrInvalid, err)
+		return refusal{fmt.Errorf("%w: %w", weft.ErrOutOfRange, err)}
 	}
 	return nil
 }

@@ -43,7 +43,7 @@ func New(layout *Layout, rank int, n *node.Node, network Network, t Thresholds) 
 	return &Comm{Layout: layout, Thresholds: t, rank: rank, node: n, link: link{network: network}}
 }
 
-// Do runs a collective. After an error that wraps ErrMismatch or ErrInvalid, no buffer has changed and all ranks have an error,
+// Do runs a collective. After an error that is Recoverable, no buffer has changed and all ranks have an error,
 // and the Comm can go on. After any other it cannot.
 func (c *Comm) Do(ctx context.Context, call *Call) error {
 	c.ctx = ctx

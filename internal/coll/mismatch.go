@@ -12,7 +12,7 @@ import (
 var ErrMismatch = errors.New("the ranks disagree")
 
 // Recoverable reports whether a Comm can go on after an error.
-func Recoverable(err error) bool { return errors.Is(err, ErrMismatch) || errors.Is(err, ErrInvalid) }
+func Recoverable(err error) bool { return errors.Is(err, ErrMismatch) || errors.As(err, new(refusal)) }
 
 // A fault is why a rank's call cannot run.
 type fault uint8

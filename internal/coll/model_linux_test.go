@@ -140,3 +140,25 @@ func TestCountsThatDisagreeAreAnErrorAtAllRanks(t *testing.T) {
 		})
 	})
 }
+
+func TestVectorsShorterThanAWordAreComplete(t *testing.T) {
+	inEveryLayout(t, []int{1, 2, 3}, func(t *testing.T, hosts []int) {
+		size := len(hosts)
+		newSimulation(hosts, low, lowCapacity).run(t, func(ctx context.Context, r *simulatedRank) error {
+			for n := 1; n < 4; n++ {
+				for kind, blocks := range slices.All([][2]int{
+					coll.AllReduce: {1, 1}, coll.ReduceScatter: {1, size}, coll.Scatter: {1, size}, coll.AllGather: {size, 1}, coll.AllToAll: {size, size},
+				}) {
+					if blocks[0] == 0 {
+						continue
+					}
+					call := &coll.Call{Kind: coll.Kind(kind), Type: reduce.Uint8, Op: reduce.Max, Dst: make([]byte, n*blocks[0]), Src: bytes.Repeat([]byte{7}, n*blocks[1])}
+					if err := r.Do(ctx, call); err != nil || bytes.Count(call.Dst, []byte{7}) != len(call.Dst) {
+						return errors.Join(err, fmt.Errorf("%v of %d bytes gives %v", call.Kind, n, call.Dst))
+					}
+				}
+			}
+			return nil
+		})
+	})
+}

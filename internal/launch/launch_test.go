@@ -29,16 +29,23 @@ const (
 
 func TestTheInnermostLauncherCounts(t *testing.T) {
 	for words, want := range map[string]Job{
-		"":                                   {Size: 1, OneHost: true},
-		"SLURM_PROCID=0 SLURM_NTASKS=8":      {Size: 1, OneHost: true}, // the script of sbatch itself
-		"JOB_COMPLETION_INDEX=1 WEFT_SIZE=2": {Rank: 1, Size: 2},
-		inSlurm:                              {Rank: 2, Size: 8, Name: " 10 3", Addr: "gpu07:20613"},
-		inSlurm + inMPI:                      {Rank: 5, Size: 6, Name: "77 uri", OneHost: true},
-		inSlurm + inTorch:                    {Rank: 1, Size: 4, Name: "none 0 ::1 29500", Addr: "[::1]:29500"},
-		inTorch + "WEFT_RANK=0 WEFT_SIZE=2 WEFT_JOB=j": {Size: 2, Name: "j", OneHost: true},
+		"":                              {Size: 1, OneHost: true},
+		"SLURM_PROCID=0 SLURM_NTASKS=8": {Size: 1, OneHost: true}, // the script of sbatch itself
+		"SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1 SLURM_STEP_ID=4294967290": {Size: 1},
+		"JOB_COMPLETION_INDEX=1 WEFT_SIZE=2":                             {Rank: 1, Size: 2},
+		inSlurm:                                                          {Rank: 2, Size: 8, Name: " 10 3", Addr: "gpu07:20613"},
+		inSlurm + inMPI:                                                  {Rank: 5, Size: 6, Name: "77 uri", OneHost: true},
+		inSlurm + inTorch:                                                {Rank: 1, Size: 4, Name: "none 0 ::1 29500", Addr: "[::1]:29500"},
+		inTorch + "WEFT_RANK=0 WEFT_SIZE=2 WEFT_JOB=j":                   {Size: 2, Name: "j", OneHost: true},
 	} {
 		Equal(t, words, Must(Find(t.Context(), environment(words))), want)
 	}
+}
+
+func TestEachJoinUnderTorchrunHasItsOwnKey(t *testing.T) {
+	env := environment(inTorch + "TORCHELASTIC_USE_AGENT_STORE=True")
+	first, second := Must(Find(t.Context(), env)), Must(Find(t.Context(), env))
+	Equal(t, "the keys are the same", first.Store.(torchStore).key == second.Store.(torchStore).key, false)
 }
 
 func TestTheFirstHostOfSlurmsLists(t *testing.T) {

@@ -20,10 +20,13 @@ const (
 
 func srun(_ context.Context, env Environment) (Job, error) {
 	j, err := env.job("SLURM_PROCID", "SLURM_STEP_NUM_TASKS")
+	if err != nil || j.Size == 1 { // the step of salloc's shell has one task, and no ordinary number
+		return j, err
+	}
 	id, idErr := env.number("SLURM_JOB_ID", 0, math.MaxInt32)
 	step, stepErr := env.number("SLURM_STEP_ID", 0, math.MaxInt32)
 	host, hostErr := firstHost(env("SLURM_STEP_NODELIST"))
-	if err := errors.Join(err, idErr, stepErr, hostErr); err != nil {
+	if err := errors.Join(idErr, stepErr, hostErr); err != nil {
 		return j, err
 	}
 	j.Name, j.OneHost = env.join("SLURM_CLUSTER_NAME", "SLURM_JOB_ID", "SLURM_STEP_ID"), env("SLURM_STEP_NUM_NODES") == "1"

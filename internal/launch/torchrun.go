@@ -7,8 +7,12 @@ import (
 	"io"
 	"net"
 	"strconv"
+	"sync/atomic"
 	"time"
 )
+
+// torchJoins gives each Join of this process a key of its own, so that it does not find the address of an earlier one.
+var torchJoins atomic.Int32
 
 func torchrun(_ context.Context, env Environment) (Job, error) {
 	j, err := env.job("RANK", "WORLD_SIZE")
@@ -17,7 +21,7 @@ func torchrun(_ context.Context, env Environment) (Job, error) {
 	j.OneHost = env("LOCAL_WORLD_SIZE") == strconv.Itoa(j.Size)
 	master := net.JoinHostPort(env("MASTER_ADDR"), env("MASTER_PORT"))
 	if env("TORCHELASTIC_USE_AGENT_STORE") == "True" { // torchrun itself listens there
-		j.Store = torchStore{master, "/weft/" + j.Name, j.Rank}
+		j.Store = torchStore{master, fmt.Sprint("/weft/", j.Name, "/", torchJoins.Add(1)), j.Rank}
 	} else {
 		j.Addr = master
 	}

@@ -14,7 +14,7 @@ const (
 
 // pipelinedChunk returns how many of the root's bytes go in one step, through buffers that hold most.
 func (n *Node) pipelinedChunk(length, most int) int {
-	return min(roundUp(max(length/minChunks, minChunk*(n.size-1))), most, length)
+	return min(roundUp(max(length/minChunks, minChunk*max(n.size-1, 1))), most, length)
 }
 
 // deliver copies to a part of a result, of about so many blocks of a length.

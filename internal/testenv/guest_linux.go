@@ -111,7 +111,7 @@ func shellQuote(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''
 func (p guestParts) command(ctx context.Context, dir string) *exec.Cmd {
 	// Westmere is the last before AVX, which is slower to emulate than what Go and the kernel use without it.
 	cmd := exec.CommandContext(ctx, p.qemu,
-		"-accel", "tcg,thread=multi", "-cpu", "Westmere", "-smp", "2", "-m", "2048",
+		"-accel", "tcg,thread=multi", "-cpu", "Westmere", "-smp", "2", "-m", "4096",
 		"-nodefaults", "-no-user-config", "-nic", "none", "-display", "none", "-no-reboot",
 		"-kernel", filepath.Join(p.kernel, "boot", "vmlinuz-"+p.version), "-initrd", "initrd",
 		"-append", "console=ttyS0 loglevel=4 oops=panic panic=-1 "+

@@ -122,14 +122,19 @@ func (m *mesh) connect(ctx context.Context, rank int) (*link, error) {
 // reach returns the peer of a rank. It waits for a process that is stopped, as all of Weft does, but not for a host that is silent.
 func (m *mesh) reach(ctx context.Context, rank int) (*weft.Peer, error) {
 	for {
-		attempt, cancel := context.WithTimeout(ctx, m.peerTimeout)
+		// A socket that had the deadline of ctx could fail before ctx has ended, which would look like a fault.
+		attempt, cancel := context.WithTimeout(context.WithoutCancel(ctx), m.peerTimeout)
+		stop := context.AfterFunc(ctx, cancel)
 		p, err := m.job.dial(attempt, m.vector, rank, m.id, m.seats[rank].JobRank)
+		stop()
 		cancel()
-		if !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil {
+		switch {
+		case err != nil && ctx.Err() != nil:
+			return nil, ctx.Err()
+		case !errors.Is(err, context.DeadlineExceeded):
 			return p, err
-		}
-		if !m.hostAnswers(ctx, rank) {
-			return nil, errSilent
+		case !m.hostAnswers(ctx, rank):
+			return nil, cmp.Or(ctx.Err(), errSilent)
 		}
 	}
 }

@@ -40,7 +40,11 @@ func inEveryLayout(t *testing.T, sizes []int, test func(t *testing.T, hosts []in
 }
 
 func TestResultsAgreeWithTheModel(t *testing.T) {
-	inEveryLayout(t, []int{1, 2, 3, 4, 5, 6, 7, 8, 9, 13, 32}, func(t *testing.T, hosts []int) {
+	sizes := []int{1, 2, 3, 4, 5, 6, 7, 8, 9, 13, 32}
+	if Repeated() {
+		sizes = []int{2, 7}
+	}
+	inEveryLayout(t, sizes, func(t *testing.T, hosts []int) {
 		cases := colltest.Cases(len(hosts), []int{0, 1, 6, 7, 8, 9, 48, 49, 128, 129, 700, 5003}, 6400)
 		newSimulation(hosts, low, lowCapacity).run(t, func(ctx context.Context, r *simulatedRank) error {
 			for _, c := range cases {

@@ -1,8 +1,8 @@
 //go:build linux
 
-// Command versus measures Weft beside UCX, libfabric, Redis, Unix sockets, infiniband-diags and OpenSM, and prints how each
-// target stands. It needs Linux, two idle cores, and ucx_perftest, fi_pingpong, redis-server and ibsim on PATH; rows whose peer is
-// missing are skipped. docs/performance.md has the method.
+// Command versus measures Weft beside UCX, libfabric, MPI, Redis, Unix sockets, infiniband-diags and OpenSM, and prints how each
+// target stands. It needs Linux, two idle cores, and ucx_perftest, fi_pingpong, redis-server, ibsim and both MPIs;
+// rows whose peer is missing are skipped. docs/performance.md has the method.
 package main
 
 import (

@@ -92,7 +92,8 @@ func (g *Group) RankOf(p *weft.Peer) (rank int, ok bool) {
 // fail. A collective that is in progress here ends with net.ErrClosed. A second call returns nil.
 //
 // A rank that exits without Close looks dead to those that have not finished yet.
-func (g *Group) Close() (err error) {
+func (g *Group) Close() error {
+	var err error
 	g.closeOnce.Do(func() {
 		if g.markClosing(); !g.running.TryLock() {
 			g.mesh.announce(notice{rank: g.Rank(), cause: closed, detail: net.ErrClosed})

@@ -339,7 +339,8 @@ func TestCallsThatRaceWithCloseGetErrClosed(t *testing.T) {
 		groups, ctx := newJob(t, transports[0], 2), Context(t)
 		loop := func(g *collective.Group) <-chan error {
 			return Go(func() (err error) {
-				for part := g; err == nil; runtime.Gosched() {
+				var part *collective.Group
+				for ; err == nil; runtime.Gosched() {
 					if round%2 == 0 {
 						err = g.Barrier(ctx)
 					} else if part, err = g.Split(ctx, 0, 0); err == nil {

@@ -128,6 +128,38 @@ func TestADeadRankIsNamedAtAllOthersWhichGoOnWithoutIt(t *testing.T) {
 	})
 }
 
+// The second is a promise, and no measure of speed: this takes some milliseconds, and a rank that needs a timeout to notice takes 10 s.
+func TestOnOneHostAFailureReachesAllRanksWithinASecond(t *testing.T) {
+	if Repeated() {
+		t.Skip("the ordinary run checks the time")
+	}
+	within := func(t *testing.T, failure string, f func()) {
+		start := time.Now()
+		f()
+		if took := time.Since(start); took > time.Second {
+			t.Errorf("%s has reached the other ranks after %v", failure, took)
+		}
+	}
+	onEveryTransport(t, func(t *testing.T, transport string) {
+		ranks := startRanks(t, transport, 4)
+		tell(ranks, "work")
+		expect(ranks, "working")
+		within(t, "a death", func() {
+			ranks[2].Kill()
+			expect(without(ranks, 2), "lost 2")
+		})
+
+		groups := newJob(t, transport, 4)
+		_, first := Asleep(t, groups[0].Barrier)
+		_, second := Asleep(t, groups[1].Barrier)
+		within(t, "the end of a context", func() {
+			ErrorIs(t, groups[2].Barrier(Briefly(t)), context.DeadlineExceeded)
+			blames(t, Await(t, first), 2)
+			blames(t, Await(t, second), 2)
+		})
+	})
+}
+
 func TestARankThatDiesOnAnotherHostIsNamed(t *testing.T) {
 	for _, victim := range []int{1, 2, 4} {
 		ranks := startOnHosts(t, "aabbb", "rank")

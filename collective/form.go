@@ -22,7 +22,7 @@ func (g *Group) form(ctx context.Context) error {
 
 func (g *Group) setUp(ctx context.Context) error {
 	addrs, keys := make([]string, g.Size()), make([]string, g.Size())
-	for rank, s := range g.seats {
+	for rank, s := range g.mesh.seats {
 		member := g.job.members[s.JobRank]
 		if addrs[rank], keys[rank] = member.addr(s.Port), member.Memory; member.Memory == "" {
 			keys[rank] = strconv.Itoa(rank)

@@ -17,7 +17,6 @@ import (
 type Group struct {
 	job   *job
 	mesh  *mesh
-	seats []seat      // by rank
 	ranks map[int]int // by rank in the job
 
 	closing     context.Context // ends when Close is called
@@ -40,7 +39,7 @@ type seat struct {
 // newGroup returns a group that has yet to form. It owns the mesh.
 func (j *job) newGroup(m *mesh, seats []seat) *Group {
 	j.references.Add(1)
-	g := &Group{job: j, mesh: m, seats: seats, ranks: make(map[int]int, len(seats))}
+	g := &Group{job: j, mesh: m, ranks: make(map[int]int, len(seats))}
 	g.closing, g.markClosing = context.WithCancel(context.Background())
 	for rank, s := range seats {
 		g.ranks[s.JobRank] = rank
@@ -53,7 +52,7 @@ func (j *job) newGroup(m *mesh, seats []seat) *Group {
 func (g *Group) Rank() int { return g.mesh.rank }
 
 // Size returns the number of ranks.
-func (g *Group) Size() int { return len(g.seats) }
+func (g *Group) Size() int { return len(g.mesh.seats) }
 
 // Domain returns the domain of [Group.Endpoint], in which the program can make regions for the other ranks. All groups that
 // descend from one Join share it, and closing the last of them closes it.
@@ -69,7 +68,7 @@ func (g *Group) Peer(ctx context.Context, rank int) (*weft.Peer, error) {
 	if rank < 0 || rank >= g.Size() {
 		return nil, fmt.Errorf("collective: Peer: %w: rank %d of %d", weft.ErrOutOfRange, rank, g.Size())
 	}
-	jobRank := g.seats[rank].JobRank
+	jobRank := g.mesh.seats[rank].JobRank
 	p, err := g.job.dial(ctx, g.job.vector, jobRank, g.job.id, jobRank)
 	if err != nil {
 		return nil, fmt.Errorf("collective: Peer of rank %d: %w", rank, err)
@@ -82,7 +81,7 @@ func (g *Group) RankOf(p *weft.Peer) (rank int, ok bool) {
 	if p == nil {
 		return 0, false
 	}
-	if rank, ok = rankIn(g.job.id, p); ok {
+	if rank, _, ok = parseName(g.job.id, p); ok {
 		rank, ok = g.ranks[rank]
 	}
 	return rank, ok
@@ -120,7 +119,9 @@ func (g *Group) close() error {
 }
 
 // rankOfSeat returns the rank here of one of a group that descends from g.
-func (g *Group) rankOfSeat(other *Group, rank int) int { return g.ranks[other.seats[rank].JobRank] }
+func (g *Group) rankOfSeat(other *Group, rank int) int {
+	return g.ranks[other.mesh.seats[rank].JobRank]
+}
 
 // lock takes g.running, unless it returns an error.
 func (g *Group) lock() error {

@@ -78,8 +78,9 @@ func newJob(p *plan) (j *job, err error) {
 
 // listen returns an endpoint that admits only those with the same ID, since another job can get the port of a rank that has died.
 func (j *job) listen(id string) (e *weft.Endpoint, port string, err error) {
-	e, err = j.shared.NewEndpoint(&weft.EndpointConfig{Name: endpointName(id, j.Rank, j.token), Accept: func(p *weft.Peer) error {
-		if _, ok := rankIn(id, p); !ok {
+	name := fmt.Sprintf("%s/%d/%s", id, j.Rank, j.token)
+	e, err = j.shared.NewEndpoint(&weft.EndpointConfig{Name: name, Accept: func(p *weft.Peer) error {
+		if _, _, ok := parseName(id, p); !ok {
 			return errStranger
 		}
 		return nil
@@ -96,27 +97,26 @@ func (j *job) listen(id string) (e *weft.Endpoint, port string, err error) {
 
 var errStranger = errors.New("the address belongs to another job")
 
-func endpointName(id string, rank int, token string) string {
-	return fmt.Sprintf("%s/%d/%s", id, rank, token)
-}
-
 // dial returns the peer at an index of a vector, if it is the endpoint with this ID of a rank of the job. Jobs without a name can
 // have the same IDs, but not the same tokens.
 func (j *job) dial(ctx context.Context, v *weft.AddressVector, index int, id string, rank int) (*weft.Peer, error) {
 	p, err := v.Peer(ctx, index)
-	if err == nil && p.Info().Name != endpointName(id, rank, j.members[rank].Token) {
+	if err != nil {
+		return nil, err
+	}
+	if got, token, ok := parseName(id, p); !ok || got != rank || token != j.members[rank].Token {
 		_ = p.Close()
 		return nil, errStranger
 	}
-	return p, err
+	return p, nil
 }
 
-// rankIn returns the rank in the job of a peer whose endpoint has this ID.
-func rankIn(id string, p *weft.Peer) (rank int, ok bool) {
-	text, ok := strings.CutPrefix(p.Info().Name, id+"/")
-	text, _, _ = strings.Cut(text, "/")
-	rank, err := strconv.Atoi(text)
-	return rank, ok && err == nil
+// parseName returns the rank in the job and the token of a peer, if its endpoint has this ID.
+func parseName(id string, p *weft.Peer) (rank int, token string, ok bool) {
+	peerID, rest, _ := strings.Cut(p.Info().Name, "/")
+	digits, token, _ := strings.Cut(rest, "/")
+	rank, err := strconv.Atoi(digits)
+	return rank, token, peerID == id && err == nil
 }
 
 func (j *job) setMembers(members []member) error {

@@ -84,7 +84,7 @@ const maxAsked = 64
 func (e *election) run(ctx context.Context) error {
 	silent := map[string]bool{} // hosts, so that each costs the time only once
 	for collector := range e.Rank() {
-		host := e.job.members[e.seats[collector].JobRank].Host
+		host := e.job.members[e.mesh.seats[collector].JobRank].Host
 		if silent[host] {
 			continue
 		}

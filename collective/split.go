@@ -92,7 +92,7 @@ func (g *Group) choose(ctx context.Context, color, key int) (*Group, error) {
 	slices.SortStableFunc(ranks, func(a, b int) int { return cmp.Compare(all[a].key, all[b].key) })
 	seats := make([]seat, len(ranks))
 	for i, rank := range ranks {
-		seats[i] = seat{g.seats[rank].JobRank, string(bytes.TrimRight(all[rank].port[:], "\x00"))}
+		seats[i] = seat{g.mesh.seats[rank].JobRank, string(bytes.TrimRight(all[rank].port[:], "\x00"))}
 	}
 	return g.job.newGroup(m, seats), nil
 }

@@ -190,14 +190,16 @@ func (o *perfOptions) run(cmd *cobra.Command) error {
 
 func (o *perfOptions) measure(ctx context.Context, cmd *cobra.Command, cfg *weft.Config, addr string) error {
 	show := progressLine(cmd.ErrOrStderr())
-	report, err := o.plan.Run(ctx, cfg, addr, func(step, steps int, t perf.Trial) {
-		show(fmt.Sprintf("[%d/%d] %v", step, steps, t))
-	})
+	report, err := o.plan.Run(ctx, cfg, addr, showTrials(show))
 	show("")
 	if err != nil {
 		return err
 	}
 	return o.print(cmd, report)
+}
+
+func showTrials(show func(string)) func(step, steps int, t perf.Trial) {
+	return func(step, steps int, t perf.Trial) { show(fmt.Sprintf("[%d/%d] %v", step, steps, t)) }
 }
 
 func (o *perfOptions) print(cmd *cobra.Command, report fmt.Stringer) error {

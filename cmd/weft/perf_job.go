@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -40,9 +39,7 @@ func (o *perfOptions) measureInJob(ctx context.Context, cmd *cobra.Command, cfg 
 		return err
 	}
 	show := progressLine(cmd.ErrOrStderr())
-	report, err := o.plan.RunInJob(ctx, g, func(step, steps int, t perf.Trial) {
-		show(fmt.Sprintf("[%d/%d] %v", step, steps, t))
-	})
+	report, err := o.plan.RunInJob(ctx, g, showTrials(show))
 	show("")
 	if err != nil {
 		return err

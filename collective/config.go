@@ -39,8 +39,8 @@ type plan struct {
 	launch.Job
 	domain weft.Config
 	host   string
-	// atAddr is true if the user has chosen where to meet.
-	atAddr bool
+	// addrGiven is true if the user has chosen where to meet.
+	addrGiven bool
 }
 
 func newPlan(ctx context.Context, cfg *Config) (p *plan, err error) {
@@ -71,7 +71,7 @@ func newPlan(ctx context.Context, cfg *Config) (p *plan, err error) {
 		addr = os.Getenv("WEFT_ADDR")
 	}
 	if addr != "" {
-		p.Addr, p.atAddr, p.OneHost = addr, true, isLocal(addr)
+		p.Addr, p.addrGiven, p.OneHost = addr, true, isLocal(addr)
 	}
 	p.OneHost = p.OneHost || p.Size == 1
 	return p, nil

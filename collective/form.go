@@ -22,9 +22,10 @@ func (g *Group) form(ctx context.Context) error {
 
 func (g *Group) setUp(ctx context.Context) error {
 	addrs, keys := make([]string, g.Size()), make([]string, g.Size())
-	for rank, s := range g.mesh.seats {
+	for rank, s := range g.mesh.rankAddrs {
 		member := g.job.members[s.JobRank]
-		if addrs[rank], keys[rank] = member.addr(s.Port), member.Memory; member.Memory == "" {
+		addrs[rank], keys[rank] = member.addr(s.Port), member.Memory
+		if member.Memory == "" { // it is a host of its own
 			keys[rank] = strconv.Itoa(rank)
 		}
 	}
@@ -40,12 +41,12 @@ func (g *Group) setUp(ctx context.Context) error {
 		}
 	}
 	layout := coll.NewLayout(keys)
-	neighbours := layout.Hosts[layout.HostOf[g.Rank()]]
-	memory, unmap, err := g.shareMemory(ctx, neighbours)
+	hostRanks := layout.Hosts[layout.HostOf[g.Rank()]]
+	memory, unmap, err := g.shareMemory(ctx, hostRanks)
 	if err != nil {
 		return err
 	}
-	g.node, g.unmap = node.New(memory, layout.Local(g.Rank()), len(neighbours), node.Capacity, g.job.domain.MaxSpin), unmap
+	g.node, g.unmap = node.New(memory, layout.Local(g.Rank()), len(hostRanks), node.Capacity, g.job.domain.MaxSpin), unmap
 	context.AfterFunc(g.mesh.interrupted, func() {
 		g.node.Abort()
 		g.mesh.cancelAll()
@@ -55,19 +56,19 @@ func (g *Group) setUp(ctx context.Context) error {
 }
 
 // shareMemory returns the memory of this host's ranks. The first of them allocates it.
-func (g *Group) shareMemory(ctx context.Context, neighbours []int) (memory []byte, unmap func(), err error) {
-	size := node.MemorySize(len(neighbours), node.Capacity)
+func (g *Group) shareMemory(ctx context.Context, hostRanks []int) (memory []byte, unmap func(), err error) {
+	size := node.MemorySize(len(hostRanks), node.Capacity)
 	switch {
-	case len(neighbours) == 1:
+	case len(hostRanks) == 1:
 		return sys.AsBytes(make([]uint64, size/8)), func() {}, nil
-	case g.Rank() != neighbours[0]:
-		return g.attachMemory(ctx, neighbours[0], size)
+	case g.Rank() != hostRanks[0]:
+		return g.attachMemory(ctx, hostRanks[0], size)
 	}
 	region, err := g.job.shared.Alloc(size, weft.RemoteRead|weft.RemoteWrite)
 	if err != nil {
 		return nil, nil, err
 	}
-	for _, rank := range neighbours[1:] {
+	for _, rank := range hostRanks[1:] {
 		if err := g.offerMemory(ctx, rank, region); err != nil {
 			_ = region.Close()
 			return nil, nil, err

@@ -30,21 +30,21 @@ type Group struct {
 	closed  bool
 }
 
-// A seat is a rank of a group.
-type seat struct {
+// A rankAddr says which rank of the job a rank of a group is, and where it listens for that group.
+type rankAddr struct {
 	JobRank int    `json:"rank"`
 	Port    string `json:"port"` // of the group's endpoint, from portOf
 }
 
 // newGroup returns a group that has yet to form. It owns the mesh.
-func (j *job) newGroup(m *mesh, seats []seat) *Group {
+func (j *job) newGroup(m *mesh, rankAddrs []rankAddr) *Group {
 	j.references.Add(1)
-	g := &Group{job: j, mesh: m, ranks: make(map[int]int, len(seats))}
+	g := &Group{job: j, mesh: m, ranks: make(map[int]int, len(rankAddrs))}
 	g.closing, g.markClosing = context.WithCancel(context.Background())
-	for rank, s := range seats {
+	for rank, s := range rankAddrs {
 		g.ranks[s.JobRank] = rank
 	}
-	m.rank, m.seats, m.links = g.ranks[j.Rank], seats, make([]link, len(seats))
+	m.rank, m.rankAddrs, m.links = g.ranks[j.Rank], rankAddrs, make([]link, len(rankAddrs))
 	return g
 }
 
@@ -52,7 +52,7 @@ func (j *job) newGroup(m *mesh, seats []seat) *Group {
 func (g *Group) Rank() int { return g.mesh.rank }
 
 // Size returns the number of ranks.
-func (g *Group) Size() int { return len(g.mesh.seats) }
+func (g *Group) Size() int { return len(g.mesh.rankAddrs) }
 
 // Domain returns the domain of [Group.Endpoint], in which the program can make regions for the other ranks. All groups that
 // descend from one Join share it, and closing the last of them closes it.
@@ -68,7 +68,7 @@ func (g *Group) Peer(ctx context.Context, rank int) (*weft.Peer, error) {
 	if rank < 0 || rank >= g.Size() {
 		return nil, fmt.Errorf("collective: Peer: %w: rank %d of %d", weft.ErrOutOfRange, rank, g.Size())
 	}
-	jobRank := g.mesh.seats[rank].JobRank
+	jobRank := g.mesh.rankAddrs[rank].JobRank
 	p, err := g.job.dial(ctx, g.job.vector, jobRank, g.job.id, jobRank)
 	if err != nil {
 		return nil, fmt.Errorf("collective: Peer of rank %d: %w", rank, err)
@@ -94,7 +94,8 @@ func (g *Group) RankOf(p *weft.Peer) (rank int, ok bool) {
 func (g *Group) Close() error {
 	var err error
 	g.closeOnce.Do(func() {
-		if g.markClosing(); !g.running.TryLock() {
+		g.markClosing()
+		if !g.running.TryLock() {
 			g.mesh.announce(notice{rank: g.Rank(), cause: closed, detail: net.ErrClosed})
 			g.running.Lock()
 		}
@@ -118,9 +119,9 @@ func (g *Group) close() error {
 	return g.job.release()
 }
 
-// rankOfSeat returns the rank here of one of a group that descends from g.
-func (g *Group) rankOfSeat(other *Group, rank int) int {
-	return g.ranks[other.mesh.seats[rank].JobRank]
+// translateRank turns a rank of other, which descends from g, into that process's rank in g.
+func (g *Group) translateRank(other *Group, rank int) int {
+	return g.ranks[other.mesh.rankAddrs[rank].JobRank]
 }
 
 // lock takes g.running, unless it returns an error.
@@ -170,5 +171,5 @@ func (g *Group) fail(ctx context.Context, err error) error {
 		n.awaited = i.Awaited
 	}
 	g.mesh.announce(n)
-	return g.mesh.verdict()
+	return g.mesh.firstCause()
 }

@@ -63,7 +63,7 @@ func newJob(p *plan) (j *job, err error) {
 	}
 	cfg := p.domain
 	if cfg.TLS != nil && len(cfg.Secret) == 0 {
-		cfg.Secret = []byte(j.id) // it admits nobody, but address vectors share a connection under TLS only if there is one
+		cfg.Secret = []byte(j.id) // TLS still decides who is admitted, but under it address vectors share a connection only with a secret
 	}
 	if j.shared, err = weft.Open(&cfg); err != nil {
 		return nil, err
@@ -81,7 +81,7 @@ func (j *job) listen(id string) (e *weft.Endpoint, port string, err error) {
 	name := fmt.Sprintf("%s/%d/%s", id, j.Rank, j.token)
 	e, err = j.shared.NewEndpoint(&weft.EndpointConfig{Name: name, Accept: func(p *weft.Peer) error {
 		if _, _, ok := parseName(id, p); !ok {
-			return errStranger
+			return errOtherJob
 		}
 		return nil
 	}})
@@ -95,7 +95,7 @@ func (j *job) listen(id string) (e *weft.Endpoint, port string, err error) {
 	return e, portOf(listener), nil
 }
 
-var errStranger = errors.New("the address belongs to another job")
+var errOtherJob = errors.New("the address belongs to another job")
 
 // dial returns the peer at an index of a vector, if it is the endpoint with this ID of a rank of the job. Jobs without a name can
 // have the same IDs, but not the same tokens.
@@ -106,7 +106,7 @@ func (j *job) dial(ctx context.Context, v *weft.AddressVector, index int, id str
 	}
 	if got, token, ok := parseName(id, p); !ok || got != rank || token != j.members[rank].Token {
 		_ = p.Close()
-		return nil, errStranger
+		return nil, errOtherJob
 	}
 	return p, nil
 }

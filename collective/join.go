@@ -23,9 +23,9 @@ func join(ctx context.Context, cfg *Config) (*Group, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &meeting{plan: p}
+	m := &bootstrap{plan: p}
 	defer m.close()
-	if err := m.arrange(ctx); err != nil {
+	if err := m.locateRankZero(ctx); err != nil {
 		return nil, err
 	}
 	j, err := newJob(p)
@@ -38,18 +38,19 @@ func join(ctx context.Context, cfg *Config) (*Group, error) {
 		return nil, err
 	}
 	self := member{Memory: j.memoryKey, Host: p.host, Token: j.token, Program: j.port, Group: mesh.port}
-	members, err := m.hold(ctx, self)
-	if m.close(); err == nil {
+	members, err := m.exchangeMembers(ctx, self)
+	m.close()
+	if err == nil {
 		err = j.setMembers(members)
 	}
 	if err != nil {
 		return nil, errors.Join(err, mesh.close())
 	}
-	seats := make([]seat, p.Size)
+	rankAddrs := make([]rankAddr, p.Size)
 	for rank, member := range members {
-		seats[rank] = seat{rank, member.Group}
+		rankAddrs[rank] = rankAddr{rank, member.Group}
 	}
-	g := j.newGroup(mesh, seats)
+	g := j.newGroup(mesh, rankAddrs)
 	if err := g.form(ctx); err != nil {
 		_ = g.Close()
 		return nil, err

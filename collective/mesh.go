@@ -20,7 +20,7 @@ const (
 	tagNotice
 	tagMemory
 	tagSurvivor
-	tagSeats
+	tagProposal
 	tagCommit
 )
 
@@ -35,12 +35,12 @@ const defaultPeerTimeout = 10 * time.Second
 // group's algorithms, and belongs to the goroutine that is in a collective.
 type mesh struct {
 	*monitor
-	job      *job
-	id, port string
-	seats    []seat // by rank
-	rank     int
-	vector   *weft.AddressVector
-	links    []link // by rank
+	job       *job
+	id, port  string
+	rankAddrs []rankAddr // by rank
+	rank      int
+	vector    *weft.AddressVector
+	links     []link // by rank
 
 	peerTimeout time.Duration
 
@@ -83,7 +83,7 @@ func (j *job) newMesh(id string) (*mesh, error) {
 }
 
 func (m *mesh) close() error {
-	if m.seats != nil { // until then it has no rank
+	if m.rankAddrs != nil { // it has a rank only once it belongs to a group
 		m.leave(m.rank)
 	}
 	err := m.endpoint.Close()
@@ -125,7 +125,7 @@ func (m *mesh) reach(ctx context.Context, rank int) (*weft.Peer, error) {
 		// A socket that had the deadline of ctx could fail before ctx has ended, which would look like a fault.
 		attempt, cancel := context.WithTimeout(context.WithoutCancel(ctx), m.peerTimeout)
 		stop := context.AfterFunc(ctx, cancel)
-		p, err := m.job.dial(attempt, m.vector, rank, m.id, m.seats[rank].JobRank)
+		p, err := m.job.dial(attempt, m.vector, rank, m.id, m.rankAddrs[rank].JobRank)
 		stop()
 		cancel()
 		switch {
@@ -194,7 +194,8 @@ func (m *mesh) Finish(ctx context.Context) error {
 		}
 		for _, c := range m.completions[:n] {
 			x, direction := &m.window[c.ID/2], c.ID%2
-			if x.pending[direction] = false; c.Err != nil {
+			x.pending[direction] = false
+			if c.Err != nil {
 				return m.fail(ctx, x.ranks[direction], c.Err)
 			}
 		}
@@ -205,7 +206,8 @@ func (m *mesh) Finish(ctx context.Context) error {
 
 // fail ends all exchanges after an error in one with a rank. It announces that rank as lost, unless there is another cause.
 func (m *mesh) fail(ctx context.Context, rank int, err error) error {
-	if m.cancelAll(); sys.OutOfDescriptors(err) {
+	m.cancelAll()
+	if sys.OutOfDescriptors(err) {
 		return err
 	}
 	select {

@@ -94,13 +94,13 @@ func newMonitor(d *weft.Domain, e *weft.Endpoint) *monitor {
 // begin counts a collective, and returns the error that rules it out, if any.
 func (m *monitor) begin() error {
 	if m.begun.Add(1) > m.last.Load() {
-		return m.verdict()
+		return m.firstCause()
 	}
 	return nil
 }
 
-// verdict returns the error of the first notice that rules out the latest collective, or nil. Later ones tend to be its consequences.
-func (m *monitor) verdict() error {
+// firstCause returns the error of the first notice that rules out the latest collective, or nil. Later ones tend to be its consequences.
+func (m *monitor) firstCause() error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, n := range m.notices {
@@ -122,7 +122,8 @@ func (m *monitor) announce(n notice) {
 		m.tell(p, n)
 	}
 	m.notices = append(m.notices, n)
-	if m.last.Store(n.after); m.begun.Load() > n.after {
+	m.last.Store(n.after)
+	if m.begun.Load() > n.after {
 		m.interrupt()
 	}
 }

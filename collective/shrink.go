@@ -58,7 +58,7 @@ func (g *Group) successor(ctx context.Context, known *Group) (*Group, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &election{Group: g, known: known, own: seat{g.job.Rank, m.port}}
+	e := &consensus{Group: g, known: known, own: rankAddr{g.job.Rank, m.port}}
 	if err := e.run(ctx); err != nil {
 		_ = m.close()
 		return nil, err
@@ -66,25 +66,25 @@ func (g *Group) successor(ctx context.Context, known *Group) (*Group, error) {
 	return g.job.newGroup(m, e.proposal), nil
 }
 
-// An election has the survivors agree on who they are, even if more die meanwhile.
+// A consensus has the survivors agree on who they are, even if more die meanwhile.
 //
-// The lowest rank that is alive collects their seats, proposes the list to all, and commits once all have it. A rank decides when
+// The lowest rank that is alive collects their addresses, proposes the list to all, and commits once all have it. A rank decides when
 // it gets the commit. If the collector dies, the next takes over, and proposes the list that it has, if it has one. So once any
 // rank has decided, no other list is proposed.
-type election struct {
+type consensus struct {
 	*Group
 	known    *Group
-	own      seat
-	proposal []seat
+	own      rankAddr
+	proposal []rankAddr
 }
 
 // maxAsked bounds the ranks that the collector dials or waits for at a time.
 const maxAsked = 64
 
-func (e *election) run(ctx context.Context) error {
+func (e *consensus) run(ctx context.Context) error {
 	silent := map[string]bool{} // hosts, so that each costs the time only once
 	for collector := range e.Rank() {
-		host := e.job.members[e.mesh.seats[collector].JobRank].Host
+		host := e.job.members[e.mesh.rankAddrs[collector].JobRank].Host
 		if silent[host] {
 			continue
 		}
@@ -93,7 +93,7 @@ func (e *election) run(ctx context.Context) error {
 		case err == nil:
 			return nil
 		case ctx.Err() != nil:
-			return fmt.Errorf("%w while waiting for rank %d to collect the survivors", context.Cause(ctx), e.known.rankOfSeat(e.Group, collector))
+			return fmt.Errorf("%w while waiting for rank %d to collect the survivors", context.Cause(ctx), e.known.translateRank(e.Group, collector))
 		case !isGone(err):
 			return err
 		}
@@ -109,7 +109,7 @@ func isGone(err error) bool {
 
 var errLeftOut = errors.New("the other ranks have gone on without this one")
 
-func (e *election) follow(ctx context.Context, collector int) error {
+func (e *consensus) follow(ctx context.Context, collector int) error {
 	p, err := e.mesh.reach(ctx, collector)
 	if err != nil {
 		return err
@@ -117,11 +117,11 @@ func (e *election) follow(ctx context.Context, collector int) error {
 	if err := sendJSON(ctx, p, tagSurvivor, e.own); err != nil {
 		return err
 	}
-	proposal, _, err := recvJSON[[]seat](ctx, e.mesh.endpoint, weft.Match{From: p, Tag: tagSeats})
+	proposal, _, err := recvJSON[[]rankAddr](ctx, e.mesh.endpoint, weft.Match{From: p, Tag: tagProposal})
 	if err != nil {
 		return err
 	}
-	if !slices.Contains(proposal, e.own) || slices.ContainsFunc(proposal, e.isStranger) {
+	if !slices.Contains(proposal, e.own) || slices.ContainsFunc(proposal, e.isUnknown) {
 		return errLeftOut
 	}
 	e.proposal = proposal
@@ -129,27 +129,27 @@ func (e *election) follow(ctx context.Context, collector int) error {
 	return err
 }
 
-func (e *election) isStranger(s seat) bool {
+func (e *consensus) isUnknown(s rankAddr) bool {
 	_, ok := e.ranks[s.JobRank]
 	return !ok
 }
 
 // A follower is what the collector has from a higher rank.
 type follower struct {
-	rank int
-	peer *weft.Peer
-	seat seat
-	err  error
+	rank     int
+	peer     *weft.Peer
+	rankAddr rankAddr
+	err      error
 }
 
-func (e *election) collect(ctx context.Context) error {
+func (e *consensus) collect(ctx context.Context) error {
 	var followers []*follower
 	for rank := e.Rank() + 1; rank < e.Size(); rank++ {
 		followers = append(followers, &follower{rank: rank})
 	}
 	followers, err := e.askAll(ctx, followers, func(f *follower) (err error) {
 		if f.peer, err = e.mesh.reach(ctx, f.rank); err == nil {
-			f.seat, _, err = recvJSON[seat](ctx, e.mesh.endpoint, weft.Match{From: f.peer, Tag: tagSurvivor})
+			f.rankAddr, _, err = recvJSON[rankAddr](ctx, e.mesh.endpoint, weft.Match{From: f.peer, Tag: tagSurvivor})
 		}
 		return err
 	})
@@ -157,19 +157,19 @@ func (e *election) collect(ctx context.Context) error {
 		return err
 	}
 	if e.proposal == nil {
-		e.proposal = []seat{e.own}
+		e.proposal = []rankAddr{e.own}
 		for _, f := range followers {
-			e.proposal = append(e.proposal, f.seat)
+			e.proposal = append(e.proposal, f.rankAddr)
 		}
 	}
-	if followers, err = e.askAll(ctx, followers, func(f *follower) error { return sendJSON(ctx, f.peer, tagSeats, e.proposal) }); err == nil {
+	if followers, err = e.askAll(ctx, followers, func(f *follower) error { return sendJSON(ctx, f.peer, tagProposal, e.proposal) }); err == nil {
 		_, err = e.askAll(ctx, followers, func(f *follower) error { return f.peer.Send(ctx, tagCommit, nil) })
 	}
 	return err
 }
 
 // askAll returns the followers that are not gone.
-func (e *election) askAll(ctx context.Context, followers []*follower, ask func(*follower) error) (alive []*follower, err error) {
+func (e *consensus) askAll(ctx context.Context, followers []*follower, ask func(*follower) error) (alive []*follower, err error) {
 	var asking sync.WaitGroup
 	turns := make(chan struct{}, maxAsked)
 	for _, f := range followers {
@@ -186,7 +186,7 @@ func (e *election) askAll(ctx context.Context, followers []*follower, ask func(*
 		case f.err == nil:
 			alive = append(alive, f)
 		case ctx.Err() != nil && errors.Is(f.err, ctx.Err()):
-			awaited = append(awaited, e.known.rankOfSeat(e.Group, f.rank))
+			awaited = append(awaited, e.known.translateRank(e.Group, f.rank))
 		case !isGone(f.err):
 			return nil, f.err
 		}

@@ -63,7 +63,7 @@ func (g *Group) formPart(ctx context.Context, part *Group) error {
 	case e.Rank == part.Rank() || e.Rank < 0 || e.Rank >= part.Size():
 		return g.fail(ctx, e.Err)
 	}
-	return g.fail(ctx, g.mesh.fail(ctx, g.rankOfSeat(part, e.Rank), e.Err))
+	return g.fail(ctx, g.mesh.fail(ctx, g.translateRank(part, e.Rank), e.Err))
 }
 
 // choose returns a group that has yet to form.
@@ -90,9 +90,9 @@ func (g *Group) choose(ctx context.Context, color, key int) (*Group, error) {
 		}
 	}
 	slices.SortStableFunc(ranks, func(a, b int) int { return cmp.Compare(all[a].key, all[b].key) })
-	seats := make([]seat, len(ranks))
+	rankAddrs := make([]rankAddr, len(ranks))
 	for i, rank := range ranks {
-		seats[i] = seat{g.mesh.seats[rank].JobRank, string(bytes.TrimRight(all[rank].port[:], "\x00"))}
+		rankAddrs[i] = rankAddr{g.mesh.rankAddrs[rank].JobRank, string(bytes.TrimRight(all[rank].port[:], "\x00"))}
 	}
-	return g.job.newGroup(m, seats), nil
+	return g.job.newGroup(m, rankAddrs), nil
 }

@@ -28,7 +28,7 @@ func (c *Comm) agree() error {
 func (c *Comm) agreeAndReduce(dst, src []byte, offset int, f reduce.Func) error {
 	size := HeaderSize + len(src)
 	copy(c.node.Out(len(src)), src)
-	mismatch, err := c.stepRegardless()
+	mismatch, err := c.stepDespiteMismatch()
 	if err != nil {
 		return err
 	}
@@ -46,7 +46,7 @@ func (c *Comm) agreeAndReduce(dst, src []byte, offset int, f reduce.Func) error 
 		}
 		copy(c.node.Out(size), message)
 	}
-	if _, err := c.stepRegardless(); err != nil {
+	if _, err := c.stepDespiteMismatch(); err != nil {
 		return err
 	}
 	if !c.leads() {
@@ -59,8 +59,8 @@ func (c *Comm) agreeAndReduce(dst, src []byte, offset int, f reduce.Func) error 
 	return nil
 }
 
-// stepRegardless takes a step for which a mismatch is no error, since the other hosts have yet to hear of it.
-func (c *Comm) stepRegardless() (*node.Mismatch, error) {
+// stepDespiteMismatch takes a step for which a mismatch is no error, since the other hosts have yet to hear of it.
+func (c *Comm) stepDespiteMismatch() (*node.Mismatch, error) {
 	err := c.node.Step()
 	if mismatch, ok := errors.AsType[*node.Mismatch](err); ok {
 		return mismatch, nil
@@ -79,7 +79,7 @@ func (c *Comm) agreeAndAssemble(dst []byte, length int, piece []byte, offset int
 
 // doubleRecursively leaves every leader with the same combination of all their messages. The hosts beyond the highest power of two
 // hand theirs to another, and get the result from it.
-func (t team) doubleRecursively(message []byte, f reduce.Func) error {
+func (t leaderSet) doubleRecursively(message []byte, f reduce.Func) error {
 	c := t.comm
 	incoming := c.incoming.get(HeaderSize + c.Short) // of a host that disagrees, it may be longer than this one's
 	core := 1 << (bits.Len(uint(t.size)) - 1)
@@ -110,7 +110,8 @@ func (t team) doubleRecursively(message []byte, f reduce.Func) error {
 
 func combineMessages(dst, a, b []byte, f reduce.Func) {
 	v := merge(sys.View[verdict](a), sys.View[verdict](b))
-	if *sys.View[verdict](dst) = v; v.agreed() {
+	*sys.View[verdict](dst) = v
+	if v.agreed() {
 		f(dst[HeaderSize:], a[HeaderSize:len(dst)], b[HeaderSize:len(dst)])
 	}
 }

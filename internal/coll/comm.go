@@ -35,7 +35,7 @@ type Comm struct {
 
 	// Scratch memory stays for later calls. Each buffer has a use of its own, so that one algorithm can call another.
 	padded, outgoing, incoming, whole, reordered, input, counts buffer
-	dstOffsets, srcOffsets, hostOffsets                         []int
+	dstOffsets, srcOffsets, reorderedOffsets, hostOffsets       []int
 }
 
 // New returns a rank's Comm. The slots of n must hold a short vector and its header.
@@ -99,5 +99,5 @@ func (c *Comm) oneHost() bool { return len(c.Hosts) == 1 }
 // leads reports whether this rank is the one that speaks for its host.
 func (c *Comm) leads() bool { return c.node.Rank() == 0 }
 
-// neighbours returns the ranks of this host.
-func (c *Comm) neighbours() []int { return c.Hosts[c.HostOf[c.rank]] }
+// hostRanks returns the ranks of this host.
+func (c *Comm) hostRanks() []int { return c.Hosts[c.HostOf[c.rank]] }

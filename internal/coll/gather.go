@@ -69,13 +69,13 @@ func (c *Comm) hostByHost(b blocks) blocks {
 	if c.inBlocks {
 		return b
 	}
-	c.srcOffsets = append(c.srcOffsets[:0], 0)
+	c.reorderedOffsets = append(c.reorderedOffsets[:0], 0)
 	for _, ranks := range c.Hosts {
 		for _, rank := range ranks {
-			c.srcOffsets = append(c.srcOffsets, c.srcOffsets[len(c.srcOffsets)-1]+len(b.block(rank)))
+			c.reorderedOffsets = append(c.reorderedOffsets, c.reorderedOffsets[len(c.reorderedOffsets)-1]+len(b.block(rank)))
 		}
 	}
-	return blocks{all: c.reordered.get(len(b.all)), offsets: c.srcOffsets}
+	return blocks{all: c.reordered.get(len(b.all)), offsets: c.reorderedOffsets}
 }
 
 // byHost divides the result of hostByHost into a block for each host.

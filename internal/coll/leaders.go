@@ -6,26 +6,26 @@ import (
 	"github.com/weft/weft/internal/reduce"
 )
 
-// A team is the hosts' leaders, numbered round a circle from one of them. In all its algorithms a leader talks to those that
+// A leaderSet is the hosts' leaders, numbered round a circle from one of them. In all its algorithms a leader talks to those that
 // are a power of two away, so they share their connections.
-type team struct {
+type leaderSet struct {
 	comm           *Comm
 	size, zero, me int
 }
 
-// leaders returns the team in which a host has the number 0.
-func (c *Comm) leaders(zero int) team {
+// leaders returns the leaderSet in which a host has the number 0.
+func (c *Comm) leaders(zero int) leaderSet {
 	size := len(c.Hosts)
-	return team{c, size, zero, (c.HostOf[c.rank] - zero + size) % size}
+	return leaderSet{c, size, zero, (c.HostOf[c.rank] - zero + size) % size}
 }
 
 // rank returns the rank of a leader, whose number may be up to once round the circle too high or too low.
-func (t team) rank(i int) int { return t.comm.Hosts[(t.zero+i+t.size)%t.size][0] }
+func (t leaderSet) rank(i int) int { return t.comm.Hosts[(t.zero+i+t.size)%t.size][0] }
 
 // An arc is consecutive blocks round the circle: those up to the end of the vector, and those from its start.
 type arc struct{ head, tail []byte }
 
-func (t team) arc(b blocks, first, count int) arc {
+func (t leaderSet) arc(b blocks, first, count int) arc {
 	first %= t.size
 	wrapped := max(first+count-t.size, 0)
 	return arc{b.run(first, count-wrapped), b.run(0, wrapped)}
@@ -45,7 +45,7 @@ func (a *arc) next(n int) (front []byte) {
 
 // reduceScatter leaves in each leader's own block of work the combination of that block of every src. It is the reverse of
 // allGather, and sends each of the other blocks once, in ⌈log₂ size⌉ rounds for any size. work may be src.
-func (t team) reduceScatter(work, src blocks, f reduce.Func) {
+func (t leaderSet) reduceScatter(work, src blocks, f reduce.Func) {
 	for held := t.size; held > 1; {
 		kept := 1 << (bits.Len(uint(held-1)) - 1)
 		count := held - kept
@@ -59,7 +59,7 @@ func (t team) reduceScatter(work, src blocks, f reduce.Func) {
 
 // exchangeAndReduce sends out to the leader that is a distance ahead, and combines own with what the one as far behind sends,
 // into dst. It reduces one segment while the next ones arrive.
-func (t team) exchangeAndReduce(distance int, out, dst, own arc, f reduce.Func) {
+func (t leaderSet) exchangeAndReduce(distance int, out, dst, own arc, f reduce.Func) {
 	c := t.comm
 	size := min(c.Segment, len(dst.head)+len(dst.tail))
 	segments := even(c.incoming.get(Window*size), size)
@@ -79,7 +79,7 @@ func (t team) exchangeAndReduce(distance int, out, dst, own arc, f reduce.Func) 
 }
 
 // allGather gives every leader the own block of each, by Bruck's algorithm. If zeroHasAll, nothing is sent to leader 0.
-func (t team) allGather(b blocks, zeroHasAll bool) {
+func (t leaderSet) allGather(b blocks, zeroHasAll bool) {
 	for held := 1; held < t.size; held *= 2 {
 		count := min(held, t.size-held)
 		out, in := t.arc(b, t.me, count), t.arc(b, t.me+held, count)
@@ -96,7 +96,7 @@ func (t team) allGather(b blocks, zeroHasAll bool) {
 }
 
 // reach returns how many leaders this one's subtree of the binomial tree has room for. Its parent is as far behind.
-func (t team) reach() int {
+func (t leaderSet) reach() int {
 	if t.me == 0 {
 		return 1 << bits.Len(uint(t.size-1))
 	}
@@ -104,12 +104,12 @@ func (t team) reach() int {
 }
 
 // subtree returns the blocks of the leaders under one, with its own.
-func (t team) subtree(b blocks) func(top, reach int) []byte {
+func (t leaderSet) subtree(b blocks) func(top, reach int) []byte {
 	return func(top, reach int) []byte { return b.run(top, min(reach, t.size-top)) }
 }
 
 // down passes to each subtree its part of what leader 0 has.
-func (t team) down(part func(top, reach int) []byte) {
+func (t leaderSet) down(part func(top, reach int) []byte) {
 	reach := t.reach()
 	if t.me != 0 {
 		t.comm.exchange(0, nil, t.rank(t.me-reach), part(t.me, reach))
@@ -123,7 +123,7 @@ func (t team) down(part func(top, reach int) []byte) {
 }
 
 // up is the reverse of down.
-func (t team) up(part func(top, reach int) []byte) {
+func (t leaderSet) up(part func(top, reach int) []byte) {
 	for reach := 1; reach < t.reach() && t.me+reach < t.size; reach *= 2 {
 		t.comm.recv(t.rank(t.me+reach), part(t.me+reach, reach))
 	}
@@ -134,7 +134,7 @@ func (t team) up(part func(top, reach int) []byte) {
 
 // broadcast gives every leader the buf of leader 0. A long one is scattered and then gathered, so that no leader sends it
 // more than twice. Between two leaders, that would only send it in halves.
-func (t team) broadcast(buf []byte) {
+func (t leaderSet) broadcast(buf []byte) {
 	if len(buf) <= t.comm.Tree || t.size == 2 {
 		t.down(func(int, int) []byte { return buf })
 		return

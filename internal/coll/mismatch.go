@@ -107,7 +107,7 @@ func (v *verdict) err() error {
 }
 
 func (c *Comm) verdictOf(m *node.Mismatch) verdict {
-	return verdict{m.First, m.Other, uint64(c.neighbours()[0]), uint64(c.neighbours()[m.Rank])}
+	return verdict{m.First, m.Other, uint64(c.hostRanks()[0]), uint64(c.hostRanks()[m.Rank])}
 }
 
 // An Interruption is the error of a collective that its context or an abort has ended.
@@ -129,7 +129,7 @@ func (c *Comm) explain(err error) error {
 		return v.err()
 	}
 	if i, ok := errors.AsType[*node.Interruption](err); ok {
-		return &Interruption{c.neighbours()[i.Awaited]}
+		return &Interruption{c.hostRanks()[i.Awaited]}
 	}
 	return err
 }

@@ -91,7 +91,7 @@ func (c *Comm) reduceScatter(call *Call) error {
 }
 
 // reduceScatterAmong reduces a long vector within each host, and then among the leaders. Only they need work.
-func (c *Comm) reduceScatterAmong(leaders team, work blocks, src []byte, f reduce.Func) error {
+func (c *Comm) reduceScatterAmong(leaders leaderSet, work blocks, src []byte, f reduce.Func) error {
 	if !c.leads() {
 		return c.node.Reduce(nil, src, f)
 	}

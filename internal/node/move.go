@@ -1,6 +1,6 @@
 package node
 
-// Each collective here takes at least one step, even with no data, so that the signatures are compared. It writes to the
+// Among several ranks, each collective here takes at least one step, even with no data, so that the signatures are compared. It writes to the
 // caller's buffers only after that step.
 
 // Broadcast copies the root's buf, of so many bytes, to that of each other rank. One that does not want it gives nil.

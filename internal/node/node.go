@@ -90,7 +90,8 @@ func New(mem []byte, rank, size, capacity int, maxSpin time.Duration) *Node {
 	for i := range 2 * size {
 		n.slots[i%2], mem = append(n.slots[i%2], slot{sys.View[header](mem), mem[line:][:capacity]}), mem[line+capacity:]
 	}
-	if n.pairs = mem; size == 2 { // the slots have only one reader too
+	n.pairs = mem
+	if size == 2 { // the slots have only one reader too
 		n.slots[1] = []slot{n.slots[0][1], n.slots[0][0]}
 	}
 	return n

@@ -7,7 +7,7 @@ import (
 )
 
 // A rank that shares its processor parks after so many yields, or spins of about half a microsecond.
-const maxTurns, maxSpins = 4, 120
+const maxYields, maxSpins = 4, 120
 
 // processors has for each rank the processor on which it last waited for long, plus one. It seldom changes, so reading it is cheap.
 type processors []atomic.Uint32
@@ -18,18 +18,18 @@ func (p processors) note(rank int) {
 	}
 }
 
-// takeTurns is the polling of a rank that shares its processor with others. It yields while one of them has yet to arrive, and
+// pollOnSharedCPU is the polling of a rank that shares its processor with others. It yields while one of them has yet to arrive, and
 // otherwise spins: they would only yield back, and each switch costs microseconds. It reports whether word holds step.
-func (n *Node) takeTurns(word *atomic.Uint64, step uint64) bool {
-	for turns, spins := 0, 0; word.Load() != step; {
+func (n *Node) pollOnSharedCPU(word *atomic.Uint64, step uint64) bool {
+	for yields, spins := 0, 0; word.Load() != step; {
 		if _, awaited := n.sharers(step); !awaited {
 			if spins++; spins > maxSpins {
 				return false
 			}
 			spin(word, step)
-		} else if turns++; turns > maxTurns || n.policy.Yielder.Yield() == 0 {
+		} else if yields++; yields > maxYields || n.policy.Yielder.Yield() == 0 {
 			return false
-		} else if turns > 1 { // this rank may have moved
+		} else if yields > 1 { // this rank may have moved
 			n.processors.note(n.rank)
 		}
 	}

@@ -16,7 +16,7 @@ const pollsPerSpin = 24
 // await waits until word holds step. It reports false if it was interrupted first.
 func (n *Node) await(word *atomic.Uint64, step uint64) bool {
 	if shared, _ := n.sharers(step); shared && n.policy.MaxSpin >= 0 {
-		return n.takeTurns(word, step) || n.park(word, step)
+		return n.pollOnSharedCPU(word, step) || n.park(word, step)
 	}
 	var state wait.State
 	for word.Load() != step {

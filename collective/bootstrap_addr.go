@@ -14,19 +14,19 @@ import (
 	"github.com/weft/weft/internal/launch"
 )
 
-// arrange finds out where rank 0 waits for the others. There, it starts to listen.
-func (m *meeting) arrange(ctx context.Context) error {
+// locateRankZero finds out where rank 0 waits for the others. There, it starts to listen.
+func (m *bootstrap) locateRankZero(ctx context.Context) error {
 	if m.Store != nil {
 		defer func() { _ = m.Store.Close() }()
 	}
 	switch {
 	case m.Size == 1:
 		return nil
-	case m.atAddr:
+	case m.addrGiven:
 	case m.OneHost && launch.Allows(nil, "shm"):
 		m.Addr = "shm://weft-job-" + digest(m.Name, fmt.Sprint(os.Geteuid()))
 	case m.Store != nil:
-		return m.arrangeThroughStore(ctx)
+		return m.locateThroughStore(ctx)
 	case m.Addr == "":
 		return errors.New("the ranks cannot find each other: set WEFT_ADDR, or Config.Addr, to a host:port at which rank 0 can listen")
 	}
@@ -34,13 +34,13 @@ func (m *meeting) arrange(ctx context.Context) error {
 		return err
 	}
 	if !m.OneHost && !m.secured() && m.Store != nil && m.Store.Private() {
-		return m.arrangeThroughStore(ctx)
+		return m.locateThroughStore(ctx)
 	}
 	return m.open()
 }
 
-// arrangeThroughStore has rank 0 pass on its address, and a new secret if the job needs one and the store can keep it.
-func (m *meeting) arrangeThroughStore(ctx context.Context) (err error) {
+// locateThroughStore has rank 0 pass on its address, and a new secret if the job needs one and the store can keep it.
+func (m *bootstrap) locateThroughStore(ctx context.Context) (err error) {
 	var secret string
 	if !m.secured() && m.Store.Private() {
 		secret = rand.Text()
@@ -60,14 +60,14 @@ func (m *meeting) arrangeThroughStore(ctx context.Context) (err error) {
 	return m.openWith(secret)
 }
 
-func (m *meeting) openWith(secret string) error {
+func (m *bootstrap) openWith(secret string) error {
 	if secret != "" {
 		m.domain.Secret = []byte(secret)
 	}
 	return m.open()
 }
 
-func (m *meeting) checkSecured(secret string) error {
+func (m *bootstrap) checkSecured(secret string) error {
 	if m.OneHost || m.secured() || secret != "" {
 		return nil
 	}
@@ -75,8 +75,8 @@ func (m *meeting) checkSecured(secret string) error {
 		"set Secret, TLS or Insecure in the Config", weft.ErrDenied)
 }
 
-// open opens the meeting's own domain, whose connections all end with it.
-func (m *meeting) open() (err error) {
+// open opens the bootstrap's own domain, whose connections all end with it.
+func (m *bootstrap) open() (err error) {
 	if err := m.checkSecured(""); err != nil {
 		return err
 	}
@@ -90,7 +90,7 @@ func (m *meeting) open() (err error) {
 	if m.own, err = weft.Open(&cfg); err != nil {
 		return err
 	}
-	if m.endpoint, err = m.own.NewEndpoint(&weft.EndpointConfig{MaxMessage: maxMeetingMessage}); err != nil || m.Rank != 0 {
+	if m.endpoint, err = m.own.NewEndpoint(&weft.EndpointConfig{MaxMessage: maxBootstrapMessage}); err != nil || m.Rank != 0 {
 		return err
 	}
 	if m.Addr == "" {
@@ -104,7 +104,7 @@ func (m *meeting) open() (err error) {
 	return err
 }
 
-func (m *meeting) listenAtFreePort() (err error) {
+func (m *bootstrap) listenAtFreePort() (err error) {
 	host := m.host
 	if m.OneHost {
 		host = "127.0.0.1"

@@ -13,8 +13,9 @@ import (
 	"github.com/weft/weft"
 )
 
-// A meeting is how the ranks learn each other's addresses. Each sends rank 0 a hello, and gets a welcome once all have.
-type meeting struct {
+// A bootstrap is the first phase of Join, in which the ranks learn each other's addresses. Each sends rank 0 a hello, and gets a
+// welcome once all have.
+type bootstrap struct {
 	*plan
 	own      *weft.Domain
 	endpoint *weft.Endpoint
@@ -25,11 +26,11 @@ const (
 	// protocolVersion covers all that the ranks of a job exchange, the layout of their shared memory, and the choice of algorithms.
 	protocolVersion = 1
 
-	maxMeetingMessage = 64 << 20
+	maxBootstrapMessage = 64 << 20
 	// A rank that rank 0 does not answer tries again, after a delay that doubles from the first to the last of these.
 	firstRetry, lastRetry = 2 * time.Millisecond, 250 * time.Millisecond
-	// meetingGrace is how long the ranks of a meeting that has failed take to tell each other why.
-	meetingGrace = 500 * time.Millisecond
+	// bootstrapGrace is how long the ranks of a bootstrap that has failed take to tell each other why.
+	bootstrapGrace = 500 * time.Millisecond
 )
 
 type hello struct {
@@ -46,21 +47,21 @@ type welcome struct {
 	Error   string   `json:"error,omitempty"`
 }
 
-func (m *meeting) close() {
+func (m *bootstrap) close() {
 	if m.own != nil {
 		_ = m.own.Close()
 	}
 }
 
-// hold returns all ranks' members.
-func (m *meeting) hold(ctx context.Context, self member) ([]member, error) {
+// exchangeMembers sends this rank's member to rank 0, and returns those of all ranks.
+func (m *bootstrap) exchangeMembers(ctx context.Context, self member) ([]member, error) {
 	switch {
 	case m.Size == 1:
 		return []member{self}, nil
 	case m.Rank == 0:
 		return m.receiveRanks(ctx, self)
 	}
-	w, err := m.visit(ctx, hello{Version: protocolVersion, Job: m.Name, Rank: m.Rank, Size: m.Size, Member: self})
+	w, err := m.register(ctx, hello{Version: protocolVersion, Job: m.Name, Rank: m.Rank, Size: m.Size, Member: self})
 	switch {
 	case err != nil:
 		return nil, err
@@ -87,14 +88,14 @@ func printable(text string) string {
 	}, text)
 }
 
-// visit waits until rank 0 listens, and then for its answer. A name that does not resolve yet counts as not listening.
-func (m *meeting) visit(ctx context.Context, h hello) (welcome, error) {
+// register waits until rank 0 listens, and then for its answer. A name that does not resolve yet counts as not listening.
+func (m *bootstrap) register(ctx context.Context, h hello) (welcome, error) {
 	var lastErr error
 	for delay := firstRetry; ; delay = min(2*delay, lastRetry) {
 		p, err := m.endpoint.Dial(ctx, m.Addr)
 		switch {
 		case err == nil:
-			if w, answered, err := m.greet(ctx, p, h); answered {
+			if w, answered, err := m.sendHello(ctx, p, h); answered {
 				return w, err
 			}
 		case errors.Is(err, weft.ErrDenied), errors.Is(err, weft.ErrProtocol), errors.Is(err, errors.ErrUnsupported):
@@ -110,14 +111,14 @@ func (m *meeting) visit(ctx context.Context, h hello) (welcome, error) {
 	}
 }
 
-// greet reports no answer if rank 0 hangs up in good order, as that of an earlier meeting at the same address does.
-func (m *meeting) greet(ctx context.Context, p *weft.Peer, h hello) (w welcome, answered bool, err error) {
+// sendHello reports no answer if rank 0 hangs up in good order, as that of an earlier bootstrap at the same address does.
+func (m *bootstrap) sendHello(ctx context.Context, p *weft.Peer, h hello) (w welcome, answered bool, err error) {
 	defer func() { _ = p.Close() }()
 	if err = sendJSON(ctx, p, 0, h); err == nil {
 		w, _, err = recvJSON[welcome](ctx, m.endpoint, weft.Match{From: p})
 	}
 	if err != nil && ctx.Err() != nil {
-		grace, cancel := context.WithTimeout(context.Background(), meetingGrace)
+		grace, cancel := context.WithTimeout(context.Background(), bootstrapGrace)
 		defer cancel()
 		h.GivesUp = true
 		_ = sendJSON(grace, p, 0, h) // the answer may have come already

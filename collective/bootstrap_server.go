@@ -12,9 +12,9 @@ import (
 	"github.com/weft/weft/internal/launch"
 )
 
-// A reception is rank 0's part of a meeting.
-type reception struct {
-	*meeting
+// A bootstrapServer is rank 0's part of a bootstrap.
+type bootstrapServer struct {
+	*bootstrap
 	members []member
 	peers   []*weft.Peer
 	waiting int
@@ -23,15 +23,15 @@ type reception struct {
 	watchers sync.WaitGroup
 }
 
-func (m *meeting) receiveRanks(ctx context.Context, self member) ([]member, error) {
-	r := &reception{meeting: m, members: make([]member, m.Size), peers: make([]*weft.Peer, m.Size), waiting: m.Size - 1}
+func (m *bootstrap) receiveRanks(ctx context.Context, self member) ([]member, error) {
+	r := &bootstrapServer{bootstrap: m, members: make([]member, m.Size), peers: make([]*weft.Peer, m.Size), waiting: m.Size - 1}
 	r.members[0] = self
 	err := r.collect(ctx)
-	_ = m.listener.Close() // a rank that has its answer may come again for another meeting
+	_ = m.listener.Close() // a rank that has its answer may come again for another bootstrap
 	if err == nil {
 		return r.members, r.answer(ctx, welcome{Members: r.members})
 	}
-	grace, cancel := context.WithTimeout(context.Background(), meetingGrace)
+	grace, cancel := context.WithTimeout(context.Background(), bootstrapGrace)
 	defer cancel()
 	_ = r.answer(grace, welcome{Error: err.Error()})
 	if ctx.Err() != nil {
@@ -41,7 +41,7 @@ func (m *meeting) receiveRanks(ctx context.Context, self member) ([]member, erro
 }
 
 // collect takes hellos until all ranks have sent one.
-func (r *reception) collect(outer context.Context) error {
+func (r *bootstrapServer) collect(outer context.Context) error {
 	ctx, lost := context.WithCancelCause(outer)
 	defer r.watchers.Wait()
 	defer lost(nil)
@@ -56,10 +56,10 @@ func (r *reception) collect(outer context.Context) error {
 		case err != nil && from == nil:
 			return err
 		case err != nil || h.Job != r.Name:
-			r.turnAway(from, fmt.Sprintf("rank 0 of another job is at %q", r.Addr))
+			r.refuse(from, fmt.Sprintf("rank 0 of another job is at %q", r.Addr))
 		default:
 			if err := r.admit(ctx, h, from); err != nil {
-				r.turnAway(from, err.Error())
+				r.refuse(from, err.Error())
 				return err
 			}
 		}
@@ -67,7 +67,7 @@ func (r *reception) collect(outer context.Context) error {
 	return nil
 }
 
-func (r *reception) admit(ctx context.Context, h hello, from *weft.Peer) error {
+func (r *bootstrapServer) admit(ctx context.Context, h hello, from *weft.Peer) error {
 	switch {
 	case h.Version != protocolVersion:
 		return fmt.Errorf("rank %d has version %d of the protocol, and rank 0 has version %d", h.Rank, h.Version, protocolVersion)
@@ -94,7 +94,7 @@ func (r *reception) admit(ctx context.Context, h hello, from *weft.Peer) error {
 	return nil
 }
 
-func (r *reception) missing() string {
+func (r *bootstrapServer) missing() string {
 	var ranks []int
 	for rank, p := range r.peers {
 		if p == nil && rank != 0 {
@@ -104,14 +104,14 @@ func (r *reception) missing() string {
 	return launch.Missing(ranks)
 }
 
-func (r *reception) turnAway(p *weft.Peer, reason string) {
-	ctx, cancel := context.WithTimeout(context.Background(), meetingGrace)
+func (r *bootstrapServer) refuse(p *weft.Peer, reason string) {
+	ctx, cancel := context.WithTimeout(context.Background(), bootstrapGrace)
 	defer cancel()
 	_ = sendJSON(ctx, p, 0, welcome{Error: reason})
 }
 
 // answer sends all ranks the same. One that has gone is noticed when the group forms.
-func (r *reception) answer(ctx context.Context, w welcome) error {
+func (r *bootstrapServer) answer(ctx context.Context, w welcome) error {
 	text, err := json.Marshal(w)
 	var sends sync.WaitGroup
 	for _, p := range r.peers {

@@ -48,6 +48,22 @@ func TestCompletionsComeInTheOrderOfTheirEnds(t *testing.T) {
 	}
 }
 
+func TestADeepQueueKeepsItsOrderAsItGrows(t *testing.T) {
+	f := newFixture(t)
+	n := enginetest.Notify{CQ: f.domain.NewCQ(1 << 24)}
+	var want []uint64
+	for id := range uint64(20000) {
+		f.post(n, id)
+		f.succeed(id)
+		want = append(want, id)
+		if id%7 == 0 { // so that the ring grows while its entries wrap around
+			wantCompletions(t, n.CQ.Poll(1), nil, want[0])
+			want = want[1:]
+		}
+	}
+	wantCompletions(t, n.CQ.Poll(len(want)+1), nil, want...)
+}
+
 // startWait starts a wait for one completion, whose ID goes to ids.
 func (f *fixture) startWait(cq *enginetest.CQ, ids chan<- uint64) *enginetest.Op {
 	return f.Go(func(ctx context.Context) error {

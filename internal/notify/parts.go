@@ -84,6 +84,7 @@ func describeParts[P any](entries []Completion[P], frames []transport.Frame, fro
 // endParts precedes the completion that ends the operation, with the queue locked.
 func (o *Op[P]) endParts() {
 	q := o.target.CQ
+	q.makeRoom(1)
 	next, _ := q.span(q.ready.Load(), 1)
 	next[0].Offset = o.offset
 	if o.spare {

@@ -54,9 +54,9 @@ const (
 func (op Op) String() string { return amo.Op(op).String() }
 
 // Supports reports whether op exists for T, and the capabilities of the two endpoints allow it on p's memory in its
-// least form: without fetching, unless it always does.
+// least form: without fetching, unless it always does. If p is nil, it reports only whether op exists.
 func Supports[T Number](p *Peer, op Op) bool {
-	return amo.Op(op).Exists(amo.TypeOf[T]()) && p.memory.Allows(rma.AtomicNeeds(amo.Op(op), false))
+	return amo.Op(op).Exists(amo.TypeOf[T]()) && (p == nil || p.memory.Allows(rma.AtomicNeeds(amo.Op(op), false)))
 }
 
 func atomicWork[T Number](off int64, op Op, operand, compare, old []T) rma.Work {

@@ -89,6 +89,7 @@ func checkType[T weft.Number](x *exposed, r rules[T], values ...T) {
 	for op := range weft.Op(32) {
 		rule := r[op]
 		Equal(x.w, fmt.Sprintf("support of %v on %T", op, values[0]), weft.Supports[T](x.client.peer, op), rule != nil)
+		Equal(x.w, fmt.Sprintf("existence of %v on %T", op, values[0]), weft.Supports[T](nil, op), rule != nil)
 		if rule == nil {
 			ErrorIs(x.w, weft.Atomic(x.w.ctx, x.Remote, 0, op, operands, nil, nil), errors.ErrUnsupported)
 			continue

@@ -40,5 +40,5 @@ func (e *Endpoint) RecvNotice(ctx context.Context) (Notice, error) {
 }
 
 // PostRecvNotice starts an [Endpoint.RecvNotice] and never blocks. Unless it returns an error, it completes to n
-// exactly once, with the notice's value as the Tag.
+// exactly once, with the notice's value as the Tag. Its Len is the length of the Put, or 0 from a peer of the first release.
 func (e *Endpoint) PostRecvNotice(n Notify) error { return e.memory.PostRecvNotice(n.target()) }

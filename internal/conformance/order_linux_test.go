@@ -101,7 +101,7 @@ func TestANoticeFollowsItsData(t *testing.T) {
 
 			NoError(w, x.owner.PostRecvNotice(weft.Notify{CQ: receives.cq}))
 			NoError(w, x.PutWithNotice(w.ctx, 0, data, 5))
-			Equal(w, "the posted notice", receives.next(weft.Notify{}, nil).Message, weft.Message{From: x.owner.peer, Tag: 5})
+			Equal(w, "the posted notice", receives.next(weft.Notify{}, nil).Message, weft.Message{From: x.owner.peer, Tag: 5, Len: size})
 		}
 		x.owner.expectNothing(weft.Any())
 

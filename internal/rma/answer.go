@@ -13,7 +13,7 @@ type answer[P any] struct {
 	// kind is that of the frame, or else Get or Notice for a request that is only served when its turn has come.
 	kind  wire.Kind
 	value uint64 // the frame's A; the offset of a Get; the notice
-	n     int64  // the frame's B; the length of a Get
+	n     int64  // the frame's B; the length of a Get, or of a notice's Put
 	old   []byte // the payload of a Result
 
 	region *Region[P]
@@ -72,10 +72,10 @@ func (l *Link[P]) answer() bool {
 		a.fail(l.brokenFault(a.region))
 	case a.kind == wire.Get:
 		return l.answerGet(a)
-	case a.kind == wire.Notice && l.ep.deliver(l, a.value):
-		a.kind, a.value, l.notices = wire.Ack, 1, l.notices-1
+	case a.kind == wire.Notice && l.ep.deliver(l, a.value, a.n):
+		a.kind, a.value, a.n, l.notices = wire.Ack, 1, 0, l.notices-1
 	case a.kind == wire.Notice && l.err != nil:
-		a.kind, a.value, l.notices = wire.Fail, uint64(wire.Closing), l.notices-1
+		a.kind, a.value, a.n, l.notices = wire.Fail, uint64(wire.Closing), 0, l.notices-1
 	case a.kind == wire.Notice:
 		return false
 	}

@@ -55,8 +55,8 @@ func NewEndpoint[P any](regions *Table[P], scope *notify.Scope, cfg Config[P]) *
 }
 
 // deliver takes a notice from l, or reports false and gives l a turn when there is room.
-func (e *Endpoint[P]) deliver(l *Link[P], value uint64) bool {
-	notice := notify.Message[P]{From: l.peer, Tag: value}
+func (e *Endpoint[P]) deliver(l *Link[P], value uint64, length int64) bool {
+	notice := notify.Message[P]{From: l.peer, Tag: value, Len: int(length)}
 	e.mu.Lock()
 	defer e.mu.UnlockWithin(&l.conn.Mutex)
 	switch r := e.receives.Front(); {

@@ -78,7 +78,7 @@ func TestNoticeComesAfterItsDataAndBeforeALaterMessage(t *testing.T) {
 		f.remote.Start(posted, enginetest.PutWithNotice(0, update, 7))
 		f.out.StartSend(mode, 1, nil)
 		f.deliverUntil(t, notice)
-		Equal(t, "notice", notice.Ends(nil), enginetest.Message{From: f.in, Tag: 7})
+		Equal(t, "notice", notice.Ends(nil), enginetest.Message{From: f.in, Tag: 7, Len: len(update)})
 		wantBytes(t, "the region", f.memory, update)
 		recv.Pending()
 	})

@@ -71,9 +71,12 @@ func (o *op[P]) request(kind wire.Kind, b uint64, n int, expect wire.Kind) (ok b
 		Slot: o.remote.slot, Op: uint8(o.Work.Op), Type: uint8(o.Type), Length: uint32(n),
 		First: !o.continues(), Last: o.done+n == o.size(), Fetch: expect == wire.Result,
 	}
-	if h := (wire.Header{Kind: kind, A: a.Pack(), B: b}); kind == wire.Atomic {
+	switch h := (wire.Header{Kind: kind, A: a.Pack(), B: b}); {
+	case kind == wire.Atomic:
 		ok, err = o.writeAtomic(h, part)
-	} else {
+	case kind == wire.Notice && l.conn.Has(wire.NoticeLength):
+		ok, err = o.writeNotice(h)
+	default:
 		ok, err = l.writeFrom(h, part.Operand)
 	}
 	if !ok {
@@ -95,6 +98,13 @@ func (o *op[P]) writeAtomic(h wire.Header, part amo.Arrays) (ok bool, err error)
 		wire.PutAtomicPrefix(payload, uint64(o.Off), uint64(o.size()))
 		operands := payload[wire.AtomicPrefix:]
 		return cmp.Or(sys.CopyFrom(operands, part.Operand), sys.CopyFrom(operands[len(part.Operand):], part.Compare))
+	})
+}
+
+func (o *op[P]) writeNotice(h wire.Header) (ok bool, err error) {
+	return o.remote.link.assemble(h, wire.NoticePayload, func(payload []byte) error {
+		wire.PutNoticedLength(payload, uint64(o.size()))
+		return nil
 	})
 }
 

@@ -56,7 +56,7 @@ func (l *Link[P]) serve(h wire.Header, payload []byte) error {
 	case wire.Atomic:
 		fault = l.serveAtomic(req, h.B, payload)
 	default:
-		fault = l.serveNotice(req.Slot, h.B)
+		fault = l.serveNotice(req.Slot, h.B, wire.NoticedLength(payload))
 	}
 	if fault != 0 {
 		l.owe(wire.Fail).fail(fault)
@@ -72,6 +72,8 @@ func (l *Link[P]) wellFormed(kind wire.Kind, req wire.Request, payload int) bool
 		return payload == len(wire.Secret{})
 	case wire.Put:
 		return payload <= n
+	case wire.Notice:
+		return (payload == 0 || payload == wire.NoticePayload) && n <= l.maxPiece
 	case wire.Atomic: // one of a later build's may have any operands, and is refused
 		op := amo.Op(req.Op)
 		operand, compare := operands(op, n)
@@ -260,16 +262,17 @@ func (l *Link[P]) serveAtomic(req wire.Request, off uint64, payload []byte) wire
 	return 0
 }
 
-func (l *Link[P]) serveNotice(slot uint16, value uint64) wire.Fault {
-	r, fault := l.admit(slot, caps.Put, 0, 0)
+func (l *Link[P]) serveNotice(slot uint16, value, length uint64) wire.Fault {
+	r, fault := l.admit(slot, caps.Put, 0, length)
 	switch {
 	case fault != 0:
 	case l.sequence.writeFailed():
 		return l.brokenFault(r)
-	case l.notices == 0 && l.ep.deliver(l, value): // now, so that it is there before a message behind it
+	case l.notices == 0 && l.ep.deliver(l, value, int64(length)): // now, so that it is there before a message behind it
 		l.acknowledge()
 	default:
-		l.owe(wire.Notice).value = value
+		a := l.owe(wire.Notice)
+		a.value, a.n = value, int64(length)
 		l.notices++
 	}
 	return fault

@@ -27,7 +27,7 @@ const (
 	Get    // read from offset B
 	Put    // write the payload at offset B
 	Atomic // update from offset B; see AtomicPrefix
-	Notice // deliver the notice B
+	Notice // deliver the notice B. With NoticeLength, the payload may be the length of its Put, as a u64
 
 	// Their answers, which come in the same order.
 	Ack      // A requests were served, and have nothing to return

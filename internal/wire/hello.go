@@ -79,9 +79,11 @@ const (
 	MessageOptions
 	// FileRegions is the passing of an ordinary file in answer to an Attach.
 	FileRegions
+	// NoticeLength is the payload of Notice.
+	NoticeLength
 
 	// AllFeatures is those of this build.
-	AllFeatures = MessageFaults | MessageOptions | FileRegions
+	AllFeatures = MessageFaults | MessageOptions | FileRegions | NoticeLength
 )
 
 // A Hello is a message of the handshake, in which the dialler speaks first.

@@ -188,3 +188,17 @@ func ParseKey(key []byte) (Secret, error) {
 	}
 	return Secret(key[1:]), nil
 }
+
+// NoticePayload is the size of a Notice's payload, if it has one.
+const NoticePayload = 8
+
+// PutNoticedLength fills the payload of a Notice frame with the length of its Put.
+func PutNoticedLength(payload []byte, length uint64) { binary.LittleEndian.PutUint64(payload, length) }
+
+// NoticedLength undoes PutNoticedLength. Without a payload it is 0.
+func NoticedLength(payload []byte) uint64 {
+	if len(payload) == 0 {
+		return 0
+	}
+	return binary.LittleEndian.Uint64(payload)
+}

@@ -1,0 +1,154 @@
+//go:build linux
+
+package provider
+
+import (
+	"context"
+	"time"
+
+	"github.com/weft/weft/libfabric/internal/fi"
+)
+
+// An Entry is a completion, with the fields of every format and of an error.
+type Entry struct {
+	Context   uintptr
+	Flags     uint64
+	Len       int
+	Buf       []byte // starts where the message is
+	Data, Tag uint64
+	Source    uint64
+	Excess    int // the bytes of a truncated message that did not fit
+	Err       error
+}
+
+// A CQ is a fid_cq. It grows as needed, so it cannot overrun.
+type CQ struct {
+	waitable
+	entries   entryRing
+	signalled bool
+}
+
+// A Sink takes the entries of a read, each with its number among them.
+type Sink interface{ Put(i int, e *Entry) }
+
+// OpenCQ is fi_cq_open. Unless blocking is set, its wait object is FI_WAIT_NONE.
+func (d *Domain) OpenCQ(blocking bool) *CQ {
+	q := new(CQ)
+	q.open(d, blocking, func() bool { return q.entries.length > 0 })
+	return q
+}
+
+// unread returns the number of entries. q may be nil.
+func (q *CQ) unread() int {
+	if q == nil {
+		return 0
+	}
+	return q.entries.length
+}
+
+// Read is fi_cq_read, for at most count entries.
+func Read[S Sink](q *CQ, count int, sink S) (int, error) {
+	d := q.domain
+	d.lock()
+	yield := (q.entries.length == 0 || count == 0) && d.poll()
+	n, err := take(q, count, sink)
+	d.unlock()
+	if yield {
+		yieldProcessor()
+	}
+	return n, err
+}
+
+// Wait is fi_cq_sread. A negative timeout is none.
+func Wait[S Sink](q *CQ, count int, timeout time.Duration, sink S) (int, error) {
+	if !q.blocking {
+		return 0, fi.ENOSYS
+	}
+	ctx, cancel := within(timeout)
+	defer cancel()
+	d := q.domain
+	d.lock()
+	defer d.unlock()
+	_ = d.await(ctx, func() bool { return q.ready() || q.signalled }) // a timeout gives fi.EAGAIN, as an empty queue does
+	if !q.ready() {
+		q.signalled = false
+	}
+	return take(q, count, sink)
+}
+
+func within(timeout time.Duration) (context.Context, context.CancelFunc) {
+	if timeout < 0 {
+		return context.Background(), func() {}
+	}
+	return context.WithTimeout(context.Background(), timeout)
+}
+
+// take hands on the entries before the first error.
+func take[S Sink](q *CQ, count int, sink S) (n int, err error) {
+	switch {
+	case q.entries.length == 0:
+		q.rearm()
+		return 0, fi.EAGAIN
+	case q.entries.front().Err != nil:
+		return 0, fi.EAVAIL
+	}
+	for ; n < count && q.entries.length > 0 && q.entries.front().Err == nil; n++ {
+		sink.Put(n, q.entries.front())
+		q.entries.pop()
+	}
+	return n, nil
+}
+
+// ReadError is fi_cq_readerr.
+func (q *CQ) ReadError() (Entry, error) {
+	q.domain.lock()
+	defer q.domain.unlock()
+	if q.entries.length == 0 {
+		q.domain.progress()
+	}
+	if q.entries.length == 0 || q.entries.front().Err == nil {
+		return Entry{}, fi.EAGAIN
+	}
+	entry := *q.entries.front()
+	q.entries.pop()
+	return entry, nil
+}
+
+// Signal is fi_cq_signal. If no thread waits, the next that would returns at once.
+func (q *CQ) Signal() error {
+	if !q.blocking {
+		return fi.ENOSYS
+	}
+	q.domain.lock()
+	defer q.domain.unlock()
+	q.signalled = true
+	q.descriptor.raise()
+	return nil
+}
+
+// An entryRing is a queue whose size is a power of two.
+type entryRing struct {
+	slots        []Entry
+	head, length int
+}
+
+func (r *entryRing) front() *Entry { return &r.slots[r.head] }
+
+func (r *entryRing) push(e *Entry) {
+	if r.length == len(r.slots) {
+		grown := make([]Entry, max(2*r.length, 16))
+		copy(grown[copy(grown, r.slots[r.head:]):], r.slots[:r.head])
+		r.slots, r.head = grown, 0
+	}
+	r.slots[(r.head+r.length)&(len(r.slots)-1)] = *e
+	r.length++
+}
+
+// pop starts again at the first slot whenever it can, so that a ring which was once long stays in the cache.
+func (r *entryRing) pop() {
+	r.length--
+	r.head = (r.head + 1) & (len(r.slots) - 1)
+	if r.length == 0 {
+		r.head = 0
+	}
+}

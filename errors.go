@@ -7,6 +7,8 @@ import "github.com/weft/weft/internal/errs"
 var (
 	// ErrFull is back-pressure: nothing was posted. Try again when some operations have completed.
 	ErrFull = errs.ErrFull
+	// ErrEmpty means that [Endpoint.TryRecv] has found no message.
+	ErrEmpty = errs.ErrEmpty
 	// ErrPeerLost means that the peer is gone: it died, or, for a send, it closed the connection.
 	ErrPeerLost = errs.ErrPeerLost
 	// ErrDenied means that one end does not let the other in, or that a key, its rights or the endpoints'

@@ -83,6 +83,16 @@ func (e *Endpoint) PostRecvMessage(m Match, in Incoming, n Notify, more ...[]byt
 	return e.messages.PostRecvMessage(m.inner(in.Truncate), in.Buf, more, n.target())
 }
 
+// TryRecv is [Endpoint.Recv] that never waits, and has no completion: either it receives a message, or it changes nothing and gives
+// [ErrEmpty]. Trying again is enough to make progress. It costs a fraction of what posting a receive and polling for it does.
+//
+// A message that is Sync or longer than [EagerSize] has yet to be sent, so TryRecv returns its description and [ErrOutOfRange],
+// and leaves it to another kind of receive.
+func (e *Endpoint) TryRecv(m Match, buf []byte) (Message, error) {
+	message, err := e.messages.TryRecv(m.inner(false), buf)
+	return Message(message), err
+}
+
 // PostRecvMany is [Endpoint.PostRecvMessage] for one message after another, each directly behind the last, until fewer than minFree
 // bytes of in.Buf are left. Make minFree the length of the longest message: one that does not fit ends the receive, as it would any.
 //

@@ -10,6 +10,7 @@ import (
 // The sentinels. Like those of the standard library they have no prefix, which is for whoever names the operation.
 var (
 	ErrFull       = errors.New("full, try again")
+	ErrEmpty      = errors.New("no message, try again")
 	ErrPeerLost   = errors.New("peer lost")
 	ErrDenied     = errors.New("denied")
 	ErrOutOfRange = errors.New("out of range")

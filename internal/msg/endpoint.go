@@ -19,6 +19,7 @@ import (
 	"github.com/weft/weft/internal/notify"
 	"github.com/weft/weft/internal/progress"
 	"github.com/weft/weft/internal/transport"
+	"github.com/weft/weft/internal/wait"
 	"github.com/weft/weft/internal/wire"
 )
 
@@ -69,6 +70,7 @@ type Endpoint[P any] struct {
 	spares  spares[P]
 	sweeper progress.Sweeper
 	poller  progress.Poller // for wildcard receives
+	tries   wait.Hint[int]  // the calls of TryRecv that have found only empty rings
 }
 
 // The bits of Endpoint.waiting.

@@ -71,6 +71,26 @@ func (c *Conn[P]) PostSend(tag uint64, buf []byte, t *notify.Target[P]) error {
 	return c.postAndUnlock(&Outgoing{Tag: tag, Buf: buf}, nil, t)
 }
 
+// TrySend is SendMessage that gives ErrFull where that would wait.
+func (c *Conn[P]) TrySend(m *Outgoing, more [][]byte) error {
+	on, length := c.conn, len(m.Buf)
+	on.Lock()
+	if on.Clear() && on.Ring != nil && len(more) == 0 && c.mayWrite(m, length) {
+		if position, sent := on.LinkFor(m.Buf).Write(wire.Header{Kind: wire.Eager, A: m.Tag, B: m.Data}, m.Buf); position != 0 {
+			c.noteWritten(position, wire.Cost(length))
+			if sent {
+				on.Touch()
+				c.stats.countSent(length)
+			} else {
+				c.flushTried(length)
+			}
+			on.Unlock()
+			return nil
+		}
+	}
+	return c.trySendAndUnlock(m, more)
+}
+
 // Recv receives one message into buf.
 func (e *Endpoint[P]) Recv(ctx context.Context, m Match[P], buf []byte) (notify.Message[P], error) {
 	if err := ctx.Err(); err != nil {
@@ -137,12 +157,17 @@ func (e *Endpoint[P]) PostRecv(m Match[P], buf []byte, t *notify.Target[P]) erro
 		c.conn.Unlock()
 		return e.postMatched(m, buf, nil, t)
 	}
+	c.finishRead(m.From, n)
+	return nil
+}
+
+// finishRead counts a message that a caller which may not block has read by itself, and unlocks the connection.
+func (c *Conn[P]) finishRead(from *Conn[P], n int) {
 	if c.countRead(n) {
-		c.pauseReading(m.From, false)
+		c.pauseReading(from, false)
 	} else {
 		c.conn.Unlock()
 	}
-	return nil
 }
 
 // readReserved is PostRecv's read where the target cannot stay locked. It returns the length, or -1.

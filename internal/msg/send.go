@@ -85,10 +85,9 @@ func (c *Conn[P]) flushSend(ctx context.Context, length int) error {
 
 var errNotAtOnce = fmt.Errorf("%w: a message that is synchronous, or longer than %d bytes, cannot be sent at once", errs.ErrOutOfRange, wire.EagerSize)
 
-// TrySend is SendMessage that gives ErrFull where that would wait.
-func (c *Conn[P]) TrySend(m *Outgoing, more [][]byte) error {
+// trySendAndUnlock is the general path of TrySend.
+func (c *Conn[P]) trySendAndUnlock(m *Outgoing, more [][]byte) error {
 	on, length := c.conn, totalLength(m.Buf, more)
-	on.Lock()
 	defer on.Unlock()
 	if err := c.prepare(m, length); err != nil {
 		return err
@@ -100,8 +99,12 @@ func (c *Conn[P]) TrySend(m *Outgoing, more [][]byte) error {
 		on.Transmit(0)
 	}
 	if on.Clear() && c.mayWrite(m, length) {
-		if written, err := c.writeEager(m, more, length); written || err != nil {
-			return c.flushTried(length, err)
+		switch written, err := c.writeEager(m, more, length); {
+		case err != nil:
+			return err
+		case written:
+			c.flushTried(length)
+			return nil
 		}
 	}
 	if cost := wire.Cost(length); cost > c.credit {
@@ -113,11 +116,8 @@ func (c *Conn[P]) TrySend(m *Outgoing, more [][]byte) error {
 }
 
 // flushTried leaves it to the connection to send what a full socket does not take now.
-func (c *Conn[P]) flushTried(length int, fault error) error {
+func (c *Conn[P]) flushTried(length int) {
 	on := c.conn
-	if fault != nil {
-		return fault
-	}
 	on.Touch()
 	if on.Hold(1) {
 		on.FlushSoon()
@@ -125,7 +125,6 @@ func (c *Conn[P]) flushTried(length int, fault error) error {
 		on.TransmitLater()
 	}
 	c.stats.countSent(length)
-	return nil
 }
 
 // mayWrite reports whether m can go in an Eager frame for which there is credit.

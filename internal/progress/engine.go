@@ -101,6 +101,12 @@ func (e *Engine) HotLinks() int { return e.hot.len() }
 // OneLinkHot reports whether polling one link neglects no other.
 func (e *Engine) OneLinkHot() bool { return e.hot.len() == 1 }
 
+// OnlyHot reports whether h is the one link that is polled.
+func (e *Engine) OnlyHot(h *Handle) bool { return e.OneLinkHot() && h.hot.Load() }
+
+// OnlyRingsHot reports whether some links are polled, and none of them needs a system call for that.
+func (e *Engine) OnlyRingsHot() bool { return e.hot.len() > 0 && e.hot.sockets.Load() == 0 }
+
 // WakeSoon has the background goroutine poll in a moment, unless this is called again. It is for frames that are held back
 // for more, whose caller may be about to do something else. now is from sys.Now.
 func (e *Engine) WakeSoon(now time.Duration) { e.reactor.WakeSoon(now) }

@@ -145,6 +145,8 @@ type Ring interface {
 	// ReadMany is Read for Eager frames of up to MaxMany bytes, each to the place behind the last in buf, which cannot fault. It
 	// describes them in out, and returns their number.
 	ReadMany(a, ignore uint64, buf []byte, out []Frame) (read int)
+	// NextTag returns the A of the next frame if that is an Eager one, and changes nothing.
+	NextTag() (tag uint64, ok bool)
 	// Watch spins until there may be a frame or stop is not 0, for at most so many polls of some 30 ns each.
 	Watch(polls int, stop *atomic.Int32) (polled int)
 	// Fill copies a payload to the place that Reserve has returned, in the way that is fastest for the two processors.

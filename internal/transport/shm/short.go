@@ -87,6 +87,16 @@ func (l *Link) readLong(a, b uint64, buf []byte) (uint64, uint64, int) {
 	return a, b, len(buf)
 }
 
+// NextTag implements transport.Ring.
+func (l *Link) NextTag() (tag uint64, ok bool) {
+	at := l.in.at.slot
+	head := &l.in.slots[at%ringSlots]
+	if s := stamp(head.stamp.Load()); s != newStamp(at, wire.Eager, s.length()) {
+		return 0, false
+	}
+	return atomic.LoadUint64(&head.a), true
+}
+
 // Watch implements transport.Ring. It also loads the other slots that a frame like the last would fill,
 // so that their cache lines travel together with the first and not after it.
 func (l *Link) Watch(polls int, stop *atomic.Int32) (polled int) {

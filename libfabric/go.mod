@@ -7,6 +7,9 @@ require (
 	golang.org/x/sys v0.50.0
 )
 
-require github.com/ebitengine/purego v0.11.3 // indirect
+require (
+	github.com/ebitengine/purego v0.11.3 // indirect
+	go.uber.org/goleak v1.3.0 // indirect
+)
 
 replace github.com/weft/weft => ../

@@ -15,29 +15,32 @@
 #define INJECT (FI_INJECT | WEFT_SILENT)
 #define GIVEN (flags & (WEFT_USE_DEFAULTS - 1))
 
-/* A call into Go costs about as much as a short message does. So a short receive is kept here if it may be, and the domain's next call
- * posts it. Whatever is not plain goes to Go, which checks it. */
-static ssize_t receive(struct weft_request *r)
+/* A call into Go costs about as much as a short message does. So a short receive is kept here if it may be, until the domain's next call.
+ * Whatever is not plain goes to Go, which checks it. This is inlined so that the fields are stored straight to the ring. */
+static inline __attribute__((always_inline)) int defer(struct weft_request r)
 {
-	struct weft_deferred *d = r->ep->deferred;
+	struct weft_deferred *d = r.ep->deferred;
+	int room;
 
-	if (r->iov && r->iov_count == 1)
-		r->buf = r->iov->iov_base, r->len = r->iov->iov_len, r->iov = NULL;
-	if (!(r->kind & r->ep->defers) || r->iov || r->len > WEFT_INJECT_SIZE || r->flags & ~(DEFAULTS | FI_COMPLETION) ||
-	    r->tag & ~WEFT_TAG_BITS || __atomic_test_and_set(&d->adding, __ATOMIC_ACQUIRE))
-		return weft_receive(r);
-
-	int room = d->added - __atomic_load_n(&d->taken, __ATOMIC_ACQUIRE) < WEFT_DEFERRED;
+	if (r.iov && r.iov_count == 1)
+		r.buf = r.iov->iov_base, r.len = r.iov->iov_len, r.iov = NULL;
+	if (!(r.kind & r.ep->defers) || r.iov || r.len > WEFT_INJECT_SIZE || r.flags & ~(DEFAULTS | FI_COMPLETION) || r.tag & ~WEFT_TAG_BITS)
+		return 0;
+	if (__atomic_test_and_set(&d->adding, __ATOMIC_ACQUIRE))
+		return 0;
+	room = d->added - __atomic_load_n(&d->taken, __ATOMIC_ACQUIRE) < WEFT_DEFERRED;
 	if (room) {
-		d->ring[d->added % WEFT_DEFERRED] = *r;
+		d->ring[d->added % WEFT_DEFERRED] = r;
 		__atomic_store_n(&d->added, d->added + 1, __ATOMIC_RELEASE);
 	}
 	__atomic_clear(&d->adding, __ATOMIC_RELEASE);
-	return room ? 0 : weft_receive(r);
+	return room;
 }
 
+#define RECEIVE(request) (defer(*request) ? 0 : weft_receive(request))
+
 #define SEND(flags, ...) weft_send(REQUEST(FI_MSG | FI_SEND, flags, __VA_ARGS__))
-#define RECV(flags, ...) receive(REQUEST(FI_MSG | FI_RECV, flags, __VA_ARGS__))
+#define RECV(flags, ...) RECEIVE(REQUEST(FI_MSG | FI_RECV, flags, __VA_ARGS__))
 
 static ssize_t msg_recv(struct fid_ep *ep, void *buf, size_t len, void *desc, fi_addr_t addr, void *context)
 {
@@ -90,7 +93,7 @@ struct fi_ops_msg weft_msg_ops = {
 };
 
 #define TSEND(flags, tag_, ...) weft_send(REQUEST(FI_TAGGED | FI_SEND, flags, .tag = (tag_), __VA_ARGS__))
-#define TRECV(flags, tag_, ...) receive(REQUEST(FI_TAGGED | FI_RECV, flags, .tag = (tag_), __VA_ARGS__))
+#define TRECV(flags, tag_, ...) RECEIVE(REQUEST(FI_TAGGED | FI_RECV, flags, .tag = (tag_), __VA_ARGS__))
 
 static ssize_t tagged_recv(struct fid_ep *ep, void *buf, size_t len, void *desc, fi_addr_t addr, uint64_t tag, uint64_t ignore,
 			   void *context)

@@ -107,7 +107,7 @@ func (d *deferred) Drain() {
 		c := &d.shared.ring[next%C.WEFT_DEFERRED]
 		var r provider.Request
 		r.Buf, _ = buffer(&c.buf, c.len, 1) // without one, the message is truncated
-		convert(&r, c).PostDeferred(&r)
+		convert(&r, c).Defer(&r)
 	}
 	atomic.StoreUint32(taken, next)
 }

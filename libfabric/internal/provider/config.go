@@ -42,12 +42,6 @@ type Config struct {
 	Deferred Deferred
 }
 
-// Deferred is the receives that the C side has kept, to spare a call into Go for each. See [Endpoint.MayDefer].
-type Deferred interface {
-	// Drain calls [Endpoint.PostDeferred] for each, oldest first. The domain is locked meanwhile.
-	Drain()
-}
-
 func (c *Config) complete() error {
 	c.Timeout = cmp.Or(c.Timeout, defaultTimeout)
 	c.Budget = cmp.Or(c.Budget, defaultBudget)

@@ -80,7 +80,7 @@ func (c *Counter) Read() Counts {
 	c.rearm()
 	d.unlock()
 	if yield {
-		yieldProcessor()
+		d.idle.yield()
 	}
 	return value
 }
@@ -97,11 +97,8 @@ func (c *Counter) Update(f func(*Counts)) {
 	c.own.Errors += after.Errors - before.Errors
 }
 
-// Wait is fi_cntr_wait. A negative timeout is none.
+// Wait is fi_cntr_wait. A negative timeout is none. It needs no wait object, since programs count on that.
 func (c *Counter) Wait(threshold uint64, timeout time.Duration) error {
-	if !c.blocking {
-		return fi.ENOSYS
-	}
 	ctx, cancel := within(timeout)
 	defer cancel()
 	c.domain.lock()

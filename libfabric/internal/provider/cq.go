@@ -49,12 +49,13 @@ func (q *CQ) unread() int {
 // Read is fi_cq_read, for at most count entries.
 func Read[S Sink](q *CQ, count int, sink S) (int, error) {
 	d := q.domain
-	d.lock()
+	d.mu.Lock()
+	d.takeDeferred()
 	yield := (q.entries.length == 0 || count == 0) && d.poll()
 	n, err := take(q, count, sink)
 	d.unlock()
 	if yield {
-		yieldProcessor()
+		d.idle.yield()
 	}
 	return n, err
 }
@@ -85,15 +86,19 @@ func within(timeout time.Duration) (context.Context, context.CancelFunc) {
 
 // take hands on the entries before the first error.
 func take[S Sink](q *CQ, count int, sink S) (n int, err error) {
-	switch {
-	case q.entries.length == 0:
+	if q.entries.length == 0 {
 		q.rearm()
 		return 0, fi.EAGAIN
-	case q.entries.front().Err != nil:
-		return 0, fi.EAVAIL
 	}
-	for ; n < count && q.entries.length > 0 && q.entries.front().Err == nil; n++ {
-		sink.Put(n, q.entries.front())
+	for ; q.entries.length > 0; n++ {
+		e := q.entries.front()
+		if e.Err != nil && n == 0 {
+			return 0, fi.EAVAIL
+		}
+		if e.Err != nil || n == count {
+			break
+		}
+		sink.Put(n, e)
 		q.entries.pop()
 	}
 	return n, nil
@@ -134,14 +139,18 @@ type entryRing struct {
 
 func (r *entryRing) front() *Entry { return &r.slots[r.head] }
 
-func (r *entryRing) push(e *Entry) {
+// add returns a new entry at the back, without a source.
+func (r *entryRing) add() *Entry {
 	if r.length == len(r.slots) {
 		grown := make([]Entry, max(2*r.length, 16))
 		copy(grown[copy(grown, r.slots[r.head:]):], r.slots[:r.head])
 		r.slots, r.head = grown, 0
 	}
-	r.slots[(r.head+r.length)&(len(r.slots)-1)] = *e
+	e := &r.slots[(r.head+r.length)&(len(r.slots)-1)]
 	r.length++
+	*e = Entry{}
+	e.Source = fi.AddrNotAvail
+	return e
 }
 
 // pop starts again at the first slot whenever it can, so that a ring which was once long stays in the cache.

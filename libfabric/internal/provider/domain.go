@@ -32,6 +32,8 @@ type Domain struct {
 	ops         opTable
 	regions     map[uint64]*Region
 	keyDomain   *weft.Domain // nil until a key is served or looked up
+	latest      latestReceive
+	short       shortBuffer
 	waiters     []*waiter
 	blocked     blockedLinks
 	idle        idlePolls
@@ -87,13 +89,8 @@ func (d *Domain) logClose(err error) {
 // lock takes the domain's lock, and posts the receives that were deferred before the call that takes it.
 func (d *Domain) lock() {
 	d.mu.Lock()
-	d.postDeferred()
-}
-
-func (d *Domain) postDeferred() {
-	if d.cfg.Deferred != nil {
-		d.cfg.Deferred.Drain()
-	}
+	d.takeDeferred()
+	d.postLatest()
 }
 
 // unlock also wakes the blocking calls whose wait has ended.

@@ -33,6 +33,7 @@ type Endpoint struct {
 	av           *AV
 	tx, rx       side
 	counters     [len(counted)]*Counter
+	counting     uint64 // the directions that have one
 	minMultiRecv int
 
 	peers
@@ -63,7 +64,7 @@ var counted = [...]uint64{fi.Read, fi.Write, fi.Recv, fi.Send, fi.RemoteRead, fi
 
 // counter returns the place of the counter for the direction in kind.
 func (e *Endpoint) counter(kind uint64) **Counter {
-	return &e.counters[bits.TrailingZeros64(kind/counted[0])]
+	return &e.counters[bits.TrailingZeros64(kind/fi.Read)]
 }
 
 // EndpointInfo is what an endpoint takes from its fi_info.
@@ -214,9 +215,10 @@ func (e *Endpoint) BindCounter(c *Counter, flags uint64) error {
 			return fi.EDOMAIN
 		case flags&^(transmits|fi.Recv|targets) != 0:
 			return fi.EBADFLAGS
-		case slices.ContainsFunc(counted[:], func(direction uint64) bool { return flags&direction != 0 && *e.counter(direction) != nil }):
+		case flags&e.counting != 0:
 			return fi.EINVAL
 		}
+		e.counting |= flags
 		for _, direction := range counted {
 			if flags&direction != 0 {
 				*e.counter(direction) = c
@@ -236,7 +238,7 @@ func (e *Endpoint) Enable() error {
 		return nil
 	case e.av == nil:
 		return fi.ENOAV
-	case e.tx.cq == nil && e.rx.cq == nil && e.counters == [len(counted)]*Counter{}:
+	case e.tx.cq == nil && e.rx.cq == nil && e.counting == 0:
 		return fi.ENOCQ
 	}
 	e.state = enabled
@@ -291,23 +293,25 @@ func (e *Endpoint) newOp(r *Request, l *link) *op {
 	return o
 }
 
-// report counts the end of an operation, and gives it an entry if it has failed or asked for one.
-func (e *Endpoint) report(r *Request, entry *Entry) {
+// report counts the end of an operation. If that has failed or asks for an entry, report adds one, and returns it to be filled in.
+// Otherwise it returns nil.
+func (e *Endpoint) report(r *Request, err error) *Entry {
 	if e.state == closing {
-		return
+		return nil
 	}
-	if c := *e.counter(r.Kind); c != nil && !r.has(fi.Peek) {
-		c.count(entry.Err)
+	if r.Kind&e.counting != 0 && !r.has(fi.Peek) {
+		(*e.counter(r.Kind)).count(err)
 	}
 	q := e.tx.cq
 	if r.Kind&fi.Recv != 0 {
 		q = e.rx.cq
 	}
-	if q != nil && (r.has(fi.Completion|fi.Peek) || entry.Err != nil || entry.Flags&fi.MultiRecv != 0) {
-		entry.Context = r.Context
-		entry.Flags |= r.Kind
-		q.entries.push(entry)
+	if q == nil || err == nil && !r.has(fi.Completion|fi.Peek) {
+		return nil
 	}
+	entry := q.entries.add()
+	entry.Context, entry.Flags, entry.Err = r.Context, r.Kind, err
+	return entry
 }
 
 // Cancel is fi_cancel. An operation that has ended already is no error.

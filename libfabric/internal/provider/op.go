@@ -101,14 +101,12 @@ func (o *op) completed(c *weft.Completion) {
 
 // finish reports the end of a transmit, or the failure of a receive, and frees the operation.
 func (o *op) finish(err error) {
-	entry := Entry{Source: fi.AddrNotAvail, Err: err}
-	if o.Kind&fi.Recv != 0 {
-		entry.Flags, entry.Tag = o.Flags&fi.MultiRecv, o.Tag
+	if entry := o.endpoint.report(&o.Request, err); entry != nil && o.Kind&fi.Recv != 0 {
+		entry.Flags, entry.Tag = entry.Flags|o.Flags&fi.MultiRecv, o.Tag
 	}
 	if o.claim.From != nil {
 		o.claim.Discard() // or it would stay claimed, with no context that names it
 	}
-	o.endpoint.report(&o.Request, &entry)
 	o.free()
 }
 

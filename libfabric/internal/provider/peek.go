@@ -19,8 +19,7 @@ func (o *op) peek(m weft.Match) {
 		o.finish(fi.ENOMSG)
 		return
 	}
-	entry := e.describe(&message)
-	e.report(&o.Request, &entry)
+	e.reportMessage(&o.Request, &message, nil)
 	o.free()
 }
 
@@ -63,9 +62,8 @@ func (e *Endpoint) receiveClaimed(r *Request) error {
 	r.Flags &^= fi.MultiRecv
 	if r.has(fi.Discard) {
 		c.Discard()
-		entry := e.describe(&c.Message)
 		r.Flags |= fi.Peek // it has an entry, and is not counted as a receive
-		e.report(r, &entry)
+		e.reportMessage(r, &c.Message, nil)
 		return nil
 	}
 	o := e.newOp(r, nil)

@@ -86,7 +86,7 @@ func (s *PollSet) Poll(contexts []uintptr) (n int) {
 	}
 	s.domain.unlock()
 	if yield && n == 0 {
-		yieldProcessor()
+		s.domain.idle.yield()
 	}
 	return n
 }

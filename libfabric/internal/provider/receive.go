@@ -21,26 +21,6 @@ func (e *Endpoint) Receive(r *Request) error {
 	return err
 }
 
-// MayDefer returns the classes of message whose receives may wait for the domain's next call, if they are for at most InjectSize bytes.
-// Nobody can tell: the sender of such a message does not wait for its receive, and this end learns of it only by a call. That does
-// not hold if a thread can be asleep in one.
-func (e *Endpoint) MayDefer() uint64 {
-	e.domain.lock()
-	defer e.domain.unlock()
-	c := *e.counter(fi.Recv)
-	if e.state != enabled || e.caps&fi.Recv == 0 || e.rx.cq == nil || e.rx.cq.blocking || c != nil && c.blocking {
-		return 0
-	}
-	return e.caps & messages
-}
-
-// PostDeferred is Receive for [Deferred.Drain]. The call has returned long since, so an error becomes an entry.
-func (e *Endpoint) PostDeferred(r *Request) {
-	if err := e.receive(r); err != nil {
-		e.report(r, &Entry{Source: fi.AddrNotAvail, Err: err})
-	}
-}
-
 func (e *Endpoint) receive(r *Request) (err error) {
 	if err := e.admit(r, &e.rx); err != nil {
 		return err
@@ -54,7 +34,7 @@ func (e *Endpoint) receive(r *Request) (err error) {
 		return fi.EBADFLAGS
 	}
 	var l *link
-	if e.caps&fi.DirectedRecv != 0 && r.Addr != fi.AddrUnspec {
+	if e.directs(r) {
 		if l, err = e.linkAt(r.Addr); err != nil {
 			return err
 		}
@@ -67,6 +47,11 @@ func (e *Endpoint) receive(r *Request) (err error) {
 		o.place()
 	}
 	return nil
+}
+
+// directs reports whether a receive names its sender. Without the capability, a program may pass any address.
+func (e *Endpoint) directs(r *Request) bool {
+	return e.caps&fi.DirectedRecv != 0 && r.Addr != fi.AddrUnspec
 }
 
 // MinMultiRecv is FI_OPT_MIN_MULTI_RECV.
@@ -163,19 +148,20 @@ func (o *op) received(c *weft.Completion) {
 		o.receiveFailed(c)
 		return
 	}
-	entry, room := o.endpoint.describe(&c.Message), o.length()-c.Offset
+	var truncated error
 	if c.Err != nil {
-		entry.Len, entry.Excess, entry.Err = room, c.Len-room, fi.ETRUNC
+		truncated = fi.ETRUNC
 	}
-	if o.has(fi.MultiRecv) {
-		entry.Buf, o.taken = o.Buf[c.Offset:], c.Offset+entry.Len
-		if !c.More {
-			entry.Flags |= fi.MultiRecv
-		}
-	} else {
-		entry.Buf = o.Buf
+	var released uint64
+	if o.has(fi.MultiRecv) && !c.More {
+		released = fi.MultiRecv
+		o.Flags |= fi.Completion // the program has to learn that the buffer is its own again
 	}
-	o.endpoint.report(&o.Request, &entry)
+	length := min(c.Len, o.length()-c.Offset)
+	if entry := o.endpoint.reportMessage(&o.Request, &c.Message, truncated); entry != nil {
+		entry.Flags, entry.Buf, entry.Len, entry.Excess = entry.Flags|released, o.Buf[c.Offset:], length, c.Len-length
+	}
+	o.taken = c.Offset + length
 	if !c.More {
 		o.free()
 	}
@@ -197,11 +183,18 @@ func (o *op) receiveFailed(c *weft.Completion) {
 	}
 }
 
-// describe returns the entry for a message.
-func (e *Endpoint) describe(m *weft.Message) Entry {
-	entry := Entry{Len: m.Len, Tag: m.Tag &^ reservedBits, Data: m.Data, Source: e.sourceOf(m.From)}
+// reportMessage is report for a receive that has a message.
+func (e *Endpoint) reportMessage(r *Request, m *weft.Message, err error) *Entry {
+	entry := e.report(r, err)
+	if entry == nil {
+		return nil
+	}
+	entry.Buf, entry.Len, entry.Tag, entry.Data = r.Buf, m.Len, m.Tag&^reservedBits, m.Data
 	if m.Data != 0 || m.Tag&zeroData != 0 {
-		entry.Flags = fi.RemoteCQData
+		entry.Flags |= fi.RemoteCQData
+	}
+	if e.caps&fi.Source != 0 {
+		entry.Source = e.sourceOf(m.From)
 	}
 	return entry
 }

@@ -146,7 +146,7 @@ func (o *op) postNotice() {
 
 func (o *op) noticed(c *weft.Completion) {
 	if e := o.endpoint; c.Err == nil && e.state == enabled && e.rx.cq != nil {
-		e.rx.cq.entries.push(&Entry{Flags: o.Kind | fi.RemoteCQData, Len: c.Len, Data: c.Tag, Source: e.sourceOf(c.From)})
+		*e.rx.cq.entries.add() = Entry{Flags: o.Kind | fi.RemoteCQData, Len: c.Len, Data: c.Tag, Source: e.sourceOf(c.From)}
 	}
 	o.postNotice()
 }

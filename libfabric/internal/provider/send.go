@@ -28,15 +28,27 @@ func (r *Request) weftTag() uint64 {
 	return r.Tag &^ reservedBits
 }
 
-func (r *Request) outgoing() weft.Outgoing {
-	m := weft.Outgoing{Tag: r.weftTag(), Buf: r.Buf, Sync: r.has(fi.MatchComplete)}
-	if r.has(fi.RemoteCQData) {
-		m.Data = r.Data
-		if r.Data == 0 {
-			m.Tag |= zeroData
-		}
+// header returns what Weft sends with a message.
+func (r *Request) header() (tag, data uint64) {
+	switch {
+	case !r.has(fi.RemoteCQData):
+		return r.weftTag(), 0
+	case r.Data == 0:
+		return r.weftTag() | zeroData, 0
 	}
-	return m
+	return r.weftTag(), r.Data
+}
+
+// A shortBuffer stands in for a program's buffer, on Go's heap. Weft guards its copies of other memory against faults, and for a short message that
+// costs more than a second copy.
+type shortBuffer [256]byte
+
+// from returns buf, or a copy of it if it is short.
+func (b *shortBuffer) from(buf []byte) []byte {
+	if len(buf) > len(b) {
+		return buf
+	}
+	return b[:copy(b[:], buf)]
 }
 
 // needsReceive reports whether a send completes only once it has been received.
@@ -48,12 +60,15 @@ func (r *Request) needsConfirmation(p *weft.Peer) bool {
 	return r.has(fi.TransmitComplete|fi.DeliveryComplete) && !r.needsReceive() && p.Info().Transport != "shm"
 }
 
+// trySend is not inlined, and so gets the message in registers. A copy in memory would wait for the stores that have just made it.
+var trySend = (*weft.Peer).TrySend
+
 // Send is every call that sends a message.
 func (e *Endpoint) Send(r *Request) error {
 	d := e.domain
 	d.mu.Lock()
 	err := e.send(r)
-	d.postDeferred() // only now, since the peer may be waiting for the message
+	d.takeDeferred() // only now, since the peer may be waiting for the message
 	d.unlock()
 	return err
 }
@@ -67,9 +82,10 @@ func (e *Endpoint) send(r *Request) error {
 		return fi.EINVAL
 	}
 	if p := l.current(); p != nil && l.queue.empty() && l.order.pending == 0 && !r.needsReceive() && !r.needsConfirmation(p) {
-		switch err := p.TrySend(r.outgoing(), r.More...); {
+		tag, data := r.header()
+		switch err := trySend(p, weft.Outgoing{Tag: tag, Data: data, Buf: e.domain.short.from(r.Buf)}, r.More...); {
 		case err == nil:
-			e.report(r, &Entry{Source: fi.AddrNotAvail})
+			e.report(r, nil)
 			return nil
 		case r.has(fi.Inject) && errors.Is(err, weft.ErrFull):
 			return fi.EAGAIN
@@ -108,7 +124,9 @@ func (o *op) stage() {
 }
 
 func (l *link) postSend(o *op) {
-	if err := l.peer.PostSendMessage(o.outgoing(), o.notify(), o.More...); err != nil {
+	m := weft.Outgoing{Buf: o.Buf, Sync: o.has(fi.MatchComplete)}
+	m.Tag, m.Data = o.header()
+	if err := l.peer.PostSendMessage(m, o.notify(), o.More...); err != nil {
 		o.finish(err)
 	}
 }

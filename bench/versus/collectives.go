@@ -33,8 +33,9 @@ type mpi struct {
 
 // A job is how the ranks of a trial are run.
 type job struct {
-	ranks int
-	tcp   bool
+	ranks    int
+	tcp      bool
+	provider string // the directory of the libfabric provider, if MPI is to run on that
 }
 
 var (
@@ -43,13 +44,20 @@ var (
 		if j.tcp {
 			arguments = []string{"--mca", "pml", "ob1", "--mca", "btl", "tcp,self", "--mca", "btl_tcp_if_include", "lo"}
 		}
+		if j.provider != "" {
+			arguments = []string{"-x", "FI_PROVIDER_PATH=" + j.provider, "--mca", "pml", "cm", "--mca", "mtl", "ofi", "--mca", "mtl_ofi_provider_include", "weft"}
+		}
 		if j.ranks > len(cpus) {
 			return append(arguments, "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "--mca", "mpi_yield_when_idle", "1")
 		}
 		return append(arguments, "--allow-run-as-root", "--bind-to", "core")
 	}}
-	mpich = &mpi{"MPICH", "mpich", flag.String("mpich", "", "the `directory` with MPICH's bin (default: Debian's)"), func(job) []string {
-		return []string{"-bind-to", fmt.Sprintf("user:%d,%d", cpus[0], cpus[1])}
+	mpich = &mpi{"MPICH", "mpich", flag.String("mpich", "", "the `directory` with MPICH's bin (default: Debian's)"), func(j job) []string {
+		arguments := []string{"-bind-to", fmt.Sprintf("user:%d,%d", cpus[0], cpus[1])}
+		if j.provider != "" {
+			return append(arguments, "env", "FI_PROVIDER_PATH="+j.provider, "FI_PROVIDER=weft", "MPIR_CVAR_CH4_NETMOD=ofi", "MPIR_CVAR_NOLOCAL=1")
+		}
+		return arguments
 	}}
 )
 

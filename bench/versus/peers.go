@@ -22,7 +22,7 @@ var (
 	ucxOverTCP = contender{"UCX", calibrated(runUCX("tcp", ucxTest))}
 	ucxActive  = contender{"UCX", calibrated(runUCX("sm,self", func(perf.Trial) string { return "ucp_am_bw" }))}
 	ucxCall    = contender{"UCX", calibrated(runUCX("sm,self", func(perf.Trial) string { return "ucp_am_lat" }))}
-	libfabric  = contender{"libfabric", calibrated(runLibfabric)}
+	libfabric  = pingPong("libfabric", "-p shm")
 )
 
 // fastestUCX is the faster of tagged and active messages.
@@ -86,13 +86,16 @@ func runUCX(transports string, test func(perf.Trial) string) func(context.Contex
 	}
 }
 
-func runLibfabric(ctx context.Context, t perf.Trial, count int) (nanos float64, err error) {
-	fields, err := runBothEnds(ctx, func(port string) (server, client string) {
-		common := fmt.Sprintf("fi_pingpong -p shm -e rdm -S %d -I %d", int64(t.Size), count)
-		return common + " -B " + port, common + " -P " + port + " 127.0.0.1"
-	})
-	micros, err := number(fields, 6, err)
-	return 1000 * micros, err
+func runPingPong(env, options string) func(context.Context, perf.Trial, int) (nanos float64, err error) {
+	return func(ctx context.Context, t perf.Trial, count int) (float64, error) {
+		fields, err := runBothEnds(ctx, func(port string) (server, client string) {
+			common := fmt.Sprintf("%s fi_pingpong %s -e rdm -S %d -I %d", env, options, int64(t.Size), count)
+			return common + " -B " + port, common + " -P " + port + " 127.0.0.1"
+		})
+		// Megabytes a second has more digits than the latency.
+		rate, err := number(fields, 5, err)
+		return 1000 * float64(t.Size) / rate, err
+	}
 }
 
 func number(fields []string, index int, err error) (float64, error) {

@@ -41,6 +41,7 @@ func rows() []row {
 	all = append(all, tcpRows()...)
 	all = append(all, streamRows(apart)...)
 	all = append(append(all, queueRows(apart)...), collectiveRows()...)
+	all = append(all, providerRows()...)
 	all = append(append(all, fabricRows()...), managerRows()...)
 	oneCore := []int{cpus[0], cpus[0]}
 	for _, c := range []struct {

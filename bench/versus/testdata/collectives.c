@@ -1,13 +1,13 @@
-/* Times a collective of MPI as internal/perf times Weft's: collectives TEST BYTES SECONDS prints the nanoseconds of a call. */
+/* Times a collective or a message of MPI as internal/perf times Weft's: collectives TEST BYTES SECONDS prints the nanoseconds of a call. */
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { BARRIER, BROADCAST, ALLREDUCE, ALLGATHER, ALLTOALL, TESTS };
-static const char *names[TESTS] = {"barrier", "broadcast", "allreduce", "allgather", "alltoall"};
+enum { BARRIER, BROADCAST, ALLREDUCE, ALLGATHER, ALLTOALL, LATENCY, TESTS };
+static const char *names[TESTS] = {"barrier", "broadcast", "allreduce", "allgather", "alltoall", "latency"};
 
-static int test, ranks, count;
+static int test, rank, ranks, count;
 static float *dst, *src;
 
 /* timed returns the seconds that the slowest rank takes for so many calls. */
@@ -22,6 +22,12 @@ static double timed(long calls) {
 		case ALLREDUCE: MPI_Allreduce(src, dst, count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD); break;
 		case ALLGATHER: MPI_Allgather(src, count, MPI_FLOAT, dst, count, MPI_FLOAT, MPI_COMM_WORLD); break;
 		case ALLTOALL: MPI_Alltoall(src, count, MPI_FLOAT, dst, count, MPI_FLOAT, MPI_COMM_WORLD); break;
+		case LATENCY: /* between two ranks, which take turns to send */
+			if (rank == root)
+				MPI_Send(src, count, MPI_FLOAT, 1 - rank, 0, MPI_COMM_WORLD);
+			else
+				MPI_Recv(dst, count, MPI_FLOAT, root, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+			break;
 		}
 		if (++root == ranks)
 			root = 0;
@@ -41,7 +47,6 @@ static float *filled(size_t values) {
 }
 
 int main(int argc, char **argv) {
-	int rank;
 	MPI_Init(&argc, &argv);
 	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
 	MPI_Comm_size(MPI_COMM_WORLD, &ranks);

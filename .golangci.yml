@@ -33,7 +33,7 @@ linters:
       rules:
         library:
           list-mode: strict
-          files: ["$all", "!$test", "!**/cmd/**", "!**/internal/ibv/**", "!**/bench/**", "!**/examples/**", "!**/internal/perf/**", "!**/rpc/weftgrpc/**", "!**/internal/{proxy,queuetool,metrics,subnet}/**", "!**/internal/{testenv,enginetest}/**"]
+          files: ["$all", "!$test", "!**/cmd/**", "!**/internal/ibv/**", "!**/bench/**", "!**/examples/**", "!**/internal/perf/**", "!**/rpc/weftgrpc/**", "!**/libfabric/**", "!**/internal/{proxy,queuetool,metrics,subnet}/**", "!**/internal/{testenv,enginetest}/**"]
           allow: [$gostd, golang.org/x/, github.com/weft/weft/internal/, github.com/weft/weft$, github.com/weft/weft/ib/mad]
           deny:
             - { pkg: github.com/weft/weft/internal/perf, desc: it is above the library }
@@ -65,6 +65,17 @@ linters:
           list-mode: strict
           files: ["**/rpc/weftgrpc/*.go", "!$test"]
           allow: [$gostd, google.golang.org/, github.com/weft/weft$, github.com/weft/weft/rpc$]
+        provider:
+          list-mode: strict
+          files: ["**/libfabric/{binding,internal}/**", "!$test"]
+          allow:
+            - $gostd
+            - C
+            - golang.org/x/
+            - github.com/weft/weft$
+            - github.com/weft/weft/libfabric/
+            - github.com/weft/weft/rdma$
+            - github.com/weft/weft/rpc$
         fabric:
           list-mode: strict
           files: ["**/ib/**", "**/internal/subnet/**", "!$test"]
@@ -108,9 +119,9 @@ linters:
             - { pkg: github.com/weft/weft/internal/transport/, desc: they are written once for every Link }
             - { pkg: github.com/weft/weft/internal/connect, desc: package weft joins the two }
         unsafe:
-          files: ["$all", "!$test", "!**/internal/{sys,ibv}/**", "!**/internal/testenv/**"]
+          files: ["$all", "!$test", "!**/internal/{sys,ibv}/**", "!**/internal/testenv/**", "!**/libfabric/binding/**"]
           deny:
-            - { pkg: unsafe, desc: it stays in internal/sys and internal/ibv }
+            - { pkg: unsafe, desc: "it stays in internal/sys, internal/ibv and libfabric/binding" }
 
 formatters:
   enable: [gofmt, goimports]

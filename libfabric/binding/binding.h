@@ -94,6 +94,7 @@ extern struct fi_ops_rma weft_rma_ops;
 extern struct fi_ops_atomic weft_atomic_ops;
 
 struct weft_object *weft_new_object(size_t fclass, uintptr_t context);
+const char *weft_parameter(const char *name);
 void weft_log(enum fi_log_level level, const char *line);
 
 #endif

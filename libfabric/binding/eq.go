@@ -50,8 +50,3 @@ func event(out *C.uint32_t, kind uint32, n int, err error) C.ssize_t {
 	}
 	return count(n, err)
 }
-
-//export weft_eq_readerr
-func weft_eq_readerr(eq *C.struct_fid_eq, out *C.struct_fi_eq_err_entry, _ C.uint64_t) C.ssize_t {
-	return -C.FI_EAGAIN // a program cannot write an error
-}

@@ -29,9 +29,7 @@ func getenv(name string) string {
 func parameter(name string) string {
 	cName := C.CString(name)
 	defer C.free(unsafe.Pointer(cName))
-	var value *C.char
-	C.fi_param_get(C.weft_provider, cName, unsafe.Pointer(&value))
-	return C.GoString(value)
+	return C.GoString(C.weft_parameter(cName))
 }
 
 // number reads a parameter that is one. libfabric would take "4G" for 4.

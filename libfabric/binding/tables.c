@@ -9,6 +9,14 @@
 
 struct fi_provider *weft_provider;
 
+const char *weft_parameter(const char *name)
+{
+	char *value = NULL;
+
+	fi_param_get(weft_provider, name, &value);
+	return value;
+}
+
 void weft_log(enum fi_log_level level, const char *line)
 {
 	fi_log(weft_provider, level, FI_LOG_CORE, "weft", 0, "%s", line);
@@ -80,6 +88,12 @@ static ssize_t cq_sread(struct fid_cq *cq, void *buf, size_t count, const void *
 	return weft_cq_wait(cq, buf, count, NULL, timeout);
 }
 
+/* The provider has no events of its own, and a program cannot write an error. */
+static ssize_t eq_readerr(struct fid_eq *eq, struct fi_eq_err_entry *entry, uint64_t flags)
+{
+	return -FI_EAGAIN;
+}
+
 /* The calls that return text stay in C, so that they work in a forked child too. */
 
 static const char *copy_text(const char *text, char *buf, size_t len)
@@ -131,7 +145,7 @@ static struct fi_ops_cq cq_ops = {
 	.sreadfrom = cq_sreadfrom, .signal = weft_cq_signal, .strerror = cq_strerror,
 };
 static struct fi_ops_eq eq_ops = {
-	.read = weft_eq_read, .readerr = weft_eq_readerr, .write = weft_eq_write, .sread = weft_eq_sread, .strerror = eq_strerror,
+	.read = weft_eq_read, .readerr = eq_readerr, .write = weft_eq_write, .sread = weft_eq_sread, .strerror = eq_strerror,
 };
 static struct fi_ops_cntr cntr_ops = {
 	.read = weft_cntr_read, .readerr = weft_cntr_readerr, .add = weft_cntr_add, .set = weft_cntr_set, .wait = weft_cntr_wait,

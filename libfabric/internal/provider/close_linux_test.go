@@ -1,0 +1,48 @@
+package provider
+
+import (
+	"os"
+	"sync"
+	"testing"
+
+	. "github.com/weft/weft/internal/testenv"
+	"github.com/weft/weft/libfabric/internal/fi"
+)
+
+func TestWhatWasInjectedLeavesAtClose(t *testing.T) {
+	eachTransport(t, func(t *testing.T, cfg Config) {
+		a, b := newPair(t, cfg)
+		mem, closeRegion := b.register(7)
+		NoError(t, a.e.Send(&Request{Kind: fi.Tagged | fi.Send, Tag: 2, Buf: make([]byte, 2*InjectSize)}))
+		a.write(7, "12345678", 0)
+		a.inject(0, 1, "written")
+		a.close()
+		b.expect(0, 1, "written")
+		closeRegion()
+		Equal(t, "memory", string(mem), "12345678")
+	})
+}
+
+func TestCloseDuringDialsLeavesNoDescriptor(t *testing.T) {
+	descriptors := func() int { return len(Must(os.ReadDir("/proc/self/fd"))) }
+	round := func() {
+		a, b := newPair(t, Config{})
+		Must(a.cq.Descriptor())
+		for _, n := range []*node{a, b} {
+			n.post(0, 1, 1)
+			n.post(fi.AddrUnspec, 1, 2)
+			n.deferred.add(taggedReceive(0, 1, 3))
+		}
+		var closers sync.WaitGroup
+		closers.Go(a.close)
+		closers.Go(b.close)
+		closers.Wait()
+		Equal(t, "unfinished operations", a.e.unfinished+b.e.unfinished, 0)
+	}
+	round()
+	before := descriptors()
+	for range 10 {
+		round()
+	}
+	Eventually(t, "the descriptors are closed", func() bool { return descriptors() <= before })
+}

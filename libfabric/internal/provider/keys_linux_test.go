@@ -1,0 +1,29 @@
+package provider
+
+import (
+	"fmt"
+	"testing"
+
+	. "github.com/weft/weft/internal/testenv"
+	"github.com/weft/weft/libfabric/internal/fi"
+)
+
+func TestOrderSurvivesTheReuseOfAKey(t *testing.T) {
+	eachTransport(t, func(t *testing.T, cfg Config) {
+		a, b := newPair(t, cfg)
+		for round := range 5 {
+			mem, closeRegion := b.register(7)
+			a.write(7, "aaaaaaaa", 0)
+			a.write(7, "bbbbbb", 0)
+			add := &Request{Kind: fi.Atomic | fi.Write, Flags: fi.Inject | Silent, Buf: []byte{1, 1, 1, 1}}
+			NoError(t, a.e.Atomic(add, Target{Key: 7, Len: 4}, &Atomic{Type: fi.Uint8, Op: fi.Sum}))
+			a.write(7, fmt.Sprint(round), 0)
+			a.inject(0, 1, "written")
+			b.expect(0, 1, "written")
+			closeRegion()
+			Equal(t, "memory", string(mem), fmt.Sprint(round, "cccbbaa"))
+		}
+		a.write(7, "x", 1)
+		a.expectEnd(1, fi.EKEYREJECTED)
+	})
+}

@@ -1,0 +1,88 @@
+package provider
+
+import (
+	"fmt"
+	"net"
+	"net/netip"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/weft/weft"
+	. "github.com/weft/weft/internal/testenv"
+	"github.com/weft/weft/libfabric/internal/fi"
+)
+
+func TestDeathOfAPeer(t *testing.T) {
+	n := newNode(t, Config{})
+	p := Start(t, "mortal", n.e.Name().String())
+	peer := n.av.Insert(netip.MustParseAddrPort(p.Line()))
+	n.post(peer, 2, 1)
+	p.Kill()
+	n.expectEnd(1, fi.ECONNRESET)
+	n.expect(peer, 1, "last")
+	n.post(peer, 1, 2)
+	n.expectEnd(2, fi.Errno(unix.ECONNREFUSED))
+	NoError(t, n.e.Send(&Request{Kind: fi.Tagged | fi.Send, Addr: peer, Context: 3}))
+	n.expectEnd(3, fi.Errno(unix.ECONNREFUSED))
+}
+
+func TestDirectedReceiveOutlastsACleanClose(t *testing.T) {
+	eachTransport(t, func(t *testing.T, cfg Config) {
+		a, b := connectedPair(t, cfg)
+		a.post(0, 1, 1)
+		a.post(0, 1, 2)
+		b.close()
+		a.awaitDisconnect(0)
+		a.e.Cancel(1)
+		a.expectEnd(1, fi.ECANCELED)
+		again := newNodeAt(t, cfg, Must(a.av.Lookup(0)))
+		again.inject(again.insert(a), 1, "back")
+		a.expectMessage(2, "back")
+	})
+}
+
+func TestPeersThatHaveLeftAreForgotten(t *testing.T) {
+	n := newNode(t, Config{})
+	d := openWeft(t)
+	for port := range 3 * minSweep {
+		e := Must(d.NewEndpoint(&weft.EndpointConfig{Name: fmt.Sprint("127.0.0.1:", port+1)}))
+		p := Must(e.Dial(Context(t), n.e.Name().String()))
+		if port == 0 {
+			NoError(t, p.Send(Context(t), 1, []byte("kept")))
+		}
+		NoError(t, e.Close())
+	}
+	n.eventually("few links are left", func() bool { return len(n.e.links) <= minSweep })
+	n.expect(n.av.Insert(netip.MustParseAddrPort("127.0.0.1:1")), 1, "kept")
+}
+
+func TestMultiReceiveGoesOnAfterARestart(t *testing.T) {
+	a, b := connectedPair(t, Config{})
+	buf := make([]byte, 6)
+	a.e.SetMinMultiRecv(3)
+	NoError(t, a.e.Receive(&Request{Kind: fi.Tagged | fi.Recv, Flags: fi.MultiRecv, Tag: 1, Buf: buf, Context: 1}))
+	b.inject(0, 1, "one")
+	b.close()
+	a.expectMessage(1, "one")
+	again := newNodeAt(t, Config{}, Must(a.av.Lookup(0)))
+	again.inject(again.insert(a), 1, "two")
+	Equal(t, "the flag of the last entry", a.next().Flags&fi.MultiRecv, fi.MultiRecv)
+	Equal(t, "buffer", string(buf), "onetwo")
+}
+
+func TestABrokenHandshakeIsNoCleanClose(t *testing.T) {
+	listener := Must(net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}))
+	defer listener.Close()
+	n := newNode(t, Config{})
+	from := n.av.Insert(netip.MustParseAddrPort(listener.Addr().String()))
+	NoError(t, listener.SetDeadline(time.Now().Add(Patience)))
+	for range 2 {
+		n.post(from, 1, 1)
+		conn := Must(listener.AcceptTCP())
+		NoError(t, conn.CloseWrite())
+		Equal(t, "whether the receive has failed", n.next().Err != nil, true)
+		NoError(t, conn.Close())
+	}
+}

@@ -1,0 +1,52 @@
+package provider
+
+import (
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	. "github.com/weft/weft/internal/testenv"
+	"github.com/weft/weft/libfabric/internal/fi"
+)
+
+func (n *node) awaitSleepers(count int) {
+	n.t.Helper()
+	n.eventually("the calls sleep", func() bool { return len(n.d.waiters) == count })
+}
+
+func TestEveryBlockedReadGetsAnEntry(t *testing.T) {
+	a, b := connectedPair(t, Config{})
+	var results [4]<-chan error
+	for i := range results {
+		b.post(0, 1, 1)
+		results[i] = Go(func() error {
+			_, err := Wait(b.cq, 1, -1, new(lastEntry))
+			return err
+		})
+	}
+	b.awaitSleepers(len(results))
+	for range results {
+		a.inject(0, 1, "")
+	}
+	for _, result := range results {
+		NoError(t, Await(t, result))
+	}
+}
+
+func TestDescriptorIsReadableWithAnEntry(t *testing.T) {
+	a, b := connectedPair(t, Config{})
+	fds := []unix.PollFd{{Fd: int32(Must(b.cq.Descriptor())), Events: unix.POLLIN}}
+	readable := func() bool {
+		n, _ := unix.Poll(fds, 0)
+		return n == 1
+	}
+	for range 3 {
+		b.post(0, 1, 1)
+		NoError(t, b.cq.TryWait())
+		Equal(t, "readable", readable(), false)
+		a.inject(0, 1, "wake")
+		Eventually(t, "the descriptor is readable", readable)
+		ErrorIs(t, b.cq.TryWait(), fi.EAGAIN)
+		b.expectMessage(1, "wake")
+	}
+}

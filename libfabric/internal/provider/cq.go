@@ -26,6 +26,7 @@ type CQ struct {
 	waitable
 	entries   entryRing
 	signalled bool
+	busyReads uint // that have found an entry waiting
 }
 
 // A Sink takes the entries of a read, each with its number among them.
@@ -51,13 +52,29 @@ func Read[S Sink](q *CQ, count int, sink S) (int, error) {
 	d := q.domain
 	d.mu.Lock()
 	d.takeDeferred()
-	yield := (q.entries.length == 0 || count == 0) && d.poll()
+	yield := false
+	if q.entries.length == 0 || count == 0 {
+		yield = d.poll()
+	} else {
+		q.pollIfDue()
+	}
 	n, err := take(q, count, sink)
 	d.unlock()
 	if yield {
 		d.idle.yield()
 	}
 	return n, err
+}
+
+// busyReadsPerPoll keeps sends that complete at once from hiding every other completion, where a program reads after each.
+const busyReadsPerPoll = 64
+
+// pollIfDue is for a read that has an entry without polling.
+func (q *CQ) pollIfDue() {
+	q.busyReads++
+	if q.busyReads%busyReadsPerPoll == 0 {
+		q.domain.pollFor(1)
+	}
 }
 
 // Wait is fi_cq_sread. A negative timeout is none.
@@ -70,6 +87,9 @@ func Wait[S Sink](q *CQ, count int, timeout time.Duration, sink S) (int, error) 
 	d := q.domain
 	d.lock()
 	defer d.unlock()
+	if q.ready() {
+		q.pollIfDue()
+	}
 	_ = d.await(ctx, func() bool { return q.ready() || q.signalled }) // a timeout gives fi.EAGAIN, as an empty queue does
 	if !q.ready() {
 		q.signalled = false

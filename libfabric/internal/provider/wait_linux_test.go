@@ -50,3 +50,21 @@ func TestDescriptorIsReadableWithAnEntry(t *testing.T) {
 		b.expectMessage(1, "wake")
 	}
 }
+
+func TestSendCompletionsDoNotStarveAReceive(t *testing.T) {
+	for how, read := range map[string]func(*CQ, *lastEntry) (int, error){
+		"Read": func(q *CQ, sink *lastEntry) (int, error) { return Read(q, 1, sink) },
+		"Wait": func(q *CQ, sink *lastEntry) (int, error) { return Wait(q, 1, Patience, sink) },
+	} {
+		a, b := connectedPair(t, Config{})
+		a.deferred.add(taggedReceive(0, 1, 1))
+		b.inject(0, 1, "stop")
+		Eventually(t, "the message arrives", func() bool { return a.e.weft.Stats().MessagesReceived == 1 })
+		var sink lastEntry
+		for sends := 0; sends < 100 && sink.Context != 1; sends++ {
+			NoError(t, a.e.Send(&Request{Kind: fi.Tagged | fi.Send}))
+			Must(read(a.cq, &sink))
+		}
+		Equal(t, "the last context from "+how, sink.Context, 1)
+	}
+}

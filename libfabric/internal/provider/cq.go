@@ -25,7 +25,8 @@ type Entry struct {
 type CQ struct {
 	waitable
 	entries   entryRing
-	signalled bool
+	signalled bool // no wait has ended for the last signal yet
+	signals   uint // how many there were, so that each ends all the waits of its time
 	busyReads uint // that have found an entry waiting
 }
 
@@ -90,7 +91,8 @@ func Wait[S Sink](q *CQ, count int, timeout time.Duration, sink S) (int, error) 
 	if q.ready() {
 		q.pollIfDue()
 	}
-	_ = d.await(ctx, func() bool { return q.ready() || q.signalled }) // a timeout gives fi.EAGAIN, as an empty queue does
+	signals := q.signals
+	_ = d.await(ctx, func() bool { return q.ready() || q.signalled || q.signals != signals }) // a timeout gives fi.EAGAIN, as an empty queue does
 	if !q.ready() {
 		q.signalled = false
 	}
@@ -147,6 +149,7 @@ func (q *CQ) Signal() error {
 	q.domain.lock()
 	defer q.domain.unlock()
 	q.signalled = true
+	q.signals++
 	q.descriptor.raise()
 	return nil
 }

@@ -68,3 +68,16 @@ func TestSendCompletionsDoNotStarveAReceive(t *testing.T) {
 		Equal(t, "the last context from "+how, sink.Context, 1)
 	}
 }
+
+func TestSignalEndsEveryWait(t *testing.T) {
+	n := newNode(t, Config{})
+	wait := func() error {
+		_, err := Wait(n.cq, 1, -1, new(lastEntry))
+		return err
+	}
+	first, second := Go(wait), Go(wait)
+	n.awaitSleepers(2)
+	NoError(t, n.cq.Signal())
+	ErrorIs(t, Await(t, first), fi.EAGAIN)
+	ErrorIs(t, Await(t, second), fi.EAGAIN)
+}

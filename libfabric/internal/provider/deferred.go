@@ -19,12 +19,11 @@ type Deferred interface {
 
 // MayDefer returns the classes of message whose receives may be deferred, if they are for at most InjectSize bytes. Nobody can tell:
 // the sender of such a message does not wait for its receive, and this end learns of it only by a call. That does not hold if a
-// thread can be asleep in one.
+// thread can be asleep in one, which on a counter needs no wait object.
 func (e *Endpoint) MayDefer() uint64 {
 	e.domain.lock()
 	defer e.domain.unlock()
-	c := *e.counter(fi.Recv)
-	if e.state != enabled || e.caps&fi.Recv == 0 || e.rx.cq == nil || e.rx.cq.blocking || c != nil && c.blocking {
+	if e.state != enabled || e.caps&fi.Recv == 0 || e.rx.cq == nil || e.rx.cq.blocking || e.counting&fi.Recv != 0 {
 		return 0
 	}
 	return e.caps & messages

@@ -1,6 +1,7 @@
 package provider
 
 import (
+	"io"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -80,4 +81,20 @@ func TestSignalEndsEveryWait(t *testing.T) {
 	NoError(t, n.cq.Signal())
 	ErrorIs(t, Await(t, first), fi.EAGAIN)
 	ErrorIs(t, Await(t, second), fi.EAGAIN)
+}
+
+func TestCountedReceivesAreNotDeferred(t *testing.T) {
+	n := newNode(t, Config{})
+	for direction, want := range map[uint64]uint64{fi.Send: messages, fi.Recv: 0} {
+		e, q, c := Must(n.d.OpenEndpoint(EndpointInfo{})), n.d.OpenCQ(false), n.d.OpenCounter(false)
+		NoError(t, e.BindAV(n.av))
+		NoError(t, e.BindCQ(q, fi.Recv))
+		NoError(t, e.BindCounter(c, direction))
+		NoError(t, e.Enable())
+		got := e.MayDefer()
+		for _, object := range []io.Closer{e, q, c} {
+			NoError(t, object.Close())
+		}
+		Equal(t, "classes that may be deferred", got, want)
+	}
 }

@@ -37,8 +37,9 @@ type Endpoint struct {
 	minMultiRecv int
 
 	peers
-	held   opList // receives that must not pass one which waits for a dial
-	claims map[uintptr]weft.Claim
+	held       opList // receives that must not pass one which waits for a dial
+	lastSerial uint64 // of a receive
+	claims     map[uintptr]weft.Claim
 
 	unfinished, pendingTransmits int // operations, and those of them that FI_WEFT_MAX_PENDING limits
 	warnings                     warnings

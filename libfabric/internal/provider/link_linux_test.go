@@ -86,3 +86,14 @@ func TestABrokenHandshakeIsNoCleanClose(t *testing.T) {
 		NoError(t, conn.Close())
 	}
 }
+
+func TestDirectedReceivesKeepTheirOrderAcrossARestart(t *testing.T) {
+	a, b := connectedPair(t, Config{})
+	a.post(0, 1, 1)
+	b.close()
+	a.awaitDisconnect(0)
+	a.post(0, 1, 2)
+	again := newNodeAt(t, Config{}, Must(a.av.Lookup(0)))
+	again.inject(again.insert(a), 1, "first")
+	a.expectMessage(1, "first")
+}

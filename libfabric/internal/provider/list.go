@@ -9,6 +9,15 @@ func (l *opList) empty() bool { return l.front == nil }
 
 func (l *opList) push(o *op) { l.insertAfter(l.back, o) }
 
+// insertBySerial puts a receive before those that were called after it, as one must be that an ended connection gives back.
+func (l *opList) insertBySerial(o *op) {
+	prev := l.back
+	for prev != nil && prev.serial > o.serial {
+		prev = prev.prev
+	}
+	l.insertAfter(prev, o)
+}
+
 // insertAfter puts o behind prev, or at the front if that is nil.
 func (l *opList) insertAfter(prev, o *op) {
 	o.list, o.prev = l, prev

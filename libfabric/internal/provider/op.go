@@ -74,6 +74,7 @@ type op struct {
 	access   access
 	sentTo   *weft.Peer // that is to confirm a send
 	claim    weft.Claim // that a receive is for
+	serial   uint64     // of a receive, in the order of the calls
 	// Of a multi-receive: the room that ends it, and how much its messages have taken.
 	minFree, taken int
 	// staging holds the bytes where Weft cannot use the program's buffers as they are.

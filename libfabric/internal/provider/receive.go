@@ -40,7 +40,8 @@ func (e *Endpoint) receive(r *Request) (err error) {
 		}
 	}
 	o := e.newOp(r, l)
-	o.minFree = max(e.minMultiRecv, 1)
+	e.lastSerial++
+	o.serial, o.minFree = e.lastSerial, max(e.minMultiRecv, 1)
 	if !e.held.empty() || o.wouldPass() {
 		e.held.push(o)
 	} else {
@@ -108,7 +109,7 @@ func (o *op) place() {
 	case l == nil || m.From != nil:
 		o.postReceive(m)
 	default:
-		l.receives.push(o)
+		l.receives.insertBySerial(o)
 		if !l.closedCleanly() {
 			l.dial()
 		}

@@ -59,7 +59,11 @@ func (l *link) closedCleanly() bool { return errors.Is(l.lastErr, io.EOF) }
 // connected starts what has waited for a connection, whichever end has dialled.
 func (l *link) connected(p *weft.Peer) {
 	e := l.endpoint
-	if l.current() == p {
+	switch current := l.current(); {
+	case current == p:
+		return
+	case current != nil && p.Err() != nil: // its successor was quicker
+		l.former = slices.Insert(l.withMessages(), 0, p)
 		return
 	}
 	e.domain.drain() // the receives that the last connection has given back are older than any that follow

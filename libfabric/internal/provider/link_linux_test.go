@@ -97,3 +97,20 @@ func TestDirectedReceivesKeepTheirOrderAcrossARestart(t *testing.T) {
 	again.inject(again.insert(a), 1, "first")
 	a.expectMessage(1, "first")
 }
+
+func TestALateDialDoesNotReplaceTheLiveConnection(t *testing.T) {
+	a, b := connectedPair(t, Config{})
+	old := a.e.weft.Peers()[0]
+	b.close()
+	a.awaitDisconnect(0)
+	again := newNodeAt(t, Config{}, Must(a.av.Lookup(0)))
+	again.inject(again.insert(a), 1, "first")
+	a.expect(0, 1, "first")
+
+	a.d.lock()
+	Must(a.e.linkAt(0)).connected(old)
+	a.d.unlock()
+	a.post(0, 1, 1)
+	again.inject(0, 1, "second")
+	a.expectMessage(1, "second")
+}

@@ -21,7 +21,7 @@ type link struct {
 	dialIndex int // in the Weft vector, or -1
 
 	peer    *weft.Peer   // nil while there is no connection
-	former  []*weft.Peer // that have ended, and may have messages that are not yet received
+	former  []*weft.Peer // that have ended or been replaced, and may have messages that are not yet received
 	lastErr error        // why the last connection or dial has ended; io.EOF after a clean close
 
 	queue    opList // transmits that wait for the connection, for a key, or for those before them
@@ -47,9 +47,9 @@ func (l *link) retire(cause error) {
 	l.keys.clear()
 }
 
-// withMessages returns the former peers that still have messages, and drops the others.
+// withMessages returns the former peers that still have messages or may yet get some, and drops the others.
 func (l *link) withMessages() []*weft.Peer {
-	l.former = slices.DeleteFunc(l.former, func(p *weft.Peer) bool { return p.Stats().Unmatched == 0 })
+	l.former = slices.DeleteFunc(l.former, func(p *weft.Peer) bool { return p.Err() != nil && p.Stats().Unmatched == 0 })
 	return l.former
 }
 

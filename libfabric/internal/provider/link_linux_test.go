@@ -114,3 +114,17 @@ func TestALateDialDoesNotReplaceTheLiveConnection(t *testing.T) {
 	again.inject(0, 1, "second")
 	a.expectMessage(1, "second")
 }
+
+func TestLateMessageOfAReplacedConnection(t *testing.T) {
+	n, d := newNode(t, Config{}), openWeft(t)
+	const addr = "127.0.0.1:1"
+	dial := func() *weft.Peer {
+		return Must(Must(d.NewEndpoint(&weft.EndpointConfig{Name: addr})).Dial(Context(t), n.e.Name().String()))
+	}
+	from, old, successor := n.av.Insert(netip.MustParseAddrPort(addr)), dial(), dial()
+	NoError(t, successor.Send(Context(t), 2, []byte("new")))
+	n.expect(from, 2, "new")
+	NoError(t, old.Send(Context(t), 1, []byte("late")))
+	NoError(t, old.Close())
+	n.expect(from, 1, "late")
+}

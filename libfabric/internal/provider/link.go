@@ -23,6 +23,7 @@ type link struct {
 	peer    *weft.Peer   // nil while there is no connection
 	former  []*weft.Peer // that have ended or been replaced, and may have messages that are not yet received
 	lastErr error        // why the last connection or dial has ended; io.EOF after a clean close
+	closed  [16]byte     // the ID of the endpoint that last closed cleanly
 
 	queue    opList // transmits that wait for the connection, for a key, or for those before them
 	receives opList // that wait for the connection
@@ -42,6 +43,11 @@ func (l *link) current() *weft.Peer {
 }
 
 func (l *link) retire(cause error) {
+	if id := l.peer.Info().ID; errors.Is(cause, io.EOF) {
+		l.closed = id
+	} else if id == l.closed { // it was dialling when it closed, and has abandoned this connection
+		cause = io.EOF
+	}
 	l.former = append(l.withMessages(), l.peer)
 	l.peer, l.lastErr = nil, cause
 	l.keys.clear()

@@ -1,6 +1,7 @@
 package provider
 
 import (
+	"context"
 	"fmt"
 	"net"
 	"net/netip"
@@ -127,4 +128,26 @@ func TestLateMessageOfAReplacedConnection(t *testing.T) {
 	NoError(t, old.Send(Context(t), 1, []byte("late")))
 	NoError(t, old.Close())
 	n.expect(from, 1, "late")
+}
+
+// abandoner closes one connection to the address given, and has a second when it is killed.
+func abandoner(args []string) {
+	e := Must(Must(weft.Open(nil)).NewEndpoint(&weft.EndpointConfig{Name: "127.0.0.1:1"}))
+	Must(0, Must(e.Dial(context.Background(), args[0])).Close())
+	Must(e.Dial(context.Background(), args[0]))
+	Say("connected")
+	Hear()
+}
+
+func TestAnAbandonedConnectionIsNoDeath(t *testing.T) {
+	n := newNode(t, Config{})
+	from := n.av.Insert(netip.MustParseAddrPort("127.0.0.1:1"))
+	p := Start(t, "abandoner", n.e.Name().String())
+	p.Expect("connected")
+	n.post(from, 1, 1)
+	p.Kill()
+	n.awaitDisconnect(from)
+	n.eventually("the receive is given back", func() bool { return n.d.progress() > 0 })
+	n.e.Cancel(1)
+	n.expectEnd(1, fi.ECANCELED)
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/weft/weft/libfabric/internal/fi"
 )
 
-func TestMain(m *testing.M) { Main(m, map[string]Role{"mortal": mortal}) }
+func TestMain(m *testing.M) { Main(m, map[string]Role{"mortal": mortal, "abandoner": abandoner}) }
 
 // mortal sends one message with tag 1 to the address given, says its own, and waits to be killed.
 func mortal(args []string) {

@@ -27,3 +27,14 @@ func TestOrderSurvivesTheReuseOfAKey(t *testing.T) {
 		a.expectEnd(1, fi.EKEYREJECTED)
 	})
 }
+
+func TestALoneWriteIsRetriedWithoutACall(t *testing.T) {
+	a, b := newPair(t, Config{})
+	_, closeRegion := b.register(7)
+	a.write(7, "old", 1)
+	a.expectEnd(1, 0)
+	closeRegion()
+	b.register(7)
+	a.write(7, "new", 0)
+	Eventually(t, "the write arrives", func() bool { return b.e.weft.Stats().BytesWrittenByPeer == 6 })
+}

@@ -186,7 +186,6 @@ func (l *link) advance() {
 func (l *link) start(o *op) bool {
 	switch {
 	case l.mustWait(o):
-		l.endpoint.domain.pollSoon(l)
 		return false
 	case l.current() == nil:
 		l.dial()

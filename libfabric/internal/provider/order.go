@@ -46,7 +46,8 @@ func (l *link) requeue(o *op) {
 	l.queue.insertAfter(prev, o)
 }
 
-// blockedLinks is the links whose queues wait for a completion to be handled. The program may not poll for a long time, so a timer does.
+// blockedLinks is the links with operations that may have to be tried again, and that their queues wait for. The program may not poll for a
+// long time, so a timer does.
 type blockedLinks struct {
 	links map[*link]struct{}
 	timer *time.Timer
@@ -69,7 +70,7 @@ func (d *Domain) pollBlocked() {
 	defer d.unlock()
 	d.drain()
 	for l := range d.blocked.links {
-		if l.queue.empty() || l.order.pending == 0 {
+		if l.order.pending == 0 {
 			delete(d.blocked.links, l)
 		}
 	}

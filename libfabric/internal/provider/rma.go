@@ -61,6 +61,9 @@ func (l *link) postAccess(o *op) bool {
 	}
 	a.remote.users++
 	l.order.start(o)
+	if l.order.pending == 1 {
+		l.endpoint.domain.pollSoon(l)
+	}
 	if err := o.postTo(a.remote); err != nil {
 		return !l.endAccess(o, err) || l.start(o)
 	}

@@ -46,3 +46,13 @@ func TestCloseDuringDialsLeavesNoDescriptor(t *testing.T) {
 	}
 	Eventually(t, "the descriptors are closed", func() bool { return descriptors() <= before })
 }
+
+func TestCloseStopsTheTimer(t *testing.T) {
+	n := newNode(t, Config{})
+	n.d.lock()
+	n.d.pollSoon(new(link))
+	n.d.blocked.timer.Reset(Patience)
+	n.d.unlock()
+	n.close()
+	Equal(t, "whether the timer was still set", n.d.blocked.timer.Stop(), false)
+}

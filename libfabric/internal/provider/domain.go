@@ -67,6 +67,9 @@ func OpenDomain(cfg Config) (*Domain, error) {
 func (d *Domain) Close() error {
 	d.lock()
 	busy := d.children > 0
+	if !busy {
+		d.blocked.stop()
+	}
 	d.unlock()
 	if busy {
 		return fi.EBUSY

@@ -55,6 +55,13 @@ type blockedLinks struct {
 
 const blockedPollPeriod = time.Millisecond
 
+func (b *blockedLinks) stop() {
+	if b.timer != nil {
+		b.timer.Stop()
+		clear(b.links)
+	}
+}
+
 func (d *Domain) pollSoon(l *link) {
 	b := &d.blocked
 	if b.timer == nil {
@@ -66,8 +73,11 @@ func (d *Domain) pollSoon(l *link) {
 }
 
 func (d *Domain) pollBlocked() {
-	d.lock()
+	d.mu.Lock() // the deferred receives can stay so
 	defer d.unlock()
+	if len(d.blocked.links) == 0 { // it was stopped too late
+		return
+	}
 	d.drain()
 	for l := range d.blocked.links {
 		if l.order.pending == 0 {

@@ -145,13 +145,13 @@ func (r *remote) release() {
 	}
 }
 
-// lookUp starts attaching the region with this key, unless another lookup is under way.
-func (l *link) lookUp(key uint64) {
+// lookUp starts attaching the region of an access, unless another lookup is under way.
+func (l *link) lookUp(a *access) {
 	if l.keys.lookingUp {
 		return
 	}
-	l.keys.lookingUp = true
-	e, p := l.endpoint, l.peer
+	l.keys.lookingUp, a.asked = true, true
+	e, p, key := l.endpoint, l.peer, a.Key
 	keys, err := e.domain.keys()
 	e.tasks.Go(func() {
 		var r *remote
@@ -170,12 +170,16 @@ func (l *link) lookUp(key uint64) {
 // been registered in between.
 func (l *link) lookedUp(p *weft.Peer, key uint64, r *remote, err error) {
 	o := l.queue.front
+	asked := o != nil && o.Kind&memory != 0 && o.access.asked
+	if asked {
+		o.access.asked = false
+	}
 	switch {
 	case err == nil && l.peer == p:
 		l.keys.add(key, r)
 	case err == nil:
 		_ = r.Close() // the connection has been replaced
-	case o != nil && o.Kind&memory != 0 && o.access.Key == key:
+	case asked:
 		l.queue.remove(o)
 		o.finish(err)
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/weft/weft"
 	. "github.com/weft/weft/internal/testenv"
 	"github.com/weft/weft/libfabric/internal/fi"
 )
@@ -37,4 +38,21 @@ func TestALoneWriteIsRetriedWithoutACall(t *testing.T) {
 	b.register(7)
 	a.write(7, "new", 0)
 	Eventually(t, "the write arrives", func() bool { return b.e.weft.Stats().BytesWrittenByPeer == 6 })
+}
+
+func TestAFailedLookupSparesALaterOperation(t *testing.T) {
+	a, b := connectedPair(t, Config{})
+	b.register(7)
+	resume := b.stall()
+	a.write(7, "first", 1)
+	a.e.Cancel(1)
+	a.expectEnd(1, fi.ECANCELED)
+	a.write(7, "second", 2)
+
+	a.d.lock()
+	l := Must(a.e.linkAt(0))
+	l.lookedUp(l.peer, 7, nil, weft.ErrNoRegion)
+	a.d.unlock()
+	resume()
+	a.expectEnd(2, 0)
 }

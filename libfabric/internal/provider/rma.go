@@ -24,6 +24,7 @@ type access struct {
 	remote  *remote // while Weft has the operation
 	number  uint64  // in the order of its link
 	retried bool
+	asked   bool // the lookup that is under way was started for it
 }
 
 // Access is every call that reads or writes remote memory.
@@ -56,7 +57,7 @@ func (l *link) postAccess(o *op) bool {
 	a := &o.access
 	a.remote = l.keys.remotes[a.Key]
 	if a.remote == nil {
-		l.lookUp(a.Key)
+		l.lookUp(a)
 		return false
 	}
 	a.remote.users++

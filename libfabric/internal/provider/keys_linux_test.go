@@ -2,6 +2,7 @@ package provider
 
 import (
 	"fmt"
+	"net/netip"
 	"testing"
 
 	"github.com/weft/weft"
@@ -55,4 +56,14 @@ func TestAFailedLookupSparesALaterOperation(t *testing.T) {
 	a.d.unlock()
 	resume()
 	a.expectEnd(2, 0)
+}
+
+func TestSweepSparesALinkWithALookup(t *testing.T) {
+	n := newNode(t, Config{})
+	n.d.lock()
+	defer n.d.unlock()
+	l := n.e.linkTo(netip.MustParseAddrPort("127.0.0.1:1"))
+	l.keys.lookingUp, n.e.sweepAt = true, 0
+	n.e.sweep()
+	Equal(t, "link", n.e.links[l.addr], l)
 }

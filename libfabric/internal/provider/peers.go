@@ -66,7 +66,7 @@ func (e *Endpoint) sweep() {
 	used := map[*link]bool{}
 	e.domain.ops.each(e, func(o *op) { used[o.link] = true })
 	for addr, l := range e.links {
-		if _, dialling := e.dialling[l]; used[l] || dialling || e.av != nil && e.av.indexOf(addr) != fi.AddrNotAvail {
+		if _, dialling := e.dialling[l]; used[l] || dialling || l.keys.lookingUp || e.av != nil && e.av.indexOf(addr) != fi.AddrNotAvail {
 			continue
 		}
 		if l.current() == nil && len(l.withMessages()) == 0 {

@@ -2,6 +2,7 @@ package provider
 
 import (
 	"os"
+	"slices"
 	"sync"
 	"testing"
 
@@ -55,4 +56,21 @@ func TestCloseStopsTheTimer(t *testing.T) {
 	n.d.unlock()
 	n.close()
 	Equal(t, "whether the timer was still set", n.d.blocked.timer.Stop(), false)
+}
+
+func TestNoSendPassesAWriteThatCloseDrops(t *testing.T) {
+	t.Parallel() // it waits for a timer
+	a, b := connectedPair(t, Config{})
+	b.register(7)
+	resume := b.stall()
+	a.d.lock()
+	slices.Sort(a.d.ops.unused)
+	slices.Reverse(a.d.ops.unused) // the write gets the lower ID
+	a.d.unlock()
+	a.write(7, "data", 0)
+	a.inject(0, 1, "written")
+	a.close()
+	resume()
+	b.awaitDisconnect(0)
+	Equal(t, "messages", b.e.weft.Stats().Unmatched, 0)
 }

@@ -335,7 +335,6 @@ const linger = 3 * time.Second
 func (e *Endpoint) Close() error {
 	d := e.domain
 	e.beginClose()
-	e.stop()
 	stats := e.weft.Stats()
 	d.logClose(e.weft.Close())
 	if e.keyServer != nil {
@@ -364,9 +363,20 @@ func (e *Endpoint) beginClose() {
 	ctx, cancel := context.WithTimeout(context.Background(), linger)
 	defer cancel()
 	if d.await(ctx, func() bool { return e.pendingTransmits == 0 }) != nil {
-		d.log.Warn("weft: closing has dropped operations", "count", e.pendingTransmits)
+		e.dropQueued()
 	}
-	d.ops.each(e, (*op).cancel)
+	e.stop() // under the lock, so that no new peer starts a task any more
+}
+
+// dropQueued ends the transmits that Weft does not have yet. To cancel them one by one would start those behind each.
+func (e *Endpoint) dropQueued() {
+	e.domain.log.Warn("weft: closing has not waited for all operations", "count", e.pendingTransmits)
+	for _, l := range e.links {
+		for _, o := range l.queue.takeAll() {
+			o.free()
+		}
+	}
+	e.domain.ops.each(e, func(o *op) { o.Flags |= cancelled })
 }
 
 func (e *Endpoint) finishClose() {

@@ -105,24 +105,22 @@ func (e *Endpoint) listen(at netip.AddrPort) error {
 		return err
 	}
 	err = withPort(netip.AddrPortFrom(host, at.Port()), func(port uint16) error {
-		return e.listenAs(name{netip.AddrPortFrom(public, port), keyPort}, netip.AddrPortFrom(host, port))
+		return e.listenAs(name{netip.AddrPortFrom(public, port), keyPort}, netip.AddrPortFrom(host, port), keyServer)
 	})
-	if err == nil {
-		keyServer, e.keyServer = e.keyServer, keyServer
-	}
-	if keyServer != nil {
+	if err != nil && keyServer != nil {
 		err = errors.Join(err, keyServer.Close())
 	}
 	return err
 }
 
-func (e *Endpoint) listenAs(n name, at netip.AddrPort) error {
+func (e *Endpoint) listenAs(n name, at netip.AddrPort, keyServer *rpc.Server) error {
 	d, ready := e.domain, make(chan struct{})
+	var inner, old *weft.Endpoint
 	inner, err := d.weft.NewEndpoint(&weft.EndpointConfig{
 		Name: n.String(), Caps: weftCaps(e.caps), Budget: d.cfg.Budget, PeerBudget: d.cfg.Budget, MaxPending: d.cfg.MaxPending,
 		Accept: func(p *weft.Peer) error {
 			<-ready
-			return e.accept(p)
+			return e.accept(inner, p)
 		},
 	})
 	if err != nil {
@@ -131,15 +129,28 @@ func (e *Endpoint) listenAs(n name, at netip.AddrPort) error {
 	if _, err := inner.Listen(at.String()); err != nil {
 		return errors.Join(err, inner.Close())
 	}
-	d.lock()
-	old := e.weft
-	e.name, e.weft, e.vector, e.peers = n, inner, inner.NewAddressVector(), newPeers()
-	d.unlock()
+	var oldKeyServer *rpc.Server
+	err = e.configure(func() error {
+		old, oldKeyServer = e.weft, e.keyServer
+		e.name, e.weft, e.keyServer, e.vector, e.peers = n, inner, keyServer, inner.NewAddressVector(), newPeers()
+		return nil
+	})
 	close(ready)
-	if old != nil {
-		d.logClose(old.Close())
+	if err != nil {
+		return errors.Join(err, inner.Close())
 	}
+	d.stopListening(old, oldKeyServer)
 	return nil
+}
+
+// stopListening closes a Weft endpoint and its key server. Either may be nil.
+func (d *Domain) stopListening(inner *weft.Endpoint, keyServer *rpc.Server) {
+	if inner != nil {
+		d.logClose(inner.Close())
+	}
+	if keyServer != nil {
+		d.logClose(keyServer.Close())
+	}
 }
 
 // Name is fi_getname.
@@ -336,10 +347,7 @@ func (e *Endpoint) Close() error {
 	d := e.domain
 	e.beginClose()
 	stats := e.weft.Stats()
-	d.logClose(e.weft.Close())
-	if e.keyServer != nil {
-		d.logClose(e.keyServer.Close())
-	}
+	d.stopListening(e.weft, e.keyServer)
 	e.tasks.Wait()
 	for _, l := range e.links { // nothing adds to them any more
 		l.closeKeyClient()

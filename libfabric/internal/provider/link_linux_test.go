@@ -151,3 +151,21 @@ func TestAnAbandonedConnectionIsNoDeath(t *testing.T) {
 	n.e.Cancel(1)
 	n.expectEnd(1, fi.ECANCELED)
 }
+
+func TestSetNameFromSeveralGoroutines(t *testing.T) {
+	n := openNode(Config{}, netip.AddrPort{})
+	n.t = t
+	t.Cleanup(n.close)
+	rename := func() error { return n.e.SetName(netip.MustParseAddrPort("127.0.0.1:0")) }
+	first, second := Go(rename), Go(rename)
+	NoError(t, Await(t, first))
+	NoError(t, Await(t, second))
+	n.enable()
+	ErrorIs(t, n.e.listen(netip.AddrPort{}), fi.EOPBADSTATE) // as after a check that came before Enable
+
+	n.register(7)
+	other := newNode(t, Config{})
+	other.insert(n)
+	other.write(7, "data", 1)
+	other.expectEnd(1, 0)
+}

@@ -78,15 +78,15 @@ func (e *Endpoint) sweep() {
 	e.sweepAt = max(minSweep, 2*len(e.links))
 }
 
-// accept sees each peer that dials, before any message of it.
-func (e *Endpoint) accept(p *weft.Peer) error {
+// accept sees each peer that dials inner, before any message of it.
+func (e *Endpoint) accept(inner *weft.Endpoint, p *weft.Peer) error {
 	d := e.domain
 	if err := d.screen(p); err != nil {
 		return err
 	}
 	d.lock()
 	defer d.unlock()
-	if e.life.Err() != nil {
+	if e.life.Err() != nil || inner != e.weft {
 		return net.ErrClosed
 	}
 	if addr := nameOf(p).addr; addr.IsValid() {

@@ -67,3 +67,11 @@ func TestSweepSparesALinkWithALookup(t *testing.T) {
 	n.e.sweep()
 	Equal(t, "link", n.e.links[l.addr], l)
 }
+
+func TestDefaultInjectDoesNotLimitARead(t *testing.T) {
+	a, b := newPair(t, Config{})
+	mem, _ := b.registerSized(7, 2*InjectSize)
+	Must(a.e.OpFlags(fi.Send|fi.Inject, true))
+	NoError(t, a.e.Access(&Request{Kind: fi.RMA | fi.Read, Flags: UseDefaults, Buf: make([]byte, len(mem)), Context: 1}, Target{Key: 7, Len: len(mem)}))
+	a.expectEnd(1, 0)
+}

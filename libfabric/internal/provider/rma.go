@@ -31,10 +31,11 @@ type access struct {
 func (e *Endpoint) Access(r *Request, t Target) error {
 	e.domain.lock()
 	defer e.domain.unlock()
+	outgoing := r.length()
 	if r.Kind&fi.Read != 0 {
-		r.Flags &^= fi.Inject | fi.RemoteCQData
+		outgoing = 0 // so fi.Inject does not limit it
 	}
-	l, err := e.admitTransmit(r, r.length())
+	l, err := e.admitTransmit(r, outgoing)
 	switch {
 	case err != nil:
 		return err

@@ -104,6 +104,10 @@ func (e *Endpoint) listen(at netip.AddrPort) error {
 	if err != nil {
 		return err
 	}
+	if keyServer != nil && keyPort == at.Port() { // by chance it has taken the port that the program wants
+		d.logClose(keyServer.Close())
+		return e.listen(at)
+	}
 	err = withPort(netip.AddrPortFrom(host, at.Port()), func(port uint16) error {
 		return e.listenAs(name{netip.AddrPortFrom(public, port), keyPort}, netip.AddrPortFrom(host, port), keyServer)
 	})

@@ -4,12 +4,9 @@ package provider
 
 import (
 	"context"
-	"errors"
 	"math/bits"
 	"net/netip"
-	"slices"
 	"sync"
-	"time"
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/libfabric/internal/fi"
@@ -91,91 +88,6 @@ func (d *Domain) OpenEndpoint(info EndpointInfo) (*Endpoint, error) {
 	d.children++
 	d.endpoints = append(d.endpoints, e)
 	return e, nil
-}
-
-// listen makes the endpoint's Weft endpoint and its key server, in the place of any that it had.
-func (e *Endpoint) listen(at netip.AddrPort) error {
-	d := e.domain
-	host, public, err := d.cfg.hosts(at.Addr())
-	if err != nil {
-		return err
-	}
-	keyServer, keyPort, err := e.serveKeys(host)
-	if err != nil {
-		return err
-	}
-	if keyServer != nil && keyPort == at.Port() { // by chance it has taken the port that the program wants
-		d.logClose(keyServer.Close())
-		return e.listen(at)
-	}
-	err = withPort(netip.AddrPortFrom(host, at.Port()), func(port uint16) error {
-		return e.listenAs(name{netip.AddrPortFrom(public, port), keyPort}, netip.AddrPortFrom(host, port), keyServer)
-	})
-	if err != nil && keyServer != nil {
-		err = errors.Join(err, keyServer.Close())
-	}
-	return err
-}
-
-func (e *Endpoint) listenAs(n name, at netip.AddrPort, keyServer *rpc.Server) error {
-	d, ready := e.domain, make(chan struct{})
-	var inner, old *weft.Endpoint
-	inner, err := d.weft.NewEndpoint(&weft.EndpointConfig{
-		Name: n.String(), Caps: weftCaps(e.caps), Budget: d.cfg.Budget, PeerBudget: d.cfg.Budget, MaxPending: d.cfg.MaxPending,
-		Accept: func(p *weft.Peer) error {
-			<-ready
-			return e.accept(inner, p)
-		},
-	})
-	if err != nil {
-		return err
-	}
-	if _, err := inner.Listen(at.String()); err != nil {
-		return errors.Join(err, inner.Close())
-	}
-	var oldKeyServer *rpc.Server
-	err = e.configure(func() error {
-		old, oldKeyServer = e.weft, e.keyServer
-		e.name, e.weft, e.keyServer, e.vector, e.peers = n, inner, keyServer, inner.NewAddressVector(), newPeers()
-		return nil
-	})
-	close(ready)
-	if err != nil {
-		return errors.Join(err, inner.Close())
-	}
-	d.stopListening(old, oldKeyServer)
-	return nil
-}
-
-// stopListening closes a Weft endpoint and its key server. Either may be nil.
-func (d *Domain) stopListening(inner *weft.Endpoint, keyServer *rpc.Server) {
-	if inner != nil {
-		d.logClose(inner.Close())
-	}
-	if keyServer != nil {
-		d.logClose(keyServer.Close())
-	}
-}
-
-// Name is fi_getname.
-func (e *Endpoint) Name() netip.AddrPort {
-	e.domain.lock()
-	defer e.domain.unlock()
-	return e.name.addr
-}
-
-// SetName is fi_setname.
-func (e *Endpoint) SetName(addr netip.AddrPort) error {
-	if err := e.configure(func() error { return nil }); err != nil {
-		return err
-	}
-	switch {
-	case !addr.IsValid() || addr.Addr().Is6() != e.domain.cfg.IPv6:
-		return fi.EINVAL
-	case addr == e.Name():
-		return nil
-	}
-	return e.listen(addr)
 }
 
 // configure calls f under the lock, if the endpoint is not yet enabled.
@@ -341,79 +253,4 @@ func (e *Endpoint) Cancel(context uintptr) {
 	if o := e.domain.ops.find(e, context); o != nil {
 		o.cancel()
 	}
-}
-
-// linger is how long closing waits for sends that still wait for their connection. Weft then has as long for the rest.
-const linger = 3 * time.Second
-
-// Close is fi_close. The operations that have not ended are dropped without a word, except that what needs no receive still leaves.
-func (e *Endpoint) Close() error {
-	d := e.domain
-	e.beginClose()
-	stats := e.weft.Stats()
-	d.stopListening(e.weft, e.keyServer)
-	e.tasks.Wait()
-	for _, l := range e.links { // nothing adds to them any more
-		l.closeKeyClient()
-	}
-	e.finishClose()
-	d.log.Info("weft: endpoint closed", "addr", e.name.addr, "sent", stats.MessagesSent, "received", stats.MessagesReceived,
-		"bytes_read", stats.BytesRead, "bytes_written", stats.BytesWritten)
-	return nil
-}
-
-func (e *Endpoint) beginClose() {
-	d := e.domain
-	d.lock()
-	defer d.unlock()
-	e.state = closing
-	d.ops.each(e, func(o *op) {
-		if o.Kind&transmits == 0 || o.Kind&fi.Send != 0 && o.needsReceive() {
-			o.cancel()
-		}
-	})
-	ctx, cancel := context.WithTimeout(context.Background(), linger)
-	defer cancel()
-	if d.await(ctx, func() bool { return e.pendingTransmits == 0 }) != nil {
-		e.dropQueued()
-	}
-	e.stop() // under the lock, so that no new peer starts a task any more
-}
-
-// dropQueued ends the transmits that Weft does not have yet. To cancel them one by one would start those behind each.
-func (e *Endpoint) dropQueued() {
-	e.domain.log.Warn("weft: closing has not waited for all operations", "count", e.pendingTransmits)
-	for _, l := range e.links {
-		for _, o := range l.queue.takeAll() {
-			o.free()
-		}
-	}
-	e.domain.ops.each(e, func(o *op) { o.Flags |= cancelled })
-}
-
-func (e *Endpoint) finishClose() {
-	d := e.domain
-	d.lock()
-	defer d.unlock()
-	for e.unfinished > 0 && d.progress() > 0 { // Weft has completed all that it had
-	}
-	for _, r := range d.regions {
-		r.closeWindow(e)
-	}
-	for _, s := range [...]side{e.tx, e.rx} {
-		if s.cq != nil {
-			s.cq.users--
-		}
-	}
-	for _, c := range e.counters {
-		if c != nil {
-			c.users--
-		}
-	}
-	isThis := func(other *Endpoint) bool { return other == e }
-	if e.av != nil {
-		e.av.endpoints = slices.DeleteFunc(e.av.endpoints, isThis)
-	}
-	d.endpoints = slices.DeleteFunc(d.endpoints, isThis)
-	d.children--
 }

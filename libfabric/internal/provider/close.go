@@ -62,8 +62,7 @@ func (e *Endpoint) finishClose() {
 	d := e.domain
 	d.lock()
 	defer d.unlock()
-	for e.unfinished > 0 && d.progress() > 0 { // Weft has completed all that it had
-	}
+	d.drain() // Weft has completed all that it had
 	for _, r := range d.regions {
 		r.closeWindow(e)
 	}

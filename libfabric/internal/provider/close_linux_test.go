@@ -13,9 +13,9 @@ import (
 func TestWhatWasInjectedLeavesAtClose(t *testing.T) {
 	eachTransport(t, func(t *testing.T, cfg Config) {
 		a, b := newPair(t, cfg)
-		mem, closeRegion := b.register(7)
+		mem, closeRegion := b.register(8)
 		NoError(t, a.e.Send(&Request{Kind: fi.Tagged | fi.Send, Tag: 2, Buf: make([]byte, 2*InjectSize)}))
-		a.write(7, "12345678", 0)
+		a.write("12345678", 0)
 		a.inject(0, 1, "written")
 		a.close()
 		b.expect(0, 1, "written")
@@ -61,13 +61,13 @@ func TestCloseStopsTheTimer(t *testing.T) {
 func TestNoSendPassesAWriteThatCloseDrops(t *testing.T) {
 	t.Parallel() // it waits for a timer
 	a, b := connectedPair(t, Config{})
-	b.register(7)
+	b.register(8)
 	resume := b.stall()
 	a.d.lock()
 	slices.Sort(a.d.ops.unused)
 	slices.Reverse(a.d.ops.unused) // the write gets the lower ID
 	a.d.unlock()
-	a.write(7, "data", 0)
+	a.write("data", 0)
 	a.inject(0, 1, "written")
 	a.close()
 	resume()

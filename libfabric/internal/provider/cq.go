@@ -123,7 +123,7 @@ func take[S Sink](q *CQ, count int, sink S) (n int, err error) {
 		sink.Put(n, e)
 		q.entries.pop()
 	}
-	return n, nil
+	return n, nil //nolint:nilerr // an entry's error is for the next read
 }
 
 // ReadError is fi_cq_readerr.

@@ -14,45 +14,45 @@ func TestOrderSurvivesTheReuseOfAKey(t *testing.T) {
 	eachTransport(t, func(t *testing.T, cfg Config) {
 		a, b := newPair(t, cfg)
 		for round := range 5 {
-			mem, closeRegion := b.register(7)
-			a.write(7, "aaaaaaaa", 0)
-			a.write(7, "bbbbbb", 0)
+			mem, closeRegion := b.register(8)
+			a.write("aaaaaaaa", 0)
+			a.write("bbbbbb", 0)
 			add := &Request{Kind: fi.Atomic | fi.Write, Flags: fi.Inject | Silent, Buf: []byte{1, 1, 1, 1}}
-			NoError(t, a.e.Atomic(add, Target{Key: 7, Len: 4}, &Atomic{Type: fi.Uint8, Op: fi.Sum}))
-			a.write(7, fmt.Sprint(round), 0)
+			NoError(t, a.e.Atomic(add, Target{Key: testKey, Len: 4}, &Atomic{Type: fi.Uint8, Op: fi.Sum}))
+			a.write(fmt.Sprint(round), 0)
 			a.inject(0, 1, "written")
 			b.expect(0, 1, "written")
 			closeRegion()
 			Equal(t, "memory", string(mem), fmt.Sprint(round, "cccbbaa"))
 		}
-		a.write(7, "x", 1)
+		a.write("x", 1)
 		a.expectEnd(1, fi.EKEYREJECTED)
 	})
 }
 
 func TestALoneWriteIsRetriedWithoutACall(t *testing.T) {
 	a, b := newPair(t, Config{})
-	_, closeRegion := b.register(7)
-	a.write(7, "old", 1)
+	_, closeRegion := b.register(8)
+	a.write("old", 1)
 	a.expectEnd(1, 0)
 	closeRegion()
-	b.register(7)
-	a.write(7, "new", 0)
+	b.register(8)
+	a.write("new", 0)
 	Eventually(t, "the write arrives", func() bool { return b.e.weft.Stats().BytesWrittenByPeer == 6 })
 }
 
 func TestAFailedLookupSparesALaterOperation(t *testing.T) {
 	a, b := connectedPair(t, Config{})
-	b.register(7)
+	b.register(8)
 	resume := b.stall()
-	a.write(7, "first", 1)
+	a.write("first", 1)
 	a.e.Cancel(1)
 	a.expectEnd(1, fi.ECANCELED)
-	a.write(7, "second", 2)
+	a.write("second", 2)
 
 	a.d.lock()
 	l := Must(a.e.linkAt(0))
-	l.lookedUp(l.peer, 7, nil, weft.ErrNoRegion)
+	l.lookedUp(l.peer, testKey, nil, weft.ErrNoRegion)
 	a.d.unlock()
 	resume()
 	a.expectEnd(2, 0)
@@ -70,8 +70,8 @@ func TestSweepSparesALinkWithALookup(t *testing.T) {
 
 func TestDefaultInjectDoesNotLimitARead(t *testing.T) {
 	a, b := newPair(t, Config{})
-	mem, _ := b.registerSized(7, 2*InjectSize)
+	mem, _ := b.register(2 * InjectSize)
 	Must(a.e.OpFlags(fi.Send|fi.Inject, true))
-	NoError(t, a.e.Access(&Request{Kind: fi.RMA | fi.Read, Flags: UseDefaults, Buf: make([]byte, len(mem)), Context: 1}, Target{Key: 7, Len: len(mem)}))
+	NoError(t, a.e.Access(&Request{Kind: fi.RMA | fi.Read, Flags: UseDefaults, Buf: make([]byte, len(mem)), Context: 1}, Target{Key: testKey, Len: len(mem)}))
 	a.expectEnd(1, 0)
 }

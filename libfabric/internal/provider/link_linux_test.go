@@ -75,7 +75,7 @@ func TestMultiReceiveGoesOnAfterARestart(t *testing.T) {
 
 func TestABrokenHandshakeIsNoCleanClose(t *testing.T) {
 	listener := Must(net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}))
-	defer listener.Close()
+	t.Cleanup(func() { NoError(t, listener.Close()) })
 	n := newNode(t, Config{})
 	from := n.av.Insert(netip.MustParseAddrPort(listener.Addr().String()))
 	NoError(t, listener.SetDeadline(time.Now().Add(Patience)))
@@ -163,9 +163,9 @@ func TestSetNameFromSeveralGoroutines(t *testing.T) {
 	n.enable()
 	ErrorIs(t, n.e.listen(netip.AddrPort{}), fi.EOPBADSTATE) // as after a check that came before Enable
 
-	n.register(7)
+	n.register(8)
 	other := newNode(t, Config{})
 	other.insert(n)
-	other.write(7, "data", 1)
+	other.write("data", 1)
 	other.expectEnd(1, 0)
 }

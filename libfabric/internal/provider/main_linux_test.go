@@ -166,27 +166,25 @@ func (n *node) expect(from, tag uint64, text string) {
 	n.expectMessage(id, text)
 }
 
-// register returns a region of 8 bytes. The test closes it, or else its cleanup does.
-func (n *node) register(key uint64) (mem []byte, closeRegion func()) {
-	return n.registerSized(key, 8)
-}
+const testKey = 7
 
-func (n *node) registerSized(key uint64, size int) (mem []byte, closeRegion func()) {
+// register returns a region with testKey. The test closes it, or else its cleanup does.
+func (n *node) register(size int) (mem []byte, closeRegion func()) {
 	mem = make([]byte, size)
-	r := Must(n.d.Register(Registration{Buffers: [][]byte{mem}, Access: targets, Key: key}))
+	r := Must(n.d.Register(Registration{Buffers: [][]byte{mem}, Access: targets, Key: testKey}))
 	closeRegion = sync.OnceFunc(func() { Must(0, r.Close()) })
 	n.t.Cleanup(closeRegion)
 	return mem, closeRegion
 }
 
-// write starts a write to index 0. Without an id it is injected.
-func (n *node) write(key uint64, text string, id uintptr) {
+// write starts a write to testKey at index 0. Without an id it is injected.
+func (n *node) write(text string, id uintptr) {
 	n.t.Helper()
 	r := &Request{Kind: fi.RMA | fi.Write, Buf: []byte(text), Context: id}
 	if id == 0 {
 		r.Flags = fi.Inject | Silent
 	}
-	NoError(n.t, n.e.Access(r, Target{Key: key, Len: len(text)}))
+	NoError(n.t, n.e.Access(r, Target{Key: testKey, Len: len(text)}))
 }
 
 type lastEntry struct{ Entry }

@@ -24,7 +24,7 @@ func TestEveryOperationEndsOnce(t *testing.T) {
 		for len(ended) < goroutines*each {
 			if len(ended)%50 == 0 {
 				closeRegion()
-				_, closeRegion = b.register(7)
+				_, closeRegion = b.register(8)
 				b.inject(0, 1, "message")
 			}
 			id := a.next().Context
@@ -48,7 +48,7 @@ func startAndCancel(n *node, first, count uintptr) {
 			Must(0, n.e.Send(r))
 		case 2:
 			r.Kind = fi.RMA | fi.Read<<random.IntN(2)
-			Must(0, n.e.Access(r, Target{Key: 7, Len: 8}))
+			Must(0, n.e.Access(r, Target{Key: testKey, Len: 8}))
 		case 3:
 			r.Kind, r.Tag, cancel = fi.Tagged|fi.Recv, 1, true
 			Must(0, n.e.Receive(r))

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"log/slog"
+	"math"
 	"time"
 
 	"github.com/weft/weft"
@@ -16,7 +17,7 @@ const LevelAlways = slog.LevelError
 
 // The defaults let a message pass 100,000 unreceived ones of any length, twice over. They are limits, and reserve no memory.
 const (
-	defaultBudget     = 4 << 30
+	defaultBudget     = min(4<<30, math.MaxInt)
 	defaultMaxPending = 1 << 20
 	defaultTimeout    = 30 * time.Second
 

@@ -9,9 +9,13 @@ import (
 	. "github.com/weft/weft/internal/testenv"
 )
 
+func compileSuite(t *testing.T) string {
+	return compile(t, "suite", sanitizers+" testdata/suite/*.c -lfabric -pthread")
+}
+
 // runSuite runs each case of the C program in testdata/suite as a subtest, on a host of its own.
 func runSuite(t *testing.T, transport string, env ...string) {
-	suite := compile(t, "suite", sanitizers+" testdata/suite/*.c -lfabric -pthread")
+	suite := compileSuite(t)
 	env = slices.Concat(env, []string{
 		"FI_PROVIDER_PATH=" + sanitizedProvider(t), "FI_PROVIDER=weft", "FI_WEFT_TRANSPORTS=" + transport, "FI_WEFT_SECRET=", "WEFT_SECRET=",
 	})

@@ -62,6 +62,9 @@ func controlEndpoint(fid *C.struct_fid, e *provider.Endpoint, command C.int, arg
 		}
 	case C.FI_GETOPSFLAG, C.FI_SETOPSFLAG:
 		flags := (*uint64)(arg)
+		if flags == nil {
+			return fi.EINVAL
+		}
 		*flags, err = e.OpFlags(*flags, command == C.FI_SETOPSFLAG)
 	default:
 		err = fi.ENOSYS

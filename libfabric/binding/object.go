@@ -132,6 +132,7 @@ func weft_bind(fid, to *C.struct_fid, flags C.uint64_t) C.int {
 
 // A waitObject is a CQ, a counter or an EQ.
 type waitObject interface {
+	Blocking() bool
 	Descriptor() (int, error)
 	TryWait() error
 }
@@ -146,21 +147,27 @@ func weft_control(fid *C.struct_fid, command C.int, arg unsafe.Pointer) C.int {
 			return 0
 		}
 	case waitObject:
-		return status(controlWait(value, command, arg))
+		return status(controlWait(value, command, (*C.int)(arg)))
 	}
 	return -C.FI_ENOSYS
 }
 
-func controlWait(w waitObject, command C.int, arg unsafe.Pointer) error {
-	if command != C.FI_GETWAIT && command != C.FI_GETWAITOBJ {
+func controlWait(w waitObject, command C.int, arg *C.int) error {
+	switch {
+	case command != C.FI_GETWAIT && command != C.FI_GETWAITOBJ:
 		return fi.ENOSYS
+	case arg == nil:
+		return fi.EINVAL
+	case command == C.FI_GETWAITOBJ && w.Blocking():
+		*arg = C.FI_WAIT_FD
+		return nil
+	case command == C.FI_GETWAITOBJ:
+		*arg = C.FI_WAIT_NONE
+		return nil
 	}
 	fd, err := w.Descriptor()
-	if command == C.FI_GETWAITOBJ {
-		fd = C.FI_WAIT_FD
-	}
 	if err == nil {
-		*(*C.int)(arg) = C.int(fd)
+		*arg = C.int(fd)
 	}
 	return err
 }

@@ -24,7 +24,8 @@ static inline __attribute__((always_inline)) int defer(struct weft_request r)
 
 	if (r.iov && r.iov_count == 1)
 		r.buf = r.iov->iov_base, r.len = r.iov->iov_len, r.iov = NULL;
-	if (!(r.kind & r.ep->defers) || r.iov || r.len > WEFT_INJECT_SIZE || r.flags & ~(DEFAULTS | FI_COMPLETION) || r.tag & ~WEFT_TAG_BITS)
+	if (!(r.kind & r.ep->defers) || r.iov || r.len > WEFT_INJECT_SIZE || (r.len && !r.buf) || r.flags & ~(DEFAULTS | FI_COMPLETION) ||
+	    r.tag & ~WEFT_TAG_BITS)
 		return 0;
 	if (__atomic_test_and_set(&d->adding, __ATOMIC_ACQUIRE))
 		return 0;

@@ -98,7 +98,7 @@ static uint64_t grant(uint64_t caps)
 	return caps | DOMAIN_CAPS | (caps & FI_RECV ? FI_MULTI_RECV : 0) | (caps & TARGET ? FI_RMA_EVENT : 0);
 }
 
-/* The provider needs no mode of registration. It takes FI_MR_PROV_KEY if it may, since its own keys are random and never reused. */
+/* The provider needs no mode of registration. It takes FI_MR_PROV_KEY if it may, for the keys that it chooses are random and never reused. */
 static int mr_mode(int allowed)
 {
 	if (allowed == WEFT_MR_BASIC || allowed == WEFT_MR_SCALABLE)

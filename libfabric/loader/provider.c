@@ -17,7 +17,7 @@ static const struct {
 } parameters[] = {
 	{"secret", "What all endpoints of a job must know. Without it they listen only on loopback (default: WEFT_SECRET)"},
 	{"secret_file", "A file with the secret, in the place of FI_WEFT_SECRET"},
-	{"iface", "The network interface at whose address endpoints are reached (default: the first that is running)"},
+	{"iface", "The network interface at whose address endpoints are reached (default: the first that is up)"},
 	{"transports", "Those of shm, rdma and tcp that may be used, with commas (default: all)"},
 	{"rdma_device", "The RDMA device to use (default: the fastest that works)"},
 	{"timeout", "Seconds until a dial fails, or a host that does not answer is lost (default: 30)"},

@@ -71,15 +71,18 @@ func (c *Config) interfaceAddr() (netip.Addr, error) {
 	return netip.Addr{}, fmt.Errorf("FI_WEFT_IFACE: %q is no interface with an address: %w", c.Interface, syscall.EADDRNOTAVAIL)
 }
 
-// firstAddr returns the address of the first interface that is running and is not loopback, or else the fallback.
+// firstAddr returns the address of the first interface that is up and is not loopback, or else the fallback. It prefers one with a
+// carrier, but the kernel takes up to a second to report that of a new one.
 func (c *Config) firstAddr(fallback netip.Addr) netip.Addr {
 	ifaces, _ := net.Interfaces() // without them, only the fallback is known to work
-	for _, iface := range ifaces {
-		if iface.Flags&(net.FlagRunning|net.FlagLoopback) != net.FlagRunning {
-			continue
-		}
-		if addr, ok := c.addrOf(&iface); ok {
-			return addr
+	for _, state := range [...]net.Flags{net.FlagRunning, net.FlagUp} {
+		for _, iface := range ifaces {
+			if iface.Flags&(state|net.FlagLoopback) != state {
+				continue
+			}
+			if addr, ok := c.addrOf(&iface); ok {
+				return addr
+			}
 		}
 	}
 	return fallback

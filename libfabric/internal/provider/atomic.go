@@ -12,7 +12,7 @@ import (
 )
 
 // MaxAtomic is the most bytes that one atomic is about. Its arrays are copied, since the program's need not be aligned or in one piece.
-const MaxAtomic = 16 << 20
+const MaxAtomic = 256 << 10
 
 // Atomic is what an atomic has besides a Request, whose buffers are its operands.
 type Atomic struct {
@@ -105,6 +105,8 @@ func (e *Endpoint) Atomic(r *Request, t Target, a *Atomic) error {
 		length = min(t.Len, fetched)
 	}
 	switch {
+	case c.op != weft.OpRead && e.caps&fi.Write == 0: // one that also fetches is of the kind fi.Read
+		return fi.EOPNOTSUPP
 	case length > MaxAtomic:
 		return fi.EMSGSIZE
 	case r.has(fi.RemoteCQData):

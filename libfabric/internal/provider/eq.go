@@ -88,6 +88,9 @@ func (q *EQ) Wait(buf []byte, peek bool, timeout time.Duration) (kind uint32, n 
 	}
 }
 
+// Blocking reports whether it has a wait object.
+func (q *EQ) Blocking() bool { return q.blocking }
+
 // Descriptor is fi_control's FI_GETWAIT.
 func (q *EQ) Descriptor() (int, error) {
 	if !q.blocking {

@@ -88,7 +88,7 @@ func (e *Endpoint) describeKey(key uint64) ([]byte, error) {
 	}
 	weftKey, err := r.keyFor(e)
 	flags := byte(keyReusable)
-	if d.cfg.ProviderKeys {
+	if r.random {
 		flags = 0
 	}
 	return append(append(binary.LittleEndian.AppendUint64(nil, r.base), flags), weftKey...), err

@@ -15,6 +15,7 @@ import (
 type Region struct {
 	domain  *Domain
 	key     uint64
+	random  bool   // the key is from newKey
 	base    uint64 // the address by which peers name its first byte
 	access  weft.Access
 	weft    *weft.Region               // nil without remote access
@@ -44,8 +45,9 @@ func (d *Domain) Register(reg Registration) (*Region, error) {
 	}
 	d.lock()
 	defer d.unlock()
-	if d.cfg.ProviderKeys {
-		r.key = d.newKey()
+	// With FI_MR_PROV_KEY any key is right, and some programs then use the one that they have asked for without looking.
+	if d.cfg.ProviderKeys && (r.key == 0 || r.key == fi.AddrNotAvail || d.regions[r.key] != nil) {
+		r.key, r.random = d.newKey(), true
 	}
 	if r.access != 0 {
 		if d.regions[r.key] != nil {

@@ -93,6 +93,9 @@ func (w *waitable) Close() error {
 	return w.descriptor.close()
 }
 
+// Blocking reports whether it has a wait object.
+func (w *waitable) Blocking() bool { return w.blocking }
+
 // Descriptor is fi_control's FI_GETWAIT.
 func (w *waitable) Descriptor() (int, error) {
 	if !w.blocking {

@@ -44,9 +44,9 @@ const (
 )
 
 func TestBytesOfTheKeyServer(t *testing.T) {
-	for _, providerKeys := range []bool{false, true} {
+	for providerKeys, requested := range map[bool]uint64{false: goldenKey, true: 0} {
 		n := newNode(t, Config{VirtualAddresses: true, ProviderKeys: providerKeys})
-		r := Must(n.d.Register(Registration{Buffers: [][]byte{make([]byte, 8)}, Address: goldenBase, Access: targets, Key: goldenKey}))
+		r := Must(n.d.Register(Registration{Buffers: [][]byte{make([]byte, 8)}, Address: goldenBase, Access: targets, Key: requested}))
 		t.Cleanup(func() { Must(0, r.Close()) })
 		request, want := Unhex(goldenRequest), goldenReply
 		if providerKeys {

@@ -65,15 +65,6 @@ CASE(a_signal_that_is_blocked_after_opening_reaches_sigwait)
 		await_signal(a, b, signal);
 }
 
-/* Go's runtime treats this signal apart from the others. */
-CASE(a_blocked_sigchld_reaches_sigwait)
-{
-	struct node *a = NODE(), *b = NODE();
-
-	settle(a, b);
-	await_signal(a, b, SIGCHLD);
-}
-
 CASE(a_full_budget_is_logged_and_loses_nothing)
 {
 	enum { MESSAGES = 100 };

@@ -45,15 +45,15 @@ static ssize_t read_in_form(enum form form, struct fid_ep *ep, char *buf, size_t
 	}
 }
 
-static void access_in_every_form(int mr_mode)
+static void access_in_every_form(int mr_mode, uint64_t key)
 {
 	const size_t offset = 13, size = offset + LARGE;
 	struct node *a = NODE(.mr_mode = mr_mode), *b = NODE(.mr_mode = mr_mode);
 	char *memory = zeros(size);
-	struct target t = {b->addr, offset + (mr_mode == FI_MR_BASIC ? (uintptr_t) memory : 0), fi_mr_key(region(b, memory, size, REMOTE, 7))};
+	struct target t = {b->addr, offset + (mr_mode == FI_MR_BASIC ? (uintptr_t) memory : 0), fi_mr_key(region(b, memory, size, REMOTE, key))};
 
 	EQ(b->info->domain_attr->mr_mode, mr_mode);
-	EQ(t.key == 7, !mr_mode);
+	EQ(t.key != key, mr_mode && !key);
 	EACH(size_t, len, 0, 1, SHORT, EAGER, LARGE) {
 		for (enum form form = PLAIN; form <= (len <= EAGER ? INJECT_DATA : DATA); form++) {
 			char *want = pattern(len), *out = memcpy(zeros(len), want, len), *in = zeros(len);
@@ -79,17 +79,17 @@ static void access_in_every_form(int mr_mode)
 
 CASE(rma_works_in_every_form_with_the_programs_keys)
 {
-	access_in_every_form(0);
+	access_in_every_form(0, 0);
 }
 
 CASE(rma_works_in_every_form_with_the_providers_keys)
 {
-	access_in_every_form(FI_MR_PROV_KEY);
+	access_in_every_form(FI_MR_PROV_KEY, 0);
 }
 
 CASE(rma_works_in_every_form_with_virtual_addresses)
 {
-	access_in_every_form(FI_MR_BASIC);
+	access_in_every_form(FI_MR_BASIC, 7);
 }
 
 CASE(a_region_of_several_buffers_is_one_range)

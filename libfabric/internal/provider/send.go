@@ -60,9 +60,6 @@ func (r *Request) needsConfirmation(p *weft.Peer) bool {
 	return r.has(fi.TransmitComplete|fi.DeliveryComplete) && !r.needsReceive() && p.Info().Transport != "shm"
 }
 
-// trySend is not inlined, and so gets the message in registers. A copy in memory would wait for the stores that have just made it.
-var trySend = (*weft.Peer).TrySend
-
 // Send is every call that sends a message.
 func (e *Endpoint) Send(r *Request) error {
 	d := e.domain
@@ -83,7 +80,7 @@ func (e *Endpoint) send(r *Request) error {
 	}
 	if p := l.current(); p != nil && l.queue.empty() && l.order.pending == 0 && !r.needsReceive() && !r.needsConfirmation(p) {
 		tag, data := r.header()
-		switch err := trySend(p, weft.Outgoing{Tag: tag, Data: data, Buf: e.domain.short.from(r.Buf)}, r.More...); {
+		switch err := p.TrySend(weft.Outgoing{Tag: tag, Data: data, Buf: e.domain.short.from(r.Buf)}, r.More...); {
 		case err == nil:
 			e.report(r, nil)
 			return nil

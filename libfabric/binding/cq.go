@@ -95,22 +95,21 @@ func weft_cq_readerr(cq *C.struct_fid_cq, out *C.struct_fi_cq_err_entry, _ C.uin
 	errno := provider.Errno(e.Err)
 	out.olen, out.err, out.prov_errno = C.size_t(e.Excess), C.int(errno), C.int(errno)
 	if _, bare := errors.AsType[fi.Errno](e.Err); bare || errno == fi.ECANCELED {
-		out.err_data_size = 0
-		store(&out.err_data, nil)
+		describeError(recordOf(cq), out, C.GoString(C.fi_strerror(out.err)))
 	} else {
-		describeError(recordOf(cq), out, e.Err)
+		describeError(recordOf(cq), out, e.Err.Error())
 	}
 	return 1
 }
 
-// describeError makes the text of an error the entry's err_data.
-func describeError(cq *record, out *C.struct_fi_cq_err_entry, err error) {
+// describeError makes a description the entry's err_data. A pointer to the program's own buffer stays, for it to reuse or free.
+func describeError(cq *record, out *C.struct_fi_cq_err_entry, description string) {
 	if out.err_data_size == 0 || word(&out.err_data) == 0 {
 		cq.allocated.Do(func() { cq.errData = C.malloc(C.WEFT_ERR_DATA) })
 		store(&out.err_data, cq.errData)
 		out.err_data_size = C.WEFT_ERR_DATA
 	}
 	text := bytesAt(out.err_data, min(out.err_data_size, C.WEFT_ERR_DATA))
-	n := copy(text[:len(text)-1], err.Error())
+	n := copy(text[:len(text)-1], description)
 	text[n], out.err_data_size = 0, C.size_t(n+1)
 }

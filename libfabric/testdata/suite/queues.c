@@ -49,6 +49,19 @@ CASE(an_error_entry_explains_itself)
 	}
 }
 
+CASE(a_cancelled_entry_keeps_the_programs_err_data)
+{
+	struct node *a = NODE();
+	char *own = pattern(SHORT);
+	entry e = {.err_data = own, .err_data_size = SHORT};
+
+	post_recv(a, FI_ADDR_UNSPEC, 1, NULL, 0);
+	OK(fi_cancel(&a->ep->fid, CTX(1)));
+	UNTIL(fi_cq_readerr(a->rx, &e, 0) == 1);
+	CHECK(e.err_data == own);
+	OK(strcmp(fi_cq_strerror(a->rx, e.prov_errno, e.err_data, NULL, 0), fi_strerror(FI_ECANCELED)));
+}
+
 static struct node *sender, *sleeper;
 
 /* await_sleep returns once the main thread is asleep, so that what follows has to wake it. */

@@ -126,6 +126,10 @@ func weft_bind(fid, to *C.struct_fid, flags C.uint64_t) C.int {
 		return status(bindEndpoint(value, ownValue(to, fid), uint64(flags)))
 	case *provider.Region:
 		return status(bindRegion(value, ownValue(to, fid), uint64(flags)))
+	case *provider.Domain: // it has no events, unless a flag asks for asynchronous registration
+		if _, ok := ownValue(to, fid).(*provider.EQ); ok && flags == 0 {
+			return 0
+		}
 	}
 	return -C.FI_ENOSYS
 }

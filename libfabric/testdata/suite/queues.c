@@ -29,6 +29,18 @@ CASE(a_cq_writes_only_the_fields_of_its_format)
 	}
 }
 
+CASE(a_domain_takes_an_eq_but_registers_synchronously)
+{
+	const uint64_t reg_mr = 1ULL << 59; /* FI_REG_MR, which the headers of libfabric 2 warn of */
+	struct node *a = NODE();
+	struct fid_eq *eq;
+
+	OK(fi_eq_open(a->fabric, &(struct fi_eq_attr) {0}, &eq, NULL));
+	close_later(&eq->fid);
+	EQ(fi_domain_bind(a->domain, &eq->fid, reg_mr), -FI_ENOSYS);
+	OK(fi_domain_bind(a->domain, &eq->fid, 0));
+}
+
 CASE(an_error_entry_explains_itself)
 {
 	struct node *a = NODE(), *b = NODE();

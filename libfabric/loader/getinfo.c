@@ -29,6 +29,8 @@
 #define MAX_QUEUE_SIZE (1 << 20)
 #define OBJECTS 1024
 
+#define SOCKADDR_IP 17 /* FI_SOCKADDR_IP, which older headers lack: either family */
+
 static const struct fi_tx_attr tx_offer = {
 	.caps = CAPS, .op_flags = TX_FLAGS, .msg_order = ORDER, .inject_size = WEFT_INJECT_SIZE, .size = MAX_QUEUE_SIZE,
 	.iov_limit = WEFT_IOV_LIMIT, .rma_iov_limit = 1,
@@ -76,7 +78,7 @@ static const char *unmet(uint32_t version, const struct fi_info *hints)
 		return "ep_attr->type";
 	if (hints->caps & ~CAPS)
 		return "caps";
-	if (hints->addr_format > FI_SOCKADDR_IN6)
+	if (hints->addr_format > FI_SOCKADDR_IN6 && hints->addr_format != SOCKADDR_IP)
 		return "addr_format";
 	if (other_name(HINT(fabric, name)) || other_name(HINT(domain, name)))
 		return "the name of the fabric or the domain";
@@ -183,7 +185,7 @@ static int set_addresses(struct fi_info *info, const char *node, const char *ser
 		err = resolve(&info->dest_addr, &info->dest_addrlen, node, service, flags, &family);
 	if (!err && !info->src_addr)
 		err = resolve(&info->src_addr, &info->src_addrlen, NULL, "0", FI_SOURCE, &family);
-	info->addr_format = hints->addr_format ? hints->addr_format : family == AF_INET ? FI_SOCKADDR_IN : FI_SOCKADDR_IN6;
+	info->addr_format = hints->addr_format == FI_SOCKADDR ? FI_SOCKADDR : family == AF_INET ? FI_SOCKADDR_IN : FI_SOCKADDR_IN6;
 	return err;
 }
 

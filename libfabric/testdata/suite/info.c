@@ -102,6 +102,18 @@ CASE(a_node_and_a_service_name_an_address_of_either_family)
 	use_host("::1", FI_SOCKADDR_IN6, "fi_sockaddr_in6://[::1]:7000");
 }
 
+CASE(a_request_for_either_family_gets_that_of_the_node)
+{
+	EACH(uint32_t, format, FI_SOCKADDR_IN, FI_SOCKADDR_IN6) {
+		struct fi_info *hints = weft_hints(), *info;
+
+		hints->addr_format = 17; /* FI_SOCKADDR_IP, which older headers lack */
+		OK(ask(hints, format == FI_SOCKADDR_IN ? "127.0.0.1" : "::1", "7000", &info));
+		EQ(info->addr_format, format);
+		fi_freeinfo(info);
+	}
+}
+
 CASE(unsupported_calls_say_so)
 {
 	struct node *a = NODE();

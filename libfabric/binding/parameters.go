@@ -58,7 +58,8 @@ func readSecret() ([]byte, error) {
 
 func readParameters() (provider.Config, error) {
 	cfg := provider.Config{Interface: parameter("iface"), RDMADevice: parameter("rdma_device")}
-	cfg.Transports = strings.FieldsFunc(parameter("transports"), func(r rune) bool { return r == ',' || r == ' ' })
+	transports := cmp.Or(parameter("transports"), getenv("WEFT_TRANSPORTS"))
+	cfg.Transports = strings.FieldsFunc(transports, func(r rune) bool { return r == ',' || r == ' ' })
 	var seconds int
 	var errs [4]error
 	cfg.Secret, errs[0] = readSecret()

@@ -117,6 +117,19 @@ def one_sided():
         window.Free()
 
 
+def dynamic_window():
+    """An MPI may try to register all memory for this, and has to do without."""
+    memory, window = bytearray(1000), MPI.Win.Create_dynamic(comm=world)
+    window.Attach(memory)
+    address = world.allgather(MPI.Get_address(memory))[right]
+    window.Fence()
+    window.Put(pattern(rank, len(memory)), right, address)
+    window.Fence()
+    expect("a put to a dynamic window", memory, pattern(left, len(memory)))
+    window.Detach(memory)
+    window.Free()
+
+
 def collectives():
     total = array.array("d", [0] * 100_000)
     world.Allreduce(array.array("d", [rank + 1] * len(total)), total)
@@ -124,7 +137,7 @@ def collectives():
     expect("an alltoall", world.alltoall([(rank, to) for to in range(size)]), [(source, rank) for source in range(size)])
 
 
-for check in large_tags, every_size, truncation, probes, cancels, one_sided, collectives:
+for check in large_tags, every_size, truncation, probes, cancels, one_sided, dynamic_window, collectives:
     check()
     world.Barrier()
 if rank == 0:

@@ -94,15 +94,19 @@ func weft_cq_readerr(cq *C.struct_fid_cq, out *C.struct_fi_cq_err_entry, _ C.uin
 	sink{entries: unsafe.Pointer(out), size: C.sizeof_struct_fi_cq_tagged_entry}.Put(0, &e)
 	errno := provider.Errno(e.Err)
 	out.olen, out.err, out.prov_errno = C.size_t(e.Excess), C.int(errno), C.int(errno)
-	if _, bare := errors.AsType[fi.Errno](e.Err); bare || errno == fi.ECANCELED {
-		describeError(recordOf(cq), out, C.GoString(C.fi_strerror(out.err)))
-	} else {
+	if _, bare := errors.AsType[fi.Errno](e.Err); !bare && errno != fi.ECANCELED {
 		describeError(recordOf(cq), out, e.Err.Error())
+		return 1
 	}
+	// Programs that expect such a routine error often pass an entry that is uninitialised, so nothing is written through it.
+	if out.err_data_size == 0 {
+		store(&out.err_data, nil)
+	}
+	out.err_data_size = 0
 	return 1
 }
 
-// describeError makes a description the entry's err_data. A pointer to the program's own buffer stays, for it to reuse or free.
+// describeError makes a description the entry's err_data, which a negative prov_errno tells. A pointer to the program's own buffer stays, for it to reuse or free.
 func describeError(cq *record, out *C.struct_fi_cq_err_entry, description string) {
 	if out.err_data_size == 0 || word(&out.err_data) == 0 {
 		cq.allocated.Do(func() { cq.errData = C.malloc(C.WEFT_ERR_DATA) })
@@ -111,5 +115,5 @@ func describeError(cq *record, out *C.struct_fi_cq_err_entry, description string
 	}
 	text := bytesAt(out.err_data, min(out.err_data_size, C.WEFT_ERR_DATA))
 	n := copy(text[:len(text)-1], description)
-	text[n], out.err_data_size = 0, C.size_t(n+1)
+	text[n], out.err_data_size, out.prov_errno = 0, C.size_t(n+1), -out.err
 }

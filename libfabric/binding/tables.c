@@ -106,7 +106,7 @@ static const char *copy_text(const char *text, char *buf, size_t len)
 
 static const char *cq_strerror(struct fid_cq *cq, int prov_errno, const void *err_data, char *buf, size_t len)
 {
-	return copy_text(err_data ? err_data : fi_strerror(prov_errno), buf, len);
+	return copy_text(prov_errno < 0 && err_data ? err_data : fi_strerror(abs(prov_errno)), buf, len);
 }
 
 static const char *eq_strerror(struct fid_eq *eq, int prov_errno, const void *err_data, char *buf, size_t len)

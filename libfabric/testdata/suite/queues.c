@@ -74,6 +74,18 @@ CASE(a_cancelled_entry_keeps_the_programs_err_data)
 	OK(strcmp(fi_cq_strerror(a->rx, e.prov_errno, e.err_data, NULL, 0), fi_strerror(FI_ECANCELED)));
 }
 
+CASE(a_cancelled_entry_may_be_uninitialised)
+{
+	struct node *a = NODE();
+	entry e;
+
+	memset(&e, 0x55, sizeof e);
+	post_recv(a, FI_ADDR_UNSPEC, 1, NULL, 0);
+	OK(fi_cancel(&a->ep->fid, CTX(1)));
+	UNTIL(fi_cq_readerr(a->rx, &e, 0) == 1);
+	CHECK(e.err == FI_ECANCELED && e.err_data_size == 0);
+}
+
 static struct node *sender, *sleeper;
 
 /* await_sleep returns once the main thread is asleep, so that what follows has to wake it. */

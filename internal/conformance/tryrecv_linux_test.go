@@ -22,13 +22,13 @@ func (e *end) tryRecv(m weft.Match, buf []byte) (weft.Message, error) {
 	return weft.Message{}, e.w.ctx.Err()
 }
 
-// expectTried receives outgoing(tag, n).
-func (e *end) expectTried(m weft.Match, tag uint64, n int) {
+// expectTried receives outgoing(tag, small).
+func (e *end) expectTried(m weft.Match, tag uint64) {
 	e.w.Helper()
-	buf := make([]byte, n+1)
+	buf := make([]byte, small+1)
 	got, err := e.tryRecv(m, buf)
 	NoError(e.w, err)
-	e.w.checkOutgoing(got, buf, tag, n)
+	e.w.checkOutgoing(got, buf, tag, small)
 }
 
 func TestTryRecvTakesTheMessagesOfManyPeersByRetryingAlone(t *testing.T) {
@@ -70,11 +70,11 @@ func TestTryRecvPassesNoOlderReceiveOrMessage(t *testing.T) {
 			for _, tag := range []uint64{3, 2, 8, 3, 2} {
 				NoError(w, c.peer.SendMessage(w.ctx, outgoing(tag, small)))
 			}
-			s.expectTried(m, 2, small)
+			s.expectTried(m, 2)
 			receives.expect(older, 3, small)
-			s.expectTried(m, 3, small)
-			s.expectTried(weft.Any(), 8, small)
-			s.expectTried(m, 2, small)
+			s.expectTried(m, 3)
+			s.expectTried(weft.Any(), 8)
+			s.expectTried(m, 2)
 		}
 	})
 }
@@ -87,7 +87,7 @@ func TestTryRecvLeavesWhatItCannotTake(t *testing.T) {
 		ErrorIs(w, err, io.ErrShortBuffer)
 		Equal(w, "the length that is needed", got.Len, small)
 		w.faulted("TryRecv", errorOf(s.tryRecv(tag(1), flaws[1].make(w, small))))
-		s.expectTried(tag(1), 1, small)
+		s.expectTried(tag(1), 1)
 
 		c.post(2, large)
 		got, err = s.tryRecv(tag(2), make([]byte, large))
@@ -96,7 +96,7 @@ func TestTryRecvLeavesWhatItCannotTake(t *testing.T) {
 		s.expect(tag(2), 2, large)
 
 		NoError(w, errors.Join(c.peer.SendMessage(w.ctx, outgoing(3, small)), c.peer.Close()))
-		s.expectTried(weft.AnyFrom(s.peer), 3, small)
+		s.expectTried(weft.AnyFrom(s.peer), 3)
 		ErrorIs(w, errorOf(s.tryRecv(weft.AnyFrom(s.peer), nil)), io.EOF)
 		ErrorIs(w, errorOf(s.TryRecv(weft.Any(), nil)), weft.ErrEmpty)
 		NoError(w, s.Close())

@@ -46,7 +46,7 @@ type CQ struct {
 	inner notify.CQ[*Peer]
 }
 
-// NewCQ returns a queue with depth entries. Beyond the first 4,096, they take memory only once that many completions have waited at once.
+// NewCQ returns a queue with depth entries. Beyond the first 4,096, they take memory only once that many are in use at a time.
 func (d *Domain) NewCQ(depth int) (*CQ, error) {
 	if depth < 1 || depth > maxCQDepth {
 		return nil, fmt.Errorf("%w: the depth of a CQ is from 1 to %d, not %d", ErrOutOfRange, maxCQDepth, depth)

@@ -26,41 +26,45 @@ type CQ[P any] struct {
 	Member
 	free    int // the entries that are neither ready nor reserved
 	closed  bool
-	entries []Completion[P] // a ring, of a power of two; it grows when more are ready than it holds
+	entries []Completion[P] // a ring, of a power of two
 	head    int
 	ready   wait.Hint[int] // it changes under the lock, and a poll set reads it without
 	arrival progress.Cond
 	posted  posted[P]
 	paused  list.Queue[post[P]] // until an entry is free
-	depth   int
+	depth   int                 // the entries that it has so far
+	limit   int                 // that it may grow to
 	poller  progress.Poller
 }
 
-// firstRing is how many entries a deep queue starts with. Going round a ring of its whole depth would push the program's data out
+// firstDepth is how many entries a deep queue starts with. Going round a ring of its whole depth would push the program's data out
 // of the cache.
-const firstRing = 4096
+const firstDepth = 4096
 
 // Init makes q a queue of depth entries.
 func (q *CQ[P]) Init(e *progress.Engine, depth int) {
 	q.init(e, q)
 	q.poller.Init(e)
-	q.depth, q.free, q.entries = depth, depth, make([]Completion[P], ringSize(min(depth, firstRing)))
+	q.limit = depth
+	q.grow()
 }
 
-func ringSize(entries int) int { return 1 << bits.Len(uint(entries-1)) }
-
-// makeRoom has the ring hold n more entries than are ready.
-func (q *CQ[P]) makeRoom(n int) {
-	if q.ready.Load()+n > len(q.entries) {
-		q.grow(n)
+// hasFree reports whether an entry is free, once the queue has grown if need be. The fast paths look only at free.
+func (q *CQ[P]) hasFree() bool {
+	if q.free == 0 && q.depth < q.limit {
+		q.grow()
 	}
+	return q.free > 0
 }
 
-func (q *CQ[P]) grow(n int) {
-	grown := make([]Completion[P], ringSize(q.ready.Load()+n))
-	first, rest := q.span(0, q.ready.Load())
-	copy(grown[copy(grown, first):], rest)
-	q.entries, q.head = grown, 0
+func (q *CQ[P]) grow() {
+	depth := min(max(2*q.depth, firstDepth), q.limit)
+	entries := make([]Completion[P], 1<<bits.Len(uint(depth-1)))
+	if ready := q.ready.Load(); ready > 0 {
+		first, rest := q.span(0, ready)
+		copy(entries[copy(entries, first):], rest)
+	}
+	q.entries, q.head, q.free, q.depth = entries, 0, q.free+depth-q.depth, depth
 }
 
 // Readiness implements ready.Source.
@@ -87,7 +91,7 @@ func (q *CQ[P]) span(before, n int) (first, rest []Completion[P]) {
 	return first, q.entries[:n-len(first)]
 }
 
-// push makes a reserved entry ready. It follows makeRoom, which is apart so that both are inlined.
+// push makes a reserved entry ready.
 func (q *CQ[P]) push() *Completion[P] {
 	return &q.entries[(q.head+q.ready.Add(1)-1)&(len(q.entries)-1)]
 }

@@ -48,11 +48,12 @@ func TestCompletionsComeInTheOrderOfTheirEnds(t *testing.T) {
 	}
 }
 
-func TestADeepQueueKeepsItsOrderAsItGrows(t *testing.T) {
+func TestADeepQueueKeepsItsOrderAsItGrowsToItsDepth(t *testing.T) {
+	const depth = 10000
 	f := newFixture(t)
-	n := enginetest.Notify{CQ: f.domain.NewCQ(1 << 24)}
+	n := enginetest.Notify{CQ: f.domain.NewCQ(depth)}
 	var want []uint64
-	for id := range uint64(20000) {
+	for id := uint64(0); len(want) < depth; id++ {
 		f.post(n, id)
 		f.succeed(id)
 		want = append(want, id)
@@ -61,6 +62,7 @@ func TestADeepQueueKeepsItsOrderAsItGrows(t *testing.T) {
 			want = want[1:]
 		}
 	}
+	ErrorIs(t, f.tryPost(n), errs.ErrFull)
 	wantCompletions(t, n.CQ.Poll(len(want)+1), nil, want...)
 }
 

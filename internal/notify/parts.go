@@ -26,7 +26,7 @@ func (o *Op[P]) ReserveNext() bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	switch {
-	case q.free > 0:
+	case q.hasFree():
 		q.free, o.spare = q.free-1, true
 	case q.ready.Load() > 0:
 		*q.paused.Push() = post[P]{o, o.serial}
@@ -51,7 +51,10 @@ func (o *Op[P]) ReportPart(m Message[P]) (reported bool) {
 // LockParts locks the target, and returns how many parts can be reported with the spare entry kept. ReportParts follows.
 func (o *Op[P]) LockParts() int {
 	o.target.Relock()
-	return o.target.CQ.free
+	if q := o.target.CQ; q.hasFree() {
+		return q.free
+	}
+	return 0
 }
 
 // ReportParts reports a part for each of these Eager frames, and unlocks the target. It returns their bytes.
@@ -84,7 +87,6 @@ func describeParts[P any](entries []Completion[P], frames []transport.Frame, fro
 // endParts precedes the completion that ends the operation, with the queue locked.
 func (o *Op[P]) endParts() {
 	q := o.target.CQ
-	q.makeRoom(1)
 	next, _ := q.span(q.ready.Load(), 1)
 	next[0].Offset = o.offset
 	if o.spare {
@@ -97,7 +99,7 @@ func (o *Op[P]) endParts() {
 func (q *CQ[P]) resume() {
 	for {
 		q.mu.Lock()
-		if q.paused.Len() == 0 || q.free == 0 && q.ready.Load() > 0 {
+		if q.paused.Len() == 0 || !q.hasFree() && q.ready.Load() > 0 {
 			q.mu.Unlock()
 			return
 		}

@@ -49,7 +49,7 @@ func (t *Target[P]) Reserve(e *progress.Engine) (err error) {
 		err = errTargetGone
 	case q == nil:
 		return nil
-	case q.free == 0:
+	case !q.hasFree():
 		err = errs.ErrFull
 	default:
 		q.free--
@@ -71,7 +71,6 @@ func (t *Target[P]) TryLockQueue() bool { return t.Counter == nil && t.CQ != nil
 func (t *Target[P]) Report(outer *progress.Mutex, m Message[P]) {
 	q := t.CQ
 	q.free--
-	q.makeRoom(1)
 	entry := q.push()
 	entry.ID, entry.Message = t.ID, m
 	if q.arrival.SignalAwake() && q.set == nil {
@@ -128,7 +127,6 @@ func (t *Target[P]) ReleaseMany(n int) {
 func (t *Target[P]) Complete(outer *progress.Mutex, m Message[P], err error) {
 	q := t.CQ
 	if q != nil {
-		q.makeRoom(1)
 		entry := q.push()
 		entry.ID, entry.Message, entry.Err = t.ID, m, err
 		if q.arrival.SignalAwake() && q.set == nil && t.Counter == nil {
@@ -145,7 +143,6 @@ func (t *Target[P]) Complete(outer *progress.Mutex, m Message[P], err error) {
 // Append is Complete for n operations that have succeeded. The caller fills in their entries, if t has a queue, and then calls Announce.
 func (t *Target[P]) Append(n int) (first, rest []Completion[P]) {
 	if q := t.CQ; q != nil {
-		q.makeRoom(n)
 		first, rest = q.span(q.ready.Add(n)-n, n)
 	}
 	if t.Counter != nil {

@@ -157,17 +157,12 @@ func (e *Endpoint[P]) PostRecv(m Match[P], buf []byte, t *notify.Target[P]) erro
 		c.conn.Unlock()
 		return e.postMatched(m, buf, nil, t)
 	}
-	c.finishRead(m.From, n)
-	return nil
-}
-
-// finishRead counts a message that a caller which may not block has read by itself, and unlocks the connection.
-func (c *Conn[P]) finishRead(from *Conn[P], n int) {
 	if c.countRead(n) {
-		c.pauseReading(from, false)
+		c.pauseReading(m.From, false)
 	} else {
 		c.conn.Unlock()
 	}
+	return nil
 }
 
 // readReserved is PostRecv's read where the target cannot stay locked. It returns the length, or -1.

@@ -64,10 +64,33 @@ func (r *Request) needsConfirmation(p *weft.Peer) bool {
 func (e *Endpoint) Send(r *Request) error {
 	d := e.domain
 	d.mu.Lock()
-	err := e.send(r)
+	var err error
+	if !e.inject(r) {
+		err = e.send(r)
+	}
 	d.takeDeferred() // only now, since the peer may be waiting for the message
 	d.unlock()
 	return err
+}
+
+// inject is the fast path of fi_inject in its forms, which is how MPI sends short messages. It is flat, since each call before the write
+// shows in the latency. It reports false, with nothing changed, for anything unusual.
+func (e *Endpoint) inject(r *Request) bool {
+	d := e.domain
+	if !r.has(Silent) || len(r.Buf) > len(d.short) || r.Addr >= uint64(len(e.byIndex)) || r.Kind&^e.caps != 0 || r.Tag&reservedBits != 0 {
+		return false
+	}
+	l := e.byIndex[r.Addr]
+	if l == nil || l.peer == nil || !l.queue.empty() || l.order.pending != 0 {
+		return false
+	}
+	tag, data := r.header()
+	if l.peer.TrySend(weft.Outgoing{Tag: tag, Data: data, Buf: d.short.from(r.Buf)}) != nil {
+		return false
+	}
+	d.idle.reset()
+	e.report(r, nil)
+	return true
 }
 
 func (e *Endpoint) send(r *Request) error {

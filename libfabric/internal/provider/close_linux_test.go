@@ -38,7 +38,7 @@ func TestCloseDuringDialsLeavesNoDescriptor(t *testing.T) {
 		closers.Go(a.close)
 		closers.Go(b.close)
 		closers.Wait()
-		Equal(t, "unfinished operations", a.e.unfinished+b.e.unfinished, 0)
+		Equal(t, "unfinished operations", unfinished(a.e)+unfinished(b.e), 0)
 	}
 	round()
 	before := descriptors()

@@ -38,8 +38,8 @@ type Endpoint struct {
 	lastSerial uint64 // of a receive
 	claims     map[uintptr]weft.Claim
 
-	unfinished, pendingTransmits int // operations, and those of them that FI_WEFT_MAX_PENDING limits
-	warnings                     warnings
+	pendingTransmits int // the operations that FI_WEFT_MAX_PENDING limits
+	warnings         warnings
 }
 
 type state int
@@ -214,7 +214,6 @@ func (e *Endpoint) admit(r *Request, s *side) error {
 func (e *Endpoint) newOp(r *Request, l *link) *op {
 	o := e.domain.ops.get()
 	o.Request, o.endpoint, o.link = *r, e, l
-	e.unfinished++
 	if r.Kind&transmits != 0 {
 		e.pendingTransmits++
 	}

@@ -185,6 +185,6 @@ func (m *matchModel) finish() {
 	}
 	m.settle(0)
 	m.poll()
-	Equal(m.t, "unfinished operations", m.receiver.e.unfinished, noticesPosted)
+	Equal(m.t, "unfinished operations", unfinished(m.receiver.e), noticesPosted)
 	Equal(m.t, "unreceived messages", m.receiver.e.weft.Stats().Unmatched, len(m.messages))
 }

@@ -113,7 +113,6 @@ func (o *op) finish(err error) {
 
 func (o *op) free() {
 	e := o.endpoint
-	e.unfinished--
 	if o.Kind&transmits != 0 {
 		e.pendingTransmits--
 	}

@@ -31,7 +31,7 @@ func TestEveryOperationEndsOnce(t *testing.T) {
 			Equal(t, fmt.Sprint("whether operation ", id, " had ended"), ended[id], false)
 			ended[id] = true
 		}
-		a.eventually("nothing is left", func() bool { return a.e.unfinished == noticesPosted && a.cq.unread() == 0 })
+		a.eventually("nothing is left", func() bool { return unfinished(a.e) == noticesPosted && a.cq.unread() == 0 })
 	})
 }
 
@@ -60,4 +60,10 @@ func startAndCancel(n *node, first, count uintptr) {
 			n.e.Cancel(id)
 		}
 	}
+}
+
+// unfinished counts the operations of an endpoint.
+func unfinished(e *Endpoint) (n int) {
+	e.domain.ops.each(e, func(*op) { n++ })
+	return n
 }

@@ -156,3 +156,45 @@ CASE(only_the_same_secret_connects_and_it_is_never_logged)
 	close_all();
 	CHECK(logged("cannot connect") && !logged("hidden-text"));
 }
+
+CASE(a_secret_file_overrides_the_variable_and_may_end_in_a_line_break)
+{
+	FILE *file = fopen("secret", "w");
+
+	CHECK(fputs("the secret of this job\r\n", file) >= 0 && !fclose(file));
+	struct node *a = node_with_secret("the secret of this job");
+	OK(setenv("FI_WEFT_SECRET_FILE", "secret", 1));
+	settle(a, node_with_secret("the secret of another"));
+}
+
+/* TCP on loopback would let in every user of the host. */
+CASE(without_a_secret_only_shared_memory_is_admitted)
+{
+	OK(setenv("FI_WEFT_TRANSPORTS", "shm,tcp", 1));
+	struct node *guarded = NODE();
+	OK(setenv("FI_WEFT_TRANSPORTS", "tcp", 1));
+	struct node *stranger = NODE();
+
+	post_send(stranger, guarded->addr, 1, NULL, 0);
+	failed(stranger->tx, 1, FI_EACCES);
+}
+
+CASE(an_endpoint_is_on_the_interface_that_is_named)
+{
+	struct sockaddr_in name;
+	struct fid_domain *domain;
+	struct fid_ep *ep;
+
+	capture_log(NULL);
+	OK(setenv("FI_WEFT_SECRET", "the secret of this job", 1));
+	OK(setenv("FI_WEFT_IFACE", "lo", 1));
+	struct node *a = NODE();
+	OK(fi_getname(&a->ep->fid, &name, &(size_t) {sizeof name}));
+	EQ(ntohl(name.sin_addr.s_addr), INADDR_LOOPBACK);
+
+	OK(setenv("FI_WEFT_IFACE", "absent0", 1));
+	OK(fi_domain(a->fabric, a->info, &domain, NULL));
+	EQ(fi_endpoint(domain, a->info, &ep, NULL), -FI_EADDRNOTAVAIL);
+	CHECK(logged("FI_WEFT_IFACE"));
+	OK(fi_close(&domain->fid));
+}

@@ -24,6 +24,7 @@ CASE(a_cq_writes_only_the_fields_of_its_format)
 		}
 		for (int i = 0; i < 2; i++)
 			memcpy(want + i * size, &(struct fi_cq_tagged_entry) {CTX(1), FI_TAGGED | FI_RECV | FI_REMOTE_CQ_DATA, 3, in, 6, 5}, size);
+		progress(); /* a read that finds one entry need not look for more */
 		EQ(fi_cq_read(b->rx, got, 2), 2);
 		SAME(got, want, 4 * size);
 	}

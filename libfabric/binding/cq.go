@@ -50,8 +50,8 @@ type sink struct {
 
 // Put implements provider.Sink. It writes words, since a context can be any number and Go must not take it for a pointer.
 func (s sink) Put(i int, e *provider.Entry) {
-	const word = unsafe.Sizeof(uint64(0))
-	words := unsafe.Slice((*uint64)(unsafe.Add(s.entries, i*int(s.size))), uintptr(s.size)/word)
+	const wordSize = unsafe.Sizeof(uint64(0))
+	words := unsafe.Slice((*uint64)(unsafe.Add(s.entries, i*int(s.size))), uintptr(s.size)/wordSize)
 	switch len(words) {
 	case 6:
 		words[5] = e.Tag

@@ -133,7 +133,7 @@ func (o *op) stageAtomic(a *Atomic, length int) {
 	o.staging = slices.Grow(o.staging[:0], (3*length+7)&^7)
 	arrays := o.staging[:3*length]
 	if c.op != weft.OpRead {
-		c.operand = gather(gather(arrays[:0], o.Buf), o.More...)
+		c.operand = o.gatherInto(arrays[:0])
 	}
 	if a.Form == fi.CompareAtomic {
 		c.compare = arrays[length:][:length]

@@ -52,10 +52,10 @@ func TestCloseStopsTheTimer(t *testing.T) {
 	n := newNode(t, Config{})
 	n.d.lock()
 	n.d.pollSoon(new(link))
-	n.d.blocked.timer.Reset(Patience)
+	n.d.retries.timer.Reset(Patience)
 	n.d.unlock()
 	n.close()
-	Equal(t, "whether the timer was still set", n.d.blocked.timer.Stop(), false)
+	Equal(t, "whether the timer was still set", n.d.retries.timer.Stop(), false)
 }
 
 func TestNoSendPassesAWriteThatCloseDrops(t *testing.T) {

@@ -35,7 +35,7 @@ type Domain struct {
 	latest      latestReceive
 	short       shortBuffer
 	waiters     []*waiter
-	blocked     blockedLinks
+	retries     retryPoller
 	idle        idlePolls
 	endpoints   []*Endpoint
 	children    int // the objects that were opened on the domain, and are not closed
@@ -68,7 +68,7 @@ func (d *Domain) Close() error {
 	d.lock()
 	busy := d.children > 0
 	if !busy {
-		d.blocked.stop()
+		d.retries.stop()
 	}
 	d.unlock()
 	if busy {

@@ -35,7 +35,7 @@ type Endpoint struct {
 
 	peers
 	held       opList // receives that must not pass one which waits for a dial
-	lastSerial uint64 // of a receive
+	lastSerial uint64 // of an operation
 	claims     map[uintptr]weft.Claim
 
 	pendingTransmits int // the operations that FI_WEFT_MAX_PENDING limits
@@ -213,7 +213,8 @@ func (e *Endpoint) admit(r *Request, s *side) error {
 
 func (e *Endpoint) newOp(r *Request, l *link) *op {
 	o := e.domain.ops.get()
-	o.Request, o.endpoint, o.link = *r, e, l
+	e.lastSerial++
+	o.Request, o.endpoint, o.link, o.serial = *r, e, l, e.lastSerial
 	if r.Kind&transmits != 0 {
 		e.pendingTransmits++
 	}

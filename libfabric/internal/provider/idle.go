@@ -16,10 +16,10 @@ import (
 //
 // When the loop has lasted, calls yield the processor: with more ranks than processors, the sender may be waiting for it.
 type idlePolls struct {
-	calls   int           // in a row that have found nothing
-	checked time.Duration // when that was last a multiple of callsPerCheck
-	audited time.Duration // when the budgets were last checked
-	shared  atomic.Bool   // the last yield has let another thread run
+	calls          int           // in a row that have found nothing
+	checked        time.Duration // when that was last a multiple of callsPerCheck
+	budgetsChecked time.Duration // when the budgets were last checked
+	shared         atomic.Bool   // the last yield has let another thread run
 }
 
 const (
@@ -32,7 +32,7 @@ const (
 	sharedYield      = 3 * time.Microsecond
 )
 
-var start = time.Now()
+var epoch = time.Now()
 
 // reset follows a call that has given the program something to do.
 func (p *idlePolls) reset() { p.calls = 0 }
@@ -70,11 +70,11 @@ func (d *Domain) pollFor(polls int) bool {
 }
 
 func (d *Domain) checkIdle() (yield bool) {
-	p, now := &d.idle, time.Since(start)
+	p, now := &d.idle, time.Since(epoch)
 	tight := p.calls == callsPerCheck || now-p.checked < callsPerCheck*tightCall
 	p.checked = now
-	if now-p.audited > budgetCheckPeriod {
-		p.audited = now
+	if now-p.budgetsChecked > budgetCheckPeriod {
+		p.budgetsChecked = now
 		d.checkBudgets()
 	}
 	return tight && (p.calls >= callsBeforeYield || p.shared.Load())

@@ -20,10 +20,10 @@ type link struct {
 	addr      netip.AddrPort
 	dialIndex int // in the Weft vector, or -1
 
-	peer    *weft.Peer   // nil while there is no connection
-	former  []*weft.Peer // that have ended or been replaced, and may have messages that are not yet received
-	lastErr error        // why the last connection or dial has ended; io.EOF after a clean close
-	closed  [16]byte     // the ID of the endpoint that last closed cleanly
+	peer     *weft.Peer   // nil while there is no connection
+	former   []*weft.Peer // that have ended or been replaced, and may have messages that are not yet received
+	lastErr  error        // why the last connection or dial has ended; io.EOF after a clean close
+	closedID [16]byte     // the ID of the endpoint that last closed cleanly
 
 	queue    opList // transmits that wait for the connection, for a key, or for those before them
 	receives opList // that wait for the connection
@@ -44,8 +44,8 @@ func (l *link) current() *weft.Peer {
 
 func (l *link) retire(cause error) {
 	if id := l.peer.Info().ID; errors.Is(cause, io.EOF) {
-		l.closed = id
-	} else if id == l.closed { // it was dialling when it closed, and has abandoned this connection
+		l.closedID = id
+	} else if id == l.closedID { // it was dialling when it closed, and has abandoned this connection
 		cause = io.EOF
 	}
 	l.former = append(l.withMessages(), l.peer)
@@ -97,9 +97,9 @@ func (l *link) dial() {
 		indices, _ := e.vector.Insert(l.addr.String()) // an AV has only addresses that can be dialled
 		l.dialIndex, e.byDial[indices[0]] = indices[0], l
 	}
-	vector, index, patient := e.vector, l.dialIndex, l.lastErr == nil
+	vector, index, retryRefused := e.vector, l.dialIndex, l.lastErr == nil
 	e.tasks.Go(func() {
-		p, err := e.connect(vector, index, patient)
+		p, err := e.connect(vector, index, retryRefused)
 		e.domain.lock()
 		defer e.domain.unlock()
 		delete(e.dialling, l)
@@ -116,10 +116,10 @@ func (l *link) dial() {
 // startupGrace is how long the first dial of an address goes on being refused, so that two programs can start together.
 const startupGrace = 2 * time.Second
 
-func (e *Endpoint) connect(vector *weft.AddressVector, index int, patient bool) (*weft.Peer, error) {
+func (e *Endpoint) connect(vector *weft.AddressVector, index int, retryRefused bool) (*weft.Peer, error) {
 	for start, pause := time.Now(), time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
 		p, err := vector.Peer(e.life, index)
-		if !patient || !errors.Is(err, syscall.ECONNREFUSED) || time.Since(start) > startupGrace {
+		if !retryRefused || !errors.Is(err, syscall.ECONNREFUSED) || time.Since(start) > startupGrace {
 			return p, err
 		}
 		select {
@@ -132,7 +132,7 @@ func (e *Endpoint) connect(vector *weft.AddressVector, index int, patient bool) 
 
 func (l *link) dialFailed(err error) {
 	if l.lastErr == nil && l.endpoint.life.Err() == nil {
-		err = l.endpoint.domain.explain(l.addr, err)
+		err = l.endpoint.domain.withSecretHint(l.addr, err)
 		l.endpoint.domain.log.Log(l.endpoint.life, LevelAlways, "weft: cannot connect", "err", err)
 	}
 	failed := l.queue.takeAll()

@@ -50,9 +50,10 @@ func totalLength(buffers [][]byte) (n int) {
 	return n
 }
 
-// gather appends buffers to dst.
-func gather(dst []byte, buffers ...[]byte) []byte {
-	for _, b := range buffers {
+// gatherInto appends the bytes of a request's buffers to dst.
+func (r *Request) gatherInto(dst []byte) []byte {
+	dst = append(dst, r.Buf...)
+	for _, b := range r.More {
 		dst = append(dst, b...)
 	}
 	return dst
@@ -74,7 +75,7 @@ type op struct {
 	access   access
 	sentTo   *weft.Peer // that is to confirm a send
 	claim    weft.Claim // that a receive is for
-	serial   uint64     // of a receive, in the order of the calls
+	serial   uint64     // in the order of the endpoint's calls
 	// Of a multi-receive: the room that ends it, and how much its messages have taken.
 	minFree, taken int
 	// staging holds the bytes where Weft cannot use the program's buffers as they are.

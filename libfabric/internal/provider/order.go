@@ -15,14 +15,11 @@ import (
 type accessOrder struct {
 	pending int     // such operations that Weft has
 	remote  *remote // that they are on
-	started uint64  // how many ever were
 }
 
 func (r *accessOrder) start(o *op) {
 	if o.access.remote.reusable {
 		r.pending, r.remote = r.pending+1, o.access.remote
-		r.started++
-		o.access.number = r.started
 	}
 }
 
@@ -37,25 +34,25 @@ func (l *link) mustWait(o *op) bool {
 	return l.order.pending > 0 && (o.Kind&fi.Send != 0 || l.keys.remotes[o.access.Key] != l.order.remote)
 }
 
-// requeue puts an operation that is tried again before those that were called after it.
+// requeue puts an operation that is tried again before those that were called after it. It searches from the front, where such operations are.
 func (l *link) requeue(o *op) {
 	var prev *op
-	for next := l.queue.front; next != nil && next.Kind&fi.Send == 0 && next.access.retried && next.access.number < o.access.number; next = next.next {
+	for next := l.queue.front; next != nil && next.serial < o.serial; next = next.next {
 		prev = next
 	}
 	l.queue.insertAfter(prev, o)
 }
 
-// blockedLinks is the links with operations that may have to be tried again, and that their queues wait for. The program may not poll for a
+// A retryPoller has the links with operations that may have to be tried again, and that their queues wait for. The program may not poll for a
 // long time, so a timer does.
-type blockedLinks struct {
+type retryPoller struct {
 	links map[*link]struct{}
 	timer *time.Timer
 }
 
-const blockedPollPeriod = time.Millisecond
+const retryPollPeriod = time.Millisecond
 
-func (b *blockedLinks) stop() {
+func (b *retryPoller) stop() {
 	if b.timer != nil {
 		b.timer.Stop()
 		clear(b.links)
@@ -63,28 +60,28 @@ func (b *blockedLinks) stop() {
 }
 
 func (d *Domain) pollSoon(l *link) {
-	b := &d.blocked
+	b := &d.retries
 	if b.timer == nil {
-		b.links, b.timer = map[*link]struct{}{}, time.AfterFunc(blockedPollPeriod, d.pollBlocked)
+		b.links, b.timer = map[*link]struct{}{}, time.AfterFunc(retryPollPeriod, d.pollForRetries)
 	} else if len(b.links) == 0 {
-		b.timer.Reset(blockedPollPeriod)
+		b.timer.Reset(retryPollPeriod)
 	}
 	b.links[l] = struct{}{}
 }
 
-func (d *Domain) pollBlocked() {
+func (d *Domain) pollForRetries() {
 	d.mu.Lock() // the deferred receives can stay so
 	defer d.unlock()
-	if len(d.blocked.links) == 0 { // it was stopped too late
+	if len(d.retries.links) == 0 { // it was stopped too late
 		return
 	}
 	d.drain()
-	for l := range d.blocked.links {
+	for l := range d.retries.links {
 		if l.order.pending == 0 {
-			delete(d.blocked.links, l)
+			delete(d.retries.links, l)
 		}
 	}
-	if len(d.blocked.links) > 0 {
-		d.blocked.timer.Reset(blockedPollPeriod)
+	if len(d.retries.links) > 0 {
+		d.retries.timer.Reset(retryPollPeriod)
 	}
 }

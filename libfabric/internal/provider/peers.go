@@ -125,8 +125,8 @@ func (e *Endpoint) sourceOf(p *weft.Peer) uint64 {
 	return fi.AddrNotAvail
 }
 
-// explain adds the likely cure to the error of a dial.
-func (d *Domain) explain(addr netip.AddrPort, err error) error {
+// withSecretHint names the missing secret in the error of a dial, where that may be the cause.
+func (d *Domain) withSecretHint(addr netip.AddrPort, err error) error {
 	if d.cfg.Secret == nil && addr.Addr().IsLoopback() {
 		return fmt.Errorf("%w; if the peer is on another host, set FI_WEFT_SECRET on both", err)
 	}

@@ -40,8 +40,7 @@ func (e *Endpoint) receive(r *Request) (err error) {
 		}
 	}
 	o := e.newOp(r, l)
-	e.lastSerial++
-	o.serial, o.minFree = e.lastSerial, max(e.minMultiRecv, 1)
+	o.minFree = max(e.minMultiRecv, 1)
 	if !e.held.empty() || o.wouldPass() {
 		e.held.push(o)
 	} else {

@@ -22,7 +22,6 @@ type access struct {
 	Target
 	atomic  atomicCall
 	remote  *remote // while Weft has the operation
-	number  uint64  // in the order of its link
 	retried bool
 	asked   bool // the lookup that is under way was started for it
 }

@@ -139,7 +139,7 @@ func (e *Endpoint) admitTransmit(r *Request, length int) (*link, error) {
 
 // stage copies the bytes of o, so that they are in one buffer and the program's are free.
 func (o *op) stage() {
-	o.staging = gather(gather(o.staging[:0], o.Buf), o.More...)
+	o.staging = o.gatherInto(o.staging[:0])
 	o.Buf, o.More = o.staging, nil
 }
 

@@ -3,6 +3,7 @@ package libfabric_test
 import (
 	"context"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -17,6 +18,7 @@ import (
 	"time"
 
 	. "github.com/weft/weft/internal/testenv"
+	_ "github.com/weft/weft/libfabric/internal/provider" // so that go test does not reuse a result once the Go has changed
 )
 
 // mpichVariable names a directory with conda-forge's mpich and mpi4py, which bring libfabric 2. Debian has neither an MPICH that
@@ -47,6 +49,8 @@ func (b *builds) once(t *testing.T, name string, command func(path string) *exec
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.paths == nil {
+		// go test reuses a result unless something that the test itself has opened changes, and it is the compilers that read the sources.
+		NoError(t, filepath.WalkDir(".", func(_ string, _ fs.DirEntry, err error) error { return err }))
 		b.dir, b.paths = Must(os.MkdirTemp("", "weft-libfabric")), map[string]string{}
 	}
 	if b.paths[name] == "" {

@@ -43,26 +43,47 @@ func Guest(t *testing.T, timeout time.Duration) bool {
 	if InGuest() {
 		return true
 	}
-	name, _, _ := strings.Cut(t.Name(), "/")
-	RunInGuest(t, timeout, "-test.run=^"+regexp.QuoteMeta(name)+"$")
+	RunInGuest(t, timeout, onlyThisTest(t))
 	return false
+}
+
+func onlyThisTest(t *testing.T) string {
+	name, _, _ := strings.Cut(t.Name(), "/")
+	return "-test.run=^" + regexp.QuoteMeta(name) + "$"
+}
+
+// NeedGuest skips the test unless guests are to run. RunInGuest does so too; this is for a test that prepares much first.
+func NeedGuest(t *testing.T) {
+	t.Helper()
+	if repeatedBuild || testing.Short() {
+		t.Skip("the guest is slow, and only the ordinary build without -short runs it")
+	}
+	Need(t, underCI() || os.Getenv(askVariable) != "", "a guest, which takes minutes and runs with "+askVariable+"=1 or CI=true")
 }
 
 // RunInGuest runs this test binary with args in an emulated machine that has a Soft-RoCE device, rxe0, and
 // sees this one's files. The fields of $WEFT_GUEST_ARGS, if it is set, take the place of args.
 func RunInGuest(t *testing.T, timeout time.Duration, args ...string) {
 	t.Helper()
-	if repeatedBuild || testing.Short() {
-		t.Skip("the guest is slow, and only the ordinary build without -short runs it")
-	}
-	Need(t, underCI() || os.Getenv(askVariable) != "", "a guest, which takes minutes and runs with "+askVariable+"=1 or CI=true")
+	NeedGuest(t)
+	runGuest(t, timeout, guestExtras{}, args)
+}
+
+// guestExtras are what a guest gets beside the test binary.
+type guestExtras struct {
+	files []string // copied to /run, where every user can read them
+	env   []string
+}
+
+func runGuest(t *testing.T, timeout time.Duration, extras guestExtras, args []string) {
+	t.Helper()
 	parts := findGuestParts(t)
 	if fields := strings.Fields(os.Getenv("WEFT_GUEST_ARGS")); len(fields) > 0 {
 		args = fields
 	}
 	args = append([]string{"-test.timeout=" + timeout.String(), fmt.Sprint("-test.v=", testing.Verbose())}, args...)
 	dir := t.TempDir()
-	parts.writeInitrd(t, filepath.Join(dir, "initrd"), guestCommand(args))
+	parts.writeInitrd(t, filepath.Join(dir, "initrd"), guestCommand(extras, args))
 	defer takeTurn(t, parts.qemu)()
 
 	ctx, cancel := context.WithTimeout(t.Context(), timeout+bootTime)
@@ -96,10 +117,15 @@ func guestVerdict(ended error, status, output, console string) error {
 }
 
 // guestCommand returns the script that starts the tests. Their binary is in memory there, to start again quickly.
-func guestCommand(args []string) string {
+func guestCommand(extras guestExtras, args []string) string {
 	words := []string{rdmaVariable + "=" + guestIP, guestVariable + "=1", "CI=" + os.Getenv("CI"), "HOME=" + os.Getenv("HOME")}
+	words = append(words, extras.env...)
 	words = append(words, "PATH="+os.Getenv("PATH")+":/usr/sbin:/sbin", "/run/test")
-	script := "cd " + shellQuote(Must(os.Getwd())) + " && exec env"
+	script := "cd " + shellQuote(Must(os.Getwd()))
+	for _, file := range extras.files {
+		script += " && /run/busybox cp " + shellQuote(file) + " /run/"
+	}
+	script += " && exec env"
 	for _, word := range append(words, args...) {
 		script += " " + shellQuote(word)
 	}

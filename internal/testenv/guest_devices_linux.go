@@ -24,32 +24,73 @@ func nextSubnet(t *testing.T) int {
 	return int(subnets.Add(1))
 }
 
+// A Cable is a veth pair with an RDMA device at each end. Only RDMA crosses it: TCP between its addresses goes by loopback.
+type Cable struct {
+	IPs, Devices [2]string
+
+	t      *testing.T
+	subnet int
+	ends   [2]string
+}
+
+// NewCable adds two RDMA devices to the guest, whose ports have an MTU of 4096, on a cable that loses nothing.
+func NewCable(t *testing.T) *Cable {
+	t.Helper()
+	n := nextSubnet(t)
+	c := &Cable{
+		IPs: [2]string{fmt.Sprintf("198.18.%d.1", n), fmt.Sprintf("198.18.%d.2", n)},
+		t:   t, subnet: n, ends: [2]string{fmt.Sprintf("cable%da", n), fmt.Sprintf("cable%db", n)},
+	}
+	demoteLocalRoutes(t)
+	execute(t, "", "ip", "link", "add", c.ends[0], "mtu", "4200", "type", "veth", "peer", "name", c.ends[1], "mtu", "4200")
+	t.Cleanup(func() { execute(t, "", "ip", "link", "delete", c.ends[0]) })
+	for i := range c.ends {
+		c.configure(i)
+	}
+	for i, end := range c.ends {
+		// A lost ARP packet would cost a second, and a queue pair cannot be connected without the answer.
+		mac := bytes.TrimSpace(Must(os.ReadFile("/sys/class/net/" + c.ends[1-i] + "/address")))
+		execute(t, "", "ip", "neighbour", "replace", c.IPs[1-i], "lladdr", string(mac), "dev", end)
+		addSoftRoCE(t, end, c.IPs[i])
+		c.Devices[i] = softRoCEName(end)
+	}
+	return c
+}
+
+// configure gives an end its address, and its route to the other end.
+func (c *Cable) configure(i int) {
+	t, end := c.t, c.ends[i]
+	NoError(t, os.WriteFile("/proc/sys/net/ipv4/conf/"+end+"/accept_local", []byte("1"), 0))
+	NoError(t, os.WriteFile("/proc/sys/net/ipv4/conf/"+end+"/rp_filter", []byte("0"), 0))
+	// Both addresses are this machine's, so only a rule keeps the packets from going by loopback.
+	rule := fmt.Sprintf("pref 10 iif lo from %s to %s ipproto udp lookup %d", c.IPs[i], c.IPs[1-i], c.table(i))
+	execute(t, fmt.Sprintf("address add %s/24 dev %[2]s\nlink set %[2]s up\nroute add %s\nrule add %s\n", c.IPs[i], end, c.route(i), rule),
+		"ip", "-batch", "-")
+	t.Cleanup(func() { execute(t, "rule delete "+rule+"\n", "ip", "-batch", "-") })
+}
+
+func (c *Cable) table(i int) int { return 1000 + 2*c.subnet + i }
+
+func (c *Cable) route(i int) string {
+	return fmt.Sprintf("%s dev %s table %d", c.IPs[1-i], c.ends[i], c.table(i))
+}
+
+// SetRouteMTU limits the IP packets on the route, each way, and leaves the ports' MTU as it is.
+func (c *Cable) SetRouteMTU(mtu int) {
+	c.t.Helper()
+	for i := range c.ends {
+		execute(c.t, fmt.Sprintf("route replace %s mtu lock %d\n", c.route(i), mtu), "ip", "-batch", "-")
+	}
+}
+
 // LossyCable adds two RDMA devices to the guest, on a cable that loses so many packets in a hundred, each way.
 func LossyCable(t *testing.T, percent int) (ipA, ipB string, dropped func() int) {
 	t.Helper()
-	n := nextSubnet(t)
-	ends := [2]string{fmt.Sprintf("cable%da", n), fmt.Sprintf("cable%db", n)}
-	ips := [2]string{fmt.Sprintf("198.18.%d.1", n), fmt.Sprintf("198.18.%d.2", n)}
-	demoteLocalRoutes(t)
-	execute(t, "", "ip", "link", "add", ends[0], "mtu", "4200", "type", "veth", "peer", "name", ends[1], "mtu", "4200")
-	t.Cleanup(func() { execute(t, "", "ip", "link", "delete", ends[0]) })
-	for i, end := range ends {
-		NoError(t, os.WriteFile("/proc/sys/net/ipv4/conf/"+end+"/accept_local", []byte("1"), 0))
-		NoError(t, os.WriteFile("/proc/sys/net/ipv4/conf/"+end+"/rp_filter", []byte("0"), 0))
-		// Both addresses are this machine's, so only a rule keeps the packets from going by loopback.
-		rule := fmt.Sprintf("pref 10 iif lo from %s to %s ipproto udp lookup %d", ips[i], ips[1-i], 1000+2*n+i)
-		execute(t, fmt.Sprintf("address add %s/24 dev %[2]s\nlink set %[2]s up\nroute add %s dev %[2]s table %[4]d\nrule add %s\n",
-			ips[i], end, ips[1-i], 1000+2*n+i, rule), "ip", "-batch", "-")
-		t.Cleanup(func() { execute(t, "rule delete "+rule+"\n", "ip", "-batch", "-") })
-	}
-	for i, end := range ends {
-		// A lost ARP packet would cost a second, and a queue pair cannot be connected without the answer.
-		mac := bytes.TrimSpace(Must(os.ReadFile("/sys/class/net/" + ends[1-i] + "/address")))
-		execute(t, "", "ip", "neighbour", "replace", ips[1-i], "lladdr", string(mac), "dev", end)
+	c := NewCable(t)
+	for _, end := range c.ends {
 		execute(t, "", "tc", "qdisc", "add", "dev", end, "root", "netem", "limit", "100000", "loss", fmt.Sprint(percent, "%"))
-		addSoftRoCE(t, end, ips[i])
 	}
-	return ips[0], ips[1], func() int { return drops(t, ends[0]) + drops(t, ends[1]) }
+	return c.IPs[0], c.IPs[1], func() int { return drops(t, c.ends[0]) + drops(t, c.ends[1]) }
 }
 
 // demoteLocalRoutes makes room for rules before the one for this machine's own addresses.
@@ -77,9 +118,11 @@ func SpareDevice(t *testing.T) (ip string, remove func() (wait func())) {
 	return ip, addSoftRoCE(t, netdev, ip)
 }
 
+func softRoCEName(netdev string) string { return "rxe_" + netdev }
+
 func addSoftRoCE(t *testing.T, netdev, ip string) (remove func() (wait func())) {
 	t.Helper()
-	name := "rxe_" + netdev
+	name := softRoCEName(netdev)
 	execute(t, "", "rdma", "link", "add", name, "type", "rxe", "netdev", netdev)
 	remove = sync.OnceValue(func() func() {
 		deleted := Go(exec.Command("rdma", "link", "delete", name).Run)
@@ -91,7 +134,7 @@ func addSoftRoCE(t *testing.T, netdev, ip string) (remove func() (wait func())) 
 }
 
 func hasGID(device string, ip netip.Addr) bool {
-	for index := range 4 {
+	for index := range 32 {
 		text, _ := os.ReadFile(filepath.Join("/sys/class/infiniband", device, "ports/1/gids", fmt.Sprint(index)))
 		if gid, _ := netip.ParseAddr(string(bytes.TrimSpace(text))); gid.Unmap() == ip {
 			return true

@@ -20,7 +20,7 @@ import (
 var guestInit []byte
 
 // crc32_generic is not listed among rxe's dependencies, but rxe asks for it by name.
-var guestModules = strings.Fields("virtio_pci 9pnet_virtio 9p overlay dummy veth sch_netem crc32_generic rdma_rxe ib_umad")
+var guestModules = strings.Fields("virtio_pci 9pnet_virtio 9p overlay dummy veth macvlan sch_netem crc32_generic rdma_rxe ib_umad")
 
 // guestParts says where the things are that a guest is made of.
 type guestParts struct{ qemu, busybox, modprobe, kernel, version string }

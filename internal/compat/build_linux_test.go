@@ -18,6 +18,10 @@ import (
 const (
 	firstRelease = "ecc953a24aa8329981e78995966ba54002aa31c9"
 
+	// These are what the peer program reports about its library.
+	releaseVersion = "first release"
+	laterVersion   = "later code"
+
 	workingTree = "../.."
 	peerPackage = "./internal/compat/cmd/peer"
 
@@ -50,13 +54,13 @@ func buildRelease(t *testing.T) program {
 	NoError(t, os.CopyFS(filepath.Join(tree, peerPackage), os.DirFS(filepath.Join(workingTree, peerPackage))))
 	copyModuleFiles(t, tree)
 	// With -trimpath, the build cache does not depend on the name of the temporary directory.
-	return program{path: buildPeer(t, tree, "-trimpath", "-tags=firstrelease"), version: "first release"}
+	return program{path: buildPeer(t, tree, "-trimpath", "-tags=firstrelease"), version: releaseVersion}
 }
 
 // buildWorkingTree compiles the peer program against today's code.
 func buildWorkingTree(t *testing.T) program {
 	dependOnSources(t)
-	return program{path: buildPeer(t, workingTree), version: "later code"}
+	return program{path: buildPeer(t, workingTree), version: laterVersion}
 }
 
 // copyModuleFiles gives tree today's go.mod, go.sum and go.work files, so that its build needs no other modules.

@@ -1,9 +1,11 @@
 package compat
 
 import (
+	"flag"
 	"os"
 	"os/exec"
 	"testing"
+	"time"
 
 	. "github.com/weft/weft/internal/testenv"
 )
@@ -16,10 +18,12 @@ type route struct {
 	secret    string
 }
 
+const secret = "known to both versions of the peer"
+
 var routes = []route{
 	{name: "shm", listen: "shm://", transport: "shm"},
 	{name: "tcp", listen: "tcp://127.0.0.1:0", transport: "tcp"},
-	{name: "tcp to shm with a secret", listen: "127.0.0.1:0", transport: "shm", secret: "known to both versions of the peer"},
+	{name: "tcp to shm with a secret", listen: "127.0.0.1:0", transport: "shm", secret: secret},
 }
 
 // scenarios are the names that the peer program takes.
@@ -33,7 +37,28 @@ func TestTheWorkingTreeTalksToTheFirstRelease(t *testing.T) {
 		t.Skip("this test runs programs that it compiles itself, so the ordinary run covers it")
 	}
 	needHistory(t)
-	release, today := buildRelease(t), buildWorkingTree(t)
+	exchangeAll(t, buildRelease(t), buildWorkingTree(t), routes...)
+}
+
+// The programs are built outside the guest, where compiling would take many minutes.
+var (
+	releasePath = flag.String("release", "", "in the guest, the peer program of the first release")
+	todayPath   = flag.String("today", "", "in the guest, the peer program of the working tree")
+)
+
+func TestTheWorkingTreeTalksToTheFirstReleaseOverRDMA(t *testing.T) {
+	if InGuest() {
+		overRDMA := route{name: "rdma", listen: "rdma://" + RDMAHost() + ":0", transport: "rdma", secret: secret}
+		exchangeAll(t, program{*releasePath, releaseVersion}, program{*todayPath, laterVersion}, overRDMA)
+		return
+	}
+	NeedGuest(t)
+	needHistory(t)
+	RunInGuest(t, 5*time.Minute, "-test.run=^"+t.Name()+"$", "-release="+buildRelease(t).path, "-today="+buildWorkingTree(t).path)
+}
+
+// exchangeAll runs every scenario over the routes, with each program in each role.
+func exchangeAll(t *testing.T, release, today program, routes ...route) {
 	for _, scenario := range scenarios {
 		for _, r := range routes {
 			name := scenario + "/" + r.name

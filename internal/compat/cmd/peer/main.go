@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/weft/weft"
+	"github.com/weft/weft/rdma"
 )
 
 // timeLimit turns a hang into a failure. It is shorter than the test's own limit, so that the stacks are printed.
@@ -59,6 +60,11 @@ func main() {
 
 	// The timeouts are long so that a busy machine does not fail the test.
 	e.config = weft.Config{Secret: []byte(*secret), PeerTimeout: timeLimit, Linger: timeLimit}
+	if e.transport == "rdma" {
+		driver := must(rdma.New(nil))
+		defer func() { check(driver.Close()) }()
+		e.config.RDMA = driver
+	}
 	e.domain = must(weft.Open(&e.config))
 	run(context.Background(), &e)
 	fmt.Println("done")

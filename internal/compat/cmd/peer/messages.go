@@ -9,6 +9,10 @@ import (
 
 const (
 	largeSize = 1<<20 + 5 // takes several frames on every transport
+	hugeSize  = 9 << 20   // is more than RDMA reads in one piece
+
+	regionMessageSize = 1 << 20
+	regionMessages    = 4
 
 	creditMessages = 2000 // together they cost many times peerBudget
 	callers        = 16
@@ -22,6 +26,8 @@ func runMessages(ctx context.Context, e *end) {
 	runSteps(ctx, e,
 		step{sendBlocking, recvBlocking},
 		step{sendPosted, recvPosted},
+		step{sendFromHeap, recvIntoHeap},
+		step{sendFromRegion, recvIntoRegion},
 		step{sendBeyondCredit, recvAfterStall},
 		step{cancelBlockingSend, claimCancelled},
 		step{cancelPostedSend, recvAfterCancel},
@@ -70,6 +76,41 @@ func recvPosted(ctx context.Context, s *session) {
 		equal("the tag", c.Tag, tagOf(int(c.ID)))
 		sameBytes("a posted message", bufs[c.ID][:c.Len], pattern(c.Tag, sizes[c.ID]))
 	}
+}
+
+// heapSizes go up to messages that RDMA reads from the sender's memory in several pieces.
+var heapSizes = []int{64 << 10, 1 << 20, hugeSize}
+
+func sendFromHeap(ctx context.Context, s *session) {
+	for i, size := range heapSizes {
+		s.send(ctx, tagOf(i), size)
+	}
+}
+
+func recvIntoHeap(ctx context.Context, s *session) {
+	for i, size := range heapSizes {
+		s.expectNext(ctx, tagOf(i), size)
+	}
+}
+
+// sendFromRegion sends different data from the same memory each time, which a library may keep registered.
+func sendFromRegion(ctx context.Context, s *session) {
+	region := must(s.domain.Alloc(regionMessageSize, weft.RemoteRead))
+	for i := range regionMessages {
+		copy(region.Bytes(), pattern(tagOf(i), regionMessageSize))
+		check(s.peer.Send(ctx, tagOf(i), region.Bytes()))
+	}
+	check(region.Close())
+}
+
+func recvIntoRegion(ctx context.Context, s *session) {
+	region := must(s.domain.Alloc(regionMessageSize, weft.RemoteRead))
+	for i := range regionMessages {
+		got := must(s.endpoint.Recv(ctx, weft.AnyFrom(s.peer), region.Bytes()))
+		equal("the tag", got.Tag, tagOf(i))
+		sameBytes("a message in a region", region.Bytes()[:got.Len], pattern(tagOf(i), regionMessageSize))
+	}
+	check(region.Close())
 }
 
 // eagerSize returns a size up to weft.EagerSize for message i.

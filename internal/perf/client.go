@@ -23,7 +23,9 @@ type Client struct {
 	weft   *weftPath
 	socket net.Conn // nil if the server's cannot be reached
 
-	serverHasCallers bool
+	serverHasCallers, serverHasOperations bool
+
+	stuck bool // a check has been abandoned inside Weft
 }
 
 // Connect dials a server.
@@ -54,15 +56,20 @@ func (c *Client) connect(ctx context.Context) error {
 	if c.weft, err = newWeftPath(c.domain, e, p); err != nil {
 		return err
 	}
+	ctx, cancel := context.WithTimeout(ctx, checkLimit)
+	defer cancel()
 	hello, err := hear[welcome](ctx, c.weft)
-	c.serverHasCallers = hello.Callers
+	if err != nil {
+		return fmt.Errorf("waiting for the other end's first message: %w", err)
+	}
+	c.serverHasCallers, c.serverHasOperations = hello.Callers, hello.Operations
 	c.socket, c.stream = nil, nil // HasSocket tells
 	if hello.Socket != "" {
 		c.socket, _ = new(net.Dialer).DialContext(ctx, "unix", socketPrefix+hello.Socket)
 	} else if hello.Port != 0 && p.Info().RemoteAddr.Addr().IsLoopback() {
 		c.socket, _ = new(net.Dialer).DialContext(ctx, "tcp", fmt.Sprint("127.0.0.1:", hello.Port))
 	}
-	return err
+	return nil
 }
 
 func (c *Client) reconnect(ctx context.Context) error {
@@ -84,6 +91,9 @@ func (c *Client) HasSocket() bool { return c.socket != nil }
 
 // Close disconnects.
 func (c *Client) Close() error {
+	if c.stuck {
+		return nil // closing might hang too, and then no report would be printed
+	}
 	c.closeConns()
 	return c.domain.Close()
 }

@@ -120,7 +120,7 @@ func tell[T any](ctx context.Context, w *weftPath, v T) error {
 }
 
 func hear[T any](ctx context.Context, w *weftPath) (v T, err error) {
-	var text [1024]byte
+	var text [4096]byte // the first release takes only 1,024 bytes
 	m, err := w.endpoint.Recv(ctx, weft.Match{From: w.peer, Tag: tagControl}, text[:])
 	if err == nil {
 		err = json.Unmarshal(text[:m.Len], &v)

@@ -24,6 +24,9 @@ const (
 	FetchAdd  Test = "fadd"      // blocking, on a uint64
 	Visit     Test = "visit"     // Attach, Get and Close; only bench/versus runs it
 
+	// Operations is not timed. It checks every kind of operation, and is not among Tests.
+	Operations Test = "operations"
+
 	// In a Plan, these are Latency and Bandwidth with Trial.Stream.
 	StreamLatency   Test = streamPrefix + Latency
 	StreamBandwidth Test = streamPrefix + Bandwidth
@@ -82,7 +85,8 @@ type Trial struct {
 	// Baseline has it done without Weft: messages over a socket, and remote memory within the process.
 	Baseline bool
 
-	Callers int // how many, in the test of that name
+	Callers   int    // how many, in the test of that name
+	Operation string // the name of a check, in the operations test
 
 	Stream     bool // on a stream instead of messages
 	Registered bool // the region is not allocated
@@ -92,8 +96,11 @@ type Trial struct {
 
 // String names the trial for a person.
 func (t Trial) String() string {
-	if t.Test == Callers {
+	switch t.Test {
+	case Callers:
 		return fmt.Sprintf("%s, %s", t.Test, callsLabel(t.Callers, t.Size))
+	case Operations:
+		return fmt.Sprintf("%s, %s", t.Test, t.Operation)
 	}
 	return fmt.Sprintf("%s, %v", t.Test, t.Size)
 }
@@ -133,6 +140,8 @@ type request struct {
 	Trial
 	Count      int
 	OpenStream bool // instead
+	Describe   bool // instead, it asks for the server's HostInfo
+	Seed       int  // of the bytes in a check
 }
 
 func (t Trial) check() error {

@@ -28,12 +28,19 @@ type Report struct {
 	TLS        bool   `json:"tls"`
 	Checked    bool   `json:"checked"`
 	Registered bool   `json:"registered"`
+	// The two ends, in a run that checks. Server is nil if it was not reached, or is too old to describe itself.
+	Client *HostInfo `json:"client,omitempty"`
+	Server *HostInfo `json:"server,omitempty"`
+	// Checks has the results of the operations test.
+	Checks []CheckResult `json:"operations,omitempty"`
 	// The cache-line floor, measured before and after. It is 0 where it could not be.
 	FloorBeforeNanos float64 `json:"floor_before_ns,omitempty"`
 	FloorAfterNanos  float64 `json:"floor_after_ns,omitempty"`
 	Rows             []Row   `json:"results"`
 	// Notes says what was skipped, and why.
 	Notes []string `json:"notes,omitempty"`
+	// Error says why the run failed.
+	Error string `json:"error,omitempty"`
 
 	noFloor error
 }
@@ -59,6 +66,9 @@ func (p Plan) trials() []Trial {
 	}
 	var trials []Trial
 	for _, test := range tests {
+		if test == Operations {
+			continue
+		}
 		sizes := p.Sizes
 		if len(sizes) == 0 || test == FetchAdd || test == Barrier {
 			sizes = test.Sizes()
@@ -98,34 +108,77 @@ func (p Plan) skipNote(t Trial, err error) string {
 	return ""
 }
 
-// Run carries out the plan against the server at addr, and calls starting before each row.
-func (p Plan) Run(ctx context.Context, cfg *weft.Config, addr string, starting func(step, steps int, t Trial)) (r Report, err error) {
-	c, err := Connect(ctx, cfg, addr)
-	if err != nil {
-		return r, err
+// hasOperations reports whether the plan has the operations test.
+func (p Plan) hasOperations() bool {
+	return slices.Contains(p.Tests, Operations) || p.Check && len(p.Tests) == 0
+}
+
+// Run carries out the plan against the server at addr, and calls starting before each check and row. After an error,
+// the report has all that was learned until then.
+func (p Plan) Run(ctx context.Context, cfg *weft.Config, addr string, starting func(step, steps int, t Trial)) (Report, error) {
+	r := Report{Checked: p.Check, Registered: p.Registered, Rows: []Row{}}
+	if p.Check || p.hasOperations() {
+		r.Client = thisHost(weft.PeerInfo{})
 	}
-	defer func() { err = errors.Join(err, c.Close()) }()
+	c, err := Connect(ctx, cfg, addr)
+	if err == nil {
+		err = p.run(ctx, c, &r, starting)
+		err = errors.Join(err, c.Close())
+	}
+	if err != nil {
+		r.Error = printable(err.Error())
+	}
+	return r, err
+}
+
+func (p Plan) run(ctx context.Context, c *Client, r *Report, starting func(step, steps int, t Trial)) (err error) {
 	info := c.Info()
-	r.Transport, r.Route, r.TLS = info.Transport, info.Route, info.TLS != nil && info.Transport == "tcp"
-	r.Checked, r.Registered = p.Check, p.Registered
-	r.FloorBeforeNanos, r.noFloor = Floor()
+	r.Transport, r.Route, r.TLS = info.Transport, printable(info.Route), info.TLS != nil && info.Transport == "tcp"
+	if r.Client != nil {
+		r.Client.Route = r.Route
+		r.Server, err = c.serverHost(ctx)
+		if err != nil {
+			return err
+		}
+	}
 	trials := p.trials()
-	for i, t := range trials {
-		starting(i+1, len(trials), t)
+	step, steps := 0, len(trials)
+	next := func(t Trial) {
+		step++
+		starting(step, steps, t)
+	}
+	switch {
+	case !p.hasOperations():
+	case !c.serverHasOperations && len(p.Tests) == 0:
+		r.Notes = append(r.Notes, fmt.Sprintf("Skipped %s: %v.", Operations, errNoOperationsTest))
+	default:
+		steps += len(checks)
+		err = c.runChecks(ctx, r, checks, checkLimit, next)
+	}
+	if err != nil || len(trials) == 0 { // trials have no time limit, so the fault that failed a check could hang them
+		return err
+	}
+	return p.measure(ctx, c, r, trials, next)
+}
+
+func (p Plan) measure(ctx context.Context, c *Client, r *Report, trials []Trial, starting func(Trial)) error {
+	r.FloorBeforeNanos, r.noFloor = Floor()
+	for _, t := range trials {
+		starting(t)
 		row, err := c.row(ctx, t, p.Duration)
 		if note := p.skipNote(t, err); note != "" {
 			r.Notes = slices.Compact(append(r.Notes, note))
 			continue
 		}
 		if err != nil {
-			return r, fmt.Errorf("%v: %w", t, err)
+			return fmt.Errorf("%v: %w", t, err)
 		}
 		r.Rows = append(r.Rows, row)
 	}
 	if r.noFloor == nil {
 		r.FloorAfterNanos, r.noFloor = Floor()
 	}
-	return r, nil
+	return nil
 }
 
 func (c *Client) row(ctx context.Context, t Trial, duration time.Duration) (row Row, err error) {
@@ -143,26 +196,16 @@ func (c *Client) row(ctx context.Context, t Trial, duration time.Duration) (row 
 	return row, err
 }
 
-// String returns the report as tables.
+// String returns the report as tables, without the descriptions of the two ends.
 func (r Report) String() string {
 	var b strings.Builder
-	fmt.Fprintf(&b, "Two processes over %s", r.Transport)
-	if r.TLS {
-		b.WriteString(" with TLS")
+	b.WriteString(r.summary())
+	if len(r.Checks) > 0 {
+		b.WriteString("\n" + string(Operations) + "\n")
 	}
-	if r.Registered {
-		b.WriteString(", with registered regions")
+	for _, c := range r.Checks {
+		b.WriteString(c.line())
 	}
-	if r.Checked {
-		b.WriteString(", every byte checked")
-	}
-	if r.noFloor != nil {
-		fmt.Fprintf(&b, ". No cache-line floor: %v.\n", r.noFloor)
-	} else {
-		fmt.Fprintf(&b, ". Cache-line floor, one way: %s before, %s after.\n",
-			FormatNanos(r.FloorBeforeNanos), FormatNanos(r.FloorAfterNanos))
-	}
-	fmt.Fprintf(&b, "Route: %s.\n", r.Route)
 	socket := "Unix socket"
 	if r.Transport != "shm" {
 		socket = "net.Conn"
@@ -176,7 +219,44 @@ func (r Report) String() string {
 	if len(r.Notes) > 0 {
 		b.WriteString("\n" + strings.Join(r.Notes, "\n") + "\n")
 	}
+	if r.Error != "" {
+		b.WriteString("\nFAILED: " + r.Error + "\n")
+	}
 	return b.String()
+}
+
+func (r Report) summary() string {
+	if r.Transport == "" {
+		return "No connection was made.\n"
+	}
+	text := "Two processes over " + r.Transport
+	if r.TLS {
+		text += " with TLS"
+	}
+	if r.Registered {
+		text += ", with registered regions"
+	}
+	if r.Checked {
+		text += ", every byte checked"
+	}
+	switch {
+	case r.noFloor != nil:
+		text += fmt.Sprintf(". No cache-line floor: %v", r.noFloor)
+	case r.FloorAfterNanos > 0:
+		text += fmt.Sprintf(". Cache-line floor, one way: %s before, %s after", FormatNanos(r.FloorBeforeNanos), FormatNanos(r.FloorAfterNanos))
+	}
+	if r.Client == nil { // otherwise the route is part of each end's description
+		text += ".\nRoute: " + r.Route
+	}
+	return text + ".\n"
+}
+
+func (c CheckResult) line() string {
+	outcome, reason := "ok", ""
+	if c.Error != "" {
+		outcome, reason = "FAILED", "          "+c.Error+"\n"
+	}
+	return fmt.Sprintf("  %-7s %-48s %9s\n%s", outcome, c.Name, FormatNanos(float64(c.Nanos)), reason)
 }
 
 func tableLine(cells []string) string {

@@ -10,7 +10,6 @@ import (
 	"sync"
 
 	"github.com/weft/weft"
-	"github.com/weft/weft/stream"
 )
 
 // A welcome is the server's first message.
@@ -19,14 +18,16 @@ type welcome struct {
 	Socket string // the name of an abstract Unix socket
 	Port   int    // over TCP, on loopback only: it has no authentication
 
-	Callers bool // it has that test; the first release does not
+	// It has these tests, which the first release does not. With Operations, it also describes itself.
+	Callers, Operations bool
 }
 
 // An answer comes before a request's traffic, to say that the server is ready, and again after it.
 type answer struct {
 	Problem string
-	Key     []byte // of the region for a trial of remote memory
-	Ending  string // of the address for a stream
+	Key     []byte   // of the region for a trial of remote memory
+	Ending  string   // of the address for a stream
+	Host    HostInfo `json:",omitzero"`
 }
 
 // Serve is the far end of trials, for any number of clients, until ctx ends. It calls listening with the
@@ -79,14 +80,13 @@ type session struct {
 	listener net.Listener
 	socket   net.Conn
 	cfg      *weft.Config
-	streams  *stream.Listener
 	stream   net.Conn
 	trial    Trial
 	in, out  *payloads
 }
 
 func serveClient(ctx context.Context, cfg *weft.Config, d *weft.Domain, e *weft.Endpoint, p *weft.Peer) {
-	defer func() { _ = p.Close() }()
+	defer dismiss(e, p)
 	w, err := newWeftPath(d, e, p)
 	if err != nil {
 		return
@@ -99,14 +99,28 @@ func serveClient(ctx context.Context, cfg *weft.Config, d *weft.Domain, e *weft.
 	}()
 
 	s := session{cfg: cfg, domain: d, weft: w}
-	if err := s.serve(ctx); !errors.Is(err, io.EOF) {
+	err = s.serve(ctx)
+	if !errors.Is(err, io.EOF) {
 		_ = tell(ctx, w, answer{Problem: err.Error()})
+	}
+}
+
+// dismiss closes a client's connection, and drops the messages that it has left. They would count against the
+// endpoint's budget for ever.
+func dismiss(e *weft.Endpoint, p *weft.Peer) {
+	_ = p.Close()
+	for {
+		claim, ok := e.TryClaim(weft.AnyFrom(p))
+		if !ok {
+			return
+		}
+		claim.Discard()
 	}
 }
 
 func (s *session) serve(ctx context.Context) error {
 	hello := s.listen(ctx)
-	hello.Callers = true
+	hello.Callers, hello.Operations = true, true
 	err := tell(ctx, s.weft, hello)
 	for err == nil {
 		var r request
@@ -145,8 +159,13 @@ const socketPrefix = "@weft-perf/"
 func closeWith(ctx context.Context, c io.Closer) { context.AfterFunc(ctx, func() { _ = c.Close() }) }
 
 func (s *session) answer(ctx context.Context, r request) error {
-	if r.OpenStream {
+	switch {
+	case r.OpenStream:
 		return s.openStream(ctx)
+	case r.Describe:
+		return tell(ctx, s.weft, answer{Host: *thisHost(s.weft.peer.Info())})
+	case r.Test == Operations:
+		return s.serveCheck(ctx, r)
 	}
 	if err := r.check(); err != nil {
 		return err

@@ -28,37 +28,36 @@ func beside(addr, ending string) string {
 	return addr[:strings.LastIndex(addr, ":")+1] + ending
 }
 
-// listenForStream opens the listener, and returns its ending.
-func (s *session) listenForStream(ctx context.Context) (ending string, err error) {
-	addr := s.weft.peer.Info().Addr
+// listenBeside opens a listener until ctx ends, and returns it with its ending.
+func listenBeside(ctx context.Context, addr string, cfg *weft.Config) (l *stream.Listener, ending string, err error) {
 	local := strings.HasPrefix(addr, "shm://")
 	if ending = "0"; local {
 		ending = "." + rand.Text()[:6]
 	}
-	if s.streams, err = stream.Listen(beside(addr, ending), streamConfig(s.cfg)); err != nil {
-		return "", err
+	if l, err = stream.Listen(beside(addr, ending), streamConfig(cfg)); err != nil {
+		return nil, "", err
 	}
-	closeWith(ctx, s.streams)
-	if bound := s.streams.Addr().String(); !local {
+	closeWith(ctx, l)
+	if bound := l.Addr().String(); !local {
 		ending = bound[strings.LastIndex(bound, ":")+1:]
 	}
-	return ending, nil
+	return l, ending, nil
 }
 
 // openStream is the server's side of Client.openStream.
 func (s *session) openStream(ctx context.Context) error {
-	ending, err := s.listenForStream(ctx)
+	l, ending, err := listenBeside(ctx, s.weft.peer.Info().Addr, s.cfg)
 	if err == nil {
 		err = tell(ctx, s.weft, answer{Ending: ending})
 	}
 	if err == nil {
-		s.stream, err = s.streams.Accept()
+		s.stream, err = l.Accept()
 	}
 	if err != nil {
 		return err
 	}
 	closeWith(ctx, s.stream)
-	return s.streams.Close()
+	return l.Close()
 }
 
 // openStream returns the connection, which it makes on first use.

@@ -72,11 +72,12 @@ func machineJSON(*testing.T) map[string]string {
 	result := perf.Result{P50Nanos: 1, P99Nanos: 1}
 	measured := perf.Report{
 		FloorBeforeNanos: 1, FloorAfterNanos: 1, Notes: []string{""},
-		Rows: []perf.Row{{Callers: 1, Weft: result, Baseline: &result}},
+		Rows:   []perf.Row{{Callers: 1, Weft: result, Baseline: &result}},
+		Client: &perf.HostInfo{}, Server: &perf.HostInfo{}, Checks: []perf.CheckResult{{Error: "wrong"}}, Error: "failed",
 	}
 	inJob := perf.JobReport{Rows: []perf.Row{{}}}
 	return map[string]string{
-		"info": string(Must(json.Marshal(info))), "perf": string(Must(json.Marshal(measured))), "perf allreduce": string(Must(json.Marshal(inJob))),
+		"info": string(Must(json.Marshal(info))), "perf": string(Must(json.Marshal(checkReport{measured, info.RDMAPorts}))), "perf allreduce": string(Must(json.Marshal(inJob))),
 	}
 }
 

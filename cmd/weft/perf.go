@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weft/weft"
+	"github.com/weft/weft/internal/connect"
 	"github.com/weft/weft/internal/perf"
 )
 
@@ -46,10 +47,18 @@ takes from core to core. Without --listen or --connect it starts the second proc
 
   stream-latency, stream-bandwidth    Write and Read on a stream.Conn
 
+  operations  not a measurement: it tries every kind of operation, and verifies every byte
+
 Put, get and fadd are shown beside the same copy or addition within one process. Callers is
 shown beside a socket on which the same calls are multiplexed, and their writes batched, by hand.
 With no test named it runs them all, or with --size only latency, bandwidth, put and get,
 or with --callers only callers.
+
+With --check and no test named, operations runs first, which makes the run an acceptance test
+of a network or an RDMA device. Each of its checks has 30 seconds. After one fails, the others
+go on over a new connection, nothing is measured, and the exit status is 1. With --check or
+operations, the report begins with a description of both ends, and is printed even after a
+failure, so that it can be pasted into a bug report.
 
 The tests of collectives run among the ranks of a job, so start them with weft run, mpirun,
 mpiexec, srun or torchrun. Rank 0 prints the time of the slowest rank. Their values are float32.
@@ -64,6 +73,7 @@ mpiexec, srun or torchrun. Rank 0 prints the time of the slowest rank. Their val
   weft perf --transport tcp
   weft perf --transport rdma
   weft perf put get --registered
+  weft perf operations
 
   weft run -n 4 weft perf barrier allreduce --size 8,16MiB
   srun --mpi=pmi2 -N 8 weft perf alltoall
@@ -72,18 +82,19 @@ mpiexec, srun or torchrun. Rank 0 prints the time of the slowest rank. Their val
   weft perf --connect shm:///run/app/perf.sock    # in another
 
   weft perf --listen :7000 --secret-file secret            # on one host
-  weft perf --connect host:7000 --secret-file secret       # on another`,
+  weft perf --connect host:7000 --secret-file secret       # on another
+  weft perf --connect host:7000 --secret-file secret --transport rdma --check   # test RDMA between them`,
 		PreRunE: o.parse,
 		RunE:    work(o.run),
 	}
-	for _, test := range slices.Concat(perf.Tests, perf.Collectives) {
+	for _, test := range slices.Concat([]perf.Test{perf.Operations}, perf.Tests, perf.Collectives) {
 		cmd.ValidArgs = append(cmd.ValidArgs, string(test))
 	}
 	flags := cmd.Flags()
 	flags.StringSliceVar(&o.sizes, "size", nil, "`sizes` of messages and transfers, such as 64, 4K or 1MiB (default: several for each test)")
 	flags.IntSliceVar(&o.plan.Callers, "callers", nil, "`numbers` of goroutines in the callers test (default: 1,8,64,512)")
 	flags.DurationVar(&o.plan.Duration, "duration", 250*time.Millisecond, "how long each measurement runs")
-	flags.BoolVar(&o.plan.Check, "check", false, "verify every byte, which slows the run")
+	flags.BoolVar(&o.plan.Check, "check", false, "verify every byte, which slows the run, and describe both ends; with no test named, run operations first")
 	flags.BoolVar(&o.plan.Registered, "registered", false, "use registered memory, which peers cannot map, for put, get and fadd")
 	flags.BoolVar(&o.json, "json", false, "print JSON")
 	flags.StringVar(&o.listen, "listen", "", "be the far end, at this `address`, until interrupted")
@@ -192,7 +203,10 @@ func (o *perfOptions) measure(ctx context.Context, cmd *cobra.Command, cfg *weft
 	show := progressLine(cmd.ErrOrStderr())
 	report, err := o.plan.Run(ctx, cfg, addr, showTrials(show))
 	show("")
-	if err != nil {
+	switch {
+	case report.Client != nil && !errors.Is(err, connect.ErrAddress):
+		return errors.Join(err, o.print(cmd, newCheckReport(report, o.transport)))
+	case err != nil:
 		return err
 	}
 	return o.print(cmd, report)

@@ -22,6 +22,7 @@ func TestTheCommandOverRDMA(t *testing.T) {
 		"info --json":              {`"link_layer": "Ethernet"`},
 		"info --rdma-device other": {"this machine lacks"},
 		"perf latency put get fadd stream-bandwidth --transport rdma --check --size 8,100K --duration 1ms --rdma-mtu 1024": {"over rdma", "fadd", "stream-bandwidth"},
+		"perf operations --transport rdma --check": {"over rdma", "rxe0 port 1: active", "locked memory", "ok      a message of 17 MiB"},
 	} {
 		stdout, stderr, status := command(t, strings.Fields(args)...)
 		for _, part := range says {

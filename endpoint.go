@@ -58,6 +58,9 @@ func (d *Domain) NewEndpoint(cfg *EndpointConfig) (*Endpoint, error) {
 		PeerTimeout: d.cfg.PeerTimeout, Linger: d.cfg.Linger, CannotReceive: withAnyone.Inbound(caps.Message),
 		OnEnd:   e.onEnd,
 		OnStall: func(p *Peer) { d.logLater(slog.LevelWarn, "weft: peer stalled in a large message", p) },
+		OnUnregistered: func(p *Peer, err error) {
+			d.logLater(slog.LevelWarn, "weft: a message is copied, as the RDMA device cannot have it", p, slog.Any("err", err))
+		},
 	})
 	e.memory = rma.NewEndpoint(d.regions, &e.scope, rma.Config[*Peer]{
 		Mapping: !c.NoMapping, MaxPending: c.MaxPending, NoNotices: withAnyone.Inbound(caps.Put),

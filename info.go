@@ -21,6 +21,8 @@ type TransportInfo struct {
 
 	Name string
 	Err  error // why it does not; nil if it does
+	// Route says, for RDMA, which port a connection to a machine like this one would try first, and why.
+	Route string
 }
 
 // Limits are the bounds that a program may run into. A limit that is unknown on this system is 0.
@@ -46,7 +48,13 @@ func (d *Domain) Info() DomainInfo {
 		Budget: defaultBudget, PeerBudget: defaultPeerBudget, MaxPending: defaultMaxPending,
 	}}
 	for _, name := range connect.Transports {
-		info.Transports = append(info.Transports, TransportInfo{Name: name, Err: d.cfg.Probe(name)})
+		t := TransportInfo{Name: name}
+		if name == "rdma" {
+			t.Route, t.Err = d.cfg.ProbeRDMA()
+		} else {
+			t.Err = d.cfg.Probe(name)
+		}
+		info.Transports = append(info.Transports, t)
 	}
 	return info
 }

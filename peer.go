@@ -31,7 +31,7 @@ type PeerInfo struct {
 	_ struct{}
 
 	Transport string // "shm", "rdma" or "tcp"
-	Route     string // why that transport and no faster one, in words
+	Route     string // why that transport and no faster one, in words; for RDMA also the two ports, and why those
 	Addr      string // of the listener through which the two ends met
 	Inbound   bool   // the peer dialled
 

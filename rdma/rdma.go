@@ -25,15 +25,22 @@ import (
 type Config struct {
 	_ struct{}
 
-	// Device, Port and GID narrow the choice. Among the active ports that are left, a connection takes the RoCE v2 GID that
-	// is its own IP address, or else the fastest InfiniBand port, or else the fastest RoCE port.
+	// Device, Port and GID narrow the choice. Among the active ports that are left, the two ends of a connection take the fastest
+	// pair that works.
 	Device string
 	Port   int
 	GID    netip.Addr
 	// MTU lowers that of the port. It is 256, 512, 1024, 2048 or 4096.
 	MTU int
-	// ServiceLevel, up to 15, and TrafficClass are for networks that are lossless only for some.
+	// ServiceLevel, up to 15, and TrafficClass are for networks that are lossless only for some. The default class is the one
+	// that is set for the port, or else 0.
 	ServiceLevel, TrafficClass uint8
+	// Partition is the P_Key of the InfiniBand partition to use, with or without its membership bit. The default is one that
+	// both ports are in.
+	Partition uint16
+	// MaxCopy is the length up to which a message is copied rather than registered, unless it lies in a region or a pool. The
+	// default is 512 KiB.
+	MaxCopy int
 }
 
 type provision = transport.Provision
@@ -61,6 +68,8 @@ func New(cfg *Config) (*Driver, error) {
 		return nil, fmt.Errorf("%w: the RDMA MTU is %d, and must be 256, 512, 1024, 2048 or 4096", weft.ErrOutOfRange, cfg.MTU)
 	case cfg.Port < 0 || cfg.Port > 255:
 		return nil, fmt.Errorf("%w: the RDMA port is %d, and must be from 1 to 255", weft.ErrOutOfRange, cfg.Port)
+	case cfg.MaxCopy < 0:
+		return nil, fmt.Errorf("%w: the RDMA MaxCopy is %d, and cannot be negative", weft.ErrOutOfRange, cfg.MaxCopy)
 	case cfg.ServiceLevel > 15:
 		return nil, fmt.Errorf("%w: the RDMA service level is %d, and must be at most 15", weft.ErrOutOfRange, cfg.ServiceLevel)
 	}
@@ -87,7 +96,9 @@ type Port struct {
 	MTU       int
 	LID       uint16 // on InfiniBand
 	GIDs      []GID
-	Err       error // why Weft cannot use it, and the cure; nil if it can
+	Firmware  string // the device's version
+	NUMANode  int    // -1 if it is unknown
+	Err       error  // why Weft cannot use it, and the cure; nil if it can
 }
 
 // A GID is one address of a port.

@@ -3,10 +3,9 @@
 package rdma
 
 import (
+	"context"
 	"errors"
 	"fmt"
-	"net/netip"
-	"time"
 
 	"github.com/weft/weft/internal/transport"
 )
@@ -15,10 +14,18 @@ var errLeftOut = fmt.Errorf("%w: this binary has no RDMA, which needs Linux on a
 
 type noDriver struct{}
 
-func (noDriver) Probe() error { return errLeftOut }
-func (noDriver) Open(netip.Addr, time.Duration) (transport.PendingLink, error) {
-	return nil, errLeftOut
+func (noDriver) Probe() (string, error) { return "", errLeftOut }
+
+// Connect declines at this end's first turn to speak.
+func (noDriver) Connect(_ context.Context, h *transport.Handshake) (transport.PendingLink, error) {
+	if !h.Dialler {
+		if _, err := h.Hear(); err != nil {
+			return nil, err
+		}
+	}
+	return nil, h.Say("", errLeftOut)
 }
+
 func (noDriver) Close() {}
 
 func newDriver(*Config) driver { return noDriver{} }

@@ -61,6 +61,7 @@ type transportReport struct {
 	Name  string `json:"name"`
 	Works bool   `json:"works"`
 	Error string `json:"error,omitempty"`
+	Route string `json:"route,omitempty"`
 }
 
 type limitReport struct {
@@ -101,7 +102,7 @@ func newInfoReport(info weft.DomainInfo) infoReport {
 		},
 	}
 	for _, t := range info.Transports {
-		entry := transportReport{Name: t.Name, Works: t.Err == nil}
+		entry := transportReport{Name: t.Name, Works: t.Err == nil, Route: t.Route}
 		if t.Err != nil {
 			entry.Error = t.Err.Error()
 		}
@@ -119,6 +120,9 @@ func (r infoReport) print(w io.Writer) error {
 			state = "no: " + t.Error
 		}
 		fmt.Fprintf(&text, "  %s\t%s\n", t.Name, state)
+		if t.Route != "" {
+			fmt.Fprintf(&text, "  \tfirst choice: %s\n", t.Route)
+		}
 	}
 	if len(r.RDMAPorts) > 0 {
 		text.WriteString("\nRDMA ports\n")

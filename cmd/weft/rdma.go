@@ -21,7 +21,9 @@ func (o *rdmaOptions) register(cmd *cobra.Command) {
 	flags.TextVar(&o.GID, "rdma-gid", netip.Addr{}, "use only this `GID`, which for RoCE is an IP address")
 	flags.IntVar(&o.MTU, "rdma-mtu", 0, "lower the RDMA MTU to so many `bytes`")
 	flags.Uint8Var(&o.ServiceLevel, "rdma-service-level", 0, "the service `level` of RDMA packets")
-	flags.Uint8Var(&o.TrafficClass, "rdma-traffic-class", 0, "the traffic `class` of RDMA packets")
+	flags.Uint8Var(&o.TrafficClass, "rdma-traffic-class", 0, "the traffic `class` of RDMA packets (default: the port's)")
+	flags.Uint16Var(&o.Partition, "rdma-partition", 0, "use only the InfiniBand partition with this `P_Key`, such as 0x8001")
+	flags.IntVar(&o.MaxCopy, "rdma-max-copy", 0, "copy messages of up to so many `bytes` rather than register them (default: 512 KiB)")
 }
 
 // args returns the flags for a second process.
@@ -29,6 +31,7 @@ func (o *rdmaOptions) args() []string {
 	args := []string{
 		"--rdma-port=" + strconv.Itoa(o.Port), "--rdma-mtu=" + strconv.Itoa(o.MTU),
 		fmt.Sprint("--rdma-service-level=", o.ServiceLevel), fmt.Sprint("--rdma-traffic-class=", o.TrafficClass),
+		fmt.Sprint("--rdma-partition=", o.Partition), fmt.Sprint("--rdma-max-copy=", o.MaxCopy),
 	}
 	if o.Device != "" {
 		args = append(args, "--rdma-device="+o.Device)
@@ -58,6 +61,8 @@ type portReport struct {
 	LID       uint16      `json:"lid,omitempty"`
 	GIDs      []gidReport `json:"gids"`
 	Error     string      `json:"error,omitempty"`
+	Firmware  string      `json:"firmware,omitempty"`
+	NUMANode  int         `json:"numa_node"`
 }
 
 type gidReport struct {
@@ -71,7 +76,7 @@ func reportPorts() []portReport {
 	ports, _ := rdma.Ports() // the transport's line tells why there is none
 	reports := []portReport{}
 	for _, p := range ports {
-		r := portReport{p.Device, p.Number, p.State, p.LinkLayer, p.RateMbps, p.MTU, p.LID, []gidReport{}, ""}
+		r := portReport{p.Device, p.Number, p.State, p.LinkLayer, p.RateMbps, p.MTU, p.LID, []gidReport{}, "", p.Firmware, p.NUMANode}
 		for _, g := range p.GIDs {
 			r.GIDs = append(r.GIDs, gidReport{g.Index, g.Addr, g.Type, g.Interface})
 		}
@@ -88,7 +93,14 @@ func (r portReport) print(w io.Writer) {
 	if r.LID != 0 {
 		_, _ = fmt.Fprint(w, ", LID ", r.LID)
 	}
-	if _, _ = fmt.Fprintln(w); r.Error != "" {
+	if r.NUMANode >= 0 {
+		_, _ = fmt.Fprint(w, ", NUMA node ", r.NUMANode)
+	}
+	if r.Firmware != "" {
+		_, _ = fmt.Fprint(w, ", firmware ", r.Firmware)
+	}
+	_, _ = fmt.Fprintln(w)
+	if r.Error != "" {
 		_, _ = fmt.Fprintln(w, "    no:", r.Error)
 	}
 	for _, g := range r.GIDs {

@@ -18,7 +18,7 @@ func TestTheCommandOverRDMA(t *testing.T) {
 		return
 	}
 	for args, says := range map[string][]string{
-		"info":                     {"rdma  works", "rxe0 port 1: active, Ethernet", "192.0.2.1", "RoCE v2"},
+		"info":                     {"rdma  works", `first choice: "rxe0" port 1 (GID 192.0.2.1): the only`, "rxe0 port 1: active, Ethernet", "192.0.2.1", "RoCE v2"},
 		"info --json":              {`"link_layer": "Ethernet"`},
 		"info --rdma-device other": {"this machine lacks"},
 		"perf latency put get fadd stream-bandwidth --transport rdma --check --size 8,100K --duration 1ms --rdma-mtu 1024": {"over rdma", "fadd", "stream-bandwidth"},

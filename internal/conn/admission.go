@@ -82,7 +82,7 @@ func (c *Conn) AwaitAdmission(ctx context.Context) (err error) {
 		err = c.awaitChange(ctx)
 	}
 	if err != nil {
-		c.cutOff()
+		c.cutOff() // no NIC has anything yet
 	}
 	if errors.Is(err, io.EOF) {
 		return fmt.Errorf("%w: the listener closed the connection: %w", errs.ErrDenied, errs.ErrPeerLost) // it may not have refused

@@ -74,8 +74,7 @@ type Order interface {
 	// A message may leave once the Mark from the time of its send has Passed.
 	Mark() uint64
 	Passed(mark uint64) bool
-	// WindowOf returns the window of a NIC that has buf, or nil.
-	WindowOf(buf []byte) transport.Window
+	transport.Windows
 }
 
 // Config is what a connection needs to know.
@@ -107,6 +106,7 @@ type Conn struct {
 	turn
 	outbound
 	lifecycle
+	afterMoves []func()
 }
 
 // Start takes the lock and starts c on a link, which it owns unless there is an error. It calls join just before, for the

@@ -38,6 +38,7 @@ type lifecycle struct {
 	phase     phase
 	admission admission
 	closed    bool // Close was called, which can happen in any phase
+	late      bool // it is being cut off, and waits only for its NIC
 	changed   progress.Cond
 
 	interrupted int   // blocking operations that Close ended
@@ -149,6 +150,7 @@ func (c *Conn) awaitOrCutOff(ctx context.Context, reached func() bool) {
 	defer c.Unlock()
 	for c.phase != ended && !reached() {
 		if c.awaitChange(ctx) != nil {
+			ctx = context.WithoutCancel(ctx)
 			c.cutOff()
 		}
 	}
@@ -172,22 +174,25 @@ func (c *Conn) sayGoodbye() {
 		return
 	}
 	c.memory.Refuse(cmp.Or(c.sendErr, errGoodbye))
-	if c.NIC != nil {
-		c.NIC.Quiesce()
-	}
 	c.phase, c.clear, c.backlog = saidGoodbye, false, true
-	c.Link.Shutdown(transport.EndFrames)
+	c.AfterMoves(func() { c.Link.Shutdown(transport.EndFrames) })
 }
 
-// cutOff ends the connection without waiting for the peer, after reading once more what the peer has sent.
+// cutOff ends the connection without waiting for the peer, after reading once more what the peer has sent. If a NIC still has some
+// of the program's memory, a later turn does that.
 func (c *Conn) cutOff() {
 	if c.phase == ended {
+		return
+	}
+	c.late = true
+	if !c.recall() {
+		c.sayGoodbye()
 		return
 	}
 	c.turn = turn{framesLeft: turnFrames}
 	err := c.receiveFrames()
 	c.memory.EndBatch()
-	c.end(cmp.Or(c.cause(err), net.ErrClosed), true)
+	c.end(cmp.Or(c.cause(err), net.ErrClosed))
 }
 
 // cause returns why the connection is ending, given the error of its link, which may be nil.
@@ -198,23 +203,31 @@ func (c *Conn) cause(err error) error {
 	return err
 }
 
-// endIfDue follows a turn in which the link gave an error, or which came after the peer's goodbye.
+// endIfDue follows a turn in which the link gave an error, or which came after the peer's goodbye or cutOff.
 func (c *Conn) endIfDue(err error) {
-	if err == nil || errors.Is(err, io.EOF) {
+	if errors.Is(err, io.EOF) {
 		c.sayGoodbye()
-		c.phase, c.sendErr = confirming, cmp.Or(c.sendErr, errGoodbye)
-		// The peer's goodbye may have crossed messages that it is still going to take, and the answer may need room.
-		if !c.peerHasAll() || !c.Flush() {
-			return
-		}
+		c.phase, c.sendErr, err = confirming, cmp.Or(c.sendErr, errGoodbye), nil
 	}
-	c.end(c.cause(err), false)
+	switch {
+	case err != nil:
+		c.end(c.cause(err))
+	case c.late:
+		c.cutOff()
+	// The peer's goodbye may have crossed messages that it is still going to take, and the answer may need room.
+	case c.recall() && c.peerHasAll() && c.Flush():
+		c.end(io.EOF)
+	}
 }
 
 func (c *Conn) peerHasAll() bool { return c.Link.State().Taken >= c.messages.LastMessage() }
 
 // end ends every operation that depends on the peer, and closes the link.
-func (c *Conn) end(cause error, cutOff bool) {
+func (c *Conn) end(cause error) {
+	if c.NIC != nil && !c.NIC.Recall() {
+		c.NIC.Fail(cause)
+	}
+	c.afterMoves = nil // what follows ends all that has waited for those
 	if !errors.Is(cause, errs.ErrProtocol) {
 		c.sayGoodbye()
 	}
@@ -231,7 +244,7 @@ func (c *Conn) end(cause error, cutOff bool) {
 	droppedSends, _ := c.messages.End(c.sendErr)
 	dropped, failed := c.memory.End(c.sendErr)
 	why := lost(cause)
-	if cutOff {
+	if c.late {
 		why = errLinger
 	}
 	c.loss = c.describeLoss(dropped+droppedSends, failed, why)

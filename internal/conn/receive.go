@@ -39,7 +39,10 @@ func (c *Conn) Service(kind progress.Turn) progress.Status {
 	if c.memoryBusy {
 		c.memory.EndBatch()
 	}
-	if err != nil || c.phase == confirming {
+	if c.afterMoves != nil {
+		c.runAfterMoves()
+	}
+	if err != nil || c.phase == confirming || c.late {
 		c.endIfDue(err)
 		if c.phase == ended {
 			return progress.Worked
@@ -103,7 +106,7 @@ func (c *Conn) dispatch(h wire.Header, payload []byte) error {
 	switch {
 	case h.Kind == wire.Refuse:
 		return c.onRefuse(h.A, payload)
-	case h.Own: // the end of a move of either protocol makes room for both
+	case h.Own: // the end of a move or a loan of either protocol makes room for both
 		c.memoryBusy, c.backlog = true, true
 	}
 	if h.Kind.IsForMemory() {

@@ -107,11 +107,20 @@ func (cfg *Config) Probe(name string) error {
 	case "shm":
 		return probeLocal()
 	case "rdma":
-		return transport.DriverOf(cfg.RDMA).Probe()
+		_, err := cfg.ProbeRDMA()
+		return err
 	}
 	l, err := new(net.ListenConfig).Listen(context.Background(), "tcp", "localhost:0")
 	if err != nil {
 		return cause(err)
 	}
 	return l.Close()
+}
+
+// ProbeRDMA is Probe for that transport. It also says which port a connection would try first, and why.
+func (cfg *Config) ProbeRDMA() (route string, err error) {
+	if err := cfg.permits("rdma"); err != nil {
+		return "", err
+	}
+	return transport.DriverOf(cfg.RDMA).Probe()
 }

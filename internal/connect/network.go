@@ -59,7 +59,7 @@ type greeting struct {
 	cfg     *Config
 	socket  *tcp.Conn
 	talk    transcript
-	pending transport.PendingLink // during the try for RDMA
+	pending transport.PendingLink // once RDMA is chosen
 }
 
 func newGreeting(cfg *Config, addr Addr, socket net.Conn, dialler bool) *greeting {
@@ -139,7 +139,7 @@ func (g *greeting) introduce(hello wire.Hello) error {
 		hello.Flags |= wire.NoTCP
 	}
 	if g.whyNotRDMA() == nil {
-		hello.Flags |= wire.HasRDMA
+		hello.Flags |= wire.HasRDMA | wire.ChoosesPorts
 	}
 	return g.talk.sayProven(hello)
 }

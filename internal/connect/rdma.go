@@ -4,20 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
-	"github.com/weft/weft/internal/sys"
 	"github.com/weft/weft/internal/transport"
 	"github.com/weft/weft/internal/wire"
 )
 
-// Two ends that do not share memory, and have both said HasRDMA, try that next. Each line is a hello, in which the reason
-// why not can take the place of the rest, and is then the last:
-//
-//	dialler    its connect info
-//	listener   its connect info, once it has connected
-//	dialler    nothing, once its probe has crossed
+// Two ends that do not share memory, and have both said HasRDMA, try that next. Their drivers talk to each other in hellos, each
+// of which has either a ConnectInfo or a Reason.
 
 // whyNotRDMA returns why this end will not try that, or nil.
 func (g *greeting) whyNotRDMA() error {
@@ -40,18 +34,17 @@ func (g *greeting) tryRDMA(ctx context.Context) error {
 	case why != "":
 	case !g.triesRDMA():
 		why = "at the other end: it has no driver, rules it out, or would leave TLS unasked"
-	case g.talk.dialler:
-		why, err = g.proposeRDMA(ctx)
 	default:
-		why, err = g.considerRDMA()
+		why, err = g.connectRDMA(ctx)
 	}
 	if err != nil {
 		return err
 	} else if why == "" {
 		g.Transport = "rdma"
+		g.Route += "; RDMA " + g.pending.Route()
 		return nil
 	}
-	if g.closePending(); g.Addr.Transport != "tcp" {
+	if g.Addr.Transport != "tcp" {
 		g.Route += "; not RDMA, " + why
 	}
 	return g.checkTCP()
@@ -64,25 +57,23 @@ func atThisEnd(err error) string {
 	return "at this end: " + err.Error()
 }
 
-// proposeRDMA and considerRDMA return why the two ends stay on TCP, or an error if the handshake itself has failed.
-func (g *greeting) proposeRDMA(ctx context.Context) (why string, err error) {
-	if why, err = g.sayStep(g.openPending()); why != "" || err != nil {
-		return why, err
-	}
-	info, why, err := g.hearStep()
-	if why != "" || err != nil {
-		return why, err
-	}
-	if g.checkTCP() == nil { // there must be time left for that
+// connectRDMA returns why the two ends stay on TCP, or an error if the handshake itself has failed.
+func (g *greeting) connectRDMA(ctx context.Context) (why string, err error) {
+	if g.talk.dialler && g.checkTCP() == nil { // there must be time left for that
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, probeTime(ctx, g.cfg.PeerTimeout))
 		defer cancel()
 	}
-	problem := g.pending.Connect(info)
-	if problem == nil {
-		problem = g.pending.Probe(ctx)
+	talk := &driverTalk{transcript: &g.talk}
+	pending, problem := transport.DriverOf(g.cfg.RDMA).Connect(ctx, &transport.Handshake{
+		Talk: talk, Dialler: g.talk.dialler, ChoosesPorts: g.Hello.Flags&wire.ChoosesPorts != 0,
+		Local: g.Local.Addr(), Remote: g.Remote.Addr(), PeerTimeout: g.cfg.PeerTimeout,
+	})
+	g.pending = pending
+	if declined, ok := problem.(transport.Declined); ok { //nolint:errorlint // one that is wrapped is part of this end's reason
+		return declined.Error(), talk.err
 	}
-	return g.sayStep(problem)
+	return atThisEnd(problem), talk.err
 }
 
 // maxProbe leaves time for TCP within the default PeerTimeout of a listener, whatever the dialler's is.
@@ -96,44 +87,35 @@ func probeTime(ctx context.Context, peerTimeout time.Duration) time.Duration {
 	return patience
 }
 
-func (g *greeting) considerRDMA() (why string, err error) {
-	info, why, err := g.hearStep()
-	if why != "" || err != nil {
-		return why, err
-	}
-	problem := g.openPending()
-	if problem == nil {
-		problem = g.pending.Connect(info)
-	}
-	if why, err = g.sayStep(problem); why != "" || err != nil {
-		return why, err
-	}
-	_, why, err = g.hearStep()
-	return why, err
+// A driverTalk is a transport.Talk. It keeps the first error of the connection, after which it says and hears nothing.
+type driverTalk struct {
+	transcript *transcript
+	err        error
 }
 
-func (g *greeting) sayStep(problem error) (why string, err error) {
+func (t *driverTalk) Say(info string, problem error) error {
+	h := wire.Hello{Flags: wire.HasRDMA, ConnectInfo: info}
 	if problem != nil {
-		return atThisEnd(problem), g.talk.say(wire.Hello{Reason: problem.Error()})
+		h = wire.Hello{Reason: problem.Error()}
 	}
-	return "", g.talk.say(wire.Hello{Flags: wire.HasRDMA, ConnectInfo: g.pending.ConnectInfo()})
+	if t.err == nil {
+		t.err = t.transcript.say(h)
+	}
+	return cmp.Or(t.err, problem)
 }
 
-func (g *greeting) hearStep() (info, why string, err error) {
-	h, err := g.talk.hear()
-	if err == nil && h.Flags&wire.HasRDMA == 0 {
-		why = fmt.Sprintf("at the other end: %q", h.Reason)
+func (t *driverTalk) Hear() (info string, err error) {
+	var h wire.Hello
+	if t.err == nil {
+		h, t.err = t.transcript.hear()
 	}
-	return h.ConnectInfo, why, err
+	if t.err == nil && h.Flags&wire.HasRDMA == 0 {
+		return "", transport.Declined(h.Reason)
+	}
+	return h.ConnectInfo, t.err
 }
 
-func (g *greeting) openPending() (err error) {
-	g.pending, err = transport.DriverOf(g.cfg.RDMA).Open(g.Local.Addr(), g.cfg.PeerTimeout)
-	if err != nil {
-		return err
-	}
-	return sys.CheckRoom(1) // the device has taken descriptors, and the link takes one more for its doorbell
-}
+func (t *driverTalk) Broken() bool { return t.err != nil }
 
 func (g *greeting) closePending() {
 	if g.pending != nil {

@@ -200,7 +200,7 @@ func (d *Domain) NewEndpoint(cfg Config) *Endpoint {
 		Budget: cmp.Or(cfg.Budget, 256<<20), PeerBudget: cmp.Or(cfg.PeerBudget, 48<<20),
 		MaxMessage: cfg.MaxMessage, MaxPending: cfg.MaxPending, MaxBorrowed: 1 << 30,
 		PeerTimeout: cmp.Or(cfg.PeerTimeout, time.Hour), Linger: cfg.Linger,
-		OnEnd: func(*Peer, error) {}, OnStall: func(*Peer) {},
+		OnEnd: func(*Peer, error) {}, OnStall: func(*Peer) {}, OnUnregistered: func(*Peer, error) {},
 	})
 	e.memory = rma.NewEndpoint(d.regions, &e.scope, rma.Config[*Peer]{
 		MaxPending: cfg.MaxPending, OnFault: func(*Peer, error) {}, OnUnpinned: func(*Peer, error) {},

@@ -8,15 +8,22 @@ package ibv
 // The library allocates these, so only their beginnings are declared.
 type (
 	cContext struct {
-		_        [12]uintptr
-		pollCQ   uintptr `c:"ops.poll_cq"`
-		notifyCQ uintptr `c:"ops.req_notify_cq"`
-		_        [12]uintptr
-		postSend uintptr `c:"ops.post_send"`
-		postRecv uintptr `c:"ops.post_recv"`
-		_        [5]uintptr
-		cmdFD    int32 `c:"cmd_fd"`
-		asyncFD  int32 `c:"async_fd"`
+		_           [8]uintptr
+		allocMW     uintptr `c:"ops.alloc_mw"`
+		_           uintptr
+		deallocMW   uintptr `c:"ops.dealloc_mw"`
+		_           uintptr
+		pollCQ      uintptr `c:"ops.poll_cq"`
+		notifyCQ    uintptr `c:"ops.req_notify_cq"`
+		_           [7]uintptr
+		postSRQRecv uintptr `c:"ops.post_srq_recv"`
+		_           [4]uintptr
+		postSend    uintptr `c:"ops.post_send"`
+		postRecv    uintptr `c:"ops.post_recv"`
+		_           [5]uintptr
+		cmdFD       int32 `c:"cmd_fd"`
+		asyncFD     int32 `c:"async_fd"`
+		vectors     int32 `c:"num_comp_vectors"`
 	}
 	cDevice struct {
 		_    [24]byte
@@ -35,20 +42,31 @@ type (
 		lkey uint32 `c:"lkey"`
 		rkey uint32 `c:"rkey"`
 	}
+	cMW struct {
+		_    [2]uintptr
+		rkey uint32 `c:"rkey"`
+	}
 )
 
 type cDeviceAttr struct {
-	_              [80]byte
-	maxRegion      uint64 `c:"max_mr_size"`
-	_              [24]byte
-	maxWR          int32 `c:"max_qp_wr"`
+	firmware       [64]byte `c:"fw_ver"`
 	_              [16]byte
+	maxRegion      uint64 `c:"max_mr_size"`
+	_              uint64
+	vendor         uint32 `c:"vendor_id"`
+	_              [12]byte
+	maxWR          int32  `c:"max_qp_wr"`
+	flags          uint32 `c:"device_cap_flags"`
+	_              [12]byte
 	maxCQE         int32 `c:"max_cqe"`
 	_              [8]byte
 	maxServedReads int32 `c:"max_qp_rd_atom"`
 	_              [8]byte
 	maxReads       int32 `c:"max_qp_init_rd_atom"`
-	_              [67]byte
+	_              [52]byte
+	maxSRQs        int32 `c:"max_srq"`
+	maxSRQWR       int32 `c:"max_srq_wr"`
+	_              [7]byte
 	ports          uint8 `c:"phys_port_cnt"`
 }
 
@@ -57,8 +75,14 @@ type cPortAttr struct {
 	mtu        uint32 `c:"active_mtu"`
 	gids       int32  `c:"gid_tbl_len"`
 	_          uint32
-	maxMessage uint32    `c:"max_msg_sz"`
-	_          [104]byte // with room to spare: later versions of the header have added fields
+	maxMessage uint32 `c:"max_msg_sz"`
+	_          [2]uint32
+	partitions uint16 `c:"pkey_tbl_len"`
+	lid        uint16 `c:"lid"`
+	_          [10]byte
+	linkLayer  uint8    `c:"link_layer"`
+	flags      uint8    `c:"flags"`
+	_          [80]byte // with room to spare: later versions of the header have added fields
 }
 
 type cGIDEntry struct {
@@ -69,21 +93,28 @@ type cGIDEntry struct {
 }
 
 type cAsyncEvent struct {
-	_    uintptr
-	kind uint32 `c:"event_type"`
+	element uintptr `c:"element"`
+	kind    uint32  `c:"event_type"`
+}
+
+type cSRQInitAttr struct {
+	_     uintptr
+	depth uint32 `c:"attr.max_wr"`
+	sges  uint32 `c:"attr.max_sge"`
+	_     uint32
 }
 
 type cQPInitAttr struct {
 	_         uintptr
 	sendCQ    uintptr `c:"send_cq"`
 	recvCQ    uintptr `c:"recv_cq"`
-	_         uintptr
-	sendDepth uint32 `c:"cap.max_send_wr"`
-	recvDepth uint32 `c:"cap.max_recv_wr"`
-	sendSGEs  uint32 `c:"cap.max_send_sge"`
-	recvSGEs  uint32 `c:"cap.max_recv_sge"`
-	inline    uint32 `c:"cap.max_inline_data"`
-	kind      uint32 `c:"qp_type"`
+	srq       uintptr `c:"srq"`
+	sendDepth uint32  `c:"cap.max_send_wr"`
+	recvDepth uint32  `c:"cap.max_recv_wr"`
+	sendSGEs  uint32  `c:"cap.max_send_sge"`
+	recvSGEs  uint32  `c:"cap.max_recv_sge"`
+	inline    uint32  `c:"cap.max_inline_data"`
+	kind      uint32  `c:"qp_type"`
 	_         uint32
 }
 
@@ -108,7 +139,9 @@ type cQPAttr struct {
 	_            [2]uint8
 	global       bool  `c:"ah_attr.is_global"`
 	pathPort     uint8 `c:"ah_attr.port_num"`
-	_            [39]byte
+	_            [33]byte
+	partition    uint16 `c:"pkey_index"`
+	_            [4]byte
 	reads        uint8 `c:"max_rd_atomic"`
 	servedReads  uint8 `c:"max_dest_rd_atomic"`
 	rnrTimer     uint8 `c:"min_rnr_timer"`
@@ -135,7 +168,17 @@ type cSendWR struct {
 	immediate  uint32  `c:"imm_data"`
 	remoteAddr uint64  `c:"wr.rdma.remote_addr"`
 	rkey       uint32  `c:"wr.rdma.rkey"`
-	_          [76]byte
+	_          [28]byte
+	bind       cBind `c:"bind_mw"`
+}
+
+type cBind struct {
+	mw     uintptr `c:"bind_mw.mw"`
+	rkey   uint32  `c:"bind_mw.rkey"`
+	mr     uintptr `c:"bind_mw.bind_info.mr"`
+	addr   uint64  `c:"bind_mw.bind_info.addr"`
+	length uint64  `c:"bind_mw.bind_info.length"`
+	access Access  `c:"bind_mw.bind_info.mw_access_flags"`
 }
 
 type cRecvWR struct {
@@ -151,15 +194,27 @@ type cWC struct {
 	_         [2]uint32
 	length    uint32 `c:"byte_len"`
 	immediate uint32 `c:"imm_data"`
-	_         [2]uint32
+	qp        uint32 `c:"qp_num"`
+	_         uint32
 	flags     uint32 `c:"wc_flags"`
 	_         [8]byte
 }
 
 const (
-	eventDeviceFatal = 8
-	typeRC           = 2
-	mtu256           = 1 // and one more for each doubling
+	eventDeviceFatal     = 8
+	eventPortActive      = 9
+	eventPortError       = 10
+	eventLIDChange       = 11
+	eventPartitionChange = 12
+	eventLastReceive     = 16
+	eventGIDChange       = 18
+
+	hasWindows    = 1<<23 | 1<<24 // of type 2, in either variant
+	windowType2   = 2
+	layerEthernet = 2
+	needsGRH      = 1
+	typeRC        = 2
+	mtu256        = 1 // and one more for each doubling
 
 	stateInit  = 1
 	stateRTR   = 2
@@ -170,6 +225,8 @@ const (
 	opSend          = 2
 	opSendImmediate = 3
 	opRead          = 4
+	opInvalidate    = 7
+	opBind          = 8
 
 	sendSignalled = 1 << 1
 	sendInline    = 1 << 3

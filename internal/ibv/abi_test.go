@@ -16,11 +16,11 @@ var (
 	wholeStructs = map[string]any{
 		"ibv_device_attr": cDeviceAttr{}, "ibv_gid_entry": cGIDEntry{},
 		"ibv_async_event": cAsyncEvent{}, "ibv_qp_init_attr": cQPInitAttr{}, "ibv_qp_attr": cQPAttr{},
-		"ibv_sge": cSGE{}, "ibv_send_wr": cSendWR{}, "ibv_recv_wr": cRecvWR{}, "ibv_wc": cWC{},
+		"ibv_sge": cSGE{}, "ibv_send_wr": cSendWR{}, "ibv_recv_wr": cRecvWR{}, "ibv_wc": cWC{}, "ibv_srq_init_attr": cSRQInitAttr{},
 	}
 	partStructs = map[string]any{
 		"ibv_context": cContext{}, "ibv_device": cDevice{}, "ibv_comp_channel": cChannel{}, "ibv_qp": cQP{}, "ibv_mr": cMR{},
-		"ibv_port_attr": cPortAttr{},
+		"ibv_port_attr": cPortAttr{}, "ibv_mw": cMW{},
 	}
 	constants = map[string]any{
 		"EVENT_DEVICE_FATAL": eventDeviceFatal, "QPT_RC": typeRC, "MTU_256": mtu256, "MTU_4096": mtu256 + 4,
@@ -33,8 +33,13 @@ var (
 		"QP_MAX_DEST_RD_ATOMIC": setServedReads, "QP_DEST_QPN": setRemoteQP,
 		"ACCESS_LOCAL_WRITE": LocalWrite, "ACCESS_REMOTE_WRITE": RemoteWrite, "ACCESS_REMOTE_READ": RemoteRead,
 		"WC_WR_FLUSH_ERR": Flushed, "WC_REM_ACCESS_ERR": RemoteAccess, "WC_RETRY_EXC_ERR": RetriesExceeded,
+		"EVENT_PORT_ACTIVE": eventPortActive, "EVENT_PORT_ERR": eventPortError, "EVENT_LID_CHANGE": eventLIDChange,
+		"EVENT_PKEY_CHANGE": eventPartitionChange, "EVENT_QP_LAST_WQE_REACHED": eventLastReceive, "EVENT_GID_CHANGE": eventGIDChange,
+		"DEVICE_MEM_WINDOW_TYPE_2A + IBV_DEVICE_MEM_WINDOW_TYPE_2B": hasWindows, "MW_TYPE_2": windowType2,
+		"LINK_LAYER_ETHERNET": layerEthernet, "QPF_GRH_REQUIRED": needsGRH, "WR_LOCAL_INV": opInvalidate, "WR_BIND_MW": opBind,
+		"ACCESS_MW_BIND": Bindable, "ACCESS_RELAXED_ORDERING": Relaxed, "WC_LOC_PROT_ERR": LocalProtection,
 		// The indexes of statusTexts.
-		"WC_SUCCESS": 0, "WC_LOC_LEN_ERR": 1, "WC_LOC_QP_OP_ERR": 2, "WC_LOC_PROT_ERR": 4, "WC_BAD_RESP_ERR": 7,
+		"WC_SUCCESS": 0, "WC_LOC_LEN_ERR": 1, "WC_LOC_QP_OP_ERR": LocalOperation, "WC_MW_BIND_ERR": 6, "WC_BAD_RESP_ERR": 7,
 		"WC_LOC_ACCESS_ERR": 8, "WC_REM_INV_REQ_ERR": 9, "WC_REM_OP_ERR": 11, "WC_RNR_RETRY_EXC_ERR": 13,
 		"WC_REM_ABORT_ERR": 16, "WC_FATAL_ERR": 19, "WC_RESP_TIMEOUT_ERR": 20, "WC_GENERAL_ERR": 21,
 	}
@@ -62,6 +67,9 @@ func TestDeclarationsMatchTheHeader(t *testing.T) {
 				}
 			}
 		}
+	}
+	for field := range reflect.TypeFor[cBind]().Fields() {
+		assert(fmt.Sprintf("offsetof(struct ibv_send_wr, %s) - offsetof(struct ibv_send_wr, bind_mw)", field.Tag.Get("c")), field.Offset)
 	}
 	for name, v := range wholeStructs {
 		assert("sizeof(struct "+name+")", reflect.TypeOf(v).Size())

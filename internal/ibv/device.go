@@ -13,24 +13,31 @@ import (
 
 // A Device is an open RDMA device. Its methods may be called from any goroutine.
 type Device struct {
-	Name           string
+	Name, Firmware string
 	MaxWR          int    // the depth of a queue
-	MaxCQE         int    // the depths of a queue pair's two queues together
+	MaxSharedWR    int    // that of a shared receive queue; 0 if it has none
+	MaxCQE         int    // that of a completion queue
 	MaxReads       int    // that a queue pair has outstanding
 	MaxServedReads int    // that its peer may have
 	MaxRegion      uint64 // bytes in one registration
+	HasWindows     bool   // memory windows of type 2
+	SoftRoCE       bool
 
 	context uintptr
+	verbs   cContext // a copy, for the provider's functions
 	file    string
 	ports   int
 	watch   watch
 
-	mu    sync.Mutex
-	pairs map[*QueuePair]struct{} // keeps what they have pinned from the garbage collector; nil once closed
+	mu      sync.Mutex
+	objects map[object]struct{} // keeps what they have pinned from the garbage collector; nil once closed
 }
 
-// Open opens a device by its name, such as mlx5_0.
-func Open(name string) (*Device, error) {
+// An object is something that was made on a device.
+type object interface{ Close() }
+
+// Open opens a device by its name, such as mlx5_0. Until Close, it calls onChange with the news of each change to a port.
+func Open(name string, onChange func(port int, news string)) (*Device, error) {
 	if err := load(); err != nil {
 		return nil, err
 	}
@@ -41,7 +48,7 @@ func Open(name string) (*Device, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := d.watch.start(d); err != nil {
+	if err := d.watch.start(d, onChange); err != nil {
 		_ = d.Close()
 		return nil, fmt.Errorf("watch %s: %w", name, err)
 	}
@@ -63,11 +70,16 @@ func open(name string) (*Device, error) {
 		return nil, fmt.Errorf("query %s: %w", name, err)
 	}
 	return &Device{
-		Name: name, MaxWR: int(attr.maxWR), MaxCQE: int(attr.maxCQE), MaxRegion: attr.maxRegion,
+		Name: name, Firmware: unix.ByteSliceToString(attr.firmware[:]),
+		MaxWR: int(attr.maxWR), MaxSharedWR: int(attr.maxSRQWR * min(attr.maxSRQs, 1)), MaxCQE: int(attr.maxCQE), MaxRegion: attr.maxRegion,
 		MaxReads: int(attr.maxReads), MaxServedReads: int(attr.maxServedReads),
-		context: context, file: file, ports: int(attr.ports), pairs: map[*QueuePair]struct{}{},
+		HasWindows: attr.flags&hasWindows != 0, SoftRoCE: attr.vendor == softRoCEVendor || attr.vendor == 0,
+		context: context, verbs: *at[cContext](context), file: file, ports: int(attr.ports), objects: map[object]struct{}{},
 	}, nil
 }
+
+// softRoCEVendor is the vendor ID of that driver. Older kernels leave it 0.
+const softRoCEVendor = 0xffffff
 
 func openContext(name string) (uintptr, error) {
 	var n int32
@@ -93,34 +105,37 @@ func openContext(name string) (uintptr, error) {
 // pairs may then complete nothing more, and the kernel may wait with the deletion until the Device is closed.
 func (d *Device) Failed() <-chan struct{} { return d.watch.failed }
 
-// Close closes the device, after all its queue pairs. A second call does nothing.
+// Close closes the device, after all that was made on it. A second call does nothing.
 func (d *Device) Close() error {
 	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.pairs == nil {
-		return nil
+	objects := d.objects
+	if len(objects) == 0 {
+		d.objects = nil
 	}
-	if len(d.pairs) > 0 {
-		return fmt.Errorf("close %s: it still has %d queue pairs", d.Name, len(d.pairs))
+	left := len(objects)
+	d.mu.Unlock()
+	if left > 0 {
+		return fmt.Errorf("close %s: it still has %d queues and protection domains", d.Name, left)
 	}
-	d.pairs = nil
-	d.watch.stop()
-	call(lib.closeDevice, d.context)
+	if objects != nil {
+		d.watch.stop()
+		call(lib.closeDevice, d.context)
+	}
 	return nil
 }
 
-func (d *Device) adopt(q *QueuePair) error {
+func (d *Device) adopt(o object) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.pairs == nil {
+	if d.objects == nil {
 		return fmt.Errorf("%s is closed", d.Name)
 	}
-	d.pairs[q] = struct{}{}
+	d.objects[o] = struct{}{}
 	return nil
 }
 
-func (d *Device) forget(q *QueuePair) {
+func (d *Device) forget(o object) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	delete(d.pairs, q)
+	delete(d.objects, o)
 }

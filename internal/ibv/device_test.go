@@ -24,13 +24,14 @@ func testPorts(t *testing.T) {
 	Equal(t, "the GID", gid, GID{Index: 1, Addr: gid.Addr, V2: true, Interface: "dummy0"})
 	d := newEnd(t, RDMAHost()).device
 	Equal(t, "the device has limits", min(d.MaxWR, d.MaxCQE, d.MaxReads, d.MaxServedReads) > 0 && d.MaxRegion > 0, true)
+	Equal(t, "it is Soft-RoCE, with windows and shared queues", d.SoftRoCE && d.HasWindows && d.MaxSharedWR > 0, true)
 }
 
 func testBadArguments(t *testing.T) {
 	e := newEnd(t, RDMAHost())
-	_, err := e.device.NewQueuePair(2, 1, 1)
+	_, err := e.NewQueuePair(QueuePairConfig{Port: 2, SendDepth: 1, RecvDepth: 1})
 	ErrorSays(t, err, "no port 2")
-	_, err = e.device.NewQueuePair(1, e.device.MaxWR+1, 1)
+	_, err = e.NewQueuePair(QueuePairConfig{Port: 1, SendDepth: e.device.MaxWR + 1, RecvDepth: 1})
 	ErrorSays(t, err, "from 1 to "+strconv.Itoa(e.device.MaxWR))
 	ErrorSays(t, e.Connect(Path{MTU: 1500}), "MTU of 1500")
 	ErrorSays(t, e.Connect(Path{MTU: 1024, GIDIndex: 256}), "GID index of 256")
@@ -66,11 +67,10 @@ func testNoProvider(t *testing.T) {
 }
 
 func registerUnderLimit(args []string) {
-	d := Must(Open("rxe0"))
-	q := Must(d.NewQueuePair(1, 1, 1))
+	domain := Must(Must(Open("rxe0", func(int, string) {})).NewDomain())
 	limit := Must(strconv.ParseUint(args[0], 10, 64)) << 10
 	Must(0, unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unix.Rlimit{Cur: limit, Max: limit}))
-	Say(fmt.Sprint(q.Register(new(Memory), make([]byte, 1<<20), LocalWrite)))
+	Say(fmt.Sprint(domain.Register(new(Memory), make([]byte, 1<<20), LocalWrite)))
 }
 
 func testLockedMemory(t *testing.T) {
@@ -90,8 +90,22 @@ func testDescriptors(t *testing.T) {
 		t.Fatal("closing the device counts as a failure")
 	default:
 	}
-	_, err := e.device.NewQueuePair(1, 1, 1)
+	_, err := e.device.NewDomain()
 	ErrorSays(t, err, "closed")
+}
+
+func testPortEvents(t *testing.T) {
+	ip, _ := SpareDevice(t)
+	e := newEnd(t, ip)
+	port, _ := locate(ip)
+	Equal(t, "the port has its GID", port.HasGID(e.gid), true)
+	NoError(t, exec.CommandContext(t.Context(), "ip", "address", "flush", "dev", e.gid.Interface).Run())
+	Equal(t, "the news", Await(t, e.changes), "1 had its addresses changed")
+	Eventually(t, "the GID is gone", func() bool { return !port.HasGID(e.gid) })
+	NoError(t, exec.CommandContext(t.Context(), "ip", "link", "set", e.gid.Interface, "down").Run())
+	for Await(t, e.changes) != "1 went down" {
+		continue
+	}
 }
 
 func testDeviceDeleted(t *testing.T) {
@@ -117,7 +131,7 @@ func outliveDevice(t *testing.T, ip string, remove func(netdev string)) {
 	remove(a.gid.Interface)
 	Await(t, a.device.Failed())
 	Await(t, b.device.Failed())
-	_, err := Open(a.device.Name)
+	_, err := Open(a.device.Name, nil)
 	ErrorSays(t, err, "being deleted")
 
 	// What these return depends on the driver; none may crash or hang.

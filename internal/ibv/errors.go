@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-var errDestroyed = errors.New("the queue pair is destroyed")
+var errDestroyed = errors.New("the queue or protection domain is destroyed")
 
 // unsupported is an error that says why this machine has no RDMA.
 type unsupported string
@@ -43,6 +43,8 @@ type Status uint32
 
 // The statuses that callers tell apart.
 const (
+	LocalOperation  Status = 2
+	LocalProtection Status = 4
 	Flushed         Status = 5
 	RemoteAccess    Status = 10
 	RetriesExceeded Status = 12
@@ -51,9 +53,10 @@ const (
 var statusTexts = [...]string{
 	0:               "success",
 	1:               "local length error",
-	2:               "local queue pair operation error",
-	4:               "local protection error",
+	LocalOperation:  "local queue pair operation error",
+	LocalProtection: "local protection error",
 	Flushed:         "flushed from a queue pair in the error state",
+	6:               "a memory window could not be bound",
 	7:               "bad response from the peer",
 	8:               "local access error",
 	9:               "the peer found the request invalid",

@@ -11,7 +11,7 @@ import (
 
 // Two ends of one build would agree on any order. A device sends these bytes as they lie.
 func TestAnImmediateValueIsSentBigEndian(t *testing.T) {
-	q := &QueuePair{sends: chain[cSendWR]{links: make([]link[cSendWR], 1)}}
+	q := &QueuePair{poster: poster[cSendWR]{links: make([]link[cSendWR], 1)}}
 	q.Queue(&Work{Op: SendImmediate, Immediate: 0x01020304})
-	SameBytes(t, "the immediate value", binary.NativeEndian.AppendUint32(nil, q.sends.links[0].wr.immediate), "01020304")
+	SameBytes(t, "the immediate value", binary.NativeEndian.AppendUint32(nil, q.links[0].wr.immediate), "01020304")
 }

@@ -17,8 +17,10 @@ type library struct {
 	allocPD, deallocPD, regMR, deregMR                     uintptr
 	createChannel, destroyChannel, getCQEvent, ackCQEvents uintptr
 	createCQ, destroyCQ, createQP, modifyQP, destroyQP     uintptr
+	createSRQ, destroySRQ, queryPartition                  uintptr
 	errnoLocation                                          uintptr
 	queryGIDTable                                          uintptr // 0 before rdma-core 32
+	regMRWithOptions                                       uintptr // 0 before rdma-core 28
 }
 
 // lib is filled by load, and stays loaded.
@@ -45,6 +47,7 @@ func (l *library) open(file string) error {
 		"ibv_get_cq_event": &l.getCQEvent, "ibv_ack_cq_events": &l.ackCQEvents,
 		"ibv_create_cq": &l.createCQ, "ibv_destroy_cq": &l.destroyCQ,
 		"ibv_create_qp": &l.createQP, "ibv_modify_qp": &l.modifyQP, "ibv_destroy_qp": &l.destroyQP,
+		"ibv_create_srq": &l.createSRQ, "ibv_destroy_srq": &l.destroySRQ, "ibv_query_pkey": &l.queryPartition,
 		"__errno_location": &l.errnoLocation,
 	} {
 		if *address, err = purego.Dlsym(handle, name); err != nil {
@@ -52,5 +55,6 @@ func (l *library) open(file string) error {
 		}
 	}
 	l.queryGIDTable, _ = purego.Dlsym(handle, "_ibv_query_gid_table")
+	l.regMRWithOptions, _ = purego.Dlsym(handle, "ibv_reg_mr_iova2")
 	return nil
 }

@@ -3,6 +3,7 @@
 package ibv
 
 import (
+	"fmt"
 	"net/netip"
 	"os"
 	"os/exec"
@@ -30,6 +31,7 @@ func TestOnSoftRoCE(t *testing.T) {
 		{"Ports", testPorts}, {"BadArguments", testBadArguments}, {"SendAndReceive", testSendAndReceive}, {"Chains", testChains},
 		{"Inline", testInline}, {"ReadAndWrite", testReadAndWrite}, {"AccessError", testAccessError}, {"Events", testEvents},
 		{"HaltAndDestroy", testHaltAndDestroy}, {"NoAllocation", testNoAllocation}, {"CollectorAndExec", testCollectorAndExec},
+		{"Windows", testWindows}, {"SharedReceives", testSharedReceives}, {"PortEvents", testPortEvents},
 		{"PingpongClient", testPingpongClient}, {"PingpongServer", testPingpongServer}, {"Loss", testLoss},
 		{"NoPermission", testNoPermission}, {"NoProvider", testNoProvider}, {"LockedMemory", testLockedMemory},
 		{"Descriptors", testDescriptors}, {"DeviceDeleted", testDeviceDeleted}, {"InterfaceDeleted", testInterfaceDeleted},
@@ -60,25 +62,37 @@ const depth = 128
 // An end is a queue pair on a Device of its own, which waits for completions in Go's poller.
 type end struct {
 	*QueuePair
-	t      *testing.T
-	gid    GID
-	events *os.File
-	polled []Completion
+	*CompletionQueue
+	*Domain
+	device  *Device
+	t       *testing.T
+	gid     GID
+	events  *os.File
+	polled  []Completion
+	changes chan string
 }
 
 func newEnd(t *testing.T, ip string) *end {
 	port, gid := locate(ip)
-	d := Must(Open(port.Device))
-	q := Must(d.NewQueuePair(port.Number, depth, depth))
-	events := os.NewFile(uintptr(Must(unix.FcntlInt(uintptr(q.Descriptor()), unix.F_DUPFD_CLOEXEC, 0))), "events")
-	e := &end{QueuePair: q, t: t, gid: gid, events: events}
+	e := &end{t: t, gid: gid, changes: make(chan string, 64)}
+	e.device = Must(Open(port.Device, func(port int, news string) { e.changes <- fmt.Sprint(port, " ", news) }))
+	e.Domain, e.CompletionQueue = Must(e.device.NewDomain()), Must(e.device.NewCompletionQueue(2*depth))
+	e.QueuePair = Must(e.NewQueuePair(e.config()))
+	e.events = os.NewFile(uintptr(Must(unix.FcntlInt(uintptr(e.Descriptor()), unix.F_DUPFD_CLOEXEC, 0))), "events")
 	t.Cleanup(e.close)
 	return e
 }
 
+func (e *end) config() QueuePairConfig {
+	return QueuePairConfig{Port: 1, Completions: e.CompletionQueue, SendDepth: depth, RecvDepth: depth}
+}
+
 func (e *end) close() {
 	_ = e.events.Close()
-	e.Close()
+	e.FreeWindows()
+	e.QueuePair.Close()
+	e.CompletionQueue.Close()
+	e.Domain.Close()
 	NoError(e.t, e.device.Close())
 }
 
@@ -91,9 +105,13 @@ func (e *end) path(number uint32, gid [16]byte) Path {
 
 func joined(t *testing.T, ipA, ipB string) (a, b *end) {
 	a, b = newEnd(t, ipA), newEnd(t, ipB)
-	NoError(t, a.Connect(a.path(b.Number, b.gid.Addr.As16())))
-	NoError(t, b.Connect(b.path(a.Number, a.gid.Addr.As16())))
+	a.join(b)
 	return a, b
+}
+
+func (e *end) join(other *end) {
+	NoError(e.t, e.Connect(e.path(other.Number, other.gid.Addr.As16())))
+	NoError(e.t, other.Connect(other.path(e.Number, e.gid.Addr.As16())))
 }
 
 func pair(t *testing.T) (a, b *end) { return joined(t, RDMAHost(), RDMAHost()) }
@@ -108,8 +126,8 @@ func (e *end) register(mem []byte, a Access) *Memory {
 // expect posts a new buffer to receive into.
 func (e *end) expect(id uint64, size int) []byte {
 	buf := make([]byte, size)
-	e.QueueRecv(id, buf, e.register(buf, LocalWrite).LocalKey)
-	NoError(e.t, e.PostRecvs())
+	e.Receives.Queue(id, buf, e.register(buf, LocalWrite).LocalKey)
+	NoError(e.t, e.Receives.Post())
 	return buf
 }
 

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"runtime"
 	"sync"
+
+	"golang.org/x/sys/unix"
 )
 
 // Access says what a device may do with memory, beyond reading it for this end.
@@ -16,9 +18,12 @@ const (
 	LocalWrite  Access = 1
 	RemoteWrite Access = 2
 	RemoteRead  Access = 4
+	Bindable    Access = 16 // a Window can be bound to it
+	// Relaxed lets the device's writes reach the memory in any order. A completion still follows all that came before it.
+	Relaxed Access = 1 << 20
 )
 
-// Memory is memory that is registered with a queue pair.
+// Memory is memory that is registered in a domain.
 type Memory struct {
 	LocalKey, RemoteKey uint32
 
@@ -31,20 +36,36 @@ type registration struct {
 	caller caller
 }
 
-// A domain is a protection domain and its registrations.
-type domain struct {
-	inUse sync.RWMutex // shared by calls, so that a long registration holds up no other
-	pd    uintptr
+// A Domain is a protection domain, with its registrations and windows. Its methods may be called from any goroutine.
+type Domain struct {
+	device *Device
+	inUse  sync.RWMutex // shared by calls, so that a long registration holds up no other
+	pd     uintptr
 
 	mu         sync.Mutex
 	all, spare []*registration
+	windows    []*Window
+}
+
+// NewDomain returns an empty protection domain.
+func (d *Device) NewDomain() (*Domain, error) {
+	domain := &Domain{device: d}
+	if err := d.adopt(domain); err != nil {
+		return nil, err
+	}
+	pd, errno := callErrno(lib.allocPD, d.context)
+	if pd == 0 {
+		d.forget(domain)
+		return nil, explain("create a protection domain on "+d.Name, errno)
+	}
+	domain.pd = pd
+	return domain, nil
 }
 
 // Register registers mem, which must hold no pointers, and fills m. Go memory is pinned until Deregister.
 // Empty memory needs no keys, and gets none.
-func (q *QueuePair) Register(m *Memory, mem []byte, a Access) error {
+func (d *Domain) Register(m *Memory, mem []byte, a Access) error {
 	*m = Memory{}
-	d := &q.domain
 	d.inUse.RLock()
 	defer d.inUse.RUnlock()
 	if d.pd == 0 {
@@ -56,20 +77,29 @@ func (q *QueuePair) Register(m *Memory, mem []byte, a Access) error {
 		a |= LocalWrite
 	}
 	r := d.take()
-	r.pin.Pin(&mem[0])
-	mr, errno := r.caller.callErrno(lib.regMR, d.pd, addressOf(&mem[0]), uintptr(len(mem)), uintptr(a))
-	if mr == 0 {
+	errno := r.begin(d.pd, mem, a)
+	if r.mr == 0 {
 		d.release(r)
-		return explain(fmt.Sprintf("register %d bytes with %s", len(mem), q.device.Name), errno)
+		return explain(fmt.Sprintf("register %d bytes with %s", len(mem), d.device.Name), errno)
 	}
-	r.mr = mr
-	*m = Memory{LocalKey: at[cMR](mr).lkey, RemoteKey: at[cMR](mr).rkey, registration: r}
+	*m = Memory{LocalKey: at[cMR](r.mr).lkey, RemoteKey: at[cMR](r.mr).rkey, registration: r}
 	return nil
 }
 
-// Deregister undoes Register, and clears m. It does nothing to memory that is not registered.
-func (q *QueuePair) Deregister(m *Memory) {
-	d := &q.domain
+// begin leaves out Relaxed for a library that does not know it. One that does leaves it out for an old kernel.
+func (r *registration) begin(pd uintptr, mem []byte, a Access) (errno unix.Errno) {
+	r.pin.Pin(&mem[0])
+	start, length := addressOf(&mem[0]), uintptr(len(mem))
+	if lib.regMRWithOptions != 0 {
+		r.mr, errno = r.caller.callErrno(lib.regMRWithOptions, pd, start, length, start, uintptr(a))
+	} else {
+		r.mr, errno = r.caller.callErrno(lib.regMR, pd, start, length, uintptr(a&^Relaxed))
+	}
+	return errno
+}
+
+// Deregister undoes Register, and clears m. No window may be bound to it. It does nothing to memory that is not registered.
+func (d *Domain) Deregister(m *Memory) {
 	d.inUse.RLock()
 	defer d.inUse.RUnlock()
 	if m.registration != nil {
@@ -78,7 +108,7 @@ func (q *QueuePair) Deregister(m *Memory) {
 	*m = Memory{}
 }
 
-func (d *domain) take() (r *registration) {
+func (d *Domain) take() (r *registration) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if last := len(d.spare) - 1; last >= 0 {
@@ -90,7 +120,7 @@ func (d *domain) take() (r *registration) {
 	return r
 }
 
-func (d *domain) release(r *registration) {
+func (d *Domain) release(r *registration) {
 	r.end()
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -105,9 +135,11 @@ func (r *registration) end() {
 	r.pin.Unpin()
 }
 
-func (d *domain) close() {
+// Close frees the domain with all its memory and windows, after its queues. A second call does nothing.
+func (d *Domain) Close() {
 	d.inUse.Lock()
 	defer d.inUse.Unlock()
+	d.FreeWindows()
 	for _, r := range d.all {
 		r.end()
 	}
@@ -115,4 +147,5 @@ func (d *domain) close() {
 		call(lib.deallocPD, d.pd)
 		d.pd = 0
 	}
+	d.device.forget(d)
 }

@@ -4,6 +4,7 @@ package ibv
 
 import (
 	"cmp"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -18,16 +19,29 @@ type GID struct {
 	Interface string
 }
 
+// A Partition is an entry of a port's P_Key table.
+type Partition struct {
+	Index int
+	Key   uint16 // FullMember is set in it, or not
+}
+
+// FullMember is the bit of a P_Key that lets a port talk to limited members too.
+const FullMember = 0x8000
+
 // A Port is a port of a device, as it was when Ports was called.
 type Port struct {
-	Device           string
+	Device, Firmware string
 	Number           int
+	NUMANode         int    // -1 if it is unknown
 	State            string // "active", "down", "init", "armed"...
 	Active, Ethernet bool
 	LID              uint16
 	MTU              int // in bytes; 0, as is MaxMessage, if the device cannot be opened
 	RateMbps         int
 	MaxMessage       int
+	NeedsGRH         bool        // on InfiniBand, packets must have a global route header, as for some virtual functions
+	TrafficClass     uint8       // that its administrator has set for RoCE, or 0
+	Partitions       []Partition // on InfiniBand
 	GIDs             []GID
 	Unusable         error // why it cannot carry reliable connections for this process, with the cure
 }
@@ -89,7 +103,11 @@ func (d *Device) queryPort(p *Port) (gidIndexes []int, err error) {
 	if err := failure(call(lib.queryPort, d.context, uintptr(p.Number), uintptr(unsafe.Pointer(&attr)))); err != nil {
 		return nil, fmt.Errorf("query port %d of %s: %w", p.Number, d.Name, err)
 	}
-	p.MTU, p.MaxMessage = 256<<(attr.mtu-mtu256), int(attr.maxMessage)
+	p.Firmware, p.MTU, p.MaxMessage = d.Firmware, 256<<(attr.mtu-mtu256), int(attr.maxMessage)
+	p.Ethernet, p.LID = attr.linkLayer == layerEthernet, attr.lid
+	if !p.Ethernet {
+		p.NeedsGRH, p.Partitions = attr.flags&needsGRH != 0, d.queryPartitions(p.Number, int(attr.partitions))
+	}
 	entries := make([]cGIDEntry, int(attr.gids)*d.ports)
 	if lib.queryGIDTable == 0 || len(entries) == 0 {
 		return nil, nil
@@ -101,4 +119,15 @@ func (d *Device) queryPort(p *Port) (gidIndexes []int, err error) {
 		}
 	}
 	return gidIndexes, nil
+}
+
+func (d *Device) queryPartitions(port, entries int) (partitions []Partition) {
+	for index := range entries {
+		var key [2]byte
+		result := call(lib.queryPartition, d.context, uintptr(port), uintptr(index), uintptr(unsafe.Pointer(&key)))
+		if p := (Partition{index, binary.BigEndian.Uint16(key[:])}); failure(result) == nil && p.Key&^FullMember != 0 {
+			partitions = append(partitions, p)
+		}
+	}
+	return partitions
 }

@@ -67,7 +67,7 @@ func TestNoDevice(t *testing.T) {
 		ErrorIs(t, err, errors.ErrUnsupported)
 		ErrorSays(t, err, step.cause, step.cure)
 	}
-	_, err := Open("fake1")
+	_, err := Open("fake1", nil)
 	ErrorSays(t, err, `no RDMA device "fake1"`, "fake0")
 }
 
@@ -76,10 +76,11 @@ func TestInfiniBandPortFromSysfs(t *testing.T) {
 	fakeMachine(t, map[string]string{
 		port + "state": "2: INIT", port + "lid": "0x1f", port + "rate": "2.5 Gb/sec (1X SDR)", port + "link_layer": "InfiniBand",
 		port + "gids/0": "fe80:0000:0000:0000:0002:c903:0001:0002", port + "gid_attrs/types/0": "IB/RoCE v1",
+		"infiniband/fake0/device/numa_node": "1", "infiniband/fake0/tc/2/traffic_class": "Global tclass=106",
 		port + "gids/1": "fe80:0000:0000:0000:0000:0000:0000:0000", port + "gids/2": "0000:0000:0000:0000:0000:0000:0000:0000",
 	})
 	want := []Port{{
-		Device: "fake0", Number: 2, State: "init", LID: 31, RateMbps: 2500,
+		Device: "fake0", Number: 2, State: "init", LID: 31, RateMbps: 2500, NUMANode: 1, TrafficClass: 106,
 		GIDs: []GID{{Addr: netip.MustParseAddr("fe80::2:c903:1:2")}},
 	}}
 	if got := portsOf("fake0", nil, nil); !reflect.DeepEqual(got, want) {

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"math"
 	"math/bits"
-	"runtime"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -20,79 +20,71 @@ const (
 	rnrTimer     = 12 // 0.64 ms
 )
 
-// A QueuePair is one end of a reliable connection, with a protection domain, a completion queue and a completion
-// channel of its own. Register and Deregister may be called at any time; the caller serialises the other methods.
+// A QueuePair is one end of a reliable connection. The caller serialises its methods.
 type QueuePair struct {
 	Number uint32
 	Inline int // the most bytes that a send or write can carry in its work request
+	// Receives is its own receive queue, or nil if it has a shared one. It must not be used once Close has begun.
+	Receives *RecvQueue
 
-	device          *Device
-	verbs           cContext // a copy, for the provider's functions
-	port            uint8
-	channel, cq, qp uintptr
-	descriptor      int
-	unacked         int // completion events
+	device *Device
+	port   uint8
+	qp     uintptr
+	poster[cSendWR]
+	held []*byte // the queued sends' data, which need not be registered if it is inline
+}
 
-	caller caller
-	pins   runtime.Pinner
-	sends  chain[cSendWR]
-	recvs  chain[cRecvWR]
-	held   []*byte // the queued sends' data, which need not be registered if it is inline
-	out    *results
-
-	domain domain
+// A QueuePairConfig says how to make a queue pair.
+type QueuePairConfig struct {
+	Port                 int
+	Partition            int // an index of the port's P_Key table
+	Completions          *CompletionQueue
+	SendDepth, RecvDepth int
+	Shared               *RecvQueue // unless nil, it takes the place of a receive queue of RecvDepth
 }
 
 // NewQueuePair returns a queue pair that can take receives and is yet to be connected.
-func (d *Device) NewQueuePair(port, sendDepth, recvDepth int) (*QueuePair, error) {
-	if min(sendDepth, recvDepth) < 1 || max(sendDepth, recvDepth) > d.MaxWR || sendDepth+recvDepth > d.MaxCQE {
-		return nil, fmt.Errorf("queues of %d and %d on %s: each must be from 1 to %d, and both at most %d",
-			sendDepth, recvDepth, d.Name, d.MaxWR, d.MaxCQE)
+func (d *Domain) NewQueuePair(c QueuePairConfig) (*QueuePair, error) {
+	dev := d.device
+	if min(c.SendDepth, c.RecvDepth) < 1 || max(c.SendDepth, c.RecvDepth) > dev.MaxWR {
+		return nil, fmt.Errorf("queues of %d and %d on %s: each must be from 1 to %d", c.SendDepth, c.RecvDepth, dev.Name, dev.MaxWR)
 	}
-	if port < 1 || port > d.ports {
-		return nil, fmt.Errorf("%s has no port %d", d.Name, port)
+	if c.Port < 1 || c.Port > dev.ports {
+		return nil, fmt.Errorf("%s has no port %d", dev.Name, c.Port)
 	}
-	q := &QueuePair{device: d, port: uint8(port), descriptor: -1, caller: newCaller(), out: new(results)}
-	if err := d.adopt(q); err != nil {
+	q := &QueuePair{device: dev, port: uint8(c.Port), held: make([]*byte, c.SendDepth)}
+	if err := dev.adopt(q); err != nil {
 		return nil, err
 	}
-	q.verbs = *at[cContext](d.context)
-	q.sends, q.recvs = newChain[cSendWR](&q.pins, sendDepth), newChain[cRecvWR](&q.pins, recvDepth)
-	q.held = make([]*byte, sendDepth)
-	q.pins.Pin(q.out)
-	if err := q.create(sendDepth, recvDepth); err != nil {
+	q.init(c.SendDepth)
+	if err := q.create(d.pd, c); err != nil {
 		q.Close()
-		return nil, fmt.Errorf("%s: %w", d.Name, err)
+		return nil, fmt.Errorf("%s: %w", dev.Name, err)
+	}
+	if c.Shared == nil {
+		q.Receives = &RecvQueue{post: dev.verbs.postRecv, queue: q.qp}
+		q.Receives.init(c.RecvDepth)
 	}
 	return q, nil
 }
 
-func (q *QueuePair) create(sendDepth, recvDepth int) error {
+func (q *QueuePair) create(pd uintptr, c QueuePairConfig) error {
+	wanted := cQPInitAttr{sendCQ: c.Completions.cq, recvCQ: c.Completions.cq, kind: typeRC, sendDepth: uint32(c.SendDepth), sendSGEs: 1}
+	if c.Shared != nil {
+		wanted.srq = c.Shared.queue
+	} else {
+		wanted.recvDepth, wanted.recvSGEs = uint32(c.RecvDepth), 1
+	}
 	var errno unix.Errno
-	context := q.device.context
-	if q.domain.pd, errno = callErrno(lib.allocPD, context); q.domain.pd == 0 {
-		return explain("create a protection domain", errno)
-	}
-	if q.channel, errno = callErrno(lib.createChannel, context); q.channel == 0 {
-		return explain("create a completion channel", errno)
-	}
-	q.descriptor = int(at[cChannel](q.channel).fd) // the kernel has made it close on exec
-	if err := unix.SetNonblock(q.descriptor, true); err != nil {
-		return err
-	}
-	if q.cq, errno = callErrno(lib.createCQ, context, uintptr(sendDepth+recvDepth), 0, q.channel, 0); q.cq == 0 {
-		return explain("create a completion queue", errno)
-	}
 	// No call tells how much a device can take inline.
 	for _, inline := range []uint32{wantedInline, 192, 128, 96, 64, 32, 0} {
-		attr := cQPInitAttr{
-			sendCQ: q.cq, recvCQ: q.cq, kind: typeRC, inline: inline,
-			sendDepth: uint32(sendDepth), recvDepth: uint32(recvDepth), sendSGEs: 1, recvSGEs: 1,
-		}
-		if q.qp, errno = callErrno(lib.createQP, q.domain.pd, uintptr(unsafe.Pointer(&attr))); q.qp != 0 {
+		attr := wanted
+		attr.inline = inline
+		q.qp, errno = callErrno(lib.createQP, pd, uintptr(unsafe.Pointer(&attr)))
+		if q.qp != 0 {
 			q.Number, q.Inline = at[cQP](q.qp).number, int(attr.inline)
 			return q.modify("initialise the queue pair", setAccess|setPartition|setPort,
-				&cQPAttr{state: stateInit, port: q.port, access: RemoteRead | RemoteWrite})
+				&cQPAttr{state: stateInit, port: q.port, partition: uint16(c.Partition), access: RemoteRead | RemoteWrite})
 		}
 	}
 	return explain("create a queue pair", errno)
@@ -121,7 +113,8 @@ type Path struct {
 	ServiceLevel, TrafficClass    uint8
 }
 
-// Connect makes the queue pair ready to receive and to send.
+// Connect makes the queue pair ready to receive and to send. On Ethernet the kernel waits up to a second for the other end's MAC
+// address. The error is then ETIMEDOUT, and Connect may be called again.
 func (q *QueuePair) Connect(p Path) error {
 	if p.MTU < 256 || p.MTU > 4096 || p.MTU&(p.MTU-1) != 0 {
 		return fmt.Errorf("an RDMA MTU of %d: it must be 256, 512, 1024, 2048 or 4096", p.MTU)
@@ -149,31 +142,36 @@ func (q *QueuePair) Connect(p Path) error {
 	return q.modify("make the queue pair ready to send", setTimeout|setRetries|setRNRRetries|setLocalPSN|setReads, attr)
 }
 
-// Halt puts the queue pair in the error state, in which its work completes as Flushed.
-func (q *QueuePair) Halt() { _ = q.modify("halt the queue pair", 0, &cQPAttr{state: stateError}) }
+// maxHalt is how long Halt waits for an event that some devices never give.
+const maxHalt = 20 * time.Millisecond
 
-// Destroy destroys only the queue pair itself. Afterwards nothing touches its registered memory.
-func (q *QueuePair) Destroy() {
+// Halt puts the queue pair in the error state, in which its work completes as Flushed. It waits for the completion of any buffer
+// that the queue pair has taken from a shared queue, since Close would lose that buffer.
+func (q *QueuePair) Halt() {
+	if q.Receives != nil {
+		_ = q.modify("halt the queue pair", 0, &cQPAttr{state: stateError})
+		return
+	}
+	halted := q.device.watch.beginHalt(q.qp)
+	defer q.device.watch.endHalt(q.qp)
+	if q.modify("halt the queue pair", 0, &cQPAttr{state: stateError}) == nil {
+		select {
+		case <-halted:
+		case <-time.After(maxHalt):
+		}
+	}
+}
+
+// Close destroys the queue pair, to which no memory window may be bound. Afterwards it touches no memory, and some devices drop
+// its completions. A second call does nothing.
+func (q *QueuePair) Close() {
 	if q.qp != 0 {
 		call(lib.destroyQP, q.qp) // fails only if the device is gone
 		q.qp = 0
 	}
-}
-
-// Close frees all that the queue pair has, its Descriptor and any memory still registered included.
-// A second call does nothing.
-func (q *QueuePair) Close() {
-	q.Destroy()
-	if q.cq != 0 {
-		q.ackEvents()
-		call(lib.destroyCQ, q.cq)
+	if q.Receives != nil {
+		q.Receives.Close()
 	}
-	// If the device is gone the library cannot destroy the completion queue, and then keeps its channel.
-	if q.channel != 0 && failure(call(lib.destroyChannel, q.channel)) != nil {
-		_ = unix.Close(q.descriptor)
-	}
-	q.cq, q.channel, q.descriptor = 0, 0, -1
-	q.domain.close()
 	q.pins.Unpin()
 	q.device.forget(q)
 }

@@ -70,8 +70,14 @@ func readPort(device string, number int) Port {
 	rate, _, _ := strings.Cut(n.read("rate"), " ")
 	gbps, _ := strconv.ParseFloat(rate, 64)
 	state := n.label("state")
+	numaNode, err := strconv.Atoi(deviceNode(device).read("device/numa_node"))
+	if err != nil {
+		numaNode = -1
+	}
+	var class uint8 // only NVIDIA's driver has this file
+	_, _ = fmt.Sscanf(deviceNode(device).read(fmt.Sprintf("tc/%d/traffic_class", number)), "Global tclass=%d", &class)
 	return Port{
-		Device: device, Number: number, State: state, Active: state == "active",
+		Device: device, Number: number, NUMANode: numaNode, TrafficClass: class, State: state, Active: state == "active",
 		Ethernet: n.read("link_layer") == "Ethernet", LID: uint16(lid), RateMbps: int(gbps * 1000),
 	}
 }
@@ -90,6 +96,11 @@ func readGIDs(port node, indexes []int) (gids []GID) {
 		})
 	}
 	return gids
+}
+
+// HasGID reports whether the port's table still has g at its index.
+func (p Port) HasGID(g GID) bool {
+	return slices.Contains(readGIDs(portNode(p.Device, p.Number), []int{g.Index}), g)
 }
 
 // checkKind says why a device cannot make reliable connections as this package does.

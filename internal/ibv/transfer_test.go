@@ -25,7 +25,7 @@ func testSendAndReceive(t *testing.T) {
 		for op, immediate := range map[Opcode]uint32{Send: 0, SendImmediate: 0x01020304} {
 			data, buf := Pattern(uint64(size), size), b.expect(1, size)
 			a.do(Work{ID: 2, Op: op, Local: data, LocalKey: a.register(data, 0).LocalKey, Immediate: 0x01020304, Signal: true})
-			Equal(t, "the receive", b.next(), Completion{ID: 1, Length: uint32(size), Immediate: immediate})
+			Equal(t, "the receive", b.next(), Completion{ID: 1, QueuePair: b.Number, Length: uint32(size), Immediate: immediate})
 			a.completes(2, 0)
 			same(t, buf, data)
 		}
@@ -42,11 +42,11 @@ func testChains(t *testing.T) {
 		clear(buf)
 		before := Calls()
 		for i := range n {
-			b.QueueRecv(uint64(i), buf[i:i+1], key)
+			b.Receives.Queue(uint64(i), buf[i:i+1], key)
 			a.Queue(&Work{ID: uint64(i), Local: data[i : i+1], Signal: i == n-1})
 		}
 		for range 2 { // the second time there is nothing to post
-			NoError(t, b.PostRecvs())
+			NoError(t, b.Receives.Post())
 			NoError(t, a.Post())
 		}
 		Equal(t, "calls", Calls()-before, 2)
@@ -56,6 +56,11 @@ func testChains(t *testing.T) {
 		a.completes(uint64(n-1), 0)
 		same(t, buf[:n], data[:n])
 	}
+	before := Calls()
+	a.Queue(&Work{Op: Write})
+	a.Queue(&Work{Op: Write})
+	NoError(t, a.Post())
+	Equal(t, "calls for two requests without data", Calls()-before, 2)
 	b.expect(1000, 1)
 	b.Halt()
 	b.completes(1000, Flushed)
@@ -98,8 +103,8 @@ func testAccessError(t *testing.T) {
 			defer b.Deregister(m)
 			return m.RemoteKey
 		},
-		"another queue pair's": func(b *end, mem []byte) uint32 {
-			other, m := Must(b.device.NewQueuePair(1, 1, 1)), new(Memory)
+		"another domain's": func(b *end, mem []byte) uint32 {
+			other, m := Must(b.device.NewDomain()), new(Memory)
 			b.t.Cleanup(other.Close)
 			NoError(b.t, other.Register(m, mem, RemoteWrite))
 			return m.RemoteKey
@@ -116,6 +121,62 @@ func testAccessError(t *testing.T) {
 		})
 	}
 	ErrorSays(t, RemoteAccess, "refused access")
+}
+
+// read has e read the start of mem with a key, and checks how that ends.
+func (e *end) read(mem []byte, key uint32, want Status) {
+	e.t.Helper()
+	in := make([]byte, len(mem))
+	e.do(Work{ID: 9, Op: Read, Local: in, LocalKey: e.register(in, LocalWrite).LocalKey, RemoteAddr: Address(mem), RemoteKey: key, Signal: true})
+	e.completes(9, want)
+	Equal(e.t, "the bytes were read", bytes.Equal(in, mem), want == 0)
+}
+
+func testWindows(t *testing.T) {
+	a, b := pair(t)
+	mem, w := Pattern(1, 1000), Must(b.NewWindow())
+	within := b.register(mem, Bindable|Relaxed)
+	var key uint32
+	for i := range 300 { // a window has 256 keys
+		part := mem[i:][:100]
+		key = w.NextKey()
+		b.do(Work{ID: 1, Op: Bind, Window: w, Within: within, Local: part, RemoteKey: key, Signal: true})
+		b.completes(1, 0)
+		if i%100 == 0 {
+			a.read(part, key, 0)
+			a.read(mem, key, 0) // Soft-RoCE checks only the bounds of the registration, which package verbs allows for
+		}
+		b.do(Work{ID: 2, Op: Invalidate, Window: w, Signal: true})
+		b.completes(2, 0)
+	}
+	a.read(mem[299:][:100], key, RemoteAccess)
+}
+
+func testSharedReceives(t *testing.T) {
+	for _, sameDomain := range []bool{true, false} {
+		a, b := newEnd(t, RDMAHost()), newEnd(t, RDMAHost())
+		domain := b.Domain
+		if !sameDomain {
+			domain = Must(b.device.NewDomain())
+		}
+		config := b.config()
+		config.Shared = Must(domain.NewSharedRecvQueue(4))
+		b.QueuePair.Close()
+		b.QueuePair = Must(b.NewQueuePair(config))
+		a.join(b)
+		buf, m := make([]byte, 1), new(Memory)
+		NoError(t, domain.Register(m, buf, LocalWrite))
+		config.Shared.Queue(1, buf, m.LocalKey)
+		NoError(t, config.Shared.Post())
+		a.do(Work{Local: []byte{7}})
+		c := b.next()
+		Equal(t, "the queue pair", c.QueuePair, b.Number)
+		Equal(t, "Soft-RoCE has taken the packet", c.Status == 0 && buf[0] == 7, sameDomain)
+		b.Halt()
+		b.QueuePair.Close()
+		config.Shared.Close()
+		domain.Close()
+	}
 }
 
 func testEvents(t *testing.T) {
@@ -143,19 +204,19 @@ func testHaltAndDestroy(t *testing.T) {
 	a, b := pair(t)
 	mem := make([]byte, 1)
 	m := b.register(mem, RemoteWrite)
-	b.Destroy()
+	b.QueuePair.Close()
 	a.do(Work{ID: 1, Op: Write, Local: []byte{1}, RemoteAddr: Address(mem), RemoteKey: m.RemoteKey})
 	a.Halt() // Soft-RoCE would try for ever
 	a.completes(1, Flushed)
 	Equal(t, "the memory", mem[0], 0)
-	ErrorSays(t, b.device.Close(), "still has 1 queue pairs")
+	ErrorSays(t, b.device.Close(), "still has 2 queues and protection domains")
 
-	b.Close()
+	b.close()
 	b.Halt()
 	b.Queue(new(Work))
-	b.QueueRecv(0, nil, 0)
+	b.Receives.Queue(0, nil, 0)
 	_, err := b.Poll()
-	for _, err := range []error{err, b.Post(), b.PostRecvs(), b.Arm(), b.Register(new(Memory), mem, 0)} {
+	for _, err := range []error{err, b.Post(), b.Receives.Post(), b.Arm(), b.Register(new(Memory), mem, 0)} {
 		ErrorIs(t, err, errDestroyed)
 	}
 }
@@ -175,8 +236,8 @@ func testNoAllocation(t *testing.T) {
 		NoError(t, b.Register(&to, buf, LocalWrite))
 		NoError(t, a.Arm())
 		NoError(t, b.Arm())
-		b.QueueRecv(1, buf, to.LocalKey)
-		NoError(t, b.PostRecvs())
+		b.Receives.Queue(1, buf, to.LocalKey)
+		NoError(t, b.Receives.Post())
 		a.Queue(&Work{Local: data, LocalKey: from.LocalKey, Signal: true})
 		NoError(t, a.Post())
 		finish(a)

@@ -11,19 +11,23 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A watch notices that a device has failed.
+// A watch follows the events of a device.
 type watch struct {
 	failed   chan struct{}
 	fail     func()
+	onChange func(port int, news string)
 	files    []*os.File
 	stopping atomic.Bool
 	running  sync.WaitGroup
+
+	mu      sync.Mutex
+	halting map[uintptr]chan struct{} // the queue pairs that wait for their last receive from a shared queue
 }
 
-func (w *watch) start(d *Device) error {
-	w.failed = make(chan struct{})
+func (w *watch) start(d *Device, onChange func(int, string)) error {
+	w.failed, w.onChange, w.halting = make(chan struct{}), onChange, map[uintptr]chan struct{}{}
 	w.fail = sync.OnceFunc(func() { close(w.failed) })
-	events, err := unix.FcntlInt(uintptr(at[cContext](d.context).asyncFD), unix.F_DUPFD_CLOEXEC, 0)
+	events, err := unix.FcntlInt(uintptr(d.verbs.asyncFD), unix.F_DUPFD_CLOEXEC, 0)
 	if err != nil {
 		return err
 	}
@@ -73,7 +77,38 @@ func (d *Device) takeAsyncEvents() (fatal bool) {
 			return fatal || errno != unix.EAGAIN
 		}
 		fatal = fatal || event.kind == eventDeviceFatal
+		d.watch.notice(event)
 		call(lib.ackAsyncEvent, uintptr(unsafe.Pointer(&event)))
+	}
+}
+
+var portNews = map[uint32]string{
+	eventPortActive: "came up", eventPortError: "went down", eventLIDChange: "got another LID",
+	eventPartitionChange: "had its partitions changed", eventGIDChange: "had its addresses changed",
+}
+
+func (w *watch) notice(event cAsyncEvent) {
+	if news := portNews[event.kind]; news != "" {
+		w.onChange(int(uint32(event.element)), news)
+	} else if event.kind == eventLastReceive {
+		w.endHalt(event.element)
+	}
+}
+
+// beginHalt returns a channel that is closed when the queue pair has completed its last receive, or at endHalt.
+func (w *watch) beginHalt(qp uintptr) <-chan struct{} {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.halting[qp] = make(chan struct{})
+	return w.halting[qp]
+}
+
+func (w *watch) endHalt(qp uintptr) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if halted := w.halting[qp]; halted != nil {
+		close(halted)
+		delete(w.halting, qp)
 	}
 }
 
@@ -84,5 +119,5 @@ func (d *Device) unlinked(changes int) bool {
 		n, _ = unix.Read(changes, buf[:])
 	}
 	var stat unix.Stat_t
-	return unix.Fstat(int(at[cContext](d.context).cmdFD), &stat) == nil && stat.Nlink == 0
+	return unix.Fstat(int(d.verbs.cmdFD), &stat) == nil && stat.Nlink == 0
 }

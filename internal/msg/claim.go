@@ -172,6 +172,7 @@ func (c Claim[P]) discardOffered(sender *Conn[P]) (l *loan) {
 		a.receive.Abort(net.ErrClosed)
 		sender.unlockEndpoint()
 		sender.Update()
+		sender.conn.AwaitMoves()
 		e.mu.Lock()
 	}
 	if !c.usedUp() {

@@ -120,7 +120,7 @@ func (c *Conn[P]) SetAlias(other *Conn[P], also func()) {
 // Receive implements conn.Protocol.
 func (c *Conn[P]) Receive(h wire.Header, payload []byte) error {
 	if h.Own {
-		c.onFetched(h.A, h.B, payload)
+		c.onNICNews(h, payload)
 		return nil
 	}
 	if c.stalled {
@@ -135,7 +135,7 @@ func (c *Conn[P]) Receive(h wire.Header, payload []byte) error {
 		return c.onWithdraw(h.A, h.B)
 	case wire.Source:
 		return c.onSource(h.A, h.B, payload)
-	case wire.Pull, wire.Pause, wire.Done:
+	case wire.Pull, wire.PullAhead, wire.Pause, wire.Done:
 		return c.onAnswer(h)
 	case wire.Credit:
 		return c.onCredit(h.A)
@@ -149,6 +149,14 @@ func (c *Conn[P]) Receive(h wire.Header, payload []byte) error {
 	return errs.Protocolf("a frame of kind %d has no place here", h.Kind)
 }
 
+func (c *Conn[P]) onNICNews(h wire.Header, payload []byte) {
+	if h.Kind == wire.Data {
+		c.onFetched(h.A, h.B, payload)
+	} else {
+		c.onLoanNews(h.A, h.B)
+	}
+}
+
 // Place implements transport.Placer.
 func (c *Conn[P]) Place(h wire.Header, n int) []byte { return c.announced.Get(h.A).place(h.B, n) }
 
@@ -158,7 +166,7 @@ func (c *Conn[P]) Busy() bool { return c.pending > 0 }
 // BeginClose implements conn.Protocol. Transfers to this end go on, unless the endpoint is closing too.
 func (c *Conn[P]) BeginClose() (interrupted int) {
 	for _, s := range c.sends() {
-		if !s.Posted() && !s.irrevocable() {
+		if !s.Posted() && !s.irrevocable() && !s.ending {
 			interrupted++
 			s.Abort(net.ErrClosed)
 		}
@@ -178,10 +186,13 @@ func (c *Conn[P]) BeginClose() (interrupted int) {
 
 // End implements conn.Protocol.
 func (c *Conn[P]) End(err error) (dropped int, failed error) {
-	sends := c.sends()
-	for _, s := range sends {
+	for _, s := range c.sends() {
+		if !s.ending || s.outcome != nil {
+			dropped++
+		}
 		s.Abort(err)
 	}
+	c.keys = nil
 	for id := range c.loans {
 		c.returnLoan(id)
 	}
@@ -195,7 +206,7 @@ func (c *Conn[P]) End(err error) (dropped int, failed error) {
 	c.unlockEndpoint()
 	c.control = controlQueue{}
 	c.trim()
-	return len(sends), nil
+	return dropped, nil
 }
 
 // Ended implements conn.Messages. The endpoint lists the connection until now, so that its Close waits for all of this.

@@ -33,8 +33,9 @@ type Config[P any] struct {
 	CannotReceive       error // why its capabilities rule out every receive
 
 	// These are called with the connection's lock held.
-	OnEnd   func(peer P, err error)
-	OnStall func(peer P)
+	OnEnd          func(peer P, err error)
+	OnStall        func(peer P)
+	OnUnregistered func(peer P, err error) // the first time that a NIC cannot lend a message
 }
 
 // An Endpoint is a set of connections whose messages match one set of receives.

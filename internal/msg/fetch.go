@@ -15,17 +15,27 @@ import (
 //
 // On a ring, the Offer's extents say where the bytes are, and the processor copies them. The sender takes no part.
 //
-// On a NIC the device reads them, a stretch at a time. The sender answers a Pull by exposing that stretch, and nothing else
-// of its memory, until it hears of the message again. The B of a Pull is the offset of the stretch plus a serial number, and
-// its Source has the same. So a receiver never uses the key of an earlier Pull, which would break the link.
+// On a NIC the device reads them, a stretch at a time, by keys that expose.go explains. The first may come with the Offer. Any other
+// comes in a Source, in answer to a Pull. While it reads one stretch, the receiver asks for the next by a PullAhead. The B of either is
+// the offset of the stretch plus a serial number, and its Source has the same. So a receiver never uses an earlier key, which would
+// break the link.
 const stretch = 8 << 20
 
 // fetching is a receive's part of that.
 type fetching[P any] struct {
-	token      uint64 // the B of its latest Pull
+	token      uint64 // of the stretch that is being read or awaited
 	source     wire.MemoryKey
-	asked, end int // of the stretch, once its Source has come; or else 0
+	asked, end int // of the stretch, once its key has come; or else 0
 	turn       list.Link[receive[P]]
+	withdrawn  bool // and its reads have yet to end
+
+	nextToken uint64         // of its PullAhead, or 0
+	nextKey   wire.MemoryKey // its Address is 0 until that is answered
+}
+
+func (c *Conn[P]) newToken(offset int) uint64 {
+	c.fetches = c.fetches%(stretch-1) + 1
+	return uint64(offset) + c.fetches
 }
 
 // ask sends a Pull for what follows the bytes that have come.
@@ -33,8 +43,7 @@ func (a *arrival[P]) ask() {
 	c, f := a.conn, &a.pulling.fetch
 	f.token, f.asked, f.end = 0, 0, 0
 	if c.conn.NIC != nil && a.length > wire.EagerSize {
-		c.fetches = c.fetches%(stretch-1) + 1
-		f.token = uint64(a.got) + c.fetches
+		f.token = c.newToken(a.got)
 	}
 	a.tell(wire.Pull, f.token)
 }
@@ -42,18 +51,49 @@ func (a *arrival[P]) ask() {
 func (c *Conn[P]) onSource(id, token uint64, payload []byte) error {
 	a, err := c.offer(id)
 	key, ok := wire.ReadMemoryKey(payload)
-	if c.conn.NIC == nil || !ok {
+	if c.conn.NIC == nil || !ok && (len(payload) > 0 || !c.conn.Has(wire.EarlyKeys)) {
 		return errs.Protocolf("a message cannot be fetched by a key of %d bytes on this link", len(payload))
 	}
-	if a == nil || a.pulling == nil || a.pulling.fetch.token != token || token == 0 || a.pulling.fetch.end != 0 || a.whole {
+	if a == nil || a.pulling == nil || token == 0 || a.whole {
 		return err
 	}
-	f := &a.pulling.fetch
-	a.got, a.quiet = int(token&^(stretch-1)), 0
+	switch f := &a.pulling.fetch; {
+	case token == f.nextToken && ok:
+		f.nextKey = key
+	case token == f.nextToken:
+		f.nextToken = 0
+	case token != f.token || f.end != 0:
+	case ok:
+		a.startStretch(key)
+	default:
+		a.ask()
+	}
+	return nil
+}
+
+// startStretch starts reading the one that the token names.
+func (a *arrival[P]) startStretch(key wire.MemoryKey) {
+	c, f := a.conn, &a.pulling.fetch
+	a.got, a.quiet = int(f.token&^(stretch-1)), 0
 	f.source, f.asked, f.end = key, a.got, min(a.got+stretch, a.wanted())
 	c.fetchers.Push(&f.turn)
 	c.conn.MarkBacklog()
-	return nil
+	if f.end < a.wanted() && c.conn.Has(wire.EarlyKeys) {
+		f.nextToken = c.newToken(f.end)
+		a.tell(wire.PullAhead, f.nextToken)
+	}
+}
+
+// nextStretch follows the last read of one.
+func (a *arrival[P]) nextStretch() {
+	f := &a.pulling.fetch
+	key := f.nextKey
+	f.token, f.asked, f.end, f.nextToken, f.nextKey = f.nextToken, 0, 0, 0, wire.MemoryKey{}
+	if f.token == 0 {
+		a.ask()
+	} else if key.Address != 0 {
+		a.startStretch(key)
+	}
 }
 
 // fetch moves the next bytes of each message in turn, until the NIC has no room or about limit bytes are copied.
@@ -80,6 +120,9 @@ func (c *Conn[P]) fetch(limit int) (status progress.Status) {
 // startRead reports whether the NIC had room.
 func (c *Conn[P]) startRead(r *receive[P]) bool {
 	f, m := &r.fetch, &c.move
+	if f.nextToken != 0 && f.asked%stretch == 0 {
+		c.conn.Flush() // or the PullAhead would leave behind the reads
+	}
 	local := r.into.from(f.asked)
 	*m = transport.Move{Remote: f.source, Local: local[:min(len(local), f.end-f.asked)], Echo: wire.Header{Kind: wire.Data, A: r.message.id, B: f.token}}
 	m.Within = c.conn.Order().WindowOf(m.Local)
@@ -139,15 +182,37 @@ func (c *Conn[P]) onFetched(id, token uint64, piece []byte) {
 	}
 	end := a.pulling.fetch.end
 	if !a.copyPiece(a.got, piece) && a.got == end {
-		a.ask()
+		a.nextStretch()
 	}
 }
 
-// stopFetching waits for the reads that are in progress. Afterwards the buffer is free, and the sender's key not needed.
-func (r *receive[P]) stopFetching(a *arrival[P]) {
-	a.conn.fetchers.Remove(&r.fetch.turn)
-	if r.fetch.asked > a.got {
-		a.conn.conn.NIC.Quiesce()
+// hasReads reports whether a NIC has been asked for bytes that have not come. It may then be using the receive's buffer and the
+// sender's key, so the pull can be stopped only in a call of AfterMoves.
+func (a *arrival[P]) hasReads() bool { return a.pulling != nil && a.pulling.fetch.asked > a.got }
+
+// haltReads has no more begin, and the rest passed over.
+func (a *arrival[P]) haltReads() {
+	f := &a.pulling.fetch
+	a.conn.fetchers.Remove(&f.turn)
+	f.token, f.nextToken = 0, 0
+}
+
+// afterReads calls stop once the pull can be stopped, unless something else has stopped it by then.
+func (a *arrival[P]) afterReads(stop func()) {
+	if !a.hasReads() {
+		stop()
+		return
 	}
-	r.fetch.token, r.fetch.asked, r.fetch.end = 0, 0, 0
+	c, id := a.conn, a.id
+	a.haltReads()
+	c.conn.AfterMoves(func() {
+		if c.announced.Get(id) == a && a.hasReads() {
+			stop()
+		}
+	})
+}
+
+func (r *receive[P]) stopFetching(c *Conn[P]) {
+	c.fetchers.Remove(&r.fetch.turn)
+	r.fetch = fetching[P]{turn: r.fetch.turn}
 }

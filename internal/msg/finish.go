@@ -91,6 +91,22 @@ func (c *Conn[P]) onWithdraw(id, flags uint64) error {
 	if a == nil {
 		return err
 	}
+	if !a.hasReads() {
+		a.endWithdrawn(flags)
+	} else if !a.pulling.fetch.withdrawn {
+		a.pulling.fetch.withdrawn = true
+		a.haltReads()
+		c.conn.AfterMoves(func() { c.announced.Get(id).endWithdrawn(flags) })
+	}
+	return nil
+}
+
+// endWithdrawn does nothing to a nil message.
+func (a *arrival[P]) endWithdrawn(flags uint64) {
+	if a == nil {
+		return
+	}
+	c := a.conn
 	a.stopPull()
 	if flags&wire.WantsDone != 0 {
 		a.tell(wire.Done, 0)
@@ -108,7 +124,6 @@ func (c *Conn[P]) onWithdraw(id, flags uint64) error {
 	default:
 		c.ep.restoreReceives([]*receive[P]{r})
 	}
-	return nil
 }
 
 // drop ends a large message that will never be sent, after stopPull. It returns the receive that has to go back to its

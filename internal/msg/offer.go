@@ -9,9 +9,10 @@ import (
 	"github.com/weft/weft/internal/wire"
 )
 
-// An offer is the sending side of a message that waits for its receive. Its bytes get there in one of three ways:
+// An offer is the sending side of a message that waits for its receive. Its bytes get there in one of four ways:
 //
 //   - If they lie in memory that the receiver maps, the Offer says where, and the receiver copies or borrows them.
+//   - If the receiver's NIC can read them for less than a copy costs, the Offer has the key for that.
 //   - If they are few and no other message is on offer, their pieces follow the Offer unasked. A receiver that is not ready drops those.
 //   - Otherwise, or if that has not worked, the receiver asks for them with a Pull.
 type offer[P any] struct {
@@ -93,17 +94,29 @@ func (s *send[P]) flags() uint64 {
 	switch c := s.conn; {
 	case len(s.extents) > 0 && s.lent && len(c.loans) < c.ep.cfg.MaxPending:
 		return wire.Lent
-	case len(s.extents) > 0 || s.from.length > maxPushed || !c.conn.Has(wire.MessageOptions):
+	case s.latest != nil:
+		return wire.Keyed
+	case len(s.extents) > 0 || s.from.length > c.maxPushed() || !c.conn.Has(wire.MessageOptions):
 	case c.offered.Empty() && c.announced.Empty() && c.pushing.Due(): // beside others, it would not be ready, nor save time
 		return wire.Pushed
 	}
 	return 0
 }
 
+// maxPushed is more on a NIC, so that any message which has no key can leave with its Offer.
+func (c *Conn[P]) maxPushed() int {
+	if c.conn.NIC != nil {
+		return min(max(c.conn.NIC.MaxCopy(), maxPushed), quantum)
+	}
+	return maxPushed
+}
+
 // writeOffer reports false if there is no room for the frame.
 func (c *Conn[P]) writeOffer(s *send[P]) bool {
 	options, size := wire.Options{Data: s.data, Flags: s.flags()}, 0
-	if options != (wire.Options{}) || len(s.extents) > 0 || s.from.length <= wire.EagerSize {
+	if options.Flags == wire.Keyed {
+		size = wire.OptionsSize + wire.MemoryKeySize
+	} else if options != (wire.Options{}) || len(s.extents) > 0 || s.from.length <= wire.EagerSize {
 		size = wire.OptionsSize + len(s.extents)
 	}
 	payload, ok := c.conn.Link.Reserve(wire.Header{Kind: wire.Offer, A: s.tag, B: uint64(s.from.length)}, size)
@@ -113,6 +126,9 @@ func (c *Conn[P]) writeOffer(s *send[P]) bool {
 	if size > 0 {
 		options.Put(payload)
 		copy(payload[wire.OptionsSize:], s.extents)
+	}
+	if options.Flags == wire.Keyed {
+		s.latest.tell(payload[wire.OptionsSize:])
 	}
 	c.conn.Link.Commit()
 	s.id = c.offers

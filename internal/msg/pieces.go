@@ -104,12 +104,13 @@ func (c *Conn[P]) onAnswer(h wire.Header) error {
 	}
 	s.notePush(h.Kind)
 	switch {
+	case h.Kind == wire.PullAhead:
+		return s.resumeAhead(h.B)
 	case h.Kind == wire.Done && h.B&wire.Faulted != 0:
 		s.finish(errReceiversMemory)
 	case h.Kind == wire.Done || s.cancelled != nil:
 		s.finish(s.cancelled)
 	case h.Kind == wire.Pull:
-		s.conceal()
 		return s.resume(h.B)
 	default:
 		s.conceal()

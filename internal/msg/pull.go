@@ -22,13 +22,19 @@ type transfer[P any] struct {
 	byID    list.Node[arrival[P]]
 	pulling *receive[P] // the paired receive, once the pull has started
 	got     int
-	told    ticket // the latest control frame about it
-	quiet   int32  // sweeps for which it has kept a wildcard receive waiting
-	pieces  uint32 // the connection's count during those
+	told    ticket         // the latest control frame about it
+	quiet   int32          // sweeps for which it has kept a wildcard receive waiting
+	pieces  uint32         // the connection's count during those
+	key     wire.MemoryKey // from its Offer, until the first pull; its Address is 0 if there is none
 }
 
 func (c *Conn[P]) onOffer(tag, length uint64, payload []byte) error {
 	options, extents, ok := wire.ReadOptions(payload)
+	var key wire.MemoryKey
+	if ok && options.Flags&wire.Keyed != 0 && c.conn.NIC != nil {
+		key, ok = wire.ReadMemoryKey(extents)
+		extents = nil
+	}
 	limit, cost := cmp.Or(c.ep.cfg.MaxMessage, math.MaxInt), wire.OfferCost(len(extents))
 	if !ok || len(payload) == 0 && length <= wire.EagerSize || length > uint64(limit) || cost > c.granted {
 		return errUnwelcome(length)
@@ -37,7 +43,7 @@ func (c *Conn[P]) onOffer(tag, length uint64, payload []byte) error {
 	a := c.newArrival(tag, options.Data, int(length), len(extents), cost)
 	copy(a.data, extents)
 	a.offered, a.lent = true, options.Flags&wire.Lent != 0
-	a.transfer = transfer[P]{id: c.announces}
+	a.transfer = transfer[P]{id: c.announces, key: key}
 	a.pushed, a.byID.Value = options.Flags&wire.Pushed != 0, a
 	c.announces++
 	c.announced.Push(a.id, &a.byID)
@@ -78,16 +84,38 @@ func (c *Conn[P]) Update() {
 			c.queueForBudget(false)
 		}
 		c.startPulls()
-		var cancelled []*arrival[P]
-		for r := c.updates.receives.Front(); r != nil; r = c.updates.receives.Front() {
-			c.updates.receives.Remove(&r.update)
-			cancelled = append(cancelled, r.message)
-		}
+		cancelled, later := c.takeCancelled()
 		c.unlockEndpoint()
-		if cancelled != nil {
+		if later {
+			c.cancelAfterMoves()
+		} else if cancelled != nil {
 			c.cancelPulls(cancelled)
 		}
 	}
+}
+
+// takeCancelled follows startPulls. The messages go back together, so it leaves them all for later if a NIC has asked for one.
+func (c *Conn[P]) takeCancelled() (messages []*arrival[P], later bool) {
+	queue := &c.updates.receives
+	for r := range queue.All() {
+		if r.message.hasReads() && !c.readsHaveEnded {
+			return nil, true
+		}
+	}
+	for r := queue.Front(); r != nil; r = queue.Front() {
+		queue.Remove(&r.update)
+		messages = append(messages, r.message)
+	}
+	return messages, false
+}
+
+func (c *Conn[P]) cancelAfterMoves() {
+	c.conn.AfterMoves(func() {
+		c.readsHaveEnded = true
+		c.updates.pending.Store(true)
+		c.Update()
+		c.readsHaveEnded = false
+	})
 }
 
 // startPulls applies the updates, except those that cancel a receive. It needs both locks.
@@ -109,9 +137,14 @@ func (a *arrival[P]) startPull(r *receive[P]) {
 	c := a.conn
 	a.pulling, a.got = r, 0
 	c.pulls.Push(&r.pull)
+	key := a.key
+	a.key = wire.MemoryKey{}
 	switch {
 	case a.wanted() == 0:
 		a.advance(a.length, nil)
+	case key.Address != 0:
+		r.fetch.token = c.newToken(0)
+		a.startStretch(key)
 	case a.pushed:
 	case len(a.data) > 0 && c.conn.Ring != nil:
 		c.fetchers.Push(&r.fetch.turn)
@@ -142,10 +175,10 @@ func (c *Conn[P]) cancelPulls(messages []*arrival[P]) {
 	c.ep.restoreMessages(returned)
 }
 
-// stopPull has nothing more copied to the receive's buffer. It can take long, so the endpoint is not locked.
+// stopPull has nothing more copied to the receive's buffer. No NIC may still be reading for it.
 func (a *arrival[P]) stopPull() {
 	if r := a.pulling; r != nil {
-		r.stopFetching(a)
+		r.stopFetching(a.conn)
 		a.conn.pulls.Remove(&r.pull)
 		if a.whole {
 			a.conn.whole--
@@ -214,7 +247,7 @@ func (a *arrival[P]) copyPiece(offset int, piece []byte) (last bool) {
 func (a *arrival[P]) advance(offset int, fault error) (last bool) {
 	c := a.conn
 	if fault != nil {
-		a.finishPull(fault)
+		a.afterReads(func() { a.finishPull(fault) })
 		return true
 	}
 	c.pieces++

@@ -28,7 +28,7 @@ type send[P any] struct {
 
 	place list.Place[send[P]]
 	offer[P]
-	exposure
+	exposure[P]
 }
 
 // SendMessage is Send with options, for a message that goes on in more buffers.
@@ -185,9 +185,11 @@ func (s *send[P]) await(ctx context.Context) error {
 func (s *send[P]) Abort(err error) {
 	c := s.conn
 	switch {
+	case s.ending:
+		s.finish(err)
 	case s.irrevocable():
 		s.finish(nil)
-	case s.window != nil && c.conn.Writable():
+	case s.peerHasKey() && c.conn.Writable():
 		s.recall(err)
 	case s.byID.Linked():
 		s.withdraw(0)
@@ -206,11 +208,12 @@ func (s *send[P]) irrevocable() bool {
 
 func (s *send[P]) finish(err error) {
 	c := s.conn
-	s.conceal()
-	if s.deadline != nil {
-		s.deadline.Stop()
+	if c.keys != nil {
+		var dead bool
+		if dead, err = s.endKeys(err); !dead {
+			return
+		}
 	}
-	s.exposure = exposure{}
 	s.place.MoveTo(nil)
 	s.endOffer()
 	c.pending--
@@ -234,5 +237,8 @@ func (s *send[P]) recycle() {
 // sends returns the sends in progress, oldest first.
 func (c *Conn[P]) sends() []*send[P] {
 	all := slices.SortedFunc(c.offered.All(), func(a, b *send[P]) int { return int(a.id - b.id) })
+	if c.keys != nil {
+		all = slices.AppendSeq(all, c.keys.ending.All())
+	}
 	return slices.AppendSeq(slices.AppendSeq(all, c.unflushed.All()), c.queue.All())
 }

@@ -9,7 +9,7 @@ import (
 // checkStalls frees the wildcard receives that the peer has kept waiting for more than so many sweeps. A piece of any
 // message counts for all, since they take turns. It reports whether any such receive was waiting.
 func (c *Conn[P]) checkStalls(maxSweeps int) (waiting bool) {
-	var stalled []*arrival[P]
+	due := false
 	for r := range c.pulls.All() {
 		if r.from != nil {
 			continue
@@ -19,14 +19,24 @@ func (c *Conn[P]) checkStalls(maxSweeps int) (waiting bool) {
 			a.pieces, a.quiet = c.pieces, 0
 		}
 		a.quiet++
-		if int(a.quiet) > maxSweeps {
+		due = due || int(a.quiet) > maxSweeps
+	}
+	if due {
+		c.conn.AfterMoves(func() { c.stallQuiet(maxSweeps) })
+	}
+	return waiting
+}
+
+func (c *Conn[P]) stallQuiet(maxSweeps int) {
+	var stalled []*arrival[P]
+	for r := range c.pulls.All() {
+		if a := r.message; r.from == nil && a.pieces == c.pieces && int(a.quiet) > maxSweeps {
 			stalled = append(stalled, a)
 		}
 	}
 	if stalled != nil {
 		c.stall(stalled)
 	}
-	return waiting
 }
 
 // stall hides messages from wildcard receives until the peer is heard from, and asks it for a frame.

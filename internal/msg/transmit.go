@@ -30,6 +30,7 @@ type outbound[P any] struct {
 	offers                      uint64              // how many were ever made
 	pushing                     wait.Backoff
 	loans                       map[uint64]conn.Loan // of the buffers that the peer may borrow, by id
+	keys                        *keys[P]             // nil until a message is fetched by the peer's NIC
 	pending                     int                  // sends in progress
 	spareSends                  list.Spares[send[P]]
 	sweptAt                     uint64 // the count of messages at the last sweep
@@ -86,6 +87,9 @@ func (c *Conn[P]) writeMessages() bool {
 		cost := s.cost()
 		if cost > c.credit {
 			return c.requestCredit(cost)
+		}
+		if s.rendezvous && s.awaitsFirstKey() {
+			break
 		}
 		switch room, err := c.writeMessage(s); {
 		case err != nil:

@@ -1,6 +1,8 @@
 package progress
 
 import (
+	"slices"
+
 	"github.com/weft/weft/internal/transport"
 	"github.com/weft/weft/internal/wait"
 )
@@ -9,12 +11,14 @@ import (
 // one for each turn it loses a tenth of its speed.
 const pollDueEvery = 8
 
-// pollSockets tells the hot sockets whether they are ready, which takes a system call for every few dozen. A NIC is polled
-// by a call into its library.
+// pollSockets tells the hot sockets whether they are ready, which takes a system call for every few dozen. The NICs that
+// share a completion queue are polled by one call into their library.
 func (e *Engine) pollSockets() {
 	e.scanning.RLock()
 	defer e.scanning.RUnlock()
 	var batch socketBatch
+	var room [8]transport.CompletionQueue
+	polled := room[:0]
 	links := e.hot.all()
 	for i := range links {
 		h := links[i].Load()
@@ -23,7 +27,11 @@ func (e *Engine) pollSockets() {
 		}
 		switch want := transport.Events(h.want.Load()); {
 		case h.NIC != nil:
-			h.NIC.PollDevice(want)
+			if queue := h.NIC.Completions(); !slices.Contains(polled, queue) {
+				polled = append(polled, queue)
+				queue.Poll()
+			}
+			h.NIC.Collect()
 		case want != transport.Readable || !h.Link.Ready(want) && (h.due.Load() == 0 || h.duePasses.Add(1)%pollDueEvery == 0):
 			batch.add(e.reactor, h, want)
 		}

@@ -19,6 +19,7 @@ type native[P any] struct {
 	borrowed  map[uint64]*Remote[P] // by the ID of their grant
 	moves     list.Queue[moving[P]]
 	move      transport.Move
+	stopping  list.List[op[P]]        // those that have failed or were cancelled, and wait for their moves
 	keyFrames list.Queue[wire.Header] // the frames about grants and pools, which are no requests and wait for none
 
 	pins[P]
@@ -76,14 +77,32 @@ func (l *Link[P]) onMoved(bytes []byte) {
 	}
 }
 
-// abandonMoves waits for those of o, after which its buffer is free and it changes nothing more.
+// abandonMoves has the ends of those of o passed over.
 func (l *Link[P]) abandonMoves(o *op[P]) {
 	for i := range l.moves.Len() {
 		if m := l.moves.At(i); m.op == o {
 			m.op = nil
-			l.nic.Quiesce()
 		}
 	}
+}
+
+// stop finishes o after its moves, when its buffer is free and it changes nothing more.
+func (o *op[P]) stop(err error) {
+	l, first := o.remote.link, o.remote.link.stopping.Empty()
+	if o.stopped == nil {
+		o.stopped = err
+		o.queued.MoveTo(&l.stopping)
+	}
+	if first {
+		l.conn.AfterMoves(l.finishStopped)
+	}
+}
+
+func (l *Link[P]) finishStopped() {
+	for _, o := range slices.Collect(l.stopping.All()) {
+		o.finish(o.stopped)
+	}
+	l.transmitLater() // others may have waited for them
 }
 
 // borrow takes the grant that may have come with the answer to an Attach, for r unless that is nil.
@@ -110,19 +129,20 @@ func (r *Remote[P]) releaseKey() {
 	if id == 0 {
 		return
 	}
+	inUse := false
 	for _, o := range slices.Collect(r.ops.All()) {
-		switch {
-		case !o.native:
-		case o.done < o.size():
+		inUse = inUse || o.native
+		if o.native && o.done < o.size() {
 			o.finish(errs.ErrNoRegion)
-		default:
-			l.nic.Quiesce()
 		}
 	}
 	r.grant = wire.Grant{}
 	delete(l.borrowed, id)
-	if l.link != nil {
-		l.sendKeyFrame(wire.Header{Kind: wire.Release, A: id})
+	release := func() { l.sendKeyFrame(wire.Header{Kind: wire.Release, A: id}) }
+	if inUse {
+		l.conn.AfterMoves(release)
+	} else if l.link != nil {
+		release()
 	}
 }
 

@@ -1,6 +1,7 @@
 package rma
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -23,10 +24,11 @@ type op[P any] struct {
 	unanswered int
 	run        int // how many of its latest requests came directly after each other
 	native     bool
+	stopped    error // why it ends, once the NIC is done with it
 
 	member   list.Link[op[P]]  // in link.ops
 	ofRemote list.Link[op[P]]  // in remote.ops
-	queued   list.Place[op[P]] // in link.posted, link.held or link.blocking
+	queued   list.Place[op[P]] // in link.posted, link.held, link.blocking or link.stopping
 	pending  list.Place[op[P]] // if posted, in one of link.inFlight
 
 	scratch [24]byte
@@ -123,9 +125,15 @@ func (o *op[P]) Abort(err error) {
 
 func (o *op[P]) finish(err error) {
 	l := o.remote.link
+	mayBeMoving := o.native && o.unanswered > 0 || o.stopped != nil
 	if o.unanswered > 0 {
 		l.abandon(o)
 	}
+	if mayBeMoving && l.conn.Moving() {
+		o.stop(err)
+		return
+	}
+	err, o.stopped = cmp.Or(o.stopped, err), nil
 	l.ops.Remove(&o.member)
 	o.remote.ops.Remove(&o.ofRemote)
 	o.queued.MoveTo(nil)

@@ -12,7 +12,7 @@ import (
 )
 
 // A pin is a region's memory, exposed to the NIC of one link: for the peer, which has attached it, or for this end's own
-// moves. Exposing takes long, so it is done without the lock. Where it fails, frames and copies do the work.
+// moves and messages. Exposing takes long, so it is done without the lock. Where it fails, frames and copies do the work.
 type pin[P any] struct {
 	link    *Link[P]
 	holders []*Region[P] // the region, and those around it
@@ -137,7 +137,7 @@ func (p *pin[P]) grant(payload []byte) []byte {
 	return wire.Grant{ID: p.id, MemoryKey: p.window.Key()}.Append(payload)
 }
 
-// WindowOf returns the window that has buf, if that lies in a region. The first call for a region only starts exposing it.
+// WindowOf implements transport.Windows, for memory that lies in a region. The first call for a region only starts exposing it.
 func (l *Link[P]) WindowOf(buf []byte) transport.Window {
 	t := l.ep.regions
 	t.mu.Lock()
@@ -150,7 +150,7 @@ func (l *Link[P]) WindowOf(buf []byte) transport.Window {
 		return p.window
 	}
 	if len(l.own) < maxPins {
-		l.own[r] = l.newPin(r, transport.OwnMoves)
+		l.own[r] = l.newPin(r, transport.OwnUse)
 	}
 	return nil
 }
@@ -165,10 +165,9 @@ func (p *pin[P]) recall() {
 	case p.granted:
 		p.revoked = true
 		l.sendKeyFrame(wire.Header{Kind: wire.Revoke, A: p.id})
+	case p.id == 0:
+		l.conn.AfterMoves(p.drop)
 	default:
-		if p.id == 0 {
-			l.nic.Quiesce()
-		}
 		p.drop()
 	}
 }
@@ -185,7 +184,7 @@ func (t *Table[P]) awaitPins(pins []*pin[P]) {
 		case <-time.After(time.Until(deadline)):
 		}
 		p.link.conn.Lock()
-		if !p.dropped {
+		if !p.dropped && p.granted { // the device's own moves have another limit
 			p.link.nic.Fail(errKeyNotReleased)
 			p.drop()
 		}

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"net"
+	"slices"
 	"sync/atomic"
 
 	"github.com/weft/weft/internal/caps"
@@ -142,6 +143,9 @@ func (r *Remote[P]) Post(w *Work, t *notify.Target[P]) error {
 func (r *Remote[P]) Close() {
 	r.link.conn.Lock()
 	m := r.detach()
+	if !r.ops.Empty() {
+		r.link.conn.AwaitMoves()
+	}
 	r.link.conn.Unlock()
 	if m != nil {
 		r.unmap(m)
@@ -180,7 +184,7 @@ func (r *Remote[P]) detach() (m *mapping) {
 	l.ep.mu.Lock()
 	l.ep.mapped.Remove(&r.kept)
 	l.ep.mu.Unlock()
-	for o := r.ops.Front(); o != nil; o = r.ops.Front() {
+	for _, o := range slices.Collect(r.ops.All()) {
 		o.Abort(errRemoteClosed)
 	}
 	r.vacate()

@@ -12,11 +12,22 @@ func YieldCPU() { _, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) }
 
 // CPU returns the number of the processor on which this thread has just run, or -1 if that is unknown.
 func CPU() int {
-	var cpu uint32
-	if _, _, errno := unix.RawSyscall(unix.SYS_GETCPU, uintptr(unsafe.Pointer(&cpu)), 0, 0); errno != 0 {
-		return -1
+	cpu, _ := getcpu()
+	return cpu
+}
+
+// NUMANode is CPU for that processor's NUMA node.
+func NUMANode() int {
+	_, node := getcpu()
+	return node
+}
+
+func getcpu() (cpu, node int) {
+	var c, n uint32
+	if _, _, errno := unix.RawSyscall(unix.SYS_GETCPU, uintptr(unsafe.Pointer(&c)), uintptr(unsafe.Pointer(&n)), 0); errno != 0 {
+		return -1, -1
 	}
-	return int(cpu)
+	return int(c), int(n)
 }
 
 // Nap has this thread sleep for the shortest time that makes it leave its processor.

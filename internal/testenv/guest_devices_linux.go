@@ -83,14 +83,32 @@ func (c *Cable) SetRouteMTU(mtu int) {
 	}
 }
 
-// LossyCable adds two RDMA devices to the guest, on a cable that loses so many packets in a hundred, each way.
+// Lose has the cable lose so many packets in a hundred, each way.
+func (c *Cable) Lose(percent int) {
+	c.t.Helper()
+	for _, end := range c.ends {
+		execute(c.t, "", "tc", "qdisc", "add", "dev", end, "root", "netem", "limit", "100000", "loss", fmt.Sprint(percent, "%"))
+	}
+}
+
+// LossyCable adds two RDMA devices to the guest, on a cable that loses so many packets in a hundred.
 func LossyCable(t *testing.T, percent int) (ipA, ipB string, dropped func() int) {
 	t.Helper()
 	c := NewCable(t)
-	for _, end := range c.ends {
-		execute(t, "", "tc", "qdisc", "add", "dev", end, "root", "netem", "limit", "100000", "loss", fmt.Sprint(percent, "%"))
-	}
+	c.Lose(percent)
 	return c.IPs[0], c.IPs[1], func() int { return drops(t, c.ends[0]) + drops(t, c.ends[1]) }
+}
+
+// DeviceFile returns the file through which programs use a device of the guest.
+func DeviceFile(t *testing.T, device string) string {
+	t.Helper()
+	for _, entry := range Must(filepath.Glob("/sys/class/infiniband_verbs/uverbs*")) {
+		if string(bytes.TrimSpace(Must(os.ReadFile(entry+"/ibdev")))) == device {
+			return "/dev/infiniband/" + filepath.Base(entry)
+		}
+	}
+	t.Fatal("no file for the device", device)
+	return ""
 }
 
 // demoteLocalRoutes makes room for rules before the one for this machine's own addresses.

@@ -23,7 +23,7 @@ var standInSource string
 const (
 	standInLibrary   = "/run/standin.so"
 	standInPrefix    = "/run/standin-" // with a process's ID, the file of its counts and switches
-	sharedPDVariable = "WEFT_TEST_SHARED_PD"
+	hardwareVariable = "WEFT_TEST_HARDWARE"
 
 	standInPage = 4096
 	futexWake   = 1
@@ -49,7 +49,7 @@ type VerbsCounts struct {
 
 	// These count the work requests given to post_send, held and dropped ones included. Sends leaves out EmptySends.
 	Sends, EmptySends, Reads, Writes, Binds, Invalidates int
-	ReadBytes                                            int
+	ReadBytes, BoundBytes                                int
 	ChainedEmptySends                                    int // sends without a buffer, behind data in their chain
 	HeldRequests                                         int // kept back now by HoldReads
 	DroppedRequests                                      int // by DropSendsAbove
@@ -90,14 +90,15 @@ type VerbsSwitches struct {
 	// NoWindows and NoSRQs take memory windows and shared receive queues out of ibv_query_device, and make creating
 	// them fail with EOPNOTSUPP.
 	NoWindows, NoSRQs bool
-	// SharedPD makes ibv_alloc_pd return one protection domain for each context. Soft-RoCE checks the buffers of a shared
-	// receive queue against the queue pair's domain, where hardware checks them against the queue's own.
-	SharedPD bool
+	// Hardware gives devices that are opened from now on another vendor than Soft-RoCE's, and has ibv_alloc_pd return one protection
+	// domain for each context. Soft-RoCE checks the buffers of a shared receive queue against the queue pair's domain, where hardware
+	// checks them against the queue's own. With SeparateDomains, only the vendor changes.
+	Hardware, SeparateDomains bool
 }
 
 // StandInOptions apply to every process of a guest, from its start.
 type StandInOptions struct {
-	SharedPD bool // see VerbsSwitches, which cannot turn it off
+	Hardware bool // see VerbsSwitches, which cannot turn it off
 }
 
 // HasStandIn reports whether this process has the stand-in in front of libibverbs.
@@ -119,8 +120,8 @@ func RunWithStandIn(t *testing.T, timeout time.Duration, options StandInOptions,
 	t.Helper()
 	NeedGuest(t)
 	extras := guestExtras{files: []string{buildStandIn(t)}, env: []string{"LD_PRELOAD=" + standInLibrary}}
-	if options.SharedPD {
-		extras.env = append(extras.env, sharedPDVariable+"=1")
+	if options.Hardware {
+		extras.env = append(extras.env, hardwareVariable+"=1")
 	}
 	runGuest(t, timeout, extras, args)
 }
@@ -134,7 +135,7 @@ func buildStandIn(t *testing.T) string {
 	path := filepath.Join(t.TempDir(), filepath.Base(standInLibrary))
 	execute(t, standInSource, gcc, "-std=gnu11", "-O2", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", "-pthread",
 		"-DCOUNTS="+fieldNames[VerbsCounts](), "-DSWITCHES="+fieldNames[VerbsSwitches](),
-		fmt.Sprintf("-DSTATE_PREFIX=%q", standInPrefix), fmt.Sprintf("-DSHARED_PD_VARIABLE=%q", sharedPDVariable),
+		fmt.Sprintf("-DSTATE_PREFIX=%q", standInPrefix), fmt.Sprintf("-DHARDWARE_VARIABLE=%q", hardwareVariable),
 		"-o", path, "-xc", "-", "-ldl")
 	return path
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/weft/weft/rdma"
 )
 
-const messageSize = 64 << 10
+const messageSize = 600 << 10 // long enough to be registered
 
 func TestMain(m *testing.M) { Main(m, map[string]Role{"send": dialAndSend}) }
 
@@ -63,7 +63,7 @@ func receive(t *testing.T, e *weft.Endpoint) {
 }
 
 func testCounts(t *testing.T) {
-	const messages = 100
+	const messages = 10
 	d, peer, receiver := connect(t, RDMAHost(), RDMAHost())
 	verbs, sent := StandIn(t), d.NewCounter()
 	before := verbs.Counts()
@@ -75,9 +75,8 @@ func testCounts(t *testing.T) {
 	}
 	NoError(t, sent.Wait(Context(t), messages))
 	after := verbs.Counts()
-	t.Logf("before: %+v\nafter: %+v", before, after)
 	Equal(t, "the bytes read", after.ReadBytes-before.ReadBytes, messages*messageSize)
-	Equal(t, "memory was registered", after.Registrations > before.Registrations, true)
+	Equal(t, "memory was registered", after.Registrations >= before.Registrations+messages, true)
 	Equal(t, "the path's MTU", after.PathMTU, 4096)
 }
 

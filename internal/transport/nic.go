@@ -1,35 +1,75 @@
 package transport
 
-import (
-	"context"
-	"net/netip"
-	"syscall"
-	"time"
-
-	"github.com/weft/weft/internal/wire"
-)
+import "github.com/weft/weft/internal/wire"
 
 // A NIC is a Socket whose frames pass through an RDMA device, which also reaches the other end's memory by itself. Its
-// descriptor is only a doorbell: it is PollDevice that tells whether it is ready.
+// descriptor is only a doorbell: it is polling the device that tells whether it is ready.
+//
+// What the device finishes for this end comes from Poll, as the header that was given for it, with Own set.
 type NIC interface {
 	Socket
-	// PollDevice polls the device, and reports whether the link is what is wanted. Like Ready, it needs no lock.
-	PollDevice(want Events) bool
+	// Completions returns the queue that it shares with other links. Collect follows a poll of that, and brings Ready up to date.
+	// Like Ready, they need no lock.
+	Completions() CompletionQueue
+	Collect()
 
 	// Expose lets the device use mem, and the other end's device do these things to it. It pins every page, so it can take
 	// long. It needs no lock, and the link is not freed before the window is closed.
 	Expose(mem []byte, a Exposure) (Window, error)
+
 	// Move starts on as many bytes of m as there is room for, and returns their number. They leave with the next Flush,
-	// before any later frame. The end of each move comes from Poll, in order, as m.Echo with Own set. Its payload is the
-	// bytes moved, which for a read have yet to be copied to their place, unless they are there.
+	// before any later frame. Moves end in order, each as m.Echo. Its payload is the bytes moved, which for a read have yet to
+	// be copied to their place, unless they are there.
 	// The error is for a Local that faults, and leaves the link as it was.
 	Move(m *Move) (n int, err error)
-	// Quiesce waits until no move is in progress. If that takes too long, it fails the link.
-	Quiesce()
+	// Moving reports whether the device has yet to finish a move.
+	Moving() bool
+	// Drain has Move find no room until every move so far is released. The link fails if the device takes too long over those,
+	// or over the loans that are ending.
+	Drain()
+
+	// Lend starts to give the other end's device a key with which it can read mem and nothing else. It returns nil if copying
+	// would be cheaper, which it can be up to MaxCopy bytes. A link has at most MaxLoans.
+	Lend(mem []byte, in Windows, echo wire.Header) Loan
+	MaxCopy() int
+	// Recall is Drain that also ends every loan, and lets no more be made. It reports whether nothing is left of either.
+	Recall() (done bool)
+
 	// Fail ends the link. Once it has returned, neither device touches this end's memory.
 	Fail(cause error)
 	// Freed is closed some time after Close, when the last packets have arrived and the device has all its memory back.
 	Freed() <-chan struct{}
+}
+
+// A CompletionQueue is where a device reports on its links.
+type CompletionQueue interface {
+	// Poll hands them what has come. It does not wait, and needs no lock.
+	Poll()
+}
+
+// A Loan is a key of Lend. Its echo comes with a B of LoanPrepared if Pending was true, and of LoanEnded when the key is dead.
+// It must not be used after that.
+type Loan interface {
+	// Pending reports whether it is still being prepared. If not, Key returns the key or why there is none. The key works before
+	// any frame that is written afterwards.
+	Pending() bool
+	Key() (wire.MemoryKey, error)
+	// End starts to take the key back, at the next Flush at the latest. A second call does nothing.
+	End()
+}
+
+// These are explained at Loan and NIC.
+const (
+	LoanPrepared = iota
+	LoanEnded
+
+	MaxLoans = 32
+)
+
+// Windows knows the memory that stays exposed to a NIC.
+type Windows interface {
+	// WindowOf returns the window that has buf and is for OwnUse, or nil.
+	WindowOf(buf []byte) Window
 }
 
 // Exposure is what may be done to a Window.
@@ -39,13 +79,13 @@ type Exposure uint8
 const (
 	PeerReads Exposure = 1 << iota
 	PeerWrites
-	OwnMoves // in both directions
+	OwnUse // by this end's moves and loans
 )
 
 // A Window is memory that a NIC can reach.
 type Window interface {
 	Key() wire.MemoryKey
-	// Close must be called once, and needs no lock. If a device uses the window afterwards, the link fails.
+	// Close must be called once, and needs no lock. A loan from the window goes on; any other use of it fails the link.
 	Close()
 }
 
@@ -54,7 +94,7 @@ type Move struct {
 	Write  bool
 	Remote wire.MemoryKey
 	Local  []byte
-	// Within, unless nil, has all of Local. Nothing is then copied, and the device has Local until the move has ended.
+	// Within, unless nil, has all of Local. The device can then have Local itself until the move has ended.
 	Within Window
 	Echo   wire.Header
 }
@@ -67,38 +107,3 @@ func Polled(link Link) Socket {
 	socket, _ := link.(Socket)
 	return socket
 }
-
-// A Driver makes NICs.
-type Driver interface {
-	// Probe reports why no NIC can be made here, or nil.
-	Probe() error
-	// Open begins one, for a connection that has this address at this end.
-	Open(local netip.Addr, peerTimeout time.Duration) (PendingLink, error)
-}
-
-// A PendingLink is a NIC during the handshake.
-type PendingLink interface {
-	// ConnectInfo is what the other end needs for its Connect.
-	ConnectInfo() string
-	Connect(info string) error
-	// Probe returns nil once a packet has reached the other end, which has connected, and has been acknowledged.
-	Probe(ctx context.Context) error
-	// Link ends the handshake. The link keeps a copy of the connection, by which each end learns of the other's death.
-	Link(tether syscall.Conn) (Link, error)
-	// Close is for one that has not become a link.
-	Close()
-}
-
-// A Provider is a Driver as the public API holds it, which shows none of its methods.
-type Provider interface{ driver() Driver }
-
-// Provision is the Provider that package rdma embeds.
-type Provision struct{ of Driver }
-
-// Provide returns the Provider of d.
-func Provide(d Driver) Provision { return Provision{d} }
-
-func (p Provision) driver() Driver { return p.of }
-
-// DriverOf undoes Provide.
-func DriverOf(p Provider) Driver { return p.driver() }

@@ -44,6 +44,9 @@ const (
 	PoolOpen   // attach it, and answer with PoolOpened
 	PoolOpened // that has ended, well or not
 	PoolClose  // close its Remote
+
+	// Only on a NIC, and with EarlyKeys.
+	PullAhead // a Pull while the last key is still in use; its Source is empty if there is no key for it
 )
 
 // The bits in the B of Withdraw and Done.
@@ -83,7 +86,7 @@ type Outgoing struct {
 // Marks are what a link says of a frame that it returns. They are not sent.
 type Marks struct {
 	More bool // this is only a part of a piece, and the rest follows
-	Own  bool // it has not come from the other end, but is the end of a move of this end's NIC
+	Own  bool // it has not come from the other end, but is news of a move or a loan of this end's NIC
 }
 
 const (

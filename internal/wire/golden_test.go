@@ -51,6 +51,10 @@ func TestTheRequestsAndKeysOfVersion1(t *testing.T) {
 	SameBytes(t, "a key", Secret{10, 15: 11}.Key(), key)
 }
 
+func TestTheAdditionsForRDMA(t *testing.T) {
+	Equal(t, "the numbers", fmt.Sprintf("%d %d %d %d", PullAhead, Keyed, EarlyKeys, ChoosesPorts), "27 4 16 64")
+}
+
 func TestTheAdditionsForMemoryFaults(t *testing.T) {
 	Equal(t, "a first request", Request{First: true}.Pack(), 0x40_00_0000)
 	Equal(t, "the numbers", fmt.Sprint(BadMemory, WantsDone, Faulted, MessageFaults), "1 1 2 1")

@@ -60,12 +60,13 @@ const (
 
 // The flags of a hello.
 const (
-	HasSecret = 1 << iota // a proof follows its next hello
-	Meets                 // it would share memory, or has done its part of that
-	NoTCP                 // it may not stay on TCP
-	Shared                // the connection is for an address vector
-	Stream                // it is a stream, not an endpoint's
-	HasRDMA               // it would use RDMA, or has done its part of that
+	HasSecret    = 1 << iota // a proof follows its next hello
+	Meets                    // it would share memory, or has done its part of that
+	NoTCP                    // it may not stay on TCP
+	Shared                   // the connection is for an address vector
+	Stream                   // it is a stream, not an endpoint's
+	HasRDMA                  // it would use RDMA, or has done its part of that
+	ChoosesPorts             // over RDMA, it would exchange ports with the other end, and try several pairs
 )
 
 // Features is what an endpoint understands beyond the frames of the first release, whose hello has none.
@@ -81,9 +82,11 @@ const (
 	FileRegions
 	// NoticeLength is the payload of Notice.
 	NoticeLength
+	// EarlyKeys is Keyed in an Offer, and PullAhead.
+	EarlyKeys
 
 	// AllFeatures is those of this build.
-	AllFeatures = MessageFaults | MessageOptions | FileRegions | NoticeLength
+	AllFeatures = MessageFaults | MessageOptions | FileRegions | NoticeLength | EarlyKeys
 )
 
 // A Hello is a message of the handshake, in which the dialler speaks first.
@@ -102,7 +105,7 @@ type Hello struct {
 	Nonce       [32]byte // random: a challenge, or the token for a meeting
 	Meeting     [16]byte // random: names the meeting place
 	SeenAs      [32]byte // a hash of who the other end's certificate says that it is
-	ConnectInfo string   // what the other end needs to connect its queue pair
+	ConnectInfo string   // what one RDMA driver says to the other
 }
 
 // Encode returns h as it is sent. A reason that is too long is cut.

@@ -16,6 +16,7 @@ type Options struct {
 const (
 	Pushed = 1 << iota // its pieces follow without a Pull
 	Lent               // its last extent does not change until a Done without Borrowed
+	Keyed              // in the place of extents, it has the MemoryKey of its first bytes; only for an end that has EarlyKeys
 )
 
 const (

@@ -4,7 +4,7 @@
 // Calls within libibverbs are therefore never counted, and programs that are linked against it are left alone.
 //
 // standin_linux.go documents the counts and the switches. It defines COUNTS and SWITCHES as the names of their fields,
-// STATE_PREFIX and SHARED_PD_VARIABLE when it compiles this file.
+// STATE_PREFIX and HARDWARE_VARIABLE when it compiles this file.
 
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -27,7 +27,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { PAGE = 4096, LID = 7, PKEYS = 4, DEFAULT_PKEY = 0xffff, IPV4_GID_INDEX = 1, HOP_LIMIT = 64 };
+enum { PAGE = 4096, LID = 7, PKEYS = 4, DEFAULT_PKEY = 0xffff, IPV4_GID_INDEX = 1, HOP_LIMIT = 64, SOME_VENDOR = 1 };
 
 // The state is a file that the test maps too.
 static struct {
@@ -164,7 +164,9 @@ static int dereg_mr(struct ibv_mr *mr) {
 
 // Protection domains.
 
-static bool always_share_pd;
+static bool always_hardware;
+
+static bool imitates_hardware(void) { return always_hardware || switches.Hardware; }
 
 static struct shared_pd {
 	struct shared_pd *next;
@@ -189,7 +191,7 @@ static void forget_shared_pd(struct shared_pd **link) {
 }
 
 static struct ibv_pd *alloc_pd(struct ibv_context *context) {
-	if (!always_share_pd && !switches.SharedPD)
+	if (!imitates_hardware() || switches.SeparateDomains)
 		return real.alloc_pd(context);
 	pthread_mutex_lock(&lock);
 	struct shared_pd **link = find_shared_pd(context);
@@ -379,6 +381,7 @@ static void count_request(const struct ibv_send_wr *wr) {
 		counts.Writes++;
 	} else if (wr->opcode == IBV_WR_BIND_MW) {
 		counts.Binds++;
+		counts.BoundBytes += wr->bind_mw.bind_info.length;
 	} else if (wr->opcode == IBV_WR_LOCAL_INV) {
 		counts.Invalidates++;
 	}
@@ -551,6 +554,8 @@ static int query_device(struct ibv_context *context, struct ibv_device_attr *att
 		attr->device_cap_flags &= ~(IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B);
 		attr->max_mw = 0;
 	}
+	if (error == 0 && imitates_hardware())
+		attr->vendor_id = SOME_VENDOR;
 	if (error == 0 && switches.NoSRQs)
 		attr->max_srq = attr->max_srq_wr = attr->max_srq_sge = 0;
 	return error;
@@ -586,7 +591,7 @@ static char state_path[PATH_MAX];
 __attribute__((constructor)) static void start(void) {
 	snprintf(state_path, sizeof state_path, "%s%d", STATE_PREFIX, getpid());
 	unlink(state_path);
-	always_share_pd = getenv(SHARED_PD_VARIABLE) != NULL;
+	always_hardware = getenv(HARDWARE_VARIABLE) != NULL;
 }
 
 static void map_state(void) {

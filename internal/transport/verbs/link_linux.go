@@ -11,17 +11,25 @@ import (
 	"github.com/weft/weft/internal/wire"
 )
 
-// A Link is the frames on a pair, and its moves.
+// A Link is the frames on a pair, and its moves and loans.
 type Link struct {
 	*framing.Link
 	pair *pair
 
-	moved    atomic.Bool // a move has ended
+	hasNews  atomic.Bool // of a move or a loan
 	failing  atomic.Bool // deferred is set
-	polled   bool        // what Poll has returned is a move
+	polled   newsKind    // of what Poll has returned
 	settling time.Time   // since when
-	deferred error       // of the frames, until the moves that have ended are told
+	deferred error       // of the frames, until the news is told
 }
+
+type newsKind uint8
+
+const (
+	noNews newsKind = iota
+	ofMove
+	ofLoan
+)
 
 var _ transport.NIC = (*Link)(nil)
 
@@ -31,45 +39,47 @@ func newLink(p *pair) *Link { return &Link{Link: framing.NewLink(p), pair: p} }
 func (l *Link) sync() {
 	p := l.pair
 	var events transport.Events
-	if p.in.packets.Len() > 0 {
+	if p.hasPackets() {
 		events |= transport.Readable
 	}
-	if p.out.room() > 0 {
+	if p.hasRoom() {
 		events |= transport.Writable
 	}
 	if p.err != nil {
 		events |= transport.Hangup
 	}
 	l.Observe(events)
-	l.moved.Store(p.moves.ended > 0)
+	l.hasNews.Store(p.moves.ended > 0 || p.loans.news.Len() > 0)
 }
 
-// PollDevice implements transport.NIC.
-func (l *Link) PollDevice(want transport.Events) bool {
-	if !l.pair.mu.TryLock() { // Quiesce can hold it for seconds, and the caller polls for other connections too
-		return l.Ready(want)
-	}
-	defer l.pair.mu.Unlock()
-	if l.sync(); !l.Ready(want) && l.pair.harvest() || l.pair.err != nil {
+// Completions implements transport.NIC.
+func (l *Link) Completions() transport.CompletionQueue { return l.pair.group }
+
+// Collect implements transport.NIC. It leaves a pair that is copying to the next call, since the caller polls for other links too.
+func (l *Link) Collect() {
+	if l.pair.mu.TryLock() {
+		defer l.pair.mu.Unlock()
+		l.pair.collect()
 		l.sync()
 	}
-	return l.Ready(want)
 }
 
 // Ready implements transport.Link.
 func (l *Link) Ready(want transport.Events) bool {
-	return want&transport.Readable != 0 && (l.moved.Load() || l.failing.Load()) || l.Link.Ready(want)
+	return want&transport.Readable != 0 && (l.hasNews.Load() || l.failing.Load()) || l.Link.Ready(want)
 }
 
 // Arm implements transport.Link.
 func (l *Link) Arm(want transport.Events) bool {
-	if want == 0 || l.Ready(want) {
-		return want == 0
+	if want == 0 {
+		l.pair.inbox.setArmed(false)
+		return true
+	} else if l.Ready(want) {
+		return false
 	}
 	l.pair.mu.Lock()
 	l.pair.post()
 	l.pair.arm()
-	l.pair.harvest()
 	l.sync()
 	l.pair.mu.Unlock()
 	return !l.Ready(want) && l.Link.Arm(want)
@@ -86,36 +96,65 @@ func (l *Link) Configure(o transport.Options) {
 func (l *Link) Notice(transport.Events) {
 	l.pair.mu.Lock()
 	defer l.pair.mu.Unlock()
-	l.pair.hear()
-	l.pair.harvest()
+	l.pair.inbox.hush()
+	l.pair.checkTether()
+	l.pair.collect()
 	l.sync()
 }
 
-// Poll implements transport.Link. Moves and frames take turns.
+// Poll implements transport.Link. News and frames take turns.
 func (l *Link) Poll() (h wire.Header, payload []byte, err error) {
-	if (l.polled || !l.moved.Load()) && l.deferred == nil {
-		if h, payload, l.deferred = l.Link.Poll(); h.Kind != 0 {
-			l.polled = false
+	if (l.polled != noNews || !l.hasNews.Load()) && l.deferred == nil {
+		h, payload, l.deferred = l.Link.Poll()
+		if h.Kind != 0 {
+			l.polled = noNews
 			return h, payload, nil
 		}
 	}
-	if h, payload = l.pair.endedMove(); h.Kind == 0 {
+	h, payload, l.polled = l.pair.oldestNews()
+	if l.polled == noNews {
 		err, l.deferred = l.deferred, nil
 	}
-	l.polled = h.Kind != 0
+	h.Own = l.polled != noNews
 	l.failing.Store(l.deferred != nil)
 	return h, payload, err
 }
 
+func (p *pair) oldestNews() (wire.Header, []byte, newsKind) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch {
+	case p.loans.news.Len() > 0:
+		return *p.loans.news.At(0), nil, ofLoan
+	case p.moves.ended > 0:
+		return p.moves.queue.At(0).echo, p.moves.queue.At(0).bytes, ofMove
+	}
+	return wire.Header{}, nil, noNews
+}
+
 // Release implements transport.Link.
 func (l *Link) Release() {
-	if l.polled {
-		l.pair.mu.Lock()
-		defer l.pair.mu.Unlock()
-		l.moved.Store(l.pair.releaseMove())
-	} else {
+	if l.polled == noNews {
 		l.Link.Release()
+		return
 	}
+	p := l.pair
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if l.polled == ofMove {
+		p.releaseMove()
+	} else {
+		p.loans.releaseNews()
+	}
+	l.hasNews.Store(p.moves.ended > 0 || p.loans.news.Len() > 0)
+}
+
+// Trim implements transport.Link.
+func (l *Link) Trim(keepNext bool) (done bool) {
+	done = l.Link.Trim(keepNext)
+	l.pair.mu.Lock()
+	defer l.pair.mu.Unlock()
+	return l.pair.shrink() && done
 }
 
 // Flush implements transport.Link.
@@ -145,8 +184,10 @@ func (l *Link) Settle() (done bool) {
 		l.settling = time.Now()
 	}
 	for ; ; time.Sleep(100 * time.Microsecond) {
+		l.pair.group.Poll()
 		l.Notice(0) // nobody else answers the doorbell of a link that is being closed
-		if done = l.Link.Settle(); done || time.Since(l.settling) > maxSettle {
+		done = l.Link.Settle()
+		if done || time.Since(l.settling) > maxSettle {
 			return done
 		}
 	}
@@ -155,7 +196,10 @@ func (l *Link) Settle() (done bool) {
 const maxSettle = time.Second / 4
 
 // Fail implements transport.NIC.
-func (l *Link) Fail(cause error) { l.pair.Fail(cause) }
+func (l *Link) Fail(cause error) {
+	l.pair.startFailing(cause)
+	<-l.pair.destroyed
+}
 
 // Freed implements transport.NIC.
 func (l *Link) Freed() <-chan struct{} { return l.pair.freed }

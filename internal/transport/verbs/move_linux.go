@@ -3,9 +3,6 @@
 package verbs
 
 import (
-	"errors"
-	"time"
-
 	"github.com/weft/weft/internal/ibv"
 	"github.com/weft/weft/internal/list"
 	"github.com/weft/weft/internal/sys"
@@ -18,42 +15,21 @@ const (
 	// maxMoving keeps a 400 Gb/s link busy, and bounds what a cancel has to wait for.
 	maxMoving = 2 << 20
 	maxMove   = maxMoving / 4
-	// ringSize is the memory through which moves go whose own is not in a window.
-	ringSize      = 512 << 10
-	maxStagedMove = ringSize / 4
-
-	// maxQuiesce is long enough for a lost packet to be sent again.
-	maxQuiesce = 3 * time.Second
 )
 
 // moves is those that have begun and are not yet released, of which the first have ended.
 type moves struct {
-	queue   list.Queue[move]
-	ended   int
-	bytes   int
-	longest int // that both devices take
-
-	ring       []byte
-	head, tail uint64
+	queue    list.Queue[move]
+	ended    int
+	bytes    int
+	longest  int  // that both devices take
+	draining bool // none may begin until the queue is empty
 }
 
 type move struct {
-	echo  wire.Header
-	bytes []byte
-	head  uint64 // of the ring, behind it
-}
-
-// stage returns n bytes of the ring, or nil.
-func (m *moves) stage(n int) []byte {
-	head := m.head
-	if left := ringSize - head%ringSize; uint64(n) > left {
-		head += left
-	}
-	if head+uint64(n)-m.tail > ringSize {
-		return nil
-	}
-	m.head = head + uint64(n)
-	return m.ring[head%ringSize:][:n]
+	echo   wire.Header
+	bytes  []byte
+	staged span
 }
 
 // Move implements transport.NIC.
@@ -61,72 +37,74 @@ func (l *Link) Move(m *transport.Move) (int, error) {
 	p := l.pair
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.err != nil || p.moves.queue.Len() == maxMoves || p.moves.bytes >= maxMoving {
+	if p.cause != nil || p.moves.draining || p.moves.queue.Len() == maxMoves || p.moves.bytes >= maxMoving {
 		return 0, nil
 	}
 	w := ibv.Work{Op: ibv.Read, Local: m.Local[:min(len(m.Local), p.moves.longest)], RemoteAddr: m.Remote.Address, RemoteKey: m.Remote.Key}
 	if m.Write {
 		w.Op = ibv.Write
 	}
-	head := p.moves.head
-	if m.Within != nil {
-		w.LocalKey = m.Within.(*window).LocalKey
-	} else if w.Local, w.LocalKey = p.moves.stage(min(len(w.Local), maxStagedMove)), p.region.LocalKey; w.Local == nil {
-		return 0, nil
-	} else if m.Write {
-		if err := sys.CopyFrom(w.Local, m.Local); err != nil {
-			p.moves.head = head
-			return 0, err
-		}
+	var staged span
+	if within, _ := m.Within.(*window); within != nil && (m.Write || !within.readOnly) {
+		w.LocalKey = within.LocalKey
+	} else if err := p.stage(&w, &staged); staged.ring == nil {
+		return 0, err
 	}
-	*p.moves.queue.Push() = move{m.Echo, w.Local, p.moves.head}
+	*p.moves.queue.Push() = move{m.Echo, w.Local, staged}
 	p.moves.bytes += len(w.Local)
-	p.work.add(w, forMove)
+	p.work.add(w, task{purpose: forMove})
 	p.work.awaited = true
 	return len(w.Local), nil
 }
 
-// endedMove returns the oldest move if it has ended, and otherwise a header of Kind 0.
-func (p *pair) endedMove() (wire.Header, []byte) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.moves.ended == 0 {
-		return wire.Header{}, nil
+// stage has the start of w go through the ring. It leaves staged empty if that has no room, or the memory faults.
+func (p *pair) stage(w *ibv.Work, staged *span) error {
+	ring := &p.buffers.current.staging
+	head, n := ring.head, min(len(w.Local), len(ring.bytes)/4)
+	bytes, taken := ring.take(n)
+	p.buffers.used = true
+	if bytes == nil || n < len(w.Local) {
+		p.grow()
 	}
-	m := p.moves.queue.At(0)
-	m.echo.Own = true
-	return m.echo, m.bytes
+	if bytes != nil && w.Op == ibv.Write {
+		if err := sys.CopyFrom(bytes, w.Local); err != nil {
+			ring.head = head
+			return err
+		}
+	}
+	w.Local, w.LocalKey, *staged = bytes, ring.key, taken
+	return nil
 }
 
-// releaseMove needs the lock. It reports whether the next move has ended too.
-func (p *pair) releaseMove() (more bool) {
+// releaseMove ends the oldest.
+func (p *pair) releaseMove() {
 	m := p.moves.queue.At(0)
-	p.moves.bytes, p.moves.tail = p.moves.bytes-len(m.bytes), m.head
+	p.moves.bytes -= len(m.bytes)
+	m.staged.free()
 	*m = move{}
 	p.moves.queue.Pop()
 	p.moves.ended--
-	return p.moves.ended > 0
+	p.moves.draining = p.moves.draining && p.moves.queue.Len() > 0
 }
 
-// Quiesce implements transport.NIC. The devices need no help from either process for that.
-func (l *Link) Quiesce() {
-	p := l.pair
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	defer l.sync()
-	if p.moves.ended == p.moves.queue.Len() {
-		return
-	}
+func (p *pair) moving() bool { return p.moves.ended < p.moves.queue.Len() && p.err == nil }
+
+// Moving implements transport.NIC.
+func (l *Link) Moving() bool {
+	l.pair.mu.Lock()
+	defer l.pair.mu.Unlock()
+	return l.pair.moving()
+}
+
+// Drain implements transport.NIC. The devices need no help from either process for that.
+func (l *Link) Drain() {
+	l.pair.mu.Lock()
+	defer l.pair.mu.Unlock()
+	l.pair.drain()
+}
+
+func (p *pair) drain() {
+	p.moves.draining = p.moves.queue.Len() > 0
 	p.post()
-	for start := time.Now(); p.moves.ended < p.moves.queue.Len() && p.err == nil; p.harvest() {
-		switch waited := time.Since(start); {
-		case waited > maxQuiesce:
-			p.fail(errors.New("the RDMA device has not finished an operation that was cancelled"))
-		case waited > time.Millisecond:
-			p.checkTether() // an event is left for whoever has armed the link
-			time.Sleep(time.Millisecond)
-		default:
-			sys.YieldCPU()
-		}
-	}
+	p.watch()
 }

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"os"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -19,6 +18,7 @@ import (
 
 	"github.com/weft/weft/internal/ibv"
 	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/transport"
 )
 
 const (
@@ -27,56 +27,110 @@ const (
 	// and have the other receive buffers.
 	dataSlots = 32
 	recvSlots = dataSlots + 8
-	// sendDepth has room for every packet and every move, and for empty packets whose completion is not yet known.
-	sendDepth = dataSlots + maxMoves + 32
+	// These are the same for a small pair, until it is busy.
+	firstDataSlots = 8
+	firstRecvSlots = firstDataSlots + 4
+	// sendDepth has room for every packet and every move, the start and the end of every loan, and for empty packets whose
+	// completion is not yet known.
+	sendDepth  = dataSlots + maxMoves + 2*transport.MaxLoans + maxEmpties
+	maxEmpties = 32
 )
 
-// A pair is a queue pair with its buffers. Its lock is for Fail, which can come from anywhere; it guards all below.
-type pair struct {
-	driver  *Driver
-	device  *device
-	timeout time.Duration
-	closed  atomic.Bool
-	freed   chan struct{}
-
-	mu     sync.Mutex
-	qp     *ibv.QueuePair
-	memory []byte // the send buffers, the receive buffers and the ring for moves
-	region ibv.Memory
-	err    error // once it is set, the queue pair is destroyed
-
-	tether   int
-	doorbell int // an epoll set of that and the completion channel
-	armed    bool
-
-	work    sendQueue
-	out     outgoing
-	in      incoming
-	moves   moves
-	windows windows
+type pairOptions struct {
+	at        place
+	partition int // an index of the port's table
+	timeout   time.Duration
+	// small says that the other end chooses ports, and so knows that it may get less credit at first.
+	small bool
 }
 
-func (p *pair) open(at place) (err error) {
-	if dev := p.device; dev.MaxWR < sendDepth || dev.MaxCQE < sendDepth+recvSlots || at.MaxMessage < packetSize || dev.MaxReads < 1 {
+// A pair is a queue pair with its buffers.
+type pair struct {
+	pairOptions
+	driver *Driver
+	device *device
+	group  *group
+	domain *ibv.Domain
+	inbox  inbox
+
+	closed           atomic.Bool
+	destroyed, freed chan struct{}
+	background       sync.WaitGroup // its goroutines, none of which starts once cause is set
+
+	// The lock is for those goroutines, and for whoever polls or fails the pair. It guards all below.
+	mu sync.Mutex
+	qp *ibv.QueuePair
+	// Once cause is set, nothing more is posted. It becomes err, and so known to the link's user, when the queue pair is destroyed.
+	cause, err error
+
+	tether   int
+	doorbell int // an epoll set of that and the inbox's eventfd
+
+	buffers  buffers
+	work     sendQueue
+	out      outgoing
+	in       incoming
+	moves    moves
+	loans    loans
+	watchdog watchdog
+	windows  windows
+}
+
+func newPair(d *Driver, dev *device, o pairOptions) *pair {
+	p := &pair{pairOptions: o, driver: d, device: dev, tether: -1, doorbell: -1, destroyed: make(chan struct{}), freed: make(chan struct{})}
+	p.inbox.eventfd, p.inbox.wake = -1, make(chan struct{}, 1)
+	return p
+}
+
+func (p *pair) open() (err error) {
+	dev := p.device
+	if dev.MaxWR < sendDepth || p.at.MaxMessage < packetSize || dev.MaxReads < 1 {
 		return fmt.Errorf("%w: %s takes %d work requests and messages of %d bytes, and Weft needs %d and %d, and RDMA reads",
-			errors.ErrUnsupported, dev.Name, dev.MaxWR, at.MaxMessage, sendDepth, packetSize)
+			errors.ErrUnsupported, dev.Name, dev.MaxWR, p.at.MaxMessage, sendDepth, packetSize)
 	}
-	if p.qp, err = p.device.NewQueuePair(at.Number, sendDepth, recvSlots); err != nil {
+	if p.group, err = dev.joinGroup(); err != nil {
 		return err
 	}
-	const sends, receives = dataSlots * packetSize, recvSlots * packetSize
-	memory, err := unix.Mmap(-1, 0, sends+receives+ringSize, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+	if p.domain, err = dev.NewDomain(); err != nil {
+		return err
+	}
+	config := ibv.QueuePairConfig{Port: p.at.Number, Partition: p.partition, Completions: p.group.queue, SendDepth: sendDepth, RecvDepth: recvSlots}
+	if p.small && p.driver.sharesReceives(dev) {
+		config.Shared, _ = p.group.shared.join(dev.Device) // a queue of its own takes less memory at first
+	}
+	slots := p.chooseReceiver(config.Shared != nil)
+	first, err := newBlock(p.domain, smallPackets+smallStaging+slots*packetSize)
 	if err != nil {
-		return os.NewSyscallError("mmap", err)
+		return err
 	}
-	if err := p.qp.Register(&p.region, memory, ibv.LocalWrite); err != nil {
-		return errors.Join(err, unix.Munmap(memory))
+	p.buffers.first = newRings(first, smallPackets, smallStaging)
+	p.buffers.current = p.buffers.first
+	if p.qp, err = p.domain.NewQueuePair(config); err != nil {
+		return err
 	}
-	p.memory, p.out.buffers, p.in.buffers, p.moves.ring = memory, memory[:sends], memory[sends:][:receives], memory[sends+receives:]
-	for slot := range recvSlots {
-		p.repost(slot)
+	p.group.add(p.qp.Number, &p.inbox)
+	if slots == 0 {
+		return nil
 	}
-	return p.postReceives()
+	p.in.receiver.queue = p.qp.Receives
+	return p.in.receiver.add(first.bytes[smallPackets+smallStaging:], first.LocalKey)
+}
+
+// chooseReceiver returns how many receive buffers the pair starts with.
+func (p *pair) chooseReceiver(shared bool) (slots int) {
+	in := &p.in
+	switch {
+	case shared:
+		in.receiver, in.window = &p.group.shared.receiver, dataSlots
+	case p.small:
+		in.receiver, in.window, slots = new(receiver), firstDataSlots, firstRecvSlots
+		p.inbox.onBusy = p.growReceives
+	default:
+		in.receiver, in.window, slots = new(receiver), dataSlots, recvSlots
+	}
+	in.read = in.window - dataSlots
+	in.posted, in.told, p.inbox.receiver = in.read, in.read, in.receiver
+	return slots
 }
 
 // tie gives the pair its tether, and the descriptor that rings for both.
@@ -91,111 +145,123 @@ func (p *pair) tie(tether syscall.Conn) (err error) {
 	if p.doorbell, err = sys.OutsideReserve("epoll_create1", fd, err); err != nil {
 		return err
 	}
-	return cmp.Or(p.err,
+	fd, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
+	if fd, err = sys.OutsideReserve("eventfd", fd, err); err != nil {
+		return err
+	}
+	p.inbox.setEventfd(fd)
+	return cmp.Or(p.cause,
 		sys.ControlEpoll(p.doorbell, unix.EPOLL_CTL_ADD, p.tether, unix.EPOLLRDHUP),
-		sys.ControlEpoll(p.doorbell, unix.EPOLL_CTL_ADD, p.qp.Descriptor(), unix.EPOLLIN))
+		sys.ControlEpoll(p.doorbell, unix.EPOLL_CTL_ADD, fd, unix.EPOLLIN))
 }
 
-// harvest polls the device, and reports whether anything had completed.
-func (p *pair) harvest() (some bool) {
-	if p.err != nil {
-		return false
+// poll polls the device, and collects.
+func (p *pair) poll() {
+	if p.cause == nil {
+		p.group.Poll()
 	}
-	n, err := p.takeCompletions()
-	if err == nil {
-		err = p.replenish()
-	}
-	p.fail(err)
-	return n > 0
+	p.collect()
 }
 
-func (p *pair) takeCompletions() (total int, err error) {
-	// The queues hold less than three batches, so this ends even if the peer never does.
-	for range 3 {
-		completions, err := p.qp.Poll()
-		total += len(completions)
-		for i := 0; i < len(completions) && err == nil; i++ {
-			err = p.complete(&completions[i])
-		}
-		if err != nil || len(completions) < ibv.PollBatch {
-			return total, err
-		}
+// collect takes the news from the inbox.
+func (p *pair) collect() {
+	n, changed := p.inbox.takeNews()
+	if !changed {
+		return
 	}
-	return total, nil
+	p.retireUpTo(n.retired)
+	if n.hasCredit {
+		p.fail(p.out.takeCredit(n.credited))
+	}
+	if n.failure != nil && p.cause == nil {
+		p.fail(p.explain(n.failure))
+	}
+	p.replenish()
 }
 
-func (p *pair) complete(c *ibv.Completion) error {
+func (p *pair) explain(err error) error {
+	status, ok := errors.AsType[ibv.Status](err)
 	switch {
-	case c.Status == ibv.RetriesExceeded:
-		return errors.New("its RDMA device has stopped acknowledging")
-	case c.Status != 0:
-		return fmt.Errorf("RDMA: %w", c.Status)
-	case c.ID&receiveBit != 0:
-		return p.onPacket(int(c.ID&^receiveBit), int(c.Length), c.Immediate)
+	case !ok:
+		return err
+	case status == ibv.RetriesExceeded:
+		return p.device.explain(errors.New("its RDMA device has stopped acknowledging"), p.at.Number)
 	}
-	p.retireUpTo(c.ID)
-	return nil
+	return fmt.Errorf("RDMA: %w", status)
 }
 
-// arm has the doorbell ring at the next completion. The caller then harvests those before it.
+// arm has the doorbell ring at the next news, and collects what came before.
 func (p *pair) arm() {
-	if !p.armed && p.err == nil {
-		p.armed = true
-		p.fail(p.qp.Arm())
+	p.inbox.setArmed(true)
+	if p.cause == nil {
+		p.group.arm()
 	}
-}
-
-// hear answers the doorbell.
-func (p *pair) hear() {
-	if p.err == nil && p.armed && p.qp.TakeEvents() > 0 {
-		p.armed = false
-	}
-	p.checkTether()
+	p.collect()
 }
 
 func (p *pair) checkTether() {
-	if p.err == nil && p.tether >= 0 && sys.PollNow([]unix.PollFd{{Fd: int32(p.tether), Events: unix.POLLRDHUP}}) {
+	if p.cause == nil && p.tether >= 0 && sys.PollNow([]unix.PollFd{{Fd: int32(p.tether), Events: unix.POLLRDHUP}}) {
 		p.fail(io.EOF)
 	}
 }
 
-// Fail implements transport.NIC.
-func (p *pair) Fail(cause error) {
+// startFailing is fail for a caller without the lock.
+func (p *pair) startFailing(cause error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.fail(cause)
 }
 
-// fail does nothing for a nil cause, or a second time. What has arrived can still be read.
+// fail starts to destroy the queue pair. It does nothing for a nil cause, or a second time. What has arrived can still be read.
 func (p *pair) fail(cause error) {
-	if cause == nil || p.err != nil {
-		return
+	if cause != nil && p.cause == nil {
+		p.cause = cause
+		go p.destroy()
 	}
-	p.err = cause
-	p.qp.Halt()
-	_, _ = p.takeCompletions() // destroying would drop them; they end at the first that was flushed
-	p.qp.Destroy()
+}
+
+func (p *pair) destroy() {
+	if p.qp != nil {
+		if !p.in.receiver.shared {
+			p.in.receiver.stop()
+		}
+		p.qp.Halt()
+		p.group.drain() // closing may drop the completions
+		p.domain.FreeWindows()
+		p.qp.Close()
+		p.group.remove(p.qp.Number, &p.inbox)
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.collect()
+	p.err = p.cause
 	if p.tether >= 0 {
-		sys.Hangup(p.tether) // it rings at both ends
+		sys.Hangup(p.tether) // for the other end
 	}
+	p.inbox.ring()
+	close(p.destroyed)
 }
 
 // awaitArrival waits until the other end's device has acknowledged all that was sent. It is for a pair that nobody else uses.
 func (p *pair) awaitArrival(ctx context.Context) error {
+	tetherChecks := time.NewTicker(20 * time.Millisecond)
+	defer tetherChecks.Stop()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.work.posted == 0 && p.tether < 0 {
-		p.sendEmpty()
-	}
-	p.hear()
-	for p.arm(); !p.arrived() && p.err == nil && ctx.Err() == nil; p.arm() {
-		fds := []unix.PollFd{{Fd: int32(p.qp.Descriptor()), Events: unix.POLLIN}, {Fd: int32(p.tether), Events: unix.POLLRDHUP}}
+	for p.checkTether(); !p.arrived() && p.err == nil && ctx.Err() == nil; p.checkTether() {
+		p.arm()
+		if p.work.retired == p.work.queued {
+			break
+		}
 		p.mu.Unlock()
-		_, _ = unix.Poll(fds, 20) // in milliseconds; the loop sees the end of ctx
+		select {
+		case <-p.inbox.wake:
+		case <-tetherChecks.C:
+		case <-ctx.Done():
+		}
 		p.mu.Lock()
-		p.hear()
 	}
-	if p.work.retired == p.work.posted {
+	if p.work.retired == p.work.queued {
 		return nil
 	}
 	return cmp.Or(p.err, ctx.Err())
@@ -203,21 +269,29 @@ func (p *pair) awaitArrival(ctx context.Context) error {
 
 // linger lets the last packets of a closed link arrive, which a kernel would do for a socket.
 func (p *pair) linger() {
-	ctx, cancel := context.WithTimeout(context.Background(), maxQuiesce)
+	ctx, cancel := context.WithTimeout(context.Background(), p.patience())
 	defer cancel()
 	_ = p.awaitArrival(ctx) // the other end tells a goodbye that is missing
 }
 
 func (p *pair) free() {
-	if p.qp != nil {
-		p.Fail(net.ErrClosed)
-		p.windows.awaitClosed()
-		if p.memory != nil {
-			p.qp.Deregister(&p.region)
-			_ = unix.Munmap(p.memory) // it is mapped
-		}
-		p.qp.Close()
+	p.startFailing(net.ErrClosed)
+	<-p.destroyed
+	p.background.Wait()
+	p.mu.Lock()
+	p.watchdog.stop()
+	p.mu.Unlock()
+	p.loans.abandon()
+	p.windows.awaitClosed()
+	p.releaseReceives()
+	p.buffers.free()
+	if p.domain != nil {
+		p.domain.Close()
 	}
+	if p.group != nil {
+		p.device.leaveGroup(p.group)
+	}
+	p.inbox.setEventfd(-1)
 	for _, fd := range []int{p.tether, p.doorbell} {
 		if fd >= 0 {
 			sys.CloseFD(fd)
@@ -225,4 +299,20 @@ func (p *pair) free() {
 	}
 	p.driver.release(p)
 	close(p.freed)
+}
+
+// releaseReceives gives back the shared buffers whose packets were never read.
+func (p *pair) releaseReceives() {
+	if r := p.in.receiver; r == nil || !r.shared {
+		return
+	}
+	for p.hasPackets() {
+		p.nextPacket()
+		p.endPacket()
+	}
+	_ = p.in.receiver.flush() // the pairs that are left report it
+	p.group.shared.leave()
+	if p.inbox.refused {
+		p.driver.stopSharingReceives(p.device)
+	}
 }

@@ -3,9 +3,11 @@
 package verbs
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
@@ -25,8 +27,11 @@ type windows struct {
 
 type window struct {
 	ibv.Memory
-	pair    *pair
-	address uint64
+	pair     *pair
+	address  uint64
+	length   int
+	readOnly bool
+	users    atomic.Int32 // whoever has exposed it, and its loans
 }
 
 // maxPinned keeps a sparse region, all of whose pages would be touched, from running the machine out of memory.
@@ -46,25 +51,36 @@ func (l *Link) Expose(mem []byte, a transport.Exposure) (transport.Window, error
 	if w == nil {
 		return nil, net.ErrClosed
 	}
-	if err := p.qp.Register(&w.Memory, mem, accessFor(a)); err != nil {
+	access := p.accessFor(a)
+	err := p.domain.Register(&w.Memory, mem, access)
+	w.readOnly = a == transport.OwnUse && errors.Is(err, unix.EFAULT)
+	if w.readOnly { // such as a file's mapping, which is still good to send from
+		err = p.domain.Register(&w.Memory, mem, access&^ibv.LocalWrite)
+	}
+	if err != nil {
 		p.windows.give(w)
 		return nil, err
 	}
-	w.address = ibv.Address(mem)
+	w.address, w.length = ibv.Address(mem), len(mem)
+	w.users.Store(1)
 	return w, nil
 }
 
-func accessFor(e transport.Exposure) (a ibv.Access) {
+// accessFor relaxes the order of the device's writes, except for the peer's, which must take effect in the order of their posting.
+func (p *pair) accessFor(e transport.Exposure) (a ibv.Access) {
 	if e&transport.PeerReads != 0 {
 		a |= ibv.RemoteRead
 	}
-	if e&transport.PeerWrites != 0 {
-		a |= ibv.RemoteWrite | ibv.LocalWrite
-	}
-	if e&transport.OwnMoves != 0 {
+	if e&transport.OwnUse != 0 {
 		a |= ibv.LocalWrite
 	}
-	return a
+	if e&transport.OwnUse != 0 && p.device.HasWindows {
+		a |= ibv.Bindable
+	}
+	if e&transport.PeerWrites != 0 {
+		return a | ibv.RemoteWrite
+	}
+	return a | ibv.Relaxed
 }
 
 // Key implements transport.Window.
@@ -72,8 +88,20 @@ func (w *window) Key() wire.MemoryKey { return wire.MemoryKey{Address: w.address
 
 // Close implements transport.Window.
 func (w *window) Close() {
-	w.pair.qp.Deregister(&w.Memory)
-	w.pair.windows.give(w)
+	if w.users.Add(-1) == 0 {
+		w.pair.domain.Deregister(&w.Memory)
+		w.pair.windows.give(w)
+	}
+}
+
+// dropUnlessLast is Close for a caller that cannot wait for a deregistration. It reports false if it has done nothing.
+func (w *window) dropUnlessLast() bool {
+	for n := w.users.Load(); n > 1; n = w.users.Load() {
+		if w.users.CompareAndSwap(n, n-1) {
+			return true
+		}
+	}
+	return false
 }
 
 // take returns nil once the pair is being freed.

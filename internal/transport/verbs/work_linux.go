@@ -2,46 +2,57 @@
 
 package verbs
 
-import "github.com/weft/weft/internal/ibv"
+import (
+	"errors"
+	"time"
+
+	"github.com/weft/weft/internal/ibv"
+)
 
 // signalEvery is how many work requests share a completion, unless one is awaited. They complete in order, so each
 // completion stands for all before it.
 const signalEvery = 8
 
-// receiveBit is in the ID of a receive, beside its slot. The ID of any other work request is its number, from 1.
-const receiveBit = 1 << 63
+// A task is what the end of a work request frees.
+type task struct {
+	purpose purpose
+	span    span  // of a packet
+	loan    *loan // that it ends
+}
 
-// A purpose is what the end of a work request frees.
 type purpose uint8
 
 const (
-	forNothing purpose = iota
+	forNothing purpose = iota // an empty packet
 	forPacket
 	forMove
+	forBind
+	forInvalidation
 )
 
 // A sendQueue numbers the work requests, and gathers them in a chain until they are posted.
 type sendQueue struct {
-	chain    []ibv.Work
-	purposes [sendDepth]purpose
+	chain []ibv.Work
+	tasks [sendDepth]task
 
 	queued, posted, signalled, retired uint64
+	empties                            int  // that are not yet retired
 	awaited                            bool // the chain has one whose end matters
 }
 
-func (q *sendQueue) add(w ibv.Work, why purpose) {
+func (q *sendQueue) add(w ibv.Work, t task) {
 	q.queued++
-	w.ID, q.purposes[q.queued%sendDepth] = q.queued, why
-	if w.Signal = q.queued-q.signalled >= signalEvery; w.Signal {
+	w.ID, w.Signal, q.tasks[q.queued%sendDepth] = q.queued, q.queued-q.signalled >= signalEvery, t
+	if w.Signal {
 		q.signalled = q.queued
 	}
 	q.chain = append(q.chain, w)
 }
 
-// post hands the chain to the device, in one call.
+// post hands the chain to the device.
 func (p *pair) post() {
 	q := &p.work
-	if len(q.chain) == 0 || p.err != nil {
+	if len(q.chain) == 0 || p.cause != nil {
 		return
 	}
 	if q.awaited {
@@ -58,20 +69,28 @@ func (p *pair) post() {
 func (p *pair) retireUpTo(id uint64) {
 	for q := &p.work; q.retired < min(id, q.posted); {
 		q.retired++
-		switch q.purposes[q.retired%sendDepth] {
+		t := &q.tasks[q.retired%sendDepth]
+		switch t.purpose {
+		case forNothing:
+			q.empties--
 		case forPacket:
 			p.out.freed++
+			t.span.free()
 		case forMove:
 			p.moves.ended++
-		case forNothing:
+		case forBind:
+		case forInvalidation:
+			t.loan.onInvalidated()
 		}
+		*t = task{}
 	}
 }
 
 // arrived reports whether the other end's device has acknowledged everything. If not, a completion will tell.
 func (p *pair) arrived() bool {
 	q := &p.work
-	if p.harvest(); q.signalled < q.queued && p.err == nil {
+	p.poll()
+	if q.signalled < q.queued && p.cause == nil {
 		if len(q.chain) == 0 {
 			p.sendEmpty()
 		}
@@ -79,4 +98,53 @@ func (p *pair) arrived() bool {
 	}
 	p.post()
 	return q.retired == q.queued
+}
+
+// A watchdog fails a pair whose device keeps somebody waiting who has given up. A peer can do that for ever, by having no
+// receive buffer.
+type watchdog struct {
+	timer *time.Timer
+	// due is the work request that must have ended when the timer goes off, or 0. next is the one for the time after that.
+	due, next uint64
+}
+
+// patience is long enough for a lost packet to be sent again, which a device may do after four times its timeout.
+func (p *pair) patience() time.Duration {
+	return max(3*time.Second, 5*ackUnit<<ackTimeout(p.timeout))
+}
+
+// watch has the watchdog wait for the work so far, the last of which is to be signalled.
+func (p *pair) watch() {
+	w := &p.watchdog
+	w.next = p.work.signalled
+	if w.due > p.work.retired || w.next <= p.work.retired || p.cause != nil {
+		return
+	}
+	w.stop()
+	w.due = w.next
+	due := w.due
+	w.timer = time.AfterFunc(p.patience(), func() { p.checkProgress(due) })
+}
+
+var errStuck = errors.New("the RDMA device has not finished an operation that was cancelled")
+
+func (p *pair) checkProgress(due uint64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.cause != nil || due != p.watchdog.due {
+		return
+	}
+	p.group.drain()
+	p.collect()
+	if p.work.retired < due {
+		p.fail(p.device.explain(errStuck, p.at.Number))
+	} else if p.watchdog.next > due {
+		p.watch()
+	}
+}
+
+func (w *watchdog) stop() {
+	if w.timer != nil {
+		w.timer.Stop()
+	}
 }

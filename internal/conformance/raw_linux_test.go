@@ -24,8 +24,10 @@ type raw struct {
 // raw connects a raw peer of the first release, and makes it the peer of e.
 func (e *end) raw() *raw { return e.rawWith(0) }
 
-func (e *end) rawWith(features wire.Features) *raw {
-	cfg := secured(nil)
+func (e *end) rawWith(features wire.Features) *raw { return e.rawOn(nil, features) }
+
+func (e *end) rawOn(cfg *weft.Config, features wire.Features) *raw {
+	cfg = secured(cfg)
 	conn := Must(connect.Dial(e.w.ctx, &connect.Config{Secret: cfg.Secret, TLS: cfg.TLS, RDMA: cfg.RDMA, PeerTimeout: Patience}, e.addr, wire.Hello{Features: features}))
 	r := &raw{w: e.w, link: conn.Link}
 	e.w.Cleanup(r.die)

@@ -50,9 +50,7 @@ func rdmaResources() string {
 
 // on returns settings that use the device with this address, and never share memory.
 func (w *world) on(ip string) *weft.Config {
-	d := Must(rdma.New(&rdma.Config{GID: netip.MustParseAddr(ip)}))
-	w.Cleanup(func() { NoError(w, d.Close()) })
-	return &weft.Config{RDMA: d, Transports: []string{"rdma", "tcp"}}
+	return w.driven(&rdma.Config{GID: netip.MustParseAddr(ip)})
 }
 
 func TestLongTransfersAreReadsAndWritesByTheDevice(t *testing.T) {
@@ -75,28 +73,29 @@ func TestLongTransfersAreReadsAndWritesByTheDevice(t *testing.T) {
 
 func TestMemoryInARegionIsNotCopied(t *testing.T) {
 	onRDMA(t, func(w *world) {
-		x := w.expose(layouts[0], 256<<10, readWrite)
-		x.fill(Pattern(1, 256<<10))
-		own := Must(x.client.domain.Alloc(256<<10, 0))
+		const size = 1 << 20 // too long for a message to be copied
+		x := w.expose(layouts[0], size, readWrite)
+		x.fill(Pattern(1, size))
+		own := Must(x.client.domain.Alloc(size, 0))
 		NoError(w, x.Get(w.ctx, 0, own.Bytes()))
 		Eventually(w, "the device has the region", func() bool {
-			return strings.Count(string(Must(exec.Command("rdma", "resource", "show", "mr").Output())), "mrlen 262144") == 2
+			return strings.Count(string(Must(exec.Command("rdma", "resource", "show", "mr").Output())), fmt.Sprint("mrlen ", size)) == 2
 		})
-		x.fill(Pattern(2, 256<<10))
+		x.fill(Pattern(2, size))
 		NoError(w, x.Get(w.ctx, 0, own.Bytes()))
-		w.same("the Get", own.Bytes(), Pattern(2, 256<<10))
+		w.same("the Get", own.Bytes(), Pattern(2, size))
 
 		// A copy would be made by the processor, which may not write here. The device has the pages themselves.
-		x.fill(Pattern(3, 256<<10))
+		x.fill(Pattern(3, size))
 		NoError(w, unix.Mprotect(own.Bytes(), unix.PROT_READ))
 		NoError(w, x.Get(w.ctx, 0, own.Bytes()))
-		x.owner.post(3, 256<<10)
+		x.owner.post(3, size)
 		Must(x.client.Recv(w.ctx, tag(3), own.Bytes()))
-		w.same("the Get and the message", own.Bytes(), Pattern(3, 256<<10))
+		w.same("the Get and the message", own.Bytes(), Pattern(3, size))
 		NoError(w, unix.Mprotect(own.Bytes(), unix.PROT_NONE))
 		NoError(w, x.Put(w.ctx, 0, own.Bytes()))
 		NoError(w, own.Close())
-		x.holds(Pattern(3, 256<<10))
+		x.holds(Pattern(3, size))
 	})
 }
 
@@ -130,7 +129,7 @@ func TestTheDeviceReadsBehindAnEarlierGetByFrames(t *testing.T) {
 // putAndRest posts Puts and a message behind them, and stops before it can have seen their ends.
 func putAndRest(d *weft.Domain, e *weft.Endpoint, p *weft.Peer, _ []string) {
 	r, n := receiveKey(e, p), weft.Notify{Counter: d.NewCounter()}
-	data := Pattern(1, 60<<10) // all eight fit the device's ring
+	data := Pattern(1, 2<<10) // all eight fit the smallest ring of a link
 	for range 8 {
 		must(r.PostPut(0, data, n))
 	}
@@ -143,7 +142,7 @@ func putAndRest(d *weft.Domain, e *weft.Endpoint, p *weft.Peer, _ []string) {
 func TestClosingARegionFailsNoPutThatHasArrived(t *testing.T) {
 	onRDMA(t, func(w *world) {
 		s := w.server(&weft.Config{Linger: Patience}, nil)
-		region, p := Must(s.domain.Alloc(60<<10, readWrite)), s.spawn("put and rest")
+		region, p := Must(s.domain.Alloc(2<<10, readWrite)), s.spawn("put and rest")
 		NoError(w, s.peer.Send(w.ctx, 0, region.Key()))
 		p.AwaitStopped()
 		closed := Go(region.Close)
@@ -384,6 +383,7 @@ func TestWithLittleLockedMemory(t *testing.T) {
 		got := make([]byte, large)
 		NoError(w, receiveKey(s.Endpoint, s.peer).Get(w.ctx, 0, got))
 		w.same("the Get", got, Pattern(2, large))
+		ErrorSays(w, errors.New(p.Line()), "a message is copied", "ulimit -l")
 		ErrorSays(w, errors.New(p.Line()), "a region is copied", "ulimit -l")
 	})
 }

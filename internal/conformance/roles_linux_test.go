@@ -19,6 +19,8 @@ var roles = map[string]Role{
 	"own":          dialler(own),
 	"visit":        dialler(visit),
 	"drain":        dialler(drainSmall),
+	"crowd":        crowd,
+	"say routes":   sayRoutes,
 	"cramped":      cramped,
 	"leave":        leave,
 	"lend":         lend,

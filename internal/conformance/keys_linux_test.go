@@ -2,8 +2,10 @@ package conformance
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -93,6 +95,20 @@ func TestUnreceivedMessagesLeaveKeysForOneThatIsReceived(t *testing.T) {
 			receives.expect(n, 1, size)
 		}
 		NoError(w, sent.Counter.Drain(w.ctx))
+	})
+}
+
+func TestAStoppedReceiverOutlivesTheKeyOfACancelledSend(t *testing.T) {
+	onRDMA(t, func(w *world) {
+		s := w.server(&weft.Config{Linger: time.Second / 4}, nil)
+		p := s.spawn("echo")
+		p.Stop()
+		sent := s.post(1, 1<<20)
+		ErrorIs(w, s.peer.Flush(Briefly(w)), context.DeadlineExceeded)
+		Equal(w, "the cancelled sends", s.Cancel(sent), 1)
+		p.Continue()
+		s.send(2, small)
+		s.expect(weft.Any(), 2, small)
 	})
 }
 

@@ -103,12 +103,12 @@ func (c *Conn[P]) fetch(limit int) (status progress.Status) {
 	}
 	for r := c.fetchers.Front(); r != nil; r = c.fetchers.Front() {
 		switch {
+		case limit <= 0: // a NIC too waits for a turn, which first reads any Withdraw that has outlived its key
+			return status | progress.More
 		case c.conn.NIC != nil:
 			if !c.startRead(r) { // the end of a read brings the next call
 				return status
 			}
-		case limit <= 0:
-			return status | progress.More
 		default:
 			limit -= r.message.copyExtent()
 		}

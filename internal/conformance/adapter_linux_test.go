@@ -161,7 +161,9 @@ func TestAdapterPinsLittleForIdlePeers(t *testing.T) {
 				s.send(2, 300<<10)
 				s.expect(tag(2), 2, 300<<10)
 				Eventually(w, "a busy peer has more", func() bool { return verbs.Counts().Registrations > idle.Registrations })
-				Eventually(w, "all but receive buffers go back", func() bool { return verbs.Counts().RegisteredBytes <= idle.RegisteredBytes+256<<10 })
+				Eventually(w, "all but receive buffers go back", func() bool {
+					return verbs.Counts().RegisteredBytes <= idle.RegisteredBytes+when(switches.NoSRQs, 256<<10, 0)
+				})
 			})
 		})
 	}
@@ -388,27 +390,54 @@ func TestAdapterThatRefusesSharedBuffersGetsItsOwn(t *testing.T) {
 	})
 }
 
-func TestAdapterKeepsSharedBuffersForPeersThatAreRead(t *testing.T) {
+func TestAdapterServesAStoppedOwnerThatOthersFlood(t *testing.T) {
+	withStandIn(t, func(w *world) {
+		p, c := Start(w, "serve region", w.address()), w.open(nil, nil)
+		addr := p.Line()
+		var peers []*weft.Peer
+		for range 12 { // with all their credit, they have more packets than one chunk of buffers
+			peers = append(peers, Must(c.Dial(w.ctx, addr)))
+		}
+		c.peer = peers[0]
+		remote := receiveKey(c.Endpoint, c.peer)
+		p.Stop()
+		for _, peer := range peers {
+			for peer.Send(Briefly(w), 1, make([]byte, 6<<10)) == nil && peer.TrySend(weft.Outgoing{Tag: 1}) == nil {
+				continue
+			}
+		}
+		NoError(w, remote.Get(w.ctx, 0, make([]byte, 8)))
+		p.Kill()
+	})
+}
+
+// serveRegion sends each peer the key of a region.
+func serveRegion(args []string) {
+	d := Must(weft.Open(secured(nil)))
+	key := Must(d.Alloc(8, readWrite)).Key()
+	e := Must(d.NewEndpoint(&weft.EndpointConfig{Accept: func(p *weft.Peer) error {
+		return p.PostSend(0, key, weft.Notify{Counter: d.NewCounter()})
+	}}))
+	Say(Must(e.Listen(args[0])).Addr().String())
+	Hear()
+}
+
+func TestAdapterGetsSharedBuffersBackFromLinksThatEnd(t *testing.T) {
 	withStandIn(t, func(w *world) {
 		cfg := w.driven(nil)
 		s := w.server(cfg, nil)
 		c := s.join(cfg)
 		first := s.peer
 		c.routeSays("shared receive buffers")
-		for range 3 { // buffers that were lost with their links would add up
-			var unread []*raw
-			for range 6 { // their credit is for more buffers than there are
-				r := s.rawOn(cfg, 0)
-				for range 14 {
-					s.send(1, 12<<10)
-				}
-				unread = append(unread, r)
+		for range 16 { // together they leave more packets unread than there are buffers
+			unread := s.rawOn(cfg, 0)
+			for range 14 {
+				s.send(1, 12<<10)
 			}
-			s.peer = first
-			c.exchange(s)
-			for _, r := range unread {
-				r.die()
-			}
+			unread.die()
+			Await(w, s.peer.Done())
 		}
+		s.peer = first
+		c.exchange(s)
 	})
 }

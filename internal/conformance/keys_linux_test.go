@@ -2,7 +2,7 @@ package conformance
 
 import (
 	"bytes"
-	"context"
+	"errors"
 	"fmt"
 	"testing"
 	"time"
@@ -77,7 +77,7 @@ func TestAKeyReachesOnlyItsMessageAndEndsWithIt(t *testing.T) {
 
 func TestUnreceivedMessagesLeaveKeysForOneThatIsReceived(t *testing.T) {
 	onRDMA(t, func(w *world) {
-		const size, count = 600 << 10, transport.MaxLoans + 8
+		const size, count = 600 << 10, transport.MaxReadKeys + 8
 		c, s := w.pair(nil)
 		buf, sent := Pattern(1, size), weft.Notify{Counter: c.domain.NewCounter()}
 		for range count {
@@ -104,11 +104,24 @@ func TestAStoppedReceiverOutlivesTheKeyOfACancelledSend(t *testing.T) {
 		p := s.spawn("echo")
 		p.Stop()
 		sent := s.post(1, 1<<20)
-		ErrorIs(w, s.peer.Flush(Briefly(w)), context.DeadlineExceeded)
+		s.send(2, small) // behind the Offer
 		Equal(w, "the cancelled sends", s.Cancel(sent), 1)
 		p.Continue()
-		s.send(2, small)
 		s.expect(weft.Any(), 2, small)
+		s.send(3, small)
+		s.expect(weft.Any(), 3, small)
+	})
+}
+
+func TestBreakingTheProtocolEndsASendThatHasAKey(t *testing.T) {
+	onRDMA(t, func(w *world) {
+		s := w.server(nil, nil)
+		reader := s.rawWith(wire.AllFeatures)
+		sent := s.post(1, 1<<20)
+		reader.awaitKey()
+		reader.write(wire.PullAhead, 0, 1, nil)
+		ErrorSays(w, sent.Counter.Wait(w.ctx, 1), "pulled ahead")
+		ErrorIs(w, s.peer.Err(), weft.ErrProtocol)
 	})
 }
 
@@ -127,7 +140,9 @@ func TestAMessageWithoutAKeyLeavesWithItsOffer(t *testing.T) {
 func TestMessagesFromAReadOnlyRegion(t *testing.T) {
 	onRDMA(t, func(w *world) {
 		const size = 1 << 20
-		c, s := w.pair(nil)
+		logger, warnings := logged()
+		s := w.server(nil, nil)
+		c := s.join(&weft.Config{Logger: logger})
 		mem := Must(unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS))
 		copy(mem, Pattern(1, size))
 		NoError(w, unix.Mprotect(mem, unix.PROT_READ))
@@ -137,8 +152,16 @@ func TestMessagesFromAReadOnlyRegion(t *testing.T) {
 			s.expect(tag(1), 1, size)
 			NoError(w, Await(w, sent))
 		}
+		far := Must(s.domain.Alloc(size, readWrite))
+		remote := c.attach(far)
+		NoError(w, errors.Join(remote.Put(w.ctx, 0, mem), c.peer.Flush(w.ctx)))
+		w.same("the Put", far.Bytes(), mem)
+		Equal(w, "the warnings", len(warnings), 0)
+
 		s.post(2, size)
 		ErrorIs(w, errorOf(c.Recv(w.ctx, tag(2), mem)), unix.EFAULT)
+		NoError(w, unix.Mprotect(mem, unix.PROT_NONE))
+		ErrorIs(w, remote.Put(w.ctx, 0, mem[:8]), unix.EFAULT) // the library would copy so few itself
 		c.exchange(s)
 		NoError(w, region.Close())
 		NoError(w, unix.Munmap(mem))

@@ -21,6 +21,7 @@ var roles = map[string]Role{
 	"drain":        dialler(drainSmall),
 	"crowd":        crowd,
 	"say routes":   sayRoutes,
+	"serve region": serveRegion,
 	"cramped":      cramped,
 	"leave":        leave,
 	"lend":         lend,

@@ -39,6 +39,7 @@ type lifecycle struct {
 	admission admission
 	closed    bool // Close was called, which can happen in any phase
 	late      bool // it is being cut off, and waits only for its NIC
+	broken    bool // the same, because the peer has broken the protocol; nothing more is read
 	changed   progress.Cond
 
 	interrupted int   // blocking operations that Close ended
@@ -181,11 +182,11 @@ func (c *Conn) sayGoodbye() {
 // cutOff ends the connection without waiting for the peer, after reading once more what the peer has sent. If a NIC still has some
 // of the program's memory, a later turn does that.
 func (c *Conn) cutOff() {
-	if c.phase == ended {
+	if c.phase == ended || c.broken {
 		return
 	}
 	c.late = true
-	if !c.recall() {
+	if !c.releaseNIC() {
 		c.sayGoodbye()
 		return
 	}
@@ -210,23 +211,22 @@ func (c *Conn) endIfDue(err error) {
 		c.phase, c.sendErr, err = confirming, cmp.Or(c.sendErr, errGoodbye), nil
 	}
 	switch {
+	case err != nil && c.NIC != nil && !c.NIC.EndKeys():
+		c.failNIC(err)
 	case err != nil:
 		c.end(c.cause(err))
 	case c.late:
 		c.cutOff()
 	// The peer's goodbye may have crossed messages that it is still going to take, and the answer may need room.
-	case c.recall() && c.peerHasAll() && c.Flush():
+	case c.releaseNIC() && c.peerHasAll() && c.Flush():
 		c.end(io.EOF)
 	}
 }
 
 func (c *Conn) peerHasAll() bool { return c.Link.State().Taken >= c.messages.LastMessage() }
 
-// end ends every operation that depends on the peer, and closes the link.
+// end ends every operation that depends on the peer, and closes the link. No NIC may have any of the program's memory.
 func (c *Conn) end(cause error) {
-	if c.NIC != nil && !c.NIC.Recall() {
-		c.NIC.Fail(cause)
-	}
 	c.afterMoves = nil // what follows ends all that has waited for those
 	if !errors.Is(cause, errs.ErrProtocol) {
 		c.sayGoodbye()

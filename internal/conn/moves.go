@@ -16,7 +16,7 @@ func (c *Conn) AfterMoves(f func()) {
 		return
 	}
 	c.afterMoves = append(c.afterMoves, f)
-	c.NIC.Drain()
+	c.NIC.PauseMoves()
 }
 
 func (c *Conn) runAfterMoves() {
@@ -43,5 +43,19 @@ func (c *Conn) AwaitMoves() {
 	}
 }
 
-// recall reports whether the program's memory is safe from any NIC. If not, a later turn will find it so.
-func (c *Conn) recall() (done bool) { return c.NIC == nil || c.NIC.Recall() && c.afterMoves == nil }
+// releaseNIC reports whether the program's memory is safe from any NIC. If not, a later turn will find it so.
+func (c *Conn) releaseNIC() (done bool) {
+	return c.NIC == nil || c.NIC.EndKeys() && c.afterMoves == nil
+}
+
+// failNIC ends the connection once its NIC is destroyed, which takes milliseconds.
+func (c *Conn) failNIC(err error) {
+	c.broken = true
+	destroyed := c.NIC.Fail(err)
+	go func() {
+		<-destroyed
+		c.Lock()
+		defer c.Unlock()
+		c.end(err)
+	}()
+}

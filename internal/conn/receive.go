@@ -28,6 +28,9 @@ var ErrLeaveFrame = errors.New("the frame is left for later")
 
 // Service implements progress.Source.
 func (c *Conn) Service(kind progress.Turn) progress.Status {
+	if c.broken {
+		return 0
+	}
 	c.Touch()
 	c.turn = (turn{kind: kind, framesLeft: turnFrames})
 	if kind&progress.Scheduled != 0 {
@@ -44,7 +47,7 @@ func (c *Conn) Service(kind progress.Turn) progress.Status {
 	}
 	if err != nil || c.phase == confirming || c.late {
 		c.endIfDue(err)
-		if c.phase == ended {
+		if c.phase == ended || c.broken {
 			return progress.Worked
 		}
 	}
@@ -106,7 +109,7 @@ func (c *Conn) dispatch(h wire.Header, payload []byte) error {
 	switch {
 	case h.Kind == wire.Refuse:
 		return c.onRefuse(h.A, payload)
-	case h.Own: // the end of a move or a loan of either protocol makes room for both
+	case h.Own: // the end of a move or a read key of either protocol makes room for both
 		c.memoryBusy, c.backlog = true, true
 	}
 	if h.Kind.IsForMemory() {

@@ -153,7 +153,7 @@ func (c *Conn[P]) onNICNews(h wire.Header, payload []byte) {
 	if h.Kind == wire.Data {
 		c.onFetched(h.A, h.B, payload)
 	} else {
-		c.onLoanNews(h.A, h.B)
+		c.onKeyNews(h.A, h.B)
 	}
 }
 

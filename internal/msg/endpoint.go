@@ -35,7 +35,7 @@ type Config[P any] struct {
 	// These are called with the connection's lock held.
 	OnEnd          func(peer P, err error)
 	OnStall        func(peer P)
-	OnUnregistered func(peer P, err error) // the first time that a NIC cannot lend a message
+	OnUnregistered func(peer P, err error) // the first time that a NIC cannot make the key for a message
 }
 
 // An Endpoint is a set of connections whose messages match one set of receives.

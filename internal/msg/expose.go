@@ -17,7 +17,7 @@ import (
 
 // keys is those of one connection.
 type keys[P any] struct {
-	all     [transport.MaxLoans]key[P]
+	all     [transport.MaxReadKeys]key[P]
 	inUse   int
 	waiting list.List[send[P]] // whose Pull waits for one of those
 	ending  list.List[send[P]] // that wait only for theirs to be dead
@@ -26,10 +26,10 @@ type keys[P any] struct {
 
 // maxKeysForOffers leaves the rest for messages that are being received, and so will give theirs back. It also bounds what is
 // registered for messages that are not.
-const maxKeysForOffers = transport.MaxLoans / 2
+const maxKeysForOffers = transport.MaxReadKeys / 2
 
 type key[P any] struct {
-	loan transport.Loan
+	transport.ReadKey
 	send *send[P] // nil if it is not in use
 	told bool     // the receiver has it
 }
@@ -60,9 +60,9 @@ func (c *Conn[P]) startKeys() *keys[P] {
 func (s *send[P]) startKey() {
 	c, bytes := s.conn, s.from.from(s.sent)
 	i := slices.IndexFunc(c.keys.all[:], func(k key[P]) bool { return k.send == nil })
-	loan := c.conn.NIC.Lend(bytes[:min(len(bytes), stretch)], c.conn.Order(), wire.Header{Kind: wire.Source, A: uint64(i)})
-	if loan != nil {
-		c.keys.all[i], s.latest = key[P]{loan: loan, send: s}, &c.keys.all[i]
+	made := c.conn.NIC.NewKey(bytes[:min(len(bytes), stretch)], c.conn.Order(), wire.Header{Kind: wire.Source, A: uint64(i)})
+	if made != nil {
+		c.keys.all[i], s.latest = key[P]{ReadKey: made, send: s}, &c.keys.all[i]
 		c.keys.inUse++
 		s.alive++
 	}
@@ -70,18 +70,18 @@ func (s *send[P]) startKey() {
 
 // awaitsKey reports whether the latest key is still being prepared. If not, it is good, or there is none.
 func (s *send[P]) awaitsKey() bool {
-	if s.latest == nil || s.latest.loan.Pending() {
+	if s.latest == nil || s.latest.Pending() {
 		return s.latest != nil
 	}
 	c, k := s.conn, s.latest
-	_, err := k.loan.Key()
+	_, err := k.Key()
 	if err != nil && !c.keys.warned {
 		c.keys.warned = true
 		c.ep.cfg.OnUnregistered(c.peer, err)
 	}
 	if err != nil || sys.CheckOpen(s.from.first) != nil { // the device would have zeros; the first piece fails the send
 		s.latest = nil
-		k.loan.End()
+		k.End()
 	}
 	return false
 }
@@ -101,7 +101,7 @@ func (s *send[P]) awaitsFirstKey() bool {
 
 // tell puts the key in the payload of a frame.
 func (k *key[P]) tell(payload []byte) {
-	key, _ := k.loan.Key()
+	key, _ := k.Key()
 	key.Append(payload[:0])
 	k.told = true
 }
@@ -141,7 +141,7 @@ func (s *send[P]) stream() {
 }
 
 func (c *Conn[P]) startWaitingKeys() {
-	for s := c.keys.waiting.Front(); s != nil && c.keys.inUse < transport.MaxLoans && c.conn.Writable(); s = c.keys.waiting.Front() {
+	for s := c.keys.waiting.Front(); s != nil && c.keys.inUse < transport.MaxReadKeys && c.conn.Writable(); s = c.keys.waiting.Front() {
 		s.startKey()
 		s.stream()
 	}
@@ -158,10 +158,10 @@ func (s *send[P]) resumeAhead(token uint64) error {
 		return errs.Protocolf("a message is pulled ahead from %d, without a key for what comes before", offset)
 	}
 	if s.previous != nil {
-		s.previous.loan.End()
+		s.previous.End()
 	}
 	s.previous, s.latest, s.sent, s.token, s.ahead = s.latest, nil, offset, token, true
-	if c.keys.inUse < transport.MaxLoans {
+	if c.keys.inUse < transport.MaxReadKeys {
 		s.startKey()
 	}
 	s.stream()
@@ -195,16 +195,16 @@ func (c *Conn[P]) writeSource(s *send[P]) bool {
 	return true
 }
 
-func (c *Conn[P]) onLoanNews(index, news uint64) {
+func (c *Conn[P]) onKeyNews(index, news uint64) {
 	k := &c.keys.all[index]
 	s := k.send
-	if news == transport.LoanPrepared {
+	if news == transport.KeyPrepared {
 		if k == s.latest && s.token != 0 {
 			s.stream()
 		}
 		return
 	}
-	if k == s.latest { // the connection is ending, and has recalled it
+	if k == s.latest { // the connection is ending, and has ended it
 		s.latest = nil
 	} else if k == s.previous {
 		s.previous = nil
@@ -222,14 +222,14 @@ func (c *Conn[P]) onLoanNews(index, news uint64) {
 func (s *send[P]) conceal() {
 	for _, k := range [...]*key[P]{s.previous, s.latest} {
 		if k != nil {
-			k.loan.End()
+			k.End()
 			s.conn.conn.MarkBacklog()
 		}
 	}
 	s.previous, s.latest, s.token, s.ahead = nil, nil, 0, false
 }
 
-// endKeys is the start of finish. It reports whether the keys are dead, and with what the send ends. If not, onLoanNews finishes it.
+// endKeys is the start of finish. It reports whether the keys are dead, and with what the send ends. If not, onKeyNews finishes it.
 func (s *send[P]) endKeys(err error) (dead bool, outcome error) {
 	c := s.conn
 	if s.deadline != nil {
@@ -247,7 +247,7 @@ func (s *send[P]) endKeys(err error) (dead bool, outcome error) {
 	c.offered.Remove(&s.byID)
 	s.place.MoveTo(&c.keys.ending)
 	if err != nil { // whoever has given up must not wait for ever
-		c.conn.NIC.Drain()
+		c.conn.NIC.PauseMoves()
 	}
 	return false, nil
 }

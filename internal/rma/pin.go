@@ -183,12 +183,16 @@ func (t *Table[P]) awaitPins(pins []*pin[P]) {
 			continue
 		case <-time.After(time.Until(deadline)):
 		}
-		p.link.conn.Lock()
-		if !p.dropped && p.granted { // the device's own moves have another limit
-			p.link.nic.Fail(errKeyNotReleased)
-			p.drop()
-		}
-		p.link.conn.Unlock()
+		p.failLink()
 		<-p.gone
+	}
+}
+
+// failLink takes the connection's lock. The end of the link drops its pins.
+func (p *pin[P]) failLink() {
+	p.link.conn.Lock()
+	defer p.link.conn.Unlock()
+	if !p.dropped && p.granted { // the device's own moves have another limit
+		p.link.nic.Fail(errKeyNotReleased)
 	}
 }

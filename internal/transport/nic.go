@@ -24,19 +24,19 @@ type NIC interface {
 	Move(m *Move) (n int, err error)
 	// Moving reports whether the device has yet to finish a move.
 	Moving() bool
-	// Drain has Move find no room until every move so far is released. The link fails if the device takes too long over those,
-	// or over the loans that are ending.
-	Drain()
+	// PauseMoves has Move find no room until every move so far is released. The link fails if the device takes too long over those,
+	// or over the read keys that are ending.
+	PauseMoves()
 
-	// Lend starts to give the other end's device a key with which it can read mem and nothing else. It returns nil if copying
-	// would be cheaper, which it can be up to MaxCopy bytes. A link has at most MaxLoans.
-	Lend(mem []byte, in Windows, echo wire.Header) Loan
+	// NewKey starts to give the other end's device a key with which it can read mem and nothing else. It returns nil if copying
+	// would be cheaper, which it can be up to MaxCopy bytes. A link has at most MaxReadKeys.
+	NewKey(mem []byte, in Windows, echo wire.Header) ReadKey
 	MaxCopy() int
-	// Recall is Drain that also ends every loan, and lets no more be made. It reports whether nothing is left of either.
-	Recall() (done bool)
+	// EndKeys is PauseMoves that also ends every read key, and lets no more be made. It reports whether nothing is left of either.
+	EndKeys() (done bool)
 
-	// Fail ends the link. Once it has returned, neither device touches this end's memory.
-	Fail(cause error)
+	// Fail starts to end the link. Once the channel is closed, neither device touches this end's memory.
+	Fail(cause error) <-chan struct{}
 	// Freed is closed some time after Close, when the last packets have arrived and the device has all its memory back.
 	Freed() <-chan struct{}
 }
@@ -47,9 +47,9 @@ type CompletionQueue interface {
 	Poll()
 }
 
-// A Loan is a key of Lend. Its echo comes with a B of LoanPrepared if Pending was true, and of LoanEnded when the key is dead.
+// A ReadKey is what NewKey makes. Its echo comes with a B of KeyPrepared if Pending was true, and of KeyEnded when the key is dead.
 // It must not be used after that.
-type Loan interface {
+type ReadKey interface {
 	// Pending reports whether it is still being prepared. If not, Key returns the key or why there is none. The key works before
 	// any frame that is written afterwards.
 	Pending() bool
@@ -58,12 +58,12 @@ type Loan interface {
 	End()
 }
 
-// These are explained at Loan and NIC.
+// These are explained at ReadKey and NIC.
 const (
-	LoanPrepared = iota
-	LoanEnded
+	KeyPrepared = iota
+	KeyEnded
 
-	MaxLoans = 32
+	MaxReadKeys = 32
 )
 
 // Windows knows the memory that stays exposed to a NIC.
@@ -79,13 +79,13 @@ type Exposure uint8
 const (
 	PeerReads Exposure = 1 << iota
 	PeerWrites
-	OwnUse // by this end's moves and loans
+	OwnUse // by this end's moves and read keys
 )
 
 // A Window is memory that a NIC can reach.
 type Window interface {
 	Key() wire.MemoryKey
-	// Close must be called once, and needs no lock. A loan from the window goes on; any other use of it fails the link.
+	// Close must be called once, and needs no lock. A read key from the window goes on; any other use of it fails the link.
 	Close()
 }
 

@@ -86,7 +86,7 @@ type Outgoing struct {
 // Marks are what a link says of a frame that it returns. They are not sent.
 type Marks struct {
 	More bool // this is only a part of a piece, and the rest follows
-	Own  bool // it has not come from the other end, but is news of a move or a loan of this end's NIC
+	Own  bool // it has not come from the other end, but is news of a move or a read key of this end's NIC
 }
 
 const (

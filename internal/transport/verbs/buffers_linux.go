@@ -134,7 +134,7 @@ func (p *pair) shrink() (done bool) {
 	return true
 }
 
-// growReceives gives a pair with a receive queue of its own the rest of its buffers, and the other end the credit for them.
+// growReceives gives a pair the rest of its receive buffers, and the other end the credit for them.
 func (p *pair) growReceives() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -142,17 +142,27 @@ func (p *pair) growReceives() {
 		return
 	}
 	p.background.Go(func() {
-		more, err := newBlock(p.domain, (recvSlots-firstRecvSlots)*packetSize)
-		if err != nil { // those that it has work too
+		if p.addReceives(recvSlots-firstRecvSlots) != nil { // those that it has work too
 			return
 		}
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		p.buffers.moreReceives = more
-		p.fail(p.in.receiver.add(more.bytes, more.LocalKey))
-		p.in.read, p.in.window = p.in.read+dataSlots-firstDataSlots, dataSlots
+		p.in.read, p.in.slots = p.in.read+dataSlots-firstDataSlots, recvSlots
 		p.replenish()
 	})
+}
+
+func (p *pair) addReceives(slots int) (err error) {
+	if p.inbox.receiver.shared {
+		_, err = p.group.shared.reserve(p.device.Device, slots)
+		return err
+	}
+	more, err := newBlock(p.domain, slots*packetSize)
+	if err != nil {
+		return err
+	}
+	p.buffers.moreReceives = more
+	return p.inbox.receiver.add(more.bytes, more.LocalKey)
 }
 
 func (b *buffers) free() {

@@ -18,6 +18,7 @@ import (
 type Driver struct {
 	settings Settings
 	listing  atomic.Pointer[listing]
+	lister   sync.Mutex // a burst of connections shares one listing
 
 	mu       sync.Mutex
 	devices  map[string]*device

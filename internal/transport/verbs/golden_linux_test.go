@@ -61,7 +61,7 @@ func TestTheAdditionsForChoosingPorts(t *testing.T) {
 	}
 	SameBytes(t, "a proposal", []byte(encode(proposal{[2]uint8{1, 2}, 3, 0x0405})), "01 02 03 05040000")
 
-	h := &pendingLink{pair: &pair{pairOptions: pairOptions{small: true}}}
+	h := &pendingLink{pair: &pair{pairOptions: pairOptions{choosesPorts: true}}}
 	h.chooseReceiver(false)
 	SameBytes(t, "the credit that is withheld", []byte(h.connectInfo())[connectInfoSize:], "18")
 	Equal(t, "the first credit", int32(h.in.told), -24)

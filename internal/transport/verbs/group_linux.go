@@ -53,7 +53,7 @@ type group struct {
 func (dev *device) joinGroup() (*group, error) {
 	dev.mu.Lock()
 	defer dev.mu.Unlock()
-	capacity := min(maxGroup, (dev.MaxCQE-sharedChunk)/completionsOfPair)
+	capacity := min(maxGroup, (dev.MaxCQE-maxSharedSlots)/completionsOfPair)
 	if i := slices.IndexFunc(dev.groups, func(g *group) bool { return g.members < capacity }); i >= 0 {
 		dev.groups[i].members++
 		return dev.groups[i], nil
@@ -62,7 +62,7 @@ func (dev *device) joinGroup() (*group, error) {
 		return nil, fmt.Errorf("%w: %s has completion queues of only %d entries", errors.ErrUnsupported, dev.Name, dev.MaxCQE)
 	}
 	g := &group{device: dev, members: 1, inboxes: map[uint32]*inbox{}, check: minCheck}
-	if err := g.open(capacity*completionsOfPair + sharedChunk); err != nil {
+	if err := g.open(capacity*completionsOfPair + maxSharedSlots); err != nil {
 		g.close()
 		return nil, err
 	}

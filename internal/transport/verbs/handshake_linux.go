@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 	"time"
 
@@ -37,8 +38,8 @@ type proposal struct {
 
 const proposalSize = 7
 
-// maxAttempts leaves room to lower the MTU twice on every route.
-const maxAttempts = 3 * maxRoutes
+// maxAttempts leaves room to repeat one on every route, and then to lower the MTU twice.
+const maxAttempts = 4 * maxRoutes
 
 // A handshake is one end's part of that.
 type handshake struct {
@@ -59,7 +60,7 @@ func (d *Driver) Connect(ctx context.Context, with *transport.Handshake) (transp
 		run = h.dial
 	}
 	p, err := run(ctx)
-	if err != nil || len(h.failures) > 0 {
+	if len(h.failures) > 0 {
 		d.listing.Store(nil)
 	}
 	if err != nil {
@@ -79,7 +80,7 @@ func (d *Driver) Probe() (string, error) {
 	if len(routes) > 0 {
 		at, why = h.places[routes[0].indexes[0]], criteria[whyFirst(routes)].why
 	}
-	p, err := d.open(pairOptions{at: at, partition: at.partitions()[0].Index, small: true})
+	p, err := d.open(pairOptions{at: at, partition: at.partitions()[0].Index, choosesPorts: true})
 	if err != nil {
 		return "", err
 	}
@@ -114,37 +115,51 @@ func (h *handshake) dial(ctx context.Context) (*pendingLink, error) {
 	return h.tryRoutes(ctx, routes)
 }
 
+// tryRoutes ends in time for the listener, which gives the whole handshake its PeerTimeout.
 func (h *handshake) tryRoutes(ctx context.Context, routes []route) (*pendingLink, error) {
-	for mtu := maxMTU; len(routes) > 0 && ctx.Err() == nil && !h.Broken(); {
-		p, err := h.propose(ctx, routes, mtu)
-		if err == nil {
+	ctx, cancel := context.WithTimeout(ctx, h.PeerTimeout/4*3)
+	defer cancel()
+	for len(routes) > 0 && ctx.Err() == nil && !h.Broken() {
+		if p := h.tryRoute(ctx, routes); p != nil {
 			return p, nil
 		}
-		if lost, ok := errors.AsType[longPacketLost](err); ok && lost.mtu > minMTU {
-			mtu = lost.nextMTU()
-		} else {
-			h.noteFailure(routes[0])
-			routes, mtu = routes[1:], maxMTU
+		h.noteFailure(routes[0])
+		routes = routes[1:]
+		if known := slices.IndexFunc(routes, route.hasAddresses); known > 0 && timeLeft(ctx) < neighbourWait {
+			routes = routes[known:]
 		}
-		h.failures = append(h.failures, err.Error())
 	}
 	return nil, h.Say("", errors.New(cmp.Or(strings.Join(h.failures, "; "), "no time was left for a probe")))
 }
 
-// patienceFor returns the time for an attempt, which leaves as much for any further route.
-func patienceFor(ctx context.Context, routes int, peerTimeout time.Duration) time.Duration {
-	if deadline, ok := ctx.Deadline(); ok {
-		peerTimeout = min(peerTimeout, time.Until(deadline))
+// tryRoute returns nil if the first of the routes works with no MTU. One lost packet does not lower that.
+func (h *handshake) tryRoute(ctx context.Context, routes []route) *pendingLink {
+	for mtu, first := maxMTU, true; ; first = false {
+		p, err := h.propose(ctx, routes, mtu)
+		if err == nil {
+			return p
+		}
+		h.failures = slices.Compact(append(h.failures, err.Error()))
+		lost, ok := errors.AsType[longPacketLost](err)
+		if !ok || lost.mtu == minMTU || ctx.Err() != nil || h.Broken() {
+			return nil
+		} else if !first {
+			mtu = lost.nextMTU()
+		}
 	}
-	if routes > 1 {
-		return max(peerTimeout/2, 0)
-	}
-	return max(peerTimeout, 0)
+}
+
+func timeLeft(ctx context.Context) time.Duration {
+	deadline, _ := ctx.Deadline()
+	return max(time.Until(deadline), 0)
 }
 
 // propose makes an attempt on the first of the routes.
 func (h *handshake) propose(ctx context.Context, routes []route, mtu int) (_ *pendingLink, err error) {
-	r, patience := routes[0], patienceFor(ctx, len(routes), h.PeerTimeout)
+	r, patience := routes[0], timeLeft(ctx)
+	if len(routes) > 1 { // the others get as much
+		patience /= 2
+	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	choice := proposal{Indexes: r.indexes, Why: uint8(whyFirst(routes)), Patience: uint32(min(patience, time.Hour).Milliseconds())}
@@ -242,7 +257,7 @@ func (h *handshake) open(r route, choice proposal, mtu int) (*pendingLink, error
 	if !h.Dialler {
 		own, other, at = other, own, choice.Indexes[1]
 	}
-	o := pairOptions{at: h.places[at], partition: h.places[at].partitionIndex(r.partition), timeout: h.PeerTimeout, small: true}
+	o := pairOptions{at: h.places[at], partition: h.places[at].partitionIndex(r.partition), timeout: h.PeerTimeout, choosesPorts: true}
 	p, err := h.driver.openPending(o, other.addr(), mtu)
 	if err != nil {
 		return nil, err

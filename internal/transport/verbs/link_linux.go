@@ -11,12 +11,12 @@ import (
 	"github.com/weft/weft/internal/wire"
 )
 
-// A Link is the frames on a pair, and its moves and loans.
+// A Link is the frames on a pair, and its moves and read keys.
 type Link struct {
 	*framing.Link
 	pair *pair
 
-	hasNews  atomic.Bool // of a move or a loan
+	hasNews  atomic.Bool // of a move or a read key
 	failing  atomic.Bool // deferred is set
 	polled   newsKind    // of what Poll has returned
 	settling time.Time   // since when
@@ -28,7 +28,7 @@ type newsKind uint8
 const (
 	noNews newsKind = iota
 	ofMove
-	ofLoan
+	ofKey
 )
 
 var _ transport.NIC = (*Link)(nil)
@@ -49,7 +49,7 @@ func (l *Link) sync() {
 		events |= transport.Hangup
 	}
 	l.Observe(events)
-	l.hasNews.Store(p.moves.ended > 0 || p.loans.news.Len() > 0)
+	l.hasNews.Store(p.moves.ended > 0 || p.readKeys.news.Len() > 0)
 }
 
 // Completions implements transport.NIC.
@@ -124,8 +124,8 @@ func (p *pair) oldestNews() (wire.Header, []byte, newsKind) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	switch {
-	case p.loans.news.Len() > 0:
-		return *p.loans.news.At(0), nil, ofLoan
+	case p.readKeys.news.Len() > 0:
+		return *p.readKeys.news.At(0), nil, ofKey
 	case p.moves.ended > 0:
 		return p.moves.queue.At(0).echo, p.moves.queue.At(0).bytes, ofMove
 	}
@@ -144,9 +144,9 @@ func (l *Link) Release() {
 	if l.polled == ofMove {
 		p.releaseMove()
 	} else {
-		p.loans.releaseNews()
+		p.readKeys.releaseNews()
 	}
-	l.hasNews.Store(p.moves.ended > 0 || p.loans.news.Len() > 0)
+	l.hasNews.Store(p.moves.ended > 0 || p.readKeys.news.Len() > 0)
 }
 
 // Trim implements transport.Link.
@@ -196,9 +196,9 @@ func (l *Link) Settle() (done bool) {
 const maxSettle = time.Second / 4
 
 // Fail implements transport.NIC.
-func (l *Link) Fail(cause error) {
+func (l *Link) Fail(cause error) <-chan struct{} {
 	l.pair.startFailing(cause)
-	<-l.pair.destroyed
+	return l.pair.destroyed
 }
 
 // Freed implements transport.NIC.

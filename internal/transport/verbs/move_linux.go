@@ -19,11 +19,11 @@ const (
 
 // moves is those that have begun and are not yet released, of which the first have ended.
 type moves struct {
-	queue    list.Queue[move]
-	ended    int
-	bytes    int
-	longest  int  // that both devices take
-	draining bool // none may begin until the queue is empty
+	queue   list.Queue[move]
+	ended   int
+	bytes   int
+	longest int  // that both devices take
+	paused  bool // none may begin until the queue is empty
 }
 
 type move struct {
@@ -37,7 +37,7 @@ func (l *Link) Move(m *transport.Move) (int, error) {
 	p := l.pair
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.cause != nil || p.moves.draining || p.moves.queue.Len() == maxMoves || p.moves.bytes >= maxMoving {
+	if p.cause != nil || p.moves.paused || p.moves.queue.Len() == maxMoves || p.moves.bytes >= maxMoving {
 		return 0, nil
 	}
 	w := ibv.Work{Op: ibv.Read, Local: m.Local[:min(len(m.Local), p.moves.longest)], RemoteAddr: m.Remote.Address, RemoteKey: m.Remote.Key}
@@ -45,7 +45,8 @@ func (l *Link) Move(m *transport.Move) (int, error) {
 		w.Op = ibv.Write
 	}
 	var staged span
-	if within, _ := m.Within.(*window); within != nil && (m.Write || !within.readOnly) {
+	// A write that goes inline is copied by the library, where a fault would end the process.
+	if within, _ := m.Within.(*window); within != nil && (m.Write && len(w.Local) > p.qp.Inline || !m.Write && !within.readOnly) {
 		w.LocalKey = within.LocalKey
 	} else if err := p.stage(&w, &staged); staged.ring == nil {
 		return 0, err
@@ -53,7 +54,7 @@ func (l *Link) Move(m *transport.Move) (int, error) {
 	*p.moves.queue.Push() = move{m.Echo, w.Local, staged}
 	p.moves.bytes += len(w.Local)
 	p.work.add(w, task{purpose: forMove})
-	p.work.awaited = true
+	p.work.await()
 	return len(w.Local), nil
 }
 
@@ -84,7 +85,7 @@ func (p *pair) releaseMove() {
 	*m = move{}
 	p.moves.queue.Pop()
 	p.moves.ended--
-	p.moves.draining = p.moves.draining && p.moves.queue.Len() > 0
+	p.moves.paused = p.moves.paused && p.moves.queue.Len() > 0
 }
 
 func (p *pair) moving() bool { return p.moves.ended < p.moves.queue.Len() && p.err == nil }
@@ -96,15 +97,16 @@ func (l *Link) Moving() bool {
 	return l.pair.moving()
 }
 
-// Drain implements transport.NIC. The devices need no help from either process for that.
-func (l *Link) Drain() {
+// PauseMoves implements transport.NIC. The devices need no help from either process for that.
+func (l *Link) PauseMoves() {
 	l.pair.mu.Lock()
 	defer l.pair.mu.Unlock()
-	l.pair.drain()
+	l.pair.pauseMoves()
 }
 
-func (p *pair) drain() {
-	p.moves.draining = p.moves.queue.Len() > 0
+func (p *pair) pauseMoves() {
+	p.moves.paused = p.moves.queue.Len() > 0
 	p.post()
+	p.watchdog.next = p.work.lastAwaited
 	p.watch()
 }

@@ -27,12 +27,12 @@ const (
 	// and have the other receive buffers.
 	dataSlots = 32
 	recvSlots = dataSlots + 8
-	// These are the same for a small pair, until it is busy.
+	// These are the same until the pair is busy, if the other end chooses ports.
 	firstDataSlots = 8
 	firstRecvSlots = firstDataSlots + 4
-	// sendDepth has room for every packet and every move, the start and the end of every loan, and for empty packets whose
+	// sendDepth has room for every packet and every move, the start and the end of every read key, and for empty packets whose
 	// completion is not yet known.
-	sendDepth  = dataSlots + maxMoves + 2*transport.MaxLoans + maxEmpties
+	sendDepth  = dataSlots + maxMoves + 2*transport.MaxReadKeys + maxEmpties
 	maxEmpties = 32
 )
 
@@ -40,8 +40,8 @@ type pairOptions struct {
 	at        place
 	partition int // an index of the port's table
 	timeout   time.Duration
-	// small says that the other end chooses ports, and so knows that it may get less credit at first.
-	small bool
+	// choosesPorts says that the other end does. It then also knows of full probes, and of less credit at first.
+	choosesPorts bool
 }
 
 // A pair is a queue pair with its buffers.
@@ -71,7 +71,7 @@ type pair struct {
 	out      outgoing
 	in       incoming
 	moves    moves
-	loans    loans
+	readKeys readKeys
 	watchdog watchdog
 	windows  windows
 }
@@ -95,8 +95,8 @@ func (p *pair) open() (err error) {
 		return err
 	}
 	config := ibv.QueuePairConfig{Port: p.at.Number, Partition: p.partition, Completions: p.group.queue, SendDepth: sendDepth, RecvDepth: recvSlots}
-	if p.small && p.driver.sharesReceives(dev) {
-		config.Shared, _ = p.group.shared.join(dev.Device) // a queue of its own takes less memory at first
+	if p.choosesPorts && p.driver.sharesReceives(dev) {
+		config.Shared, _ = p.group.shared.reserve(dev.Device, firstRecvSlots) // a queue of its own takes less memory at first
 	}
 	slots := p.chooseReceiver(config.Shared != nil)
 	first, err := newBlock(p.domain, smallPackets+smallStaging+slots*packetSize)
@@ -116,21 +116,20 @@ func (p *pair) open() (err error) {
 	return p.in.receiver.add(first.bytes[smallPackets+smallStaging:], first.LocalKey)
 }
 
-// chooseReceiver returns how many receive buffers the pair starts with.
-func (p *pair) chooseReceiver(shared bool) (slots int) {
+// chooseReceiver returns how many receive buffers of its own the pair starts with.
+func (p *pair) chooseReceiver(shared bool) (own int) {
 	in := &p.in
-	switch {
-	case shared:
-		in.receiver, in.window = &p.group.shared.receiver, dataSlots
-	case p.small:
-		in.receiver, in.window, slots = new(receiver), firstDataSlots, firstRecvSlots
-		p.inbox.onBusy = p.growReceives
-	default:
-		in.receiver, in.window, slots = new(receiver), dataSlots, recvSlots
+	in.slots = recvSlots
+	if p.choosesPorts {
+		in.slots, p.inbox.onBusy = firstRecvSlots, p.growReceives
 	}
-	in.read = in.window - dataSlots
+	in.receiver, own = new(receiver), in.slots
+	if shared {
+		in.receiver, own = &p.group.shared.receiver, 0
+	}
+	in.read = in.limit() - dataSlots
 	in.posted, in.told, p.inbox.receiver = in.read, in.read, in.receiver
-	return slots
+	return own
 }
 
 // tie gives the pair its tether, and the descriptor that rings for both.
@@ -281,7 +280,7 @@ func (p *pair) free() {
 	p.mu.Lock()
 	p.watchdog.stop()
 	p.mu.Unlock()
-	p.loans.abandon()
+	p.readKeys.abandon()
 	p.windows.awaitClosed()
 	p.releaseReceives()
 	p.buffers.free()
@@ -311,7 +310,7 @@ func (p *pair) releaseReceives() {
 		p.endPacket()
 	}
 	_ = p.in.receiver.flush() // the pairs that are left report it
-	p.group.shared.leave()
+	p.group.shared.unreserve(p.in.slots)
 	if p.inbox.refused {
 		p.driver.stopSharingReceives(p.device)
 	}

@@ -104,10 +104,10 @@ func routeMTU(from place, to netip.Addr) int {
 }
 
 func (p *pendingLink) connectInfo() string {
-	if !p.small {
+	if !p.choosesPorts {
 		return encode(p.own)
 	}
-	return encode(p.own) + encode(uint8(dataSlots-p.in.window))
+	return encode(p.own) + encode(uint8(dataSlots-p.in.limit()))
 }
 
 func (p *pendingLink) read(text string) (c connectInfo, err error) {
@@ -124,8 +124,8 @@ func (p *pendingLink) read(text string) (c connectInfo, err error) {
 
 var errMalformedInfo = errs.Protocolf("what the other end says of its RDMA device is malformed")
 
-// maxConnectTries is for a peer whose MAC address is slow to come. The kernel waits a second for it each time.
-const maxConnectTries = 3
+// maxConnectTries is for a peer whose MAC address is slow to come. The kernel waits for it each time, for neighbourWait.
+const maxConnectTries, neighbourWait = 3, time.Second
 
 func (p *pendingLink) connect(ctx context.Context, text string) error {
 	peer, err := p.read(text)
@@ -133,7 +133,7 @@ func (p *pendingLink) connect(ctx context.Context, text string) error {
 		return err
 	}
 	var withheld uint8
-	if p.small && (!decode(text[connectInfoSize:], &withheld) || withheld >= dataSlots) {
+	if p.choosesPorts && (!decode(text[connectInfoSize:], &withheld) || withheld >= dataSlots) {
 		return errMalformedInfo
 	}
 	p.mu.Lock() // the driver may be failing the pair, which destroys it
@@ -201,7 +201,7 @@ func (p *pendingLink) Link(tether syscall.Conn) (transport.Link, error) {
 	if err := p.tie(tether); err != nil {
 		return nil, err
 	}
-	if p.small {
+	if p.choosesPorts {
 		p.dropProbe()
 	}
 	return newLink(p.pair), nil

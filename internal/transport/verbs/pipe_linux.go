@@ -12,7 +12,7 @@ import (
 )
 
 // A pair is a framing.Pipe. The immediate value of every packet says how many of the other end's have been read and their
-// buffers posted again, which is that end's credit. So no packet finds a receiver that is not ready, unless that shares its buffers.
+// buffers posted again, which is that end's credit. So no packet finds a receiver that is not ready, unless that has more busy peers than shared buffers.
 // A pair that starts with fewer than dataSlots buffers starts that count below 0.
 
 const (
@@ -49,12 +49,20 @@ type incoming struct {
 	current  packet // that is partly read, if its rest is not empty
 	skip     bool   // the next packet is a probe
 
-	window             uint32 // how many packets the other end may have unread
+	slots              int    // its receive buffers, or its share of them
 	read, posted, told uint32 // packets with data
 }
 
+// limit returns how many packets the other end may have unread.
+func (in *incoming) limit() uint32 {
+	if in.slots < recvSlots {
+		return firstDataSlots
+	}
+	return dataSlots
+}
+
 // creditEvery is how much credit is worth a packet of its own. So at most two of those are ever on their way.
-func (in *incoming) creditEvery() uint32 { return in.window / 2 }
+func (in *incoming) creditEvery() uint32 { return in.limit() / 2 }
 
 // replenish posts buffers and sends credit, if enough of either has gathered.
 func (p *pair) replenish() {

@@ -32,11 +32,13 @@ type listing struct {
 }
 
 // maxListingAge spares most connections the listing, which opens every device. A change to a port of an open device, and any
-// handshake that fails, end a listing early.
+// attempt to connect that fails, end a listing early.
 const maxListingAge = 30 * time.Second
 
 // places returns where this end could have a queue pair, the best first, for a connection that has this address.
 func (d *Driver) places(local netip.Addr) ([]place, error) {
+	d.lister.Lock()
+	defer d.lister.Unlock()
 	if l := d.listing.Load(); l != nil && time.Since(l.at) < maxListingAge {
 		if places, err := d.settings.places(l, local); err == nil {
 			return places, nil

@@ -115,27 +115,24 @@ func (r *receiver) stop() {
 	r.queue = nil
 }
 
-// A shared receiver gets a chunk of buffers for every so many pairs. That is less than their peers have credit for, so a device
+// A shared receiver grows by chunks, to have a buffer for every packet that its peers may send, up to a limit. Beyond that a device
 // may now and then have to ask for a packet again.
-const (
-	sharedChunk    = 128
-	pairsForChunk  = 16
-	maxSharedSlots = maxGroup / pairsForChunk * sharedChunk
-)
+const sharedChunk, maxSharedSlots = 128, 2048
 
-// sharedReceives is a group's receiver, which is made when the first pair asks for it. Only handshakes take its lock.
+// sharedReceives is a group's receiver, which is made when the first pair asks for it. Its lock is held while memory is registered,
+// and so is not for anybody who polls.
 type sharedReceives struct {
 	receiver receiver
 
-	mu     sync.Mutex
-	domain *ibv.Domain
-	queue  *ibv.RecvQueue
-	blocks []*block
-	users  int
+	mu       sync.Mutex
+	domain   *ibv.Domain
+	queue    *ibv.RecvQueue
+	blocks   []*block
+	reserved int
 }
 
-// join returns the queue for one more pair, until leave.
-func (s *sharedReceives) join(dev *ibv.Device) (queue *ibv.RecvQueue, err error) {
+// reserve provides for so many more packets, until unreserve.
+func (s *sharedReceives) reserve(dev *ibv.Device, slots int) (queue *ibv.RecvQueue, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.domain == nil {
@@ -149,7 +146,7 @@ func (s *sharedReceives) join(dev *ibv.Device) (queue *ibv.RecvQueue, err error)
 		}
 		s.receiver.shared, s.receiver.queue = true, s.queue
 	}
-	if s.users == len(s.blocks)*pairsForChunk {
+	if min(s.reserved+slots, maxSharedSlots) > len(s.blocks)*sharedChunk {
 		b, err := newBlock(s.domain, sharedChunk*packetSize)
 		if err != nil {
 			return nil, err
@@ -159,14 +156,14 @@ func (s *sharedReceives) join(dev *ibv.Device) (queue *ibv.RecvQueue, err error)
 			return nil, err
 		}
 	}
-	s.users++
+	s.reserved += slots
 	return s.queue, nil
 }
 
-func (s *sharedReceives) leave() {
+func (s *sharedReceives) unreserve(slots int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.users--
+	s.reserved -= slots
 }
 
 // reclaim takes back the buffer of a completion whose pair is gone.

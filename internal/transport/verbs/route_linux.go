@@ -20,6 +20,7 @@ type route struct {
 	indexes           [2]uint8 // of the two, in their lists
 	partition         uint16
 	failed            bool // lately
+	detour            bool // another has, which is faster
 }
 
 // newRoute reports false if the two cannot work together.
@@ -90,6 +91,9 @@ var criteria = []struct {
 	{"any of several equal pairs", func(route) int { return 0 }},
 }
 
+// notFailed is the index of that criterion.
+const notFailed = 1
+
 // deciding returns the index of the criterion that tells two routes apart.
 func deciding(a, b route) (i int) {
 	for i < len(criteria)-1 && criteria[i].score(a) == criteria[i].score(b) {
@@ -105,11 +109,12 @@ const maxRoutes = 4
 // addresses, if there is one, since IP is known to pass there.
 func plan(dialler, listener []candidate, failed func(route) bool) (routes []route) {
 	var all []route
+	fastestFailed := 0
 	for i := range dialler {
 		for j := range listener {
 			if r, ok := newRoute(dialler, listener, i, j); ok {
 				r.failed = failed(r)
-				all = append(all, r)
+				all, fastestFailed = append(all, r), max(fastestFailed, count(r.failed)*r.rateMbps())
 			}
 		}
 	}
@@ -119,7 +124,9 @@ func plan(dialler, listener []candidate, failed func(route) bool) (routes []rout
 		return cmp.Compare(score(b), score(a))
 	})
 	for _, r := range all {
-		if len(routes) < maxRoutes-1 && !slices.ContainsFunc(routes, r.samePorts) || r.hasAddresses() && !slices.ContainsFunc(routes, route.hasAddresses) {
+		r.detour = fastestFailed > r.rateMbps()
+		isNew, isKnown := !slices.ContainsFunc(routes, r.samePorts), r.hasAddresses() && !slices.ContainsFunc(routes, route.hasAddresses)
+		if isNew && len(routes) < maxRoutes-1 || isKnown {
 			routes = append(routes, r)
 		}
 	}
@@ -128,6 +135,9 @@ func plan(dialler, listener []candidate, failed func(route) bool) (routes []rout
 
 // whyFirst returns the criterion by which the first of some routes is the best pair of ports.
 func whyFirst(routes []route) int {
+	if routes[0].detour && !routes[0].failed {
+		return notFailed
+	}
 	if i := slices.IndexFunc(routes, func(r route) bool { return !r.samePorts(routes[0]) }); i >= 0 {
 		return deciding(routes[0], routes[i])
 	}

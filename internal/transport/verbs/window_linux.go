@@ -31,7 +31,7 @@ type window struct {
 	address  uint64
 	length   int
 	readOnly bool
-	users    atomic.Int32 // whoever has exposed it, and its loans
+	users    atomic.Int32 // whoever has exposed it, and its read keys
 }
 
 // maxPinned keeps a sparse region, all of whose pages would be touched, from running the machine out of memory.
@@ -54,8 +54,8 @@ func (l *Link) Expose(mem []byte, a transport.Exposure) (transport.Window, error
 	access := p.accessFor(a)
 	err := p.domain.Register(&w.Memory, mem, access)
 	w.readOnly = a == transport.OwnUse && errors.Is(err, unix.EFAULT)
-	if w.readOnly { // such as a file's mapping, which is still good to send from
-		err = p.domain.Register(&w.Memory, mem, access&^ibv.LocalWrite)
+	if w.readOnly { // such as a file's mapping, which is still good for Puts; the kernel counts binding as writing
+		err = p.domain.Register(&w.Memory, mem, access&^(ibv.LocalWrite|ibv.Bindable))
 	}
 	if err != nil {
 		p.windows.give(w)

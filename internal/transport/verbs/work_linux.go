@@ -16,8 +16,8 @@ const signalEvery = 8
 // A task is what the end of a work request frees.
 type task struct {
 	purpose purpose
-	span    span  // of a packet
-	loan    *loan // that it ends
+	span    span     // of a packet
+	readKey *readKey // that it ends
 }
 
 type purpose uint8
@@ -36,8 +36,9 @@ type sendQueue struct {
 	tasks [sendDepth]task
 
 	queued, posted, signalled, retired uint64
-	empties                            int  // that are not yet retired
-	awaited                            bool // the chain has one whose end matters
+	lastAwaited                        uint64 // the latest move or invalidation
+	empties                            int    // that are not yet retired
+	awaited                            bool   // the chain has one whose end matters
 }
 
 func (q *sendQueue) add(w ibv.Work, t task) {
@@ -48,6 +49,9 @@ func (q *sendQueue) add(w ibv.Work, t task) {
 	}
 	q.chain = append(q.chain, w)
 }
+
+// await is for the latest work request, on which some operation's end depends.
+func (q *sendQueue) await() { q.awaited, q.lastAwaited = true, q.queued }
 
 // post hands the chain to the device.
 func (p *pair) post() {
@@ -80,7 +84,7 @@ func (p *pair) retireUpTo(id uint64) {
 			p.moves.ended++
 		case forBind:
 		case forInvalidation:
-			t.loan.onInvalidated()
+			t.readKey.onInvalidated()
 		}
 		*t = task{}
 	}
@@ -113,10 +117,9 @@ func (p *pair) patience() time.Duration {
 	return max(3*time.Second, 5*ackUnit<<ackTimeout(p.timeout))
 }
 
-// watch has the watchdog wait for the work so far, the last of which is to be signalled.
+// watch starts the timer for the next work request, unless it runs for an earlier one.
 func (p *pair) watch() {
 	w := &p.watchdog
-	w.next = p.work.signalled
 	if w.due > p.work.retired || w.next <= p.work.retired || p.cause != nil {
 		return
 	}
@@ -138,7 +141,7 @@ func (p *pair) checkProgress(due uint64) {
 	p.collect()
 	if p.work.retired < due {
 		p.fail(p.device.explain(errStuck, p.at.Number))
-	} else if p.watchdog.next > due {
+	} else {
 		p.watch()
 	}
 }

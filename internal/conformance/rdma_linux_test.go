@@ -73,7 +73,7 @@ func TestLongTransfersAreReadsAndWritesByTheDevice(t *testing.T) {
 
 func TestMemoryInARegionIsNotCopied(t *testing.T) {
 	onRDMA(t, func(w *world) {
-		const size = 1 << 20 // too long for a message to be copied
+		const size = 900 << 10 // too long for a message to be copied, and no buffer of a link has it
 		x := w.expose(layouts[0], size, readWrite)
 		x.fill(Pattern(1, size))
 		own := Must(x.client.domain.Alloc(size, 0))

@@ -88,7 +88,7 @@ func (all limitReports) MarshalJSON() ([]byte, error) {
 func newInfoReport(info weft.DomainInfo) infoReport {
 	l := info.Limits
 	r := infoReport{
-		Version: version(), Protocol: info.Protocol, Platform: runtime.GOOS + "/" + runtime.GOARCH, RDMAPorts: reportPorts(),
+		Version: perf.Version(), Protocol: info.Protocol, Platform: runtime.GOOS + "/" + runtime.GOARCH, RDMAPorts: reportPorts(),
 		Limits: limitReports{
 			{"descriptors", l.Descriptors, false, "one for each peer (ulimit -n)"},
 			{"mappings", l.Mappings, false, "one for each peer (sysctl vm.max_map_count)"},

@@ -9,7 +9,6 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"strings"
 	"syscall"
 
@@ -17,6 +16,7 @@ import (
 
 	"github.com/weft/weft/internal/connect"
 	"github.com/weft/weft/internal/launch/local"
+	"github.com/weft/weft/internal/perf"
 )
 
 const (
@@ -73,7 +73,7 @@ versions may add fields.`,
 		Example: `  weft perf
   weft info
   source <(weft completion bash)`,
-		Version:       version(),
+		Version:       perf.Version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 
@@ -136,11 +136,4 @@ func printJSON[T any](w io.Writer, v T) error {
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(v)
-}
-
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		return info.Main.Version
-	}
-	return "(devel)"
 }

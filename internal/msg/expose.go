@@ -204,9 +204,10 @@ func (c *Conn[P]) onKeyNews(index, news uint64) {
 		}
 		return
 	}
-	if k == s.latest { // the connection is ending, and has ended it
+	switch k { // a connection that is ending takes keys back by itself
+	case s.latest:
 		s.latest = nil
-	} else if k == s.previous {
+	case s.previous:
 		s.previous = nil
 	}
 	*k = key[P]{}

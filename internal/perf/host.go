@@ -24,16 +24,19 @@ type HostInfo struct {
 
 const unknown = "unknown"
 
+// Version returns that of this program.
+func Version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}
+
 func thisHost(info weft.PeerInfo) *HostInfo {
-	h := &HostInfo{
-		Version: "(devel)", Platform: runtime.GOOS + "/" + runtime.GOARCH,
+	return &HostInfo{
+		Version: Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH,
 		Kernel: kernelRelease(), LockedMemory: lockedMemoryLimit(), Route: printable(info.Route),
 	}
-	build, ok := debug.ReadBuildInfo()
-	if ok && build.Main.Version != "" {
-		h.Version = build.Main.Version
-	}
-	return h
 }
 
 // serverHost asks the server to describe itself. The result is nil for a server that is too old to do so.

@@ -8,6 +8,7 @@ import (
 	"github.com/weft/weft/internal/errs"
 	"github.com/weft/weft/internal/ibv"
 	. "github.com/weft/weft/internal/testenv"
+	"github.com/weft/weft/internal/transport"
 )
 
 // inboxOn returns one whose receiver has so many buffers, and no device.
@@ -41,4 +42,12 @@ func TestUnreadPacketsHoldAtMostHalfOfTheSharedBuffers(t *testing.T) {
 		r.release(p)
 	}
 	Equal(t, "the buffers held afterwards", r.held, 0)
+}
+
+func TestPollingDoesNotWaitForABusyPair(t *testing.T) {
+	l := newLink(&pair{})
+	l.pair.mu.Lock()
+	defer l.pair.mu.Unlock()
+	NoError(t, Await(t, Go(func() error { l.Collect(); return nil })))
+	Equal(t, "what was last known", l.Ready(transport.Writable), true)
 }

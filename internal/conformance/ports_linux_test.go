@@ -8,7 +8,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/weft/weft"
 	. "github.com/weft/weft/internal/testenv"
@@ -63,7 +62,7 @@ func TestTheFastestPortsAreTakenInTurn(t *testing.T) {
 
 // sayRoutes dials twice, and says the route of each connection that has carried a message.
 func sayRoutes(args []string) {
-	e := Must(Must(weft.Open(secured(&weft.Config{PeerTimeout: 4 * time.Second}))).NewEndpoint(nil))
+	e := Must(Must(weft.Open(secured(nil))).NewEndpoint(nil))
 	for range 2 {
 		p := Must(e.Dial(forever, args[0]))
 		must(p.Send(forever, 1, Pattern(1, 4000)))

@@ -31,7 +31,7 @@ type readKey struct {
 	within       *window     // nil if it has a registration of its own
 	memory       ibv.Memory  // that registration
 	memoryWindow *ibv.Window // which it keeps for its later uses
-	prepareNow   func()      // prepare and deregister, as values that a go statement need not allocate for
+	prepareNow   func()      // prepare and finish, as values that a go statement need not allocate for
 	finishNow    func()
 }
 

@@ -34,8 +34,6 @@ type VerbsCounts struct {
 	Registrations       int // that succeeded
 	Relaxed             int // of those, with IBV_ACCESS_RELAXED_ORDERING
 	RelaxedRemoteWrite  int // of those, with remote write too
-	FailedRegistrations int
-	Deregistrations     int
 	RegisteredBytes     int // now, rounded out to pages
 	RemoteRegistrations int // alive now, with a remote right
 	HeldRegistrations   int // blocked now by HoldRegistrationsFrom
@@ -49,22 +47,19 @@ type VerbsCounts struct {
 
 	// These count the work requests given to post_send, held and dropped ones included. Sends leaves out EmptySends.
 	Sends, EmptySends, Reads, Writes, Binds, Invalidates int
-	ReadBytes, BoundBytes                                int
+	BoundBytes                                           int
 	ChainedEmptySends                                    int // sends without a buffer, behind data in their chain
 	HeldRequests                                         int // kept back now by HoldReads
-	DroppedRequests                                      int // by DropSendsAbove
 
 	// These are what the caller passed to the latest ibv_modify_qp that set them. PathMTU is in bytes.
-	TrafficClass, PKeyIndex, GIDIndex, PathMTU int
-	Global                                     bool
+	TrafficClass, PKeyIndex, PathMTU int
+	Global                           bool
 }
 
 // VerbsSwitches says how the stand-in departs from Soft-RoCE. The zero value of each field is off.
 type VerbsSwitches struct {
-	// Registrations of at least so many bytes block until the switch is off, take RegistrationDelay longer, or fail
-	// with ENOMEM, in that order.
-	HoldRegistrationsFrom, DelayRegistrationsFrom, FailRegistrationsFrom int
-	RegistrationDelay                                                    time.Duration
+	// Registrations of at least so many bytes block until the switch is off, or fail with ENOMEM, in that order.
+	HoldRegistrationsFrom, FailRegistrationsFrom int
 	// RelaxedKeysOnly fails a registration without IBV_ACCESS_RELAXED_ORDERING with EOPNOTSUPP.
 	RelaxedKeysOnly bool
 
@@ -103,17 +98,6 @@ type StandInOptions struct {
 
 // HasStandIn reports whether this process has the stand-in in front of libibverbs.
 func HasStandIn() bool { return strings.Contains(os.Getenv("LD_PRELOAD"), standInLibrary) }
-
-// GuestWithStandIn is Guest for a test that needs the stand-in. A guest that lacks it skips the test.
-func GuestWithStandIn(t *testing.T, timeout time.Duration) bool {
-	t.Helper()
-	if !InGuest() {
-		RunWithStandIn(t, timeout, StandInOptions{}, onlyThisTest(t))
-	} else if !HasStandIn() {
-		t.Skip("this test runs in a guest of its own, which has the stand-in for libibverbs")
-	}
-	return InGuest()
-}
 
 // RunWithStandIn is RunInGuest with the stand-in in front of libibverbs, in the tests and in the processes that they start.
 func RunWithStandIn(t *testing.T, timeout time.Duration, options StandInOptions, args ...string) {
@@ -158,21 +142,10 @@ type Verbs struct {
 // test that holds anything should call StandIn after it has opened what it will close.
 func StandIn(tb testing.TB) *Verbs {
 	tb.Helper()
-	return standInOf(tb, os.Getpid())
-}
-
-// StandIn returns the stand-in of a process, which must have said a line already.
-func (p *Process) StandIn() *Verbs {
-	p.tb.Helper()
-	return standInOf(p.tb, p.PID())
-}
-
-func standInOf(tb testing.TB, pid int) *Verbs {
-	tb.Helper()
 	if !HasStandIn() {
-		tb.Fatal("the stand-in for libibverbs is loaded only by GuestWithStandIn and RunWithStandIn")
+		tb.Fatal("the stand-in for libibverbs is loaded only by RunWithStandIn")
 	}
-	file := Must(os.OpenFile(fmt.Sprint(standInPrefix, pid), os.O_RDWR|os.O_CREATE, 0o600))
+	file := Must(os.OpenFile(fmt.Sprint(standInPrefix, os.Getpid()), os.O_RDWR|os.O_CREATE, 0o600))
 	defer func() { _ = file.Close() }()
 	NoError(tb, file.Truncate(standInPage))
 	// The page stays mapped, so that cleanups which run later can still read the counts.

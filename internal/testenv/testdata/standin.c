@@ -24,7 +24,6 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 
 enum { PAGE = 4096, LID = 7, PKEYS = 4, DEFAULT_PKEY = 0xffff, IPV4_GID_INDEX = 1, HOP_LIMIT = 64, SOME_VENDOR = 1 };
@@ -96,28 +95,17 @@ static void hold_registration(size_t length) {
 	counts.HeldRegistrations--;
 }
 
-static void delay_registration(size_t length) {
-	if (!reaches(length, switches.DelayRegistrationsFrom))
-		return;
-	long ns = switches.RegistrationDelay;
-	struct timespec left = {ns / 1000000000, ns % 1000000000};
-	while (nanosleep(&left, &left) != 0 && errno == EINTR) {}
-}
-
 // admit_registration applies the switches, and returns the error that they call for.
 static int admit_registration(size_t length, unsigned access) {
 	hold_registration(length);
-	delay_registration(length);
 	if (reaches(length, switches.FailRegistrationsFrom))
 		return ENOMEM;
 	return switches.RelaxedKeysOnly && !(access & IBV_ACCESS_RELAXED_ORDERING) ? EOPNOTSUPP : 0;
 }
 
 static struct ibv_mr *count_registration(struct ibv_mr *mr, unsigned access) {
-	if (mr == NULL) {
-		counts.FailedRegistrations++;
+	if (mr == NULL)
 		return NULL;
-	}
 	counts.Registrations++;
 	counts.RegisteredBytes += pinned_bytes(mr);
 	if (access & IBV_ACCESS_RELAXED_ORDERING) {
@@ -153,7 +141,6 @@ static int dereg_mr(struct ibv_mr *mr) {
 	if (error == 0) {
 		counts.RegisteredBytes -= bytes;
 		counts.RemoteRegistrations -= remote;
-		counts.Deregistrations++;
 	} else if (remote) {
 		pthread_mutex_lock(&lock);
 		tsearch(mr, &remote_mrs, compare_pointers);
@@ -338,9 +325,9 @@ static int post_or_divert(struct pair *p, const struct ibv_send_wr *wr) {
 		p->dropping = true;
 		dropping_pairs++;
 	}
-	if (p->dropping) {
-		counts.DroppedRequests++;
-	} else if (p->held != NULL || (switches.HoldReads && wr->opcode == IBV_WR_RDMA_READ)) {
+	if (p->dropping)
+		return 0;
+	if (p->held != NULL || (switches.HoldReads && wr->opcode == IBV_WR_RDMA_READ)) {
 		hold_request(p, wr);
 	} else {
 		struct ibv_send_wr alone = *wr, *bad;
@@ -376,7 +363,6 @@ static void count_request(const struct ibv_send_wr *wr) {
 		++*(wr->num_sge == 0 ? &counts.EmptySends : &counts.Sends);
 	} else if (wr->opcode == IBV_WR_RDMA_READ) {
 		counts.Reads++;
-		counts.ReadBytes += data_length(wr);
 	} else if (wr->opcode == IBV_WR_RDMA_WRITE || wr->opcode == IBV_WR_RDMA_WRITE_WITH_IMM) {
 		counts.Writes++;
 	} else if (wr->opcode == IBV_WR_BIND_MW) {
@@ -438,7 +424,6 @@ static long mtu_bytes(enum ibv_mtu mtu) { return 128L << mtu; }
 static void record_attributes(const struct ibv_qp_attr *attr, int mask) {
 	if (mask & IBV_QP_AV) {
 		counts.Global = attr->ah_attr.is_global;
-		counts.GIDIndex = attr->ah_attr.grh.sgid_index;
 		counts.TrafficClass = attr->ah_attr.grh.traffic_class;
 	}
 	if (mask & IBV_QP_PKEY_INDEX)

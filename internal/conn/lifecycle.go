@@ -35,12 +35,12 @@ const (
 
 // lifecycle is the state of a connection from its handshake to its end.
 type lifecycle struct {
-	phase     phase
-	admission admission
-	closed    bool // Close was called, which can happen in any phase
-	late      bool // it is being cut off, and waits only for its NIC
-	broken    bool // the same, because the peer has broken the protocol; nothing more is read
-	changed   progress.Cond
+	phase      phase
+	admission  admission
+	closed     bool // Close was called, which can happen in any phase
+	cuttingOff bool // cutOff was called, and may be waiting for the NIC
+	broken     bool // the peer has broken the protocol, and the NIC is being destroyed; nothing more is read
+	changed    progress.Cond
 
 	interrupted int   // blocking operations that Close ended
 	unconfirmed bool  // it ended before the peer had taken every message
@@ -185,7 +185,7 @@ func (c *Conn) cutOff() {
 	if c.phase == ended || c.broken {
 		return
 	}
-	c.late = true
+	c.cuttingOff = true
 	if !c.releaseNIC() {
 		c.sayGoodbye()
 		return
@@ -215,7 +215,7 @@ func (c *Conn) endIfDue(err error) {
 		c.failNIC(err)
 	case err != nil:
 		c.end(c.cause(err))
-	case c.late:
+	case c.cuttingOff:
 		c.cutOff()
 	// The peer's goodbye may have crossed messages that it is still going to take, and the answer may need room.
 	case c.releaseNIC() && c.peerHasAll() && c.Flush():
@@ -244,7 +244,7 @@ func (c *Conn) end(cause error) {
 	droppedSends, _ := c.messages.End(c.sendErr)
 	dropped, failed := c.memory.End(c.sendErr)
 	why := lost(cause)
-	if c.late {
+	if c.cuttingOff {
 		why = errLinger
 	}
 	c.loss = c.describeLoss(dropped+droppedSends, failed, why)

@@ -45,7 +45,7 @@ func (c *Conn) Service(kind progress.Turn) progress.Status {
 	if c.afterMoves != nil {
 		c.runAfterMoves()
 	}
-	if err != nil || c.phase == confirming || c.late {
+	if err != nil || c.phase == confirming || c.cuttingOff {
 		c.endIfDue(err)
 		if c.phase == ended || c.broken {
 			return progress.Worked

@@ -16,19 +16,18 @@ import (
 
 // inbound is what a connection knows of the peer's messages, under its own lock.
 type inbound[P any] struct {
-	granted        int                    // credit that the peer has not yet spent
-	topUpAt        int                    // the credit below which it gets more
-	announced      list.Table[arrival[P]] // its large messages, by id
-	announces      uint64                 // how many it ever offered
-	pulls          list.List[receive[P]]  // the receives that are pulling one of those
-	fetchers       list.List[receive[P]]  // those that have reads to start
-	fetches        uint64                 // the serial number of the latest Pull
-	whole          int                    // how many of the pulls have all their bytes
-	withdrawals    uint64                 // counts the Withdraw frames that have come
-	move           transport.Move
-	readsHaveEnded bool   // during a call of AfterMoves
-	pieces         uint32 // counts those that have come
-	stalled        bool   // some of its messages are hidden from wildcard receives
+	granted     int                    // credit that the peer has not yet spent
+	topUpAt     int                    // the credit below which it gets more
+	announced   list.Table[arrival[P]] // its large messages, by id
+	announces   uint64                 // how many it ever offered
+	pulls       list.List[receive[P]]  // the receives that are pulling one of those
+	fetchers    list.List[receive[P]]  // those that have reads to start
+	fetches     uint64                 // the serial number of the latest Pull
+	whole       int                    // how many of the pulls have all their bytes
+	withdrawals uint64                 // counts the Withdraw frames that have come
+	move        transport.Move
+	pieces      uint32 // counts those that have come
+	stalled     bool   // some of its messages are hidden from wildcard receives
 
 	readsMany bool   // the latest message has gone to a receive of many
 	manyTag   uint64 // of that message

@@ -78,27 +78,28 @@ func (a *arrival[P]) tell(kind wire.Kind, b uint64) {
 // Update implements conn.Messages.
 func (c *Conn[P]) Update() {
 	for c.updates.pending.Load() { // a message that is given back may be paired again at once
+		moving := c.conn.Moving()
 		c.ep.mu.Lock()
 		c.updates.pending.Store(false)
 		if c.starving.In() != nil && (!c.conn.Writable() || c.conn.Blocked()) { // it must not hold up those behind it
 			c.queueForBudget(false)
 		}
 		c.startPulls()
-		cancelled, later := c.takeCancelled()
+		cancelled, later := c.takeCancelled(moving)
 		c.unlockEndpoint()
 		if later {
-			c.cancelAfterMoves()
+			c.conn.AfterMoves(c.updateAgain)
 		} else if cancelled != nil {
 			c.cancelPulls(cancelled)
 		}
 	}
 }
 
-// takeCancelled follows startPulls. The messages go back together, so it leaves them all for later if a NIC has asked for one.
-func (c *Conn[P]) takeCancelled() (messages []*arrival[P], later bool) {
+// takeCancelled follows startPulls. The messages go back together, so it leaves them all for later if a NIC is reading one.
+func (c *Conn[P]) takeCancelled(moving bool) (messages []*arrival[P], later bool) {
 	queue := &c.updates.receives
 	for r := range queue.All() {
-		if r.message.hasReads() && !c.readsHaveEnded {
+		if moving && r.message.hasReads() {
 			return nil, true
 		}
 	}
@@ -109,13 +110,9 @@ func (c *Conn[P]) takeCancelled() (messages []*arrival[P], later bool) {
 	return messages, false
 }
 
-func (c *Conn[P]) cancelAfterMoves() {
-	c.conn.AfterMoves(func() {
-		c.readsHaveEnded = true
-		c.updates.pending.Store(true)
-		c.Update()
-		c.readsHaveEnded = false
-	})
+func (c *Conn[P]) updateAgain() {
+	c.updates.pending.Store(true)
+	c.Update()
 }
 
 // startPulls applies the updates, except those that cancel a receive. It needs both locks.

@@ -77,7 +77,7 @@ func (l *Link[P]) onMoved(bytes []byte) {
 	}
 }
 
-// abandonMoves has the ends of those of o passed over.
+// abandonMoves makes onMoved ignore the moves of o.
 func (l *Link[P]) abandonMoves(o *op[P]) {
 	for i := range l.moves.Len() {
 		if m := l.moves.At(i); m.op == o {

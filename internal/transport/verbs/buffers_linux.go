@@ -95,14 +95,14 @@ type buffers struct {
 	first, current *rings
 	moreReceives   *block
 	growing        bool // large rings are being registered
-	refused        bool // that has failed since the last shrink
+	growFailed     bool // that has failed since the last shrink
 	used           bool // since the last shrink
 }
 
 // grow starts registering large rings, unless the pair has them.
 func (p *pair) grow() {
 	b := &p.buffers
-	if b.growing || b.refused || b.current != b.first || p.cause != nil {
+	if b.growing || b.growFailed || b.current != b.first || p.cause != nil {
 		return
 	}
 	b.growing = true
@@ -110,7 +110,7 @@ func (p *pair) grow() {
 		large, err := newBlock(p.domain, largePackets+largeStaging)
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		b.growing, b.refused = false, err != nil // the small ones work too
+		b.growing, b.growFailed = false, err != nil // the small ones work too
 		if err == nil {
 			b.current, b.used = newRings(large, largePackets, largeStaging), true
 			p.inbox.ringIfArmed()
@@ -122,7 +122,7 @@ func (p *pair) grow() {
 func (p *pair) shrink() (done bool) {
 	b := &p.buffers
 	used := b.used
-	b.used, b.refused = false, false
+	b.used, b.growFailed = false, false
 	if b.current == b.first || p.cause != nil {
 		return !b.growing
 	}

@@ -39,8 +39,8 @@ func (p *pair) fail(cause error) {
 
 func (p *pair) destroy() {
 	if p.qp != nil {
-		if !p.in.receiver.shared {
-			p.in.receiver.stop()
+		if !p.inbox.receiver.shared {
+			p.inbox.receiver.stop()
 		}
 		p.qp.Halt()
 		p.group.drain() // closing may drop the completions
@@ -120,16 +120,16 @@ func (p *pair) free() {
 
 // releaseReceives gives back the shared buffers whose packets were never read.
 func (p *pair) releaseReceives() {
-	if r := p.in.receiver; r == nil || !r.shared {
+	if r := p.inbox.receiver; r == nil || !r.shared {
 		return
 	}
 	for p.hasPackets() {
 		p.nextPacket()
 		p.endPacket()
 	}
-	_ = p.in.receiver.flush() // the pairs that are left report it
+	_ = p.inbox.receiver.flush() // the pairs that are left report it
 	p.group.shared.unreserve(p.in.slots)
-	if p.inbox.refused {
+	if p.inbox.bufferRefused {
 		p.driver.stopSharingReceives(p.device)
 	}
 }

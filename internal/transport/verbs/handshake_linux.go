@@ -53,11 +53,14 @@ type handshake struct {
 // Connect implements transport.Driver.
 func (d *Driver) Connect(ctx context.Context, with *transport.Handshake) (transport.PendingLink, error) {
 	h := &handshake{Handshake: with, driver: d}
-	run := h.answer
-	if !h.ChoosesPorts {
-		run = h.withFirstRelease
-	} else if h.Dialler {
+	run := h.answerFirstRelease
+	switch {
+	case h.ChoosesPorts && h.Dialler:
 		run = h.dial
+	case h.ChoosesPorts:
+		run = h.answer
+	case h.Dialler:
+		run = h.dialFirstRelease
 	}
 	p, err := run(ctx)
 	if len(h.failures) > 0 {
@@ -85,7 +88,7 @@ func (d *Driver) Probe() (string, error) {
 		return "", err
 	}
 	defer p.free()
-	return fmt.Sprintf("%v%s: %s", at.candidate(netip.Addr{}, 0, 0), p.traits(), why), nil
+	return fmt.Sprintf("%v%s: %s", at.candidate(netip.Addr{}, 0, 0), p.details(), why), nil
 }
 
 func (h *handshake) list() error {
@@ -132,7 +135,8 @@ func (h *handshake) tryRoutes(ctx context.Context, routes []route) (*pendingLink
 	return nil, h.Say("", errors.New(cmp.Or(strings.Join(h.failures, "; "), "no time was left for a probe")))
 }
 
-// tryRoute returns nil if the first of the routes works with no MTU. One lost packet does not lower that.
+// tryRoute tries the first of the routes with ever smaller MTUs, and returns nil if none works. It tries the largest twice, since
+// one lost packet is no reason to lower it.
 func (h *handshake) tryRoute(ctx context.Context, routes []route) *pendingLink {
 	for mtu, first := maxMTU, true; ; first = false {
 		p, err := h.propose(ctx, routes, mtu)
@@ -242,7 +246,8 @@ func (h *handshake) consider(ctx context.Context, text string) (_ *pendingLink, 
 func (h *handshake) readProposal(text string) (choice proposal, r route, err error) {
 	ok := decode(text, &choice)
 	i, j := int(choice.Indexes[0]), int(choice.Indexes[1])
-	if ok = ok && i < len(h.other) && j < len(h.own); ok {
+	ok = ok && i < len(h.other) && j < len(h.own)
+	if ok {
 		r, ok = newRoute(h.other, h.own, i, j)
 	}
 	if !ok {
@@ -273,34 +278,41 @@ func (h *handshake) open(r route, choice proposal, mtu int) (*pendingLink, error
 	return p, nil
 }
 
-func (h *handshake) withFirstRelease(ctx context.Context) (_ *pendingLink, err error) {
-	var info string
-	if !h.Dialler {
-		if info, err = h.Hear(); err != nil {
-			return nil, err
-		}
+func (h *handshake) dialFirstRelease(ctx context.Context) (_ *pendingLink, err error) {
+	p, err := h.openForFirstRelease()
+	if err != nil {
+		return nil, h.Say("", err)
+	}
+	defer p.closeIfFailed(&err)
+	if err := h.Say(p.connectInfo(), nil); err != nil {
+		return nil, err
+	}
+	info, err := h.Hear()
+	if err != nil {
+		return nil, err
+	}
+	problem := p.connect(ctx, info)
+	if problem == nil {
+		problem = p.probeEmpty(ctx)
+	}
+	return p, h.Say("", problem)
+}
+
+func (h *handshake) answerFirstRelease(ctx context.Context) (_ *pendingLink, err error) {
+	info, err := h.Hear()
+	if err != nil {
+		return nil, err
 	}
 	p, err := h.openForFirstRelease()
 	if err != nil {
 		return nil, h.Say("", err)
 	}
 	defer p.closeIfFailed(&err)
-	if !h.Dialler {
-		if err = h.Say(p.connectInfo(), p.connect(ctx, info)); err == nil {
-			_, err = h.Hear()
-		}
-		return p, err
-	}
-	if err = h.Say(p.connectInfo(), nil); err == nil {
-		info, err = h.Hear()
-	}
-	if err != nil {
+	if err := h.Say(p.connectInfo(), p.connect(ctx, info)); err != nil {
 		return nil, err
 	}
-	if err = p.connect(ctx, info); err == nil {
-		err = p.probeEmpty(ctx)
-	}
-	return p, h.Say("", err)
+	_, err = h.Hear()
+	return p, err
 }
 
 // openForFirstRelease expects that end in the first partition of its table, and at its address in the handshake if on Ethernet.

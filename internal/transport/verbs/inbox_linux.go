@@ -25,9 +25,10 @@ type inbox struct {
 	mu      sync.Mutex
 	packets list.Queue[packet]
 	news
-	onBusy  func() // unless nil, it is started once there is more than occasional traffic
-	refused bool   // the device would not use a receive buffer
-	seen    int    // packets with data, until then
+	bufferRefused bool // the device would not use a receive buffer
+
+	onBusy func() // unless nil, it is started once there is more than occasional traffic
+	seen   int    // packets with data, until then
 
 	armed, rung bool
 	eventfd     int           // -1 until the handshake has ended
@@ -63,7 +64,7 @@ func (in *inbox) note(c *ibv.Completion) (err error) {
 		return err
 	}
 	slot, length := int(c.ID&^(receiveBit|sharedBit)), int(c.Length)
-	in.refused = in.refused || c.Status == ibv.LocalOperation || c.Status == ibv.LocalProtection
+	in.bufferRefused = in.bufferRefused || c.Status == ibv.LocalOperation || c.Status == ibv.LocalProtection
 	switch {
 	case err != nil || in.failure != nil:
 	case length > packetSize: // a write with an immediate value completes a receive too, with its own length
@@ -156,8 +157,8 @@ func (in *inbox) ring() {
 	}
 }
 
-// hush undoes ring.
-func (in *inbox) hush() {
+// clearDoorbell undoes ring.
+func (in *inbox) clearDoorbell() {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if in.rung {

@@ -49,7 +49,7 @@ func (l *Link) sync() {
 		events |= transport.Hangup
 	}
 	l.Observe(events)
-	l.hasNews.Store(p.moves.ended > 0 || p.readKeys.news.Len() > 0)
+	l.hasNews.Store(p.hasNews())
 }
 
 // Completions implements transport.NIC.
@@ -96,7 +96,7 @@ func (l *Link) Configure(o transport.Options) {
 func (l *Link) Notice(transport.Events) {
 	l.pair.mu.Lock()
 	defer l.pair.mu.Unlock()
-	l.pair.inbox.hush()
+	l.pair.inbox.clearDoorbell()
 	l.pair.checkTether()
 	l.pair.collect()
 	l.sync()
@@ -119,6 +119,8 @@ func (l *Link) Poll() (h wire.Header, payload []byte, err error) {
 	l.failing.Store(l.deferred != nil)
 	return h, payload, err
 }
+
+func (p *pair) hasNews() bool { return p.moves.ended > 0 || p.readKeys.news.Len() > 0 }
 
 func (p *pair) oldestNews() (wire.Header, []byte, newsKind) {
 	p.mu.Lock()
@@ -146,7 +148,7 @@ func (l *Link) Release() {
 	} else {
 		p.readKeys.releaseNews()
 	}
-	l.hasNews.Store(p.moves.ended > 0 || p.readKeys.news.Len() > 0)
+	l.hasNews.Store(p.hasNews())
 }
 
 // Trim implements transport.Link.

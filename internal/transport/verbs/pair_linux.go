@@ -24,7 +24,7 @@ const (
 	// and have the other receive buffers.
 	dataSlots = 32
 	recvSlots = dataSlots + 8
-	// These are the same until the pair is busy, if the other end chooses ports.
+	// If the other end chooses ports, a pair starts with these, and gets the rest once it is busy.
 	firstDataSlots = 8
 	firstRecvSlots = firstDataSlots + 4
 	// sendDepth has room for every packet and every move, the start and the end of every read key, and for empty packets whose
@@ -93,7 +93,7 @@ func (p *pair) open() (err error) {
 	}
 	config := ibv.QueuePairConfig{Port: p.at.Number, Partition: p.partition, Completions: p.group.queue, SendDepth: sendDepth, RecvDepth: recvSlots}
 	if p.choosesPorts && p.driver.sharesReceives(dev) {
-		config.Shared, _ = p.group.shared.reserve(dev.Device, firstRecvSlots) // a queue of its own takes less memory at first
+		config.Shared, _ = p.group.shared.reserve(dev.Device, firstRecvSlots) // if that fails, the pair gets a queue of its own
 	}
 	slots := p.chooseReceiver(config.Shared != nil)
 	first, err := newBlock(p.domain, smallPackets+smallStaging+slots*packetSize)
@@ -109,8 +109,8 @@ func (p *pair) open() (err error) {
 	if slots == 0 {
 		return nil
 	}
-	p.in.receiver.queue = p.qp.Receives
-	return p.in.receiver.add(first.bytes[smallPackets+smallStaging:], first.LocalKey)
+	p.inbox.receiver.queue = p.qp.Receives
+	return p.inbox.receiver.add(first.bytes[smallPackets+smallStaging:], first.LocalKey)
 }
 
 // chooseReceiver returns how many receive buffers of its own the pair starts with.
@@ -118,14 +118,14 @@ func (p *pair) chooseReceiver(shared bool) (own int) {
 	in := &p.in
 	in.slots = recvSlots
 	if p.choosesPorts {
-		in.slots, p.inbox.onBusy = firstRecvSlots, p.growReceives
+		in.slots, in.skip, p.inbox.onBusy = firstRecvSlots, true, p.growReceives
 	}
-	in.receiver, own = new(receiver), in.slots
+	p.inbox.receiver, own = new(receiver), in.slots
 	if shared {
-		in.receiver, own = &p.group.shared.receiver, 0
+		p.inbox.receiver, own = &p.group.shared.receiver, 0
 	}
 	in.read = in.limit() - dataSlots
-	in.posted, in.told, p.inbox.receiver = in.read, in.read, in.receiver
+	in.posted, in.told = in.read, in.read
 	return own
 }
 

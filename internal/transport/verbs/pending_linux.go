@@ -176,15 +176,15 @@ func ackTimeout(total time.Duration) uint8 {
 
 // Route implements transport.PendingLink.
 func (p *pendingLink) Route() string {
-	return fmt.Sprintf("%s, MTU %d%s: %s", p.ends, p.mtu, p.traits(), p.why)
+	return fmt.Sprintf("%s, MTU %d%s: %s", p.ends, p.mtu, p.details(), p.why)
 }
 
-// traits lists what else is worth knowing of this end, each after a comma.
-func (p *pair) traits() (text string) {
+// details lists what else is worth knowing of this end, each after a comma.
+func (p *pair) details() (text string) {
 	if class := p.trafficClass(); class != 0 {
 		text += fmt.Sprint(", traffic class ", class)
 	}
-	if p.in.receiver.shared {
+	if p.inbox.receiver.shared {
 		text += ", shared receive buffers"
 	}
 	if !p.device.HasWindows {
@@ -200,9 +200,6 @@ func (p *pair) traits() (text string) {
 func (p *pendingLink) Link(tether syscall.Conn) (transport.Link, error) {
 	if err := p.tie(tether); err != nil {
 		return nil, err
-	}
-	if p.choosesPorts {
-		p.dropProbe()
 	}
 	return newLink(p.pair), nil
 }

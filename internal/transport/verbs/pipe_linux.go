@@ -45,9 +45,8 @@ func (o *outgoing) takeCredit(credited uint32) error {
 }
 
 type incoming struct {
-	receiver *receiver
-	current  packet // that is partly read, if its rest is not empty
-	skip     bool   // the next packet is a probe
+	current packet // that is partly read, if its rest is not empty
+	skip    bool   // the next packet is the handshake's full probe
 
 	slots              int    // its receive buffers, or its share of them
 	read, posted, told uint32 // packets with data
@@ -72,7 +71,7 @@ func (p *pair) replenish() {
 	}
 	if in.read-in.posted >= repostEvery {
 		in.posted = in.read
-		p.fail(in.receiver.flush())
+		p.fail(p.inbox.receiver.flush())
 	}
 	if in.posted-in.told >= in.creditEvery() {
 		p.sendEmpty()
@@ -149,7 +148,7 @@ func (p *pair) nextPacket() {
 }
 
 func (p *pair) endPacket() {
-	p.in.receiver.release(p.in.current)
+	p.inbox.receiver.release(p.in.current)
 	p.in.current = packet{}
 	p.in.read++
 }

@@ -64,10 +64,3 @@ func (p *pendingLink) awaitProbe(ctx context.Context, what string) error {
 		return fmt.Errorf("%s %s has failed: %w", what, p.ends, err)
 	}
 }
-
-// dropProbe has the first packet with data passed over. Its sender has had the acknowledgement, but its completion may be later.
-func (p *pair) dropProbe() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.in.skip = true
-}

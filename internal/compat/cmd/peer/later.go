@@ -38,7 +38,7 @@ func attachAndRecv(ctx context.Context, s *session) {
 }
 
 func sendAndWait(ctx context.Context, s *session) {
-	sendBlocking(ctx, s)
+	blocking(sizes).initiator(ctx, s)
 	s.barrier(ctx)
 }
 

@@ -24,9 +24,9 @@ var sizes = []int{0, 1, 8, 41, 513, 9000, weft.EagerSize, weft.EagerSize + 1, 64
 
 func runMessages(ctx context.Context, e *end) {
 	runSteps(ctx, e,
-		step{sendBlocking, recvBlocking},
+		blocking(sizes),
 		step{sendPosted, recvPosted},
-		step{sendFromHeap, recvIntoHeap},
+		blocking(heapSizes),
 		step{sendFromRegion, recvIntoRegion},
 		step{sendBeyondCredit, recvAfterStall},
 		step{cancelBlockingSend, claimCancelled},
@@ -39,16 +39,19 @@ func runMessages(ctx context.Context, e *end) {
 // tagOf returns a tag for message i that uses all 64 bits.
 func tagOf(i int) uint64 { return 0xfedcba98_76540000 + uint64(i) }
 
-func sendBlocking(ctx context.Context, s *session) {
-	for i, size := range sizes {
-		s.send(ctx, tagOf(i), size)
+// blocking returns a step that sends a message of each size by blocking calls.
+func blocking(sizes []int) step {
+	send := func(ctx context.Context, s *session) {
+		for i, size := range sizes {
+			s.send(ctx, tagOf(i), size)
+		}
 	}
-}
-
-func recvBlocking(ctx context.Context, s *session) {
-	for i, size := range sizes {
-		s.expectNext(ctx, tagOf(i), size)
+	recv := func(ctx context.Context, s *session) {
+		for i, size := range sizes {
+			s.expectNext(ctx, tagOf(i), size)
+		}
 	}
+	return step{send, recv}
 }
 
 func sendPosted(ctx context.Context, s *session) {
@@ -80,18 +83,6 @@ func recvPosted(ctx context.Context, s *session) {
 
 // heapSizes go up to messages that RDMA reads from the sender's memory in several pieces.
 var heapSizes = []int{64 << 10, 1 << 20, hugeSize}
-
-func sendFromHeap(ctx context.Context, s *session) {
-	for i, size := range heapSizes {
-		s.send(ctx, tagOf(i), size)
-	}
-}
-
-func recvIntoHeap(ctx context.Context, s *session) {
-	for i, size := range heapSizes {
-		s.expectNext(ctx, tagOf(i), size)
-	}
-}
 
 // sendFromRegion sends different data from the same memory each time, which a library may keep registered.
 func sendFromRegion(ctx context.Context, s *session) {

@@ -174,7 +174,11 @@ func (h *handshake) failedLately(r route) bool {
 	return time.Since(d.failures[r.key(h.Remote)]) < failureMemory
 }
 
+// noteFailure blames the route only if the handshake itself still works. A cancelled dial says nothing about the ports.
 func (h *handshake) noteFailure(r route) {
+	if h.Broken() {
+		return
+	}
 	d := h.driver
 	d.mu.Lock()
 	defer d.mu.Unlock()

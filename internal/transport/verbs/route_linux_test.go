@@ -13,6 +13,7 @@ import (
 
 	"github.com/weft/weft/internal/ibv"
 	. "github.com/weft/weft/internal/testenv"
+	"github.com/weft/weft/internal/transport"
 )
 
 // port returns an active one, on InfiniBand if it has no addresses.
@@ -95,6 +96,21 @@ func TestThePlanOfAHandshake(t *testing.T) {
 
 	own := managed(1, infiniBand[0]).candidates()
 	Equal(t, "after a failure", names(plan(own, own, func(r route) bool { return !r.dialler.Ethernet })), "mgmt>mgmt a>a")
+}
+
+type talk struct {
+	transport.Talk
+	broken bool
+}
+
+func (t talk) Broken() bool { return t.broken }
+
+func TestAnInterruptedHandshakeIsNoFailureOfItsPorts(t *testing.T) {
+	for _, broken := range []bool{true, false} {
+		h := &handshake{Handshake: &transport.Handshake{Talk: talk{broken: broken}}, driver: NewDriver(Settings{})}
+		h.noteFailure(route{})
+		Equal(t, "the ports have failed lately", h.failedLately(route{}), !broken)
+	}
 }
 
 func TestEqualPortsAreAllTaken(t *testing.T) {

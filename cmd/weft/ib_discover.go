@@ -11,14 +11,18 @@ import (
 
 	"github.com/weft/weft/ib"
 	"github.com/weft/weft/internal/subnet/check"
+	"github.com/weft/weft/internal/subnet/fattree"
 	"github.com/weft/weft/internal/subnet/render"
 	"github.com/weft/weft/internal/subnet/topology"
 )
 
-var fabricFormats = map[string]func(io.Writer, *ib.Fabric) error{
-	"text": render.Summary, "json": topology.WriteJSON, "net": topology.WriteNet, "dot": render.DOT,
-	"html": func(w io.Writer, f *ib.Fabric) error {
-		return render.HTML(w, f, check.Run(f, check.Options{}).ByPort())
+var fabricFormats = map[string]func(io.Writer, *fattree.Structure) error{
+	"text": render.Summary,
+	"dot":  render.DOT,
+	"json": func(w io.Writer, s *fattree.Structure) error { return topology.WriteJSON(w, s.Fabric) },
+	"net":  func(w io.Writer, s *fattree.Structure) error { return topology.WriteNet(w, s.Fabric) },
+	"html": func(w io.Writer, s *fattree.Structure) error {
+		return render.HTML(w, s, check.Run(s.Fabric, check.Options{}).ByPort())
 	},
 }
 
@@ -62,7 +66,7 @@ rest, names those, and exits with 1.
 			if counters && (f.Local.State == ib.Initializing || f.Local.State == ib.Armed) {
 				err = errors.Join(err, ib.ErrNotRouted)
 			}
-			return errors.Join(fabricFormats[format](cmd.OutOrStdout(), f), err, incomplete(cmd, f.Problems))
+			return errors.Join(fabricFormats[format](cmd.OutOrStdout(), fattree.StructureOf(f)), err, incomplete(cmd, f.Problems))
 		}),
 	}
 	cmd.Flags().StringVar(&format, "format", "text", "text, json, net, dot or html")

@@ -6,23 +6,23 @@ import (
 	"strings"
 
 	"github.com/weft/weft/ib"
+	"github.com/weft/weft/internal/subnet/fattree"
 )
 
 // Graphviz expands both backslash sequences and HTML entities in a label.
 var dotEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`, `&`, `&amp;`)
 
 // DOT writes f for Graphviz. Nodes are identified by GUID, and each cable is an edge with its port numbers.
-func DOT(w io.Writer, f *ib.Fabric) error {
+func DOT(w io.Writer, f *fattree.Structure) error {
 	out, t := NewPrinter(w), tiersOf(f)
 	out.Print(`graph fabric {
 	graph [ranksep=1.2, overlap=false];
 	node [shape=box, fontname="sans-serif", fontsize=11];
 	edge [color="#7a8699", fontname="sans-serif", fontsize=8];
 `)
-	flat := t.flat()
 	for tier, nodes := range slices.Backward(t.nodes) {
 		out.Printf("\tsubgraph tier%d {\n", tier)
-		if !flat {
+		if f.Layered {
 			out.Print("\t\trank=same;\n")
 		}
 		for _, n := range nodes {

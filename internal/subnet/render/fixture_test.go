@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/weft/weft/ib"
+	"github.com/weft/weft/internal/subnet/fattree"
 )
 
 // A bench builds a fabric from the names of its nodes. Those that begin with "h" are hosts.
@@ -72,16 +73,16 @@ func torus(columns, rows int) *bench {
 	return b
 }
 
-func (b *bench) shownBy(write func(io.Writer, *ib.Fabric) error) string {
+func (b *bench) shownBy(write func(io.Writer, *fattree.Structure) error) string {
 	var s strings.Builder
-	if err := write(&s, &b.Fabric); err != nil {
+	if err := write(&s, b.structure()); err != nil {
 		panic(err)
 	}
 	return s.String()
 }
 
-func htmlWith(bad map[*ib.Port][]string) func(io.Writer, *ib.Fabric) error {
-	return func(w io.Writer, f *ib.Fabric) error { return HTML(w, f, bad) }
+func htmlWith(bad map[*ib.Port][]string) func(io.Writer, *fattree.Structure) error {
+	return func(w io.Writer, f *fattree.Structure) error { return HTML(w, f, bad) }
 }
 
 func contains(t *testing.T, text string, parts ...string) {
@@ -92,3 +93,5 @@ func contains(t *testing.T, text string, parts ...string) {
 		}
 	}
 }
+
+func (b *bench) structure() *fattree.Structure { return fattree.StructureOf(&b.Fabric) }

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/weft/weft/ib"
+	"github.com/weft/weft/internal/subnet/fattree"
 )
 
 var (
@@ -75,7 +76,7 @@ type (
 
 // HTML writes one page that draws f and needs nothing else. It marks and lists the ports in bad, whose strings say what is wrong
 // with each. Those under a nil port or a port of another fabric are listed only.
-func HTML(w io.Writer, f *ib.Fabric, bad map[*ib.Port][]string) error {
+func HTML(w io.Writer, f *fattree.Structure, bad map[*ib.Port][]string) error {
 	pg := page{layout: layOut(f), bad: bad, place: make(map[*ib.Node]int, len(f.Nodes))}
 	for i, n := range f.Nodes {
 		pg.place[n] = i
@@ -120,8 +121,8 @@ func (pg page) index(n *ib.Node) int {
 	return -1
 }
 
-func (pg page) overview(f *ib.Fabric) pageOverview {
-	o := pageOverview{Census: census(f), Origin: origin(f), Rows: pg.rows, Bad: pg.badLinks()}
+func (pg page) overview(f *fattree.Structure) pageOverview {
+	o := pageOverview{Census: census(f), Origin: origin(f.Fabric), Rows: pg.rows, Bad: pg.badLinks()}
 	for _, p := range f.Problems {
 		o.Problems = append(o.Problems, pg.finding(p.Port, problemText(p)))
 	}
@@ -175,7 +176,7 @@ func (pg page) faults(p *ib.Port) (lines []string) {
 
 func (pg page) node(n *ib.Node) pageNode {
 	node := pageNode{
-		Name: nodeName(n), GUID: n.GUID, Type: n.Type, Tier: pg.of[n], X: pg.at[n].x, Y: pg.at[n].y, Home: pg.index(pg.home[n]),
+		Name: nodeName(n), GUID: n.GUID, Type: n.Type, Tier: pg.Tier(n), X: pg.at[n].x, Y: pg.at[n].y, Home: pg.index(pg.home[n]),
 		Ports: make([]pagePort, 0, len(n.Ports)),
 	}
 	for _, p := range n.Ports {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/weft/weft/ib"
+	"github.com/weft/weft/internal/subnet/fattree"
 )
 
 // Sizes in pixels, at the zoom at which all names can be read. The page's script has those of the boxes.
@@ -28,9 +29,9 @@ type layout struct {
 	rows  []int                   // the y of each tier; none for a grid
 }
 
-func layOut(f *ib.Fabric) *layout {
+func layOut(f *fattree.Structure) *layout {
 	l := &layout{tiers: tiersOf(f), at: map[*ib.Node]point{}, home: map[*ib.Node]*ib.Node{}, hosts: map[*ib.Node][]*ib.Node{}}
-	if l.flat() {
+	if !l.Layered {
 		l.house(l.switches())
 		l.placeGrid()
 	} else if len(l.nodes) > 1 {
@@ -117,13 +118,13 @@ func (l *layout) leavesByPod() (row []*ib.Node) {
 		pod := []*ib.Node{first}
 		for i := 0; i < len(pod); i++ {
 			for next := range switchesNextTo(pod[i]) {
-				if l.of[next] <= 2 && !seen[next] {
+				if l.Tier(next) <= 2 && !seen[next] {
 					seen[next] = true
 					pod = append(pod, next)
 				}
 			}
 		}
-		pod = slices.DeleteFunc(pod, func(n *ib.Node) bool { return l.of[n] != 1 })
+		pod = slices.DeleteFunc(pod, func(n *ib.Node) bool { return l.Tier(n) != 1 })
 		slices.SortFunc(pod, byName)
 		row = append(row, pod...)
 	}
@@ -136,7 +137,7 @@ func (l *layout) overChildren(tier int) []*ib.Node {
 	for _, n := range l.nodes[tier] {
 		left[n] = math.MaxInt
 		for next := range switchesNextTo(n) {
-			if l.of[next] == tier-1 {
+			if l.Tier(next) == tier-1 {
 				left[n] = min(left[n], l.at[next].x)
 			}
 		}

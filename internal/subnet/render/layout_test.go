@@ -11,15 +11,15 @@ func TestTiers(t *testing.T) {
 	b := fatTree(3)
 	b.join("agg0.0", "h-manager")
 	b.join("island", "islet")
-	got := tiersOf(&b.Fabric)
+	got := tiersOf(b.structure())
 	for name, want := range map[string]int{"h0.0.0": 0, "leaf1.2": 1, "agg0.0": 2, "core0.0": 3, "island": 1} {
-		Equal(t, name, got.of[b.named[name]], want)
+		Equal(t, name, got.Tier(b.named[name]), want)
 	}
 }
 
 func TestPodsStayTogether(t *testing.T) {
 	b := fatTree(3)
-	l := layOut(&b.Fabric)
+	l := layOut(b.structure())
 	for pod := range 6 {
 		for i := range 3 {
 			x := (pod*3+i)*columnWidth + columnWidth/2
@@ -32,7 +32,7 @@ func TestPodsStayTogether(t *testing.T) {
 
 func TestTorusIsAGrid(t *testing.T) {
 	b := torus(5, 3)
-	l := layOut(&b.Fabric)
+	l := layOut(b.structure())
 	step := l.at[b.named["s1.1"]]
 	for x := range 5 {
 		for y := range 3 {
@@ -53,7 +53,7 @@ func TestEveryNodeHasItsOwnPlace(t *testing.T) {
 		}
 		b.newPort("h-alone")
 		places := map[point]bool{}
-		for _, at := range layOut(&b.Fabric).at {
+		for _, at := range layOut(b.structure()).at {
 			places[at] = true
 		}
 		Equal(t, "places", len(places), len(b.Nodes))

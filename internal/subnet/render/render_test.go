@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/weft/weft/ib"
+	"github.com/weft/weft/internal/subnet/fattree"
 	. "github.com/weft/weft/internal/testenv"
 )
 
@@ -126,8 +127,8 @@ func TestPageMayRunOnlyItsOwnScript(t *testing.T) {
 func TestFailedWriteIsReported(t *testing.T) {
 	r, w := io.Pipe()
 	_ = r.Close()
-	for _, write := range []func(io.Writer, *ib.Fabric) error{Summary, DOT, htmlWith(nil)} {
-		ErrorIs(t, write(w, &fatTree(2).Fabric), io.ErrClosedPipe)
+	for _, write := range []func(io.Writer, *fattree.Structure) error{Summary, DOT, htmlWith(nil)} {
+		ErrorIs(t, write(w, fatTree(2).structure()), io.ErrClosedPipe)
 	}
 }
 

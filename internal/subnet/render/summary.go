@@ -11,6 +11,7 @@ import (
 	"text/tabwriter"
 
 	"github.com/weft/weft/ib"
+	"github.com/weft/weft/internal/subnet/fattree"
 )
 
 // What keeps a summary to a screen or two.
@@ -22,16 +23,15 @@ const (
 	maxProblems = 16
 )
 
-// Summary writes an overview of f. It is short for a fabric of any size, and has every cable of a small one.
-func Summary(w io.Writer, f *ib.Fabric) error {
-	out := NewPrinter(w)
+// Summary writes an overview of a fabric. It is short for one of any size, and has every cable of a small one.
+func Summary(w io.Writer, structure *fattree.Structure) error {
+	f, t, out := structure.Fabric, tiersOf(structure), NewPrinter(w)
 	columns := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	table := NewPrinter(columns)
-	table.Print(census(f), "\n")
+	table.Print(census(structure), "\n")
 	if s := origin(f); s != "" {
 		table.Print(s, "\n")
 	}
-	t := tiersOf(f)
 	writeRates(table, f)
 	writeManagers(table, f)
 	writeSwitches(table, t)
@@ -127,7 +127,7 @@ func writeCables(w Printer, f *ib.Fabric, t tiers) {
 		uppers = append(uppers, upper)
 	}
 	slices.SortFunc(uppers, func(a, b *ib.Port) int {
-		return cmp.Or(cmp.Compare(t.of[b.Node], t.of[a.Node]), byName(a.Node, b.Node), cmp.Compare(a.Number, b.Number))
+		return cmp.Or(cmp.Compare(t.Tier(b.Node), t.Tier(a.Node)), byName(a.Node, b.Node), cmp.Compare(a.Number, b.Number))
 	})
 	section(w, "Cables", uppers, maxCables, func(p *ib.Port) string {
 		row := fmt.Sprintf("%s\t%s\t%s\t%s", PortName(p), PortName(p.Peer), lidText(p.Peer), rate(betterKnown(p, p.Peer)))

@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/weft/weft/ib"
+	"github.com/weft/weft/internal/subnet/fattree"
 )
 
 // Text returns s as one harmless line. Printable UTF-8 is unchanged, so applying Text twice does no harm. Anything else has
@@ -65,15 +66,21 @@ func managerRole(m ib.Manager) string {
 }
 
 // census says how many nodes of each type and how many links there are.
-func census(f *ib.Fabric) string {
-	types, links := map[ib.NodeType]int{}, 0
+func census(f *fattree.Structure) string {
+	types, aggregation, links := map[ib.NodeType]int{}, 0, 0
 	for _, n := range f.Nodes {
 		types[n.Type]++
+		if f.IsAggregationNode(n) {
+			aggregation++
+		}
 	}
 	for range f.Links() {
 		links++
 	}
-	parts := []string{count(types[ib.Adapter], "adapter", "adapters"), count(types[ib.Switch], "switch", "switches")}
+	parts := []string{count(types[ib.Adapter]-aggregation, "adapter", "adapters"), count(types[ib.Switch], "switch", "switches")}
+	if aggregation > 0 {
+		parts = append(parts, count(aggregation, "aggregation node", "aggregation nodes"))
+	}
 	if n := types[ib.Router]; n > 0 {
 		parts = append(parts, count(n, "router", "routers"))
 	}

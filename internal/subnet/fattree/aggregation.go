@@ -28,11 +28,10 @@ func saysAggregationNode(n *ib.Node) bool {
 	return n.VendorID == mellanox && n.DeviceID == aggregationNode || strings.HasSuffix(n.Description, "Aggregation Node")
 }
 
-// behindLastPort returns what could be the aggregation node of n, or nil. A switch has an even number of connectors, and
-// one port more for that node.
+// behindLastPort returns what could be the aggregation node of n, or nil.
 func behindLastPort(n *ib.Node) *ib.Node {
 	last := n.Port(n.NumPorts)
-	if n.Type != ib.Switch || n.NumPorts%2 == 0 || last == nil || last.Peer == nil {
+	if n.Type != ib.Switch || last == nil || last.Peer == nil {
 		return nil
 	}
 	if inner := last.Peer.Node; inner.Type == ib.Adapter && inner.NumPorts == 1 {
@@ -41,15 +40,15 @@ func behindLastPort(n *ib.Node) *ib.Node {
 	return nil
 }
 
-// oneInEverySwitch recognizes aggregation nodes by their place alone: every switch has an adapter on its last port, and so
-// do several that have no other, as spines do.
+// oneInEverySwitch recognizes aggregation nodes by their place alone: every switch, even a spine that has no other adapter, has
+// one on the port that follows its even number of connectors.
 func oneInEverySwitch(f *ib.Fabric) bool {
 	withHosts, without := 0, 0
 	for _, n := range f.Nodes {
 		if n.Type != ib.Switch {
 			continue
 		}
-		if inner := behindLastPort(n); inner == nil || naming.Adapter(inner) != "" {
+		if inner := behindLastPort(n); inner == nil || n.NumPorts%2 == 0 || naming.Adapter(inner) != "" {
 			return false
 		}
 		if adaptersOn(n) > 1 {
@@ -58,7 +57,7 @@ func oneInEverySwitch(f *ib.Fabric) bool {
 			without++
 		}
 	}
-	return withHosts > 1 && without > 1
+	return withHosts > 1 && without > 0
 }
 
 func adaptersOn(n *ib.Node) (count int) {

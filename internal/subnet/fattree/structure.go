@@ -24,7 +24,7 @@ func StructureOf(f *ib.Fabric, roots ...*ib.Node) *Structure {
 	for i, n := range switches {
 		s.tier[n] = tiers.Of[i] + 1
 	}
-	s.Layered = tiers.Layered
+	s.Layered = tiers.Rising >= 0.5 || len(switches) == 1
 	return s
 }
 
@@ -44,7 +44,7 @@ func (s *Structure) graph(switches, roots []*ib.Node) Graph {
 				g[i].Hosts++
 			}
 		}
-		g[i].Root = slices.Contains(roots, n)
+		g[i].GUID, g[i].Root = uint64(n.GUID), slices.Contains(roots, n)
 	}
 	return g
 }

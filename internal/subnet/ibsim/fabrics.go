@@ -62,6 +62,35 @@ func (p *Plan) AddHosts(leaf string, firstPort, count int) {
 	}
 }
 
+// AddPort gives a node one port more, and returns its number.
+func (p *Plan) AddPort(name string) int {
+	p.byName[name].ports++
+	return p.byName[name].ports
+}
+
+// WithHostsOn hangs so many new hosts on new ports of each of some switches.
+func (p *Plan) WithHostsOn(count int, switches ...string) *Plan {
+	for _, name := range switches {
+		for range count {
+			p.AddHosts(name, p.AddPort(name), 1)
+		}
+	}
+	return p
+}
+
+const aggregationPrefix = "AN-"
+
+// WithAggregationNodes gives each switch one port more, with an adapter that is no host. It has no device ID that says so.
+func (p *Plan) WithAggregationNodes() *Plan {
+	for _, n := range p.nodes {
+		if n.kind == "Switch" {
+			n.ports += 1 + n.ports%2
+			p.Cable(p.Add("Hca", aggregationPrefix+n.name, 1), 1, n.name, n.ports, usualRate)
+		}
+	}
+	return p
+}
+
 // TwoLevels returns a fat-tree of switches with k ports: k²/2 hosts, on the leaves L0 and on, under the spines C0 and on.
 func TwoLevels(k int) *Plan {
 	p, half := new(Plan), k/2

@@ -97,7 +97,7 @@ func (r *Readback) Busiest() (most int, err error) {
 	senders := map[*Station]int{}
 	for _, st := range r.Stations {
 		for _, leaf := range st.cables {
-			if st.Table == nil {
+			if st.Table == nil && !strings.HasPrefix(st.Name, aggregationPrefix) {
 				hosts = append(hosts, st)
 				senders[leaf.Station]++
 			}

@@ -158,7 +158,7 @@ func without(g Graph, o outlet) Graph {
 }
 
 func connected(g Graph) bool {
-	_, reached := neighborsOf(g).distances(0)
+	_, reached := g.structure().Distances(0)
 	return len(reached) == len(g)
 }
 
@@ -184,16 +184,16 @@ type traffic struct {
 
 func trafficOf(g Graph, tables [][]uint8) (t traffic) {
 	type use struct{ routes, destinations, last int }
-	links, hosts, next := make([][256]use, len(g)), make([][]uint16, len(g)), neighborsOf(g)
+	links, hosts, next := make([][256]use, len(g)), make([][]uint16, len(g)), g.structure()
 	for i, s := range g {
 		for _, p := range s.Ports {
-			if p.LID != 0 {
+			if p.toHost() {
 				hosts[i] = append(hosts[i], p.LID)
 			}
 		}
 	}
 	for to := range g {
-		distance, _ := next.distances(int32(to))
+		distance, _ := next.Distances(int32(to))
 		for _, lid := range hosts[to] {
 			for from := range g {
 				hops := 0

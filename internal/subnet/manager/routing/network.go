@@ -37,6 +37,7 @@ type link struct {
 type endpoint struct {
 	node int32
 	port uint8
+	host bool
 }
 
 func newNetwork(g Graph, order []int32) *network {
@@ -66,14 +67,14 @@ func (net *network) addNode(g Graph, index int, rankOf []int32) {
 	for number, p := range sw.Ports {
 		if p.LID != 0 {
 			n.lids = append(n.lids, p.LID)
-			net.byLID[p.LID] = endpoint{s, uint8(number)}
+			net.byLID[p.LID] = endpoint{s, uint8(number), p.toHost()}
 		} else if g.joins(index, number) {
 			net.links = append(net.links, link{peer: rankOf[p.Switch], port: uint8(number)})
 		}
 	}
 	if sw.LID != 0 {
 		n.lids = append(n.lids, sw.LID)
-		net.byLID[sw.LID] = endpoint{s, 0}
+		net.byLID[sw.LID] = endpoint{node: s}
 	}
 	n.firstDown, n.end = n.first, int32(len(net.links))
 	n.linkAt = slices.Repeat([]int32{none}, len(sw.Ports))

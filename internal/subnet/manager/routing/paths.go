@@ -77,12 +77,14 @@ func (p *paths) allow(s, l int32) bool {
 // allowAll reports whether the links by which each node forwards are steps that never turn from down to up.
 func (p *paths) allowAll(out []int32) bool {
 	for _, s := range p.order[1:] {
-		if !p.allow(s, out[s]) {
-			return false
-		}
-		if peer := p.net.links[out[s]].peer; peer > s && peer != p.order[0] && out[peer] < p.of[peer].firstDown {
+		if !p.allow(s, out[s]) || p.turnsUp(out, s, p.net.links[out[s]].peer) {
 			return false
 		}
 	}
 	return true
+}
+
+// turnsUp reports whether the hop from s to peer is down, and peer forwards up.
+func (p *paths) turnsUp(out []int32, s, peer int32) bool {
+	return peer > s && peer != p.order[0] && out[peer] < p.of[peer].firstDown
 }

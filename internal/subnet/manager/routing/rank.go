@@ -8,20 +8,18 @@ import (
 	"github.com/weft/weft/internal/subnet/fattree"
 )
 
-// neighbors has, by Graph index, the switch at the end of each cable to another switch.
-type neighbors [][]int32
-
-func neighborsOf(g Graph) neighbors {
-	next := make(neighbors, len(g))
+// structure returns the switches of g with the cables between them.
+func (g Graph) structure() fattree.Graph {
+	tree := make(fattree.Graph, len(g))
 	for i, s := range g {
-		next[i] = make([]int32, 0, len(s.Ports))
+		tree[i] = fattree.Switch{GUID: s.GUID, Neighbors: make([]int32, 0, len(s.Ports)), Hosts: s.hosts(), Root: s.Root}
 		for number, p := range s.Ports {
 			if g.joins(i, number) {
-				next[i] = append(next[i], p.Switch)
+				tree[i].Neighbors = append(tree[i].Neighbors, p.Switch)
 			}
 		}
 	}
-	return next
+	return tree
 }
 
 // joins reports whether a port has a cable to another switch, on which both ends agree.
@@ -34,28 +32,36 @@ func (g Graph) joins(i, number int) bool {
 	return int(p.PeerPort) < len(far) && far[p.PeerPort] == Port{Switch: int32(i), PeerPort: uint8(number)}
 }
 
+// A ranking orders the switches of a Graph.
+type ranking struct {
+	g    Graph
+	tree fattree.Graph
+	tier []int
+}
+
+// leastRising is the share of the cables that join different tiers, above which a graph is routed as a fat-tree.
+const leastRising = 0.75
+
 // rank returns the Graph indexes from the root on. Each has a neighbor before it, so that all can go up to the root.
 // The result depends on GUIDs and port numbers, but not on the order of g.
-func rank(g Graph, previous *Routes) (method string, order []int32) {
+func rank(g Graph, tree fattree.Graph, tiers fattree.Tiers, previous *Routes) (method string, order []int32) {
 	if len(g) == 0 {
 		return upDown, nil
 	}
-	next := neighborsOf(g)
-	leaves := leavesOf(g, next)
-	tier, _ := next.distances(leaves...)
-	if next.layered(tier) {
+	r := ranking{g, tree, tiers.Of}
+	if tiers.Rising > leastRising {
 		root := previous.rootIn(g, fatTree)
-		if root < 0 || tier[root] != 0 {
-			root = least(g, leaves, func(s int32) int { return -next.uplinks(s, tier) })
+		if root < 0 || r.tier[root] != 0 {
+			root = r.bestLeaf()
 		}
-		return fatTree, next.rankFromLeaf(root, tier)
+		return fatTree, r.fromLeaf(root)
 	}
 	root := previous.rootIn(g, upDown)
 	if root < 0 {
-		root = center(g, next)
+		root = r.center()
 	}
 	// By GUID within a distance, so that a lost cable turns few others around.
-	distance, order := next.distances(root)
+	distance, order := tree.Distances(root)
 	slices.SortFunc(order, func(a, b int32) int {
 		return cmp.Or(cmp.Compare(distance[a], distance[b]), cmp.Compare(g[a].GUID, g[b].GUID))
 	})
@@ -70,77 +76,46 @@ func (r *Routes) rootIn(g Graph, method string) int32 {
 	return int32(slices.IndexFunc(g, func(s Switch) bool { return s.GUID == r.net.nodes[0].guid }))
 }
 
-func leavesOf(g Graph, next neighbors) (leaves []int32) {
-	hosts := make([]int, len(g))
-	for i, s := range g {
-		hosts[i] = s.hosts()
-	}
-	for i, n := range hosts {
-		if fattree.IsLeaf(n, slices.Values(next[i]), func(s int32) int { return hosts[s] }) {
-			leaves = append(leaves, int32(i))
-		}
-	}
-	return leaves
-}
-
-// distances returns how far each switch is from the nearest of some, or -1, and those that are reached, nearest first.
-func (next neighbors) distances(from ...int32) (distance []int, reached []int32) {
-	distance = slices.Repeat([]int{-1}, len(next))
-	reached = append(make([]int32, 0, len(next)), from...)
-	for _, s := range from {
-		distance[s] = 0
-	}
-	for i := 0; i < len(reached); i++ {
-		for _, s := range next[reached[i]] {
-			if distance[s] < 0 {
-				distance[s] = distance[reached[i]] + 1
-				reached = append(reached, s)
-			}
-		}
-	}
-	return distance, reached
-}
-
-// layered reports whether more than three quarters of the cables join different tiers.
-func (next neighbors) layered(tier []int) bool {
-	ends, rising := 0, 0
-	for s := range next {
-		ends += len(next[s])
-		rising += next.uplinks(int32(s), tier)
-	}
-	return 4*rising > 3*ends/2
-}
-
-func (next neighbors) uplinks(s int32, tier []int) (n int) {
-	for _, peer := range next[s] {
-		if tier[peer] > tier[s] {
-			n++
-		}
-	}
-	return n
-}
-
-// rankFromLeaf ranks all that is above the root from the bottom, and then the rest from the top. A path that climbs the
-// tree and descends it then never goes up after down, and spines reach each other by way of the root. With a spine as the
-// root, the other spines would be valleys that no route may cross.
-func (next neighbors) rankFromLeaf(root int32, tier []int) []int32 {
-	order, seen := []int32{root}, make([]bool, len(next))
-	seen[root] = true
+// above returns a leaf and all that is above it, from the bottom, and marks those.
+func (r ranking) above(leaf int32) (order []int32, seen []bool) {
+	order, seen = []int32{leaf}, make([]bool, len(r.g))
+	seen[leaf] = true
 	for i := 0; i < len(order); i++ {
-		for _, s := range next[order[i]] {
-			if !seen[s] && tier[s] > tier[order[i]] {
+		for _, s := range r.tree[order[i]].Neighbors {
+			if !seen[s] && r.tier[s] > r.tier[order[i]] {
 				seen[s] = true
 				order = append(order, s)
 			}
 		}
 	}
-	frontier, top := make([][]int32, slices.Max(tier)+1), 0
+	return order, seen
+}
+
+// bestLeaf returns the leaf that has the most switches above it. Of several it takes the one with the fewest hosts for each
+// cable, since the routes between hosts on different spines pass through it.
+func (r ranking) bestLeaf() int32 {
+	return r.least(func(s int32) float64 {
+		if r.tier[s] != 0 {
+			return math.Inf(1)
+		}
+		above, _ := r.above(s)
+		hosts, cables := r.tree[s].Hosts, len(r.tree[s].Neighbors)
+		return float64(hosts)/float64(hosts+cables+1) - float64(len(above))
+	})
+}
+
+// fromLeaf ranks all that is above the root from the bottom, and then the rest from the top. A path that climbs the
+// tree and descends it then never goes up after down, and spines reach each other by way of the root. With a spine as the
+// root, the other spines would be valleys that no route may cross.
+func (r ranking) fromLeaf(root int32) []int32 {
+	order, seen := r.above(root)
+	frontier, top := make([][]int32, slices.Max(r.tier)+1), 0
 	for i := 0; i < len(order); i++ {
-		for _, s := range next[order[i]] {
+		for _, s := range r.tree[order[i]].Neighbors {
 			if !seen[s] {
 				seen[s] = true
-				frontier[tier[s]] = append(frontier[tier[s]], s)
-				top = max(top, tier[s])
+				frontier[r.tier[s]] = append(frontier[r.tier[s]], s)
+				top = max(top, r.tier[s])
 			}
 		}
 		for top > 0 && len(frontier[top]) == 0 {
@@ -154,23 +129,26 @@ func (next neighbors) rankFromLeaf(root int32, tier []int) []int32 {
 	return order
 }
 
-// center returns the switch that is nearest to the others in sum.
-func center(g Graph, next neighbors) int32 {
-	_, all := next.distances(0)
-	return least(g, all, func(s int32) (sum int) {
-		distance, _ := next.distances(s)
+// center returns the switch of the named roots, or else of all, that is nearest to the others in sum.
+func (r ranking) center() int32 {
+	named := slices.ContainsFunc(r.g, func(s Switch) bool { return s.Root })
+	return r.least(func(s int32) (sum float64) {
+		if named && !r.g[s].Root {
+			return math.Inf(1)
+		}
+		distance, _ := r.tree.Distances(s)
 		for _, d := range distance {
-			sum += d
+			sum += float64(d)
 		}
 		return sum
 	})
 }
 
 // least returns the switch with the least score, and of several that with the least GUID.
-func least(g Graph, switches []int32, score func(int32) int) (best int32) {
-	low := math.MaxInt
-	for _, s := range switches {
-		if n := score(s); n < low || n == low && g[s].GUID < g[best].GUID {
+func (r ranking) least(score func(int32) float64) (best int32) {
+	low := math.Inf(1)
+	for s := range int32(len(r.g)) {
+		if n := score(s); n < low || n == low && r.g[s].GUID < r.g[best].GUID {
 			best, low = s, n
 		}
 	}

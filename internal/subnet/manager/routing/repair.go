@@ -27,7 +27,7 @@ func (r *router) inherit(p *paths) (pending [][]uint16) {
 	for s, n := range r.nodes {
 		p.find(int32(s))
 		for _, lid := range n.lids {
-			if r.recall(out, lid); p.allowAll(out) {
+			if r.read(r.old, out, lid); p.allowAll(out) {
 				r.write(out, lid)
 			} else {
 				pending[s] = append(pending[s], lid)
@@ -41,19 +41,19 @@ func (r *router) countOldRoutes() {
 	for _, n := range r.nodes {
 		for _, lid := range n.lids {
 			if weight := r.weight(lid); weight != 0 {
-				r.recall(r.out, lid)
+				r.read(r.old, r.out, lid)
 				r.count(weight)
 			}
 		}
 	}
 }
 
-// recall sets out to the links by which the previous tables forward a LID, where those still exist.
-func (r *router) recall(out []int32, lid uint16) {
+// read sets out to the links by which tables forward a LID, where those exist.
+func (r *router) read(tables [][]uint8, out []int32, lid uint16) {
 	for s := range out {
 		out[s] = none
 	}
-	for s, table := range r.old {
+	for s, table := range tables {
 		if int(lid) < len(table) {
 			out[s] = r.nodes[s].link(table[lid])
 		}

@@ -73,7 +73,7 @@ func (r *router) run() {
 // route sets the entries for a LID.
 func (r *router) route(p *paths, lid uint16) {
 	weight := r.weight(lid)
-	r.recall(r.out, lid)
+	r.read(r.old, r.out, lid)
 	if r.old != nil && weight != 0 {
 		r.count(-weight)
 	}
@@ -82,9 +82,9 @@ func (r *router) route(p *paths, lid uint16) {
 	r.write(r.out, lid)
 }
 
-// weight is what a route to a LID adds to its links. Only management goes to a switch.
+// weight is what a route to a LID adds to its links. Little goes to a switch or its aggregation node.
 func (r *router) weight(lid uint16) cost {
-	if r.byLID[lid].port == 0 {
+	if !r.byLID[lid].host {
 		return 0
 	}
 	return oneRoute

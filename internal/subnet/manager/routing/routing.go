@@ -2,10 +2,15 @@
 //
 // Every topology is routed up*/down*: the switches are ranked, a hop to a lower rank is up, and no route goes up after it
 // has gone down, which rules out credit loops. A fat-tree differs only in its ranking, under which all shortest paths
-// between leaves are legal. Of the legal routes with the fewest hops, each LID gets those that carry the least so far.
+// between leaves are legal. Of the legal routes with the fewest hops, each LID gets those that carry the least so far, and
+// then single entries are changed where that relieves a link that carries more than its share.
 package routing
 
-import "bytes"
+import (
+	"bytes"
+
+	"github.com/weft/weft/internal/subnet/fattree"
+)
 
 // A Graph is the switches of a subnet, all connected to each other. It may be empty.
 type Graph []Switch
@@ -15,11 +20,12 @@ type Switch struct {
 	GUID  uint64
 	LID   uint16
 	Ports []Port // by number; entry 0 is the switch itself and is zero
+	Root  bool   // the operator has named it as one of the top tier
 }
 
 func (s Switch) hosts() (n int) {
 	for _, p := range s.Ports {
-		if p.LID != 0 {
+		if p.toHost() {
 			n++
 		}
 	}
@@ -28,11 +34,14 @@ func (s Switch) hosts() (n int) {
 
 // A Port says where a cable leads. It is zero if there is no usable one.
 type Port struct {
-	LID      uint16 // of the host port behind it, or 0
+	LID      uint16 // of the adapter's port behind it, or 0
 	Switch   int32  // index in the Graph of the switch behind it, if PeerPort != 0 && LID == 0
 	PeerPort uint8  // port number at the other end, set for switch cables only
+	// Aggregation says that the adapter is inside the switch. It gets routes, which do not count as load.
+	Aggregation bool
 }
 
+func (p Port) toHost() bool   { return p.LID != 0 && !p.Aggregation }
 func (p Port) toSwitch() bool { return p.PeerPort != 0 && p.LID == 0 }
 
 // NoRoute is the entry of a table for a LID that is not in use.
@@ -52,6 +61,9 @@ type Routes struct {
 	// Tables has output ports by Graph index, then by LID: NoRoute for an unused LID, and 0 for the switch's own. All have
 	// one length, the least multiple of 64 that holds the highest LID.
 	Tables [][]uint8
+	// Busiest is the most routes from host to host that one link between switches carries, one way. Even is what it
+	// would carry if the routes were spread perfectly.
+	Busiest, Even int
 
 	net       *network
 	spreadFor int // the fewest hosts that there have been since routing afresh
@@ -66,12 +78,20 @@ func Route(g Graph, previous *Routes) *Routes {
 	if previous != nil && previous.outgrownBy(g) {
 		previous = nil
 	}
-	method, order := rank(g, previous)
+	tree := g.structure()
+	tiers := fattree.Find(tree)
+	method, order := rank(g, tree, tiers, previous)
 	r := &Routes{Method: method, Tables: emptyTables(g), net: newNetwork(g, order), spreadFor: hostsIn(g)}
 	if previous != nil {
 		r.spreadFor = min(r.spreadFor, previous.spreadFor)
 	}
-	newRouter(r, previous).run()
+	router := newRouter(r, previous)
+	router.run()
+	r.Even = max(narrowestCut(tree, tiers.Of), router.meanLoad())
+	if previous == nil {
+		router.relieve(cost(r.Even) * oneRoute)
+	}
+	r.Busiest = int(router.busiest() / oneRoute)
 	return r
 }
 

@@ -2,6 +2,7 @@ package routing
 
 import (
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 	"testing"
@@ -14,6 +15,8 @@ func routed(t *testing.T, g Graph, previous *Routes) *Routes {
 	t.Helper()
 	r, lids := Route(g, previous), lidsOf(g)
 	NoError(t, Verify(g, r.Tables))
+	Equal(t, "the busiest link", r.Busiest, trafficOf(g, r.Tables).routes)
+	atMost(t, "the even load", r.Even, r.Busiest)
 	for _, table := range r.Tables {
 		used := 0
 		for _, port := range table {
@@ -81,24 +84,90 @@ func TestEachLinkDownServesOneHost(t *testing.T) {
 	Equal(t, "links down in use", len(serves), len(cables(g)))
 }
 
-func TestHostOnASpine(t *testing.T) {
-	b := twoLevels(8, 8, 8, 1)
-	b.hosts(8, 1)
-	b.hosts(10, 2)
-	r := routed(t, b.g, nil)
-	Equal(t, "method", r.Method, "fat-tree")
-	got := trafficOf(b.g, r.Tables)
-	Equal(t, "detours", got.detours, 0)
-	atMost(t, "routes on a link", got.routes, 56*3/2)
+// The routes from a leaf to a host cannot be split, so the load grows in steps of a leaf's hosts.
+func TestHostsOnSpinesCostLittle(t *testing.T) {
+	for _, c := range []struct {
+		name  string
+		plain Graph
+		hosts map[int]int // by switch
+	}{
+		{"one spine of two", twoLevels(4, 8, 2, 1).g, map[int]int{4: 3}},
+		{"as many as a leaf has", twoLevels(8, 8, 8, 1).g, map[int]int{8: 8}},
+		{"two spines", twoLevels(8, 8, 8, 1).g, map[int]int{8: 1, 10: 2}},
+		{"two leaves", twoLevels(2, 8, 4, 2).g, map[int]int{2: 3}},
+		{"a core", threeLevels(12), map[int]int{150: 5}},
+		{"the middle tier", threeLevels(8), map[int]int{40: 3}},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			b := &builder{g: c.plain, lids: 1000}
+			for _, s := range slices.Sorted(maps.Keys(c.hosts)) {
+				b.hosts(s, c.hosts[s])
+			}
+			for _, g := range []Graph{b.g, recabled(b.g, seeded(1))} {
+				r := routed(t, g, nil)
+				Equal(t, "method", r.Method, "fat-tree")
+				Equal(t, "detours", trafficOf(g, r.Tables).detours, 0)
+				atMost(t, "routes on a link", r.Busiest, r.Even+g[0].hosts()*3)
+			}
+		})
+	}
 }
 
-// The routes to one host converge, so a link that stands in for another carries twice its share.
+func TestAnAdapterInEverySwitch(t *testing.T) {
+	known := &builder{g: threeLevels(12), lids: 1000}
+	for s := range known.g {
+		known.hosts(s, 1)
+	}
+	unknown := clone(known.g)
+	for _, s := range known.g {
+		s.Ports[len(s.Ports)-1].Aggregation = true
+	}
+	const plain = 6 * 71
+	Equal(t, "routes on a link, if they are known for aggregation nodes", routed(t, known.g, nil).Busiest, plain)
+	r := routed(t, unknown, nil)
+	Equal(t, "method, if they pass for hosts", r.Method, "fat-tree")
+	atMost(t, "routes between the real hosts on a link", trafficOf(known.g, r.Tables).routes, 2*plain)
+}
+
+// With more hosts on the cores than on the leaves, the structure alone would take the tree for upside down.
+func TestNamedRoots(t *testing.T) {
+	b := &builder{g: threeLevels(4), lids: 1000}
+	for core := 16; core < 20; core++ {
+		b.hosts(core, 9)
+	}
+	Equal(t, "the root without names is a core", Route(b.g, nil).net.nodes[0].index >= 16, true)
+	for core := 16; core < 20; core++ {
+		b.g[core].Root = true
+	}
+	r := routed(t, b.g, nil)
+	Equal(t, "method", r.Method, "fat-tree")
+	Equal(t, "the root is a leaf", r.net.nodes[0].index < 8, true)
+
+	ring := torus(1, 9, 1)
+	ring[2].Root = true
+	r = routed(t, ring, nil)
+	Equal(t, "the ring's method and root", fmt.Sprint(r.Method, r.net.nodes[0].index), "up/down2")
+}
+
+func TestTheEvenLoadAllowsForANarrowCore(t *testing.T) {
+	keep := make([]int, 32+32+1)
+	for i := range keep {
+		keep[i] = i
+	}
+	r := routed(t, subset(threeLevels(8), keep), nil)
+	Equal(t, "the even load with one cable out of each pod", r.Even, 16*112)
+	Equal(t, "the busiest link", r.Busiest, r.Even)
+}
+
+// The routes to one host converge, so after a repair a link that stands in for another carries twice its share.
 func TestDamagedFatTreesStaySpread(t *testing.T) {
 	for _, full := range []Graph{twoLevels(36, 18, 18, 1).g, threeLevels(12)} {
 		before := routed(t, full, nil)
 		share := trafficOf(full, before.Tables).routes
 		for seed := range uint64(4) {
 			g := damaged(full, len(cables(full))/20, seeded(seed))
+			afresh := Route(g, nil)
+			atMost(t, "routes on a link, afresh", afresh.Busiest, afresh.Even*5/4)
 			for _, previous := range []*Routes{nil, before} {
 				r := routed(t, g, previous)
 				got := trafficOf(g, r.Tables)

@@ -37,7 +37,7 @@ func TestVerifyFindsCreditLoop(t *testing.T) {
 	g := torus(1, 5, 1)
 	tables := emptyTables(g)
 	for to, sw := range g {
-		distance, _ := neighborsOf(g).distances(int32(to))
+		distance, _ := g.structure().Distances(int32(to))
 		host := sw.Ports[1].LID
 		tables[to][sw.LID], tables[to][host] = 0, 1
 		for s := range g {

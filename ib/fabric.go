@@ -12,7 +12,8 @@ import (
 )
 
 // A Fabric is a subnet as it was found. It is the caller's, and outlasts the client. Its methods and [Trace] only read it, and
-// may run at the same time; [ReadCounters] and [ResetCounters] change it, so nothing else may use it meanwhile.
+// may run at the same time; [ReadCounters], [ResetCounters] and [ReadPKeys] change it, so nothing else may use it
+// meanwhile.
 type Fabric struct {
 	_ struct{}
 
@@ -60,6 +61,9 @@ type Port struct {
 	Speed, SupportedSpeeds, EnabledSpeeds Speed
 
 	Counters []Reading // after [ReadCounters], those that the port has, in the order of their constants
+	// PKeys is, after [ReadPKeys], the port's table of partition keys by index, up to the last that is in use. The top bit
+	// of a key means full membership, and a key with no other bit is unused. It is nil if the table was not read.
+	PKeys []uint16
 
 	found
 }

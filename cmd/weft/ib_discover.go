@@ -22,8 +22,19 @@ var fabricFormats = map[string]func(io.Writer, *fattree.Structure) error{
 	"json": func(w io.Writer, s *fattree.Structure) error { return topology.WriteJSON(w, s.Fabric) },
 	"net":  func(w io.Writer, s *fattree.Structure) error { return topology.WriteNet(w, s.Fabric) },
 	"html": func(w io.Writer, s *fattree.Structure) error {
-		return render.HTML(w, s, check.Run(s.Fabric, check.Options{}).ByPort())
+		return render.HTML(w, s, mapEntries(check.Run(s.Fabric, check.Options{})))
 	},
+}
+
+// mapEntries returns every line of a report, for the map.
+func mapEntries(r check.Report) (entries []render.Entry) {
+	for _, f := range r.Findings {
+		entries = append(entries, render.Entry{Class: render.Finding, Kind: string(f.Kind), Port: f.Port, Text: f.Text})
+	}
+	for _, text := range r.Unchecked {
+		entries = append(entries, render.Entry{Class: render.NotChecked, Text: text})
+	}
+	return entries
 }
 
 func newIBDiscover() *cobra.Command {
@@ -41,7 +52,7 @@ rest, names those, and exits with 1.
   json   all that was found, for programs and for check --expect and --since
   net    the format of ibnetdiscover, which ibsim loads
   dot    for Graphviz
-  html   one page that needs no network, with the bad links marked`,
+  html   one page that needs no network, with the findings of check`,
 		Example: `  weft ib discover
   weft ib discover --format json --counters > snapshot.json
   weft ib discover --format html > fabric.html`,

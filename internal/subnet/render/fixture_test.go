@@ -8,7 +8,13 @@ import (
 
 	"github.com/weft/weft/ib"
 	"github.com/weft/weft/internal/subnet/fattree"
+	"github.com/weft/weft/internal/testenv"
 )
+
+func TestMain(m *testing.M) {
+	testenv.Seed()
+	m.Run()
+}
 
 // A bench builds a fabric from the names of its nodes. Those that begin with "h" are hosts.
 type bench struct {
@@ -73,6 +79,36 @@ func torus(columns, rows int) *bench {
 	return b
 }
 
+// gpuCluster has two tiers, an aggregation node in each switch, and storage on its first spine. Each host has an adapter on
+// every leaf of its group. Its nodes are known to the bench as spine0, leaf0, h0.0 for an adapter, h-storage0 and h-in-leaf0.
+func gpuCluster(groups, rails, hostsPerGroup, spines int) *bench {
+	b := newBench()
+	for leaf := range groups * rails {
+		name := fmt.Sprint("leaf", leaf)
+		for i := range hostsPerGroup {
+			host := leaf/rails*hostsPerGroup + i
+			b.join(fmt.Sprintf("h%d.%d", host, leaf%rails), name).Node.Description = fmt.Sprintf("gpu%d.example.org mlx5_%d", host, leaf%rails)
+		}
+		for spine := range spines {
+			b.join(fmt.Sprint("spine", spine), name).Node.Description = "Quantum-2 Mellanox Technologies"
+		}
+		b.named[name].Description = fmt.Sprintf("MF0;dc1-row04-rack%02d-ib-leaf-%03d:MQM9701/U1", leaf/rails, leaf)
+	}
+	for i := range 2 {
+		b.join(fmt.Sprint("h-storage", i), "spine0").Node.Description = fmt.Sprintf("storage%d HCA-1", i)
+	}
+	b.addAggregationNodes("leaf", groups*rails)
+	b.addAggregationNodes("spine", spines)
+	return b
+}
+
+func (b *bench) addAggregationNodes(prefix string, switches int) {
+	for i := range switches {
+		name := fmt.Sprint(prefix, i)
+		b.join("h-in-"+name, name).Node.Description = "Mellanox Technologies Aggregation Node"
+	}
+}
+
 func (b *bench) shownBy(write func(io.Writer, *fattree.Structure) error) string {
 	var s strings.Builder
 	if err := write(&s, b.structure()); err != nil {
@@ -81,8 +117,8 @@ func (b *bench) shownBy(write func(io.Writer, *fattree.Structure) error) string 
 	return s.String()
 }
 
-func htmlWith(bad map[*ib.Port][]string) func(io.Writer, *fattree.Structure) error {
-	return func(w io.Writer, f *fattree.Structure) error { return HTML(w, f, bad) }
+func htmlWith(entries ...Entry) func(io.Writer, *fattree.Structure) error {
+	return func(w io.Writer, f *fattree.Structure) error { return HTML(w, f, entries) }
 }
 
 func contains(t *testing.T, text string, parts ...string) {

@@ -1,28 +1,35 @@
 package render
 
 import (
-	"cmp"
 	"crypto/sha256"
 	_ "embed" // for the parts of the page
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"io"
-	"maps"
 	"slices"
 	"strings"
 
 	"github.com/weft/weft/ib"
 	"github.com/weft/weft/internal/subnet/fattree"
+	"github.com/weft/weft/internal/subnet/naming"
 )
 
 var (
-	//go:embed page.html
+	//go:embed page/body.html
 	pageBody string
-	//go:embed page.css
+	//go:embed page/style.css
 	pageStyle string
-	//go:embed page.js
-	pageScript string
+	//go:embed page/model.js
+	modelScript string
+	//go:embed page/camera.js
+	cameraScript string
+	//go:embed page/draw.js
+	drawScript string
+	//go:embed page/panel.js
+	panelScript string
+	//go:embed page/input.js
+	inputScript string
 )
 
 // The policy lets the page run its own script and style, and load nothing.
@@ -38,28 +45,32 @@ const pageHead = `<!doctype html>
 // The page's data refers to a node by its place in Fabric.Nodes, or by -1 to none.
 type (
 	pageOverview struct {
-		Census   string        `json:"census"`
-		Origin   string        `json:"origin"`
-		Rows     []int         `json:"rows,omitempty"`
-		Bad      []pageFinding `json:"bad,omitempty"`
-		Problems []pageFinding `json:"problems,omitempty"`
-		Managers []pageFinding `json:"managers,omitempty"`
+		Census   string      `json:"census"`
+		Origin   string      `json:"origin"`
+		Rows     []int       `json:"rows,omitempty"`
+		Entries  []pageEntry `json:"entries,omitempty"`
+		Problems []pageEntry `json:"problems,omitempty"`
+		Managers []pageEntry `json:"managers,omitempty"`
 	}
-	pageFinding struct {
-		Node  int      `json:"node"`
-		Port  int      `json:"port"`
-		Title string   `json:"title"`
-		Lines []string `json:"lines,omitempty"`
+	pageEntry struct {
+		Class Class  `json:"class"`
+		Kind  string `json:"kind,omitempty"`
+		Node  int    `json:"node"`
+		Port  int    `json:"port"`
+		Text  string `json:"text"`
 	}
 	pageNode struct {
-		Name  string      `json:"name"`
-		GUID  ib.GUID     `json:"guid"`
-		Type  ib.NodeType `json:"type"`
-		Tier  int         `json:"tier"`
-		X     int         `json:"x"`
-		Y     int         `json:"y"`
-		Home  int         `json:"home"`
-		Ports []pagePort  `json:"ports"`
+		Name        string      `json:"name"`
+		Label       string      `json:"label"`
+		Host        string      `json:"host,omitempty"`
+		GUID        ib.GUID     `json:"guid"`
+		Type        ib.NodeType `json:"type"`
+		Aggregation bool        `json:"aggregation,omitempty"` // it is drawn as a part of its home
+		Tier        int         `json:"tier"`
+		X           int         `json:"x"`
+		Y           int         `json:"y"`
+		Home        int         `json:"home"`
+		Ports       []pagePort  `json:"ports"`
 	}
 	pagePort struct {
 		Number   int          `json:"n"`
@@ -70,24 +81,24 @@ type (
 		Rate     string       `json:"rate,omitempty"`
 		Peer     int          `json:"peer"`
 		PeerPort int          `json:"peerPort,omitempty"`
-		Bad      []string     `json:"bad,omitempty"`
 	}
 )
 
-// HTML writes one page that draws f and needs nothing else. It marks and lists the ports in bad, whose strings say what is wrong
-// with each. Those under a nil port or a port of another fabric are listed only.
-func HTML(w io.Writer, f *fattree.Structure, bad map[*ib.Port][]string) error {
-	pg := page{layout: layOut(f), bad: bad, place: make(map[*ib.Node]int, len(f.Nodes))}
+// HTML writes one page that draws f and needs nothing else. It lists all entries, and marks the ports of those that have one.
+func HTML(w io.Writer, f *fattree.Structure, entries []Entry) error {
+	l := layOut(f)
+	pg := page{layout: l, labels: labelsOf(slices.Concat(l.nodes...)), place: make(map[*ib.Node]int, len(f.Nodes))}
 	for i, n := range f.Nodes {
 		pg.place[n] = i
 	}
+	script := modelScript + cameraScript + drawScript + panelScript + inputScript
 	// A browser hashes them with plain newlines, whatever a checkout has made of those.
-	style, script := strings.ReplaceAll(pageStyle, "\r", ""), strings.ReplaceAll(pageScript, "\r", "")
+	style, script := strings.ReplaceAll(pageStyle, "\r", ""), strings.ReplaceAll(script, "\r", "")
 	out := NewPrinter(w)
 	out.Printf(pageHead, policyHash(script), policyHash(style), style)
 	out.Print(pageBody, `<script type="application/json" id="data">{"overview":`)
 	data := json.NewEncoder(out) // it escapes "<", so no string can end the element
-	if err := data.Encode(pg.overview(f)); err != nil {
+	if err := data.Encode(pg.overview(entries)); err != nil {
 		return err
 	}
 	out.Print(`,"nodes":[`)
@@ -110,8 +121,8 @@ func policyHash(text string) string {
 
 type page struct {
 	*layout
-	bad   map[*ib.Port][]string
-	place map[*ib.Node]int
+	labels map[*ib.Node]string
+	place  map[*ib.Node]int
 }
 
 func (pg page) index(n *ib.Node) int {
@@ -121,66 +132,41 @@ func (pg page) index(n *ib.Node) int {
 	return -1
 }
 
-func (pg page) overview(f *fattree.Structure) pageOverview {
-	o := pageOverview{Census: census(f), Origin: origin(f.Fabric), Rows: pg.rows, Bad: pg.badLinks()}
-	for _, p := range f.Problems {
-		o.Problems = append(o.Problems, pg.finding(p.Port, problemText(p)))
+func (pg page) overview(entries []Entry) pageOverview {
+	o := pageOverview{Census: census(pg.Structure), Origin: origin(pg.Fabric), Rows: pg.rows}
+	for _, e := range entries {
+		o.Entries = append(o.Entries, pg.entry(e))
 	}
-	for _, m := range f.Managers {
+	for _, p := range pg.Problems {
+		o.Problems = append(o.Problems, pg.entry(Entry{Class: NotChecked, Port: p.Port, Text: problemText(p)}))
+	}
+	for _, m := range pg.Managers {
 		text := fmt.Sprintf("%s, priority %d, %s", managerRole(m), m.Priority, lidText(m.Port))
-		o.Managers = append(o.Managers, pg.finding(m.Port, text))
+		o.Managers = append(o.Managers, pg.entry(Entry{Class: Note, Port: m.Port, Text: text}))
 	}
 	return o
 }
 
-func (pg page) finding(p *ib.Port, lines ...string) pageFinding {
-	if p == nil {
-		return pageFinding{Node: -1, Title: "The fabric", Lines: lines}
+func (pg page) entry(e Entry) pageEntry {
+	entry := pageEntry{Class: e.Class, Kind: Text(e.Kind), Node: -1, Text: Text(e.Text)}
+	if e.Port != nil {
+		entry.Node, entry.Port = pg.index(e.Port.Node), e.Port.Number
 	}
-	return pageFinding{Node: pg.index(p.Node), Port: p.Number, Title: PortName(p), Lines: lines}
-}
-
-// badLinks has one entry for a cable, even if both of its ends are bad.
-func (pg page) badLinks() (list []pageFinding) {
-	if len(pg.bad[nil]) > 0 {
-		list = append(list, pg.finding(nil, pg.faults(nil)...))
-	}
-	ports := slices.DeleteFunc(slices.Collect(maps.Keys(pg.bad)), func(p *ib.Port) bool { return p == nil || len(pg.bad[p]) == 0 })
-	slices.SortFunc(ports, func(a, b *ib.Port) int { return cmp.Or(byName(a.Node, b.Node), cmp.Compare(a.Number, b.Number)) })
-	listed := map[*ib.Port]bool{}
-	for _, p := range ports {
-		if listed[p] {
-			continue
-		}
-		entry := pg.finding(p, pg.faults(p)...)
-		if p.Peer != nil {
-			listed[p.Peer] = true
-			entry.Title += " ↔ " + PortName(p.Peer)
-			for _, line := range pg.faults(p.Peer) {
-				if !slices.Contains(entry.Lines, line) {
-					entry.Lines = append(entry.Lines, PortName(p.Peer)+": "+line)
-				}
-			}
-		}
-		list = append(list, entry)
-	}
-	return list
-}
-
-func (pg page) faults(p *ib.Port) (lines []string) {
-	for _, s := range pg.bad[p] {
-		lines = append(lines, Text(s))
-	}
-	return lines
+	return entry
 }
 
 func (pg page) node(n *ib.Node) pageNode {
 	node := pageNode{
-		Name: nodeName(n), GUID: n.GUID, Type: n.Type, Tier: pg.Tier(n), X: pg.at[n].x, Y: pg.at[n].y, Home: pg.index(pg.home[n]),
-		Ports: make([]pagePort, 0, len(n.Ports)),
+		Name: nodeName(n), Label: pg.labels[n], GUID: n.GUID, Type: n.Type, Tier: pg.Tier(n),
+		X: pg.at[n].x, Y: pg.at[n].y, Home: pg.index(pg.home[n]), Ports: make([]pagePort, 0, len(n.Ports)),
+	}
+	if outer := enclosingSwitch(pg.Structure, n); outer != nil {
+		node.Aggregation, node.Home = true, pg.index(outer)
+	} else {
+		node.Host = naming.Host(n)
 	}
 	for _, p := range n.Ports {
-		port := pagePort{Number: p.Number, State: p.State, Peer: -1, Bad: pg.faults(p)}
+		port := pagePort{Number: p.Number, State: p.State, Peer: -1}
 		if n.Type != ib.Switch || p.Number == 0 {
 			port.GUID, port.LID, port.LMC = p.GUID, p.LID, p.LMC
 		}

@@ -20,30 +20,26 @@ const (
 
 type point struct{ x, y int }
 
-// A layout says where the center of each node is drawn. Hosts hang in a column below a leaf, as files do below a directory.
+// A layout says where the center of each node is drawn. Hosts form a column below a leaf, as files do below a directory. Cables
+// leave a higher switch both upward and downward, so its hosts form a column beside it.
 type layout struct {
 	tiers
 	at    map[*ib.Node]point
-	home  map[*ib.Node]*ib.Node   // the switch below which a host hangs
+	home  map[*ib.Node]*ib.Node   // the switch at which a host is drawn
 	hosts map[*ib.Node][]*ib.Node // the reverse, by port
 	rows  []int                   // the y of each tier; none for a grid
 }
 
 func layOut(f *fattree.Structure) *layout {
-	l := &layout{tiers: tiersOf(f), at: map[*ib.Node]point{}, home: map[*ib.Node]*ib.Node{}, hosts: map[*ib.Node][]*ib.Node{}}
+	l := &layout{tiers: drawnTiers(f), at: map[*ib.Node]point{}, home: map[*ib.Node]*ib.Node{}, hosts: map[*ib.Node][]*ib.Node{}}
+	l.assignHosts()
 	if !l.Layered {
-		l.house(l.switches())
 		l.placeGrid()
 	} else if len(l.nodes) > 1 {
-		l.house(l.nodes[1])
 		l.placeTree()
 	}
+	l.placeHosts()
 	right := 0
-	for n, hosts := range l.hosts {
-		for i, host := range hosts {
-			l.at[host] = point{l.at[n].x, l.at[n].y + hostsOffset + i*hostHeight}
-		}
-	}
 	for _, at := range l.at {
 		right = max(right, at.x+columnWidth)
 	}
@@ -51,20 +47,16 @@ func layOut(f *fattree.Structure) *layout {
 	return l
 }
 
-// house gives each host to the first of these switches, in the order of the host's ports, to which it has a cable.
-func (l *layout) house(switches []*ib.Node) {
-	for _, n := range switches {
-		l.hosts[n] = nil
-	}
+// assignHosts gives each host to the lowest switch to which it has a cable, and of several such to that at its first port.
+func (l *layout) assignHosts() {
 	for _, host := range l.nodes[0] {
 		for n := range switchesNextTo(host) {
-			if _, ok := l.hosts[n]; ok {
+			if l.home[host] == nil || l.Tier(n) < l.Tier(l.home[host]) {
 				l.home[host] = n
-				break
 			}
 		}
 	}
-	for _, n := range switches {
+	for _, n := range l.switches() {
 		for _, p := range n.Ports {
 			if p.Peer != nil && l.home[p.Peer.Node] == n && !slices.Contains(l.hosts[n], p.Peer.Node) {
 				l.hosts[n] = append(l.hosts[n], p.Peer.Node)
@@ -73,7 +65,42 @@ func (l *layout) house(switches []*ib.Node) {
 	}
 }
 
-// placeStrays puts the hosts that hang below no switch in columns from x on.
+func (l *layout) hasHostsBeside(n *ib.Node) bool {
+	return l.Layered && l.Tier(n) > 1 && len(l.hosts[n]) > 0
+}
+
+func (l *layout) placeHosts() {
+	for n, hosts := range l.hosts {
+		first := point{l.at[n].x, l.at[n].y + hostsOffset}
+		if l.hasHostsBeside(n) { // the last is level with the switch
+			first = point{l.at[n].x + columnWidth, l.at[n].y - (len(hosts)-1)*hostHeight}
+		}
+		for i, host := range hosts {
+			l.at[host] = point{first.x, first.y + i*hostHeight}
+		}
+	}
+}
+
+// mostHosts returns the length of the longest column of hosts at these switches.
+func (l *layout) mostHosts(switches []*ib.Node) (most int) {
+	for _, n := range switches {
+		most = max(most, len(l.hosts[n]))
+	}
+	return most
+}
+
+// columns returns how many columns these switches of a tree take.
+func (l *layout) columns(switches ...*ib.Node) int {
+	columns := len(switches)
+	for _, n := range switches {
+		if l.hasHostsBeside(n) {
+			columns++
+		}
+	}
+	return columns
+}
+
+// placeStrays puts the hosts that have no cable to a switch in columns from x on.
 func (l *layout) placeStrays(x int) {
 	const perColumn = 16
 	y, i := 0, 0
@@ -91,18 +118,24 @@ func (l *layout) placeStrays(x int) {
 // placeTree spreads each tier over the same width, in an order that keeps a pod's cables short.
 func (l *layout) placeTree() {
 	top, widest := len(l.nodes)-1, 0
-	for _, row := range l.nodes[1:] {
-		widest = max(widest, len(row))
+	l.rows = make([]int, top+1)
+	for tier, y := top, 0; tier > 0; tier-- {
+		if tier > 1 {
+			y += max(l.mostHosts(l.nodes[tier])-1, 0) * hostHeight
+		}
+		l.rows[tier], y = y, y+tierHeight
+		widest = max(widest, l.columns(l.nodes[tier]...))
 	}
-	l.rows = []int{(top-1)*tierHeight + hostsOffset}
+	l.rows[0] = l.rows[1] + hostsOffset
 	row := l.leavesByPod()
 	for tier := 1; tier <= top; tier++ {
-		l.rows = append(l.rows, (top-tier)*tierHeight)
 		if tier > 1 {
 			row = l.overChildren(tier)
 		}
-		for i, n := range row {
-			l.at[n] = point{(2*i + 1) * widest * columnWidth / (2 * len(row)), l.rows[tier]}
+		column, columns := 0, l.columns(row...)
+		for _, n := range row {
+			l.at[n] = point{(2*column + 1) * widest * columnWidth / (2 * columns), l.rows[tier]}
+			column += l.columns(n)
 		}
 	}
 }
@@ -149,12 +182,9 @@ func (l *layout) overChildren(tier int) []*ib.Node {
 func (l *layout) placeGrid() {
 	all := l.switches()
 	chains := chainsOf(all)
-	columns, tallest := int(math.Sqrt(float64(len(all)))), 0
+	columns, tallest := int(math.Sqrt(float64(len(all)))), l.mostHosts(all)
 	for _, chain := range chains {
 		columns = max(columns, len(chain))
-	}
-	for _, hosts := range l.hosts {
-		tallest = max(tallest, len(hosts))
 	}
 	column, y := 0, 0
 	for _, chain := range chains {

@@ -41,6 +41,20 @@ func TestTorusIsAGrid(t *testing.T) {
 	}
 }
 
+func TestHostsOfASpineAreBesideIt(t *testing.T) {
+	b := fatTree(6)
+	b.join("h-a", "agg0.1")
+	b.join("h-b", "agg0.1")
+	b.join("h-both", "agg0.0")
+	b.join("h-both", "leaf0.0")
+	l := layOut(b.structure())
+	spine := l.at[b.named["agg0.1"]]
+	Equal(t, "the first host", l.at[b.named["h-a"]], point{spine.x + columnWidth, spine.y - hostHeight})
+	Equal(t, "the last host", l.at[b.named["h-b"]], point{spine.x + columnWidth, spine.y})
+	Equal(t, "the next spine", l.at[b.named["agg1.1"]], point{spine.x + 2*columnWidth, spine.y})
+	Equal(t, "the switch of a host that is on a leaf too", l.home[b.named["h-both"]].Description, "leaf0.0")
+}
+
 func TestEveryNodeHasItsOwnPlace(t *testing.T) {
 	pair := newBench()
 	pair.join("h1", "h2")

@@ -91,6 +91,15 @@ func TestDOTHasEachCable(t *testing.T) {
 	Equal(t, "a torus in ranks", strings.Contains(torus(3, 3).shownBy(DOT), "rank=same"), false)
 }
 
+func TestDOTHasShortLabelsAndNoAggregationNodes(t *testing.T) {
+	b := gpuCluster(1, 2, 8, 2)
+	dot := b.shownBy(DOT)
+	contains(t, dot, `label="…rack00-ib-leaf-001\n+ aggregation node", tooltip="MF0;dc1-row04-rack00-ib-leaf-001:MQM9701/U1"`,
+		`label="gpu3 mlx5_1", tooltip="gpu3.example.org mlx5_1"`)
+	Equal(t, "an aggregation node is named", strings.Contains(dot, b.named["h-in-leaf0"].GUID.String()), false)
+	Equal(t, "edges", strings.Count(dot, " -- "), 16+4+2)
+}
+
 var pageParts = regexp.MustCompile(`(?s)<style>(.*?)</style>.*?id="data">(.*?)</script>\n<script>(.*?)</script>`)
 
 type pageData struct {
@@ -105,20 +114,8 @@ func dataOf(t *testing.T, page string) (data pageData) {
 	return data
 }
 
-func TestPageListsEachBadLinkOnce(t *testing.T) {
-	b := newBench()
-	p, fine := b.join("h", "leaf"), b.join("h", "leaf")
-	data := dataOf(t, b.shownBy(htmlWith(map[*ib.Port][]string{
-		p: {"slow"}, p.Peer: {"slow", "errors"}, fine: nil, nil: {"no manager"}, newBench().newPort("other"): {"missing"},
-	})))
-	Equal(t, "the list", fmt.Sprint(data.Overview.Bad),
-		"[{-1 0 The fabric [no manager]} {0 1 h[1] ↔ leaf[1] [slow leaf[1]: errors]} {-1 1 other[1] [missing]}]")
-	Equal(t, "the host's ports", fmt.Sprint(data.Nodes[0].Ports),
-		"[{1 0x0000000000000000 1 0 active 4x HDR 1 1 [slow]} {2 0x0000000000000000 1 0 active 4x HDR 1 2 []}]")
-}
-
 func TestPageMayRunOnlyItsOwnScript(t *testing.T) {
-	page := newBench().shownBy(htmlWith(nil))
+	page := newBench().shownBy(htmlWith())
 	parts := pageParts.FindStringSubmatch(page)
 	contains(t, page, fmt.Sprintf("default-src 'none'; script-src '%s'; style-src '%s'", policyHash(parts[3]), policyHash(parts[1])))
 	Equal(t, "a way in", regexp.MustCompile(`innerHTML|outerHTML|AdjacentHTML|https?:|src=|href=`).FindString(page), "")
@@ -127,12 +124,12 @@ func TestPageMayRunOnlyItsOwnScript(t *testing.T) {
 func TestFailedWriteIsReported(t *testing.T) {
 	r, w := io.Pipe()
 	_ = r.Close()
-	for _, write := range []func(io.Writer, *fattree.Structure) error{Summary, DOT, htmlWith(nil)} {
+	for _, write := range []func(io.Writer, *fattree.Structure) error{Summary, DOT, htmlWith()} {
 		ErrorIs(t, write(w, fatTree(2).structure()), io.ErrClosedPipe)
 	}
 }
 
-var dotLabel = regexp.MustCompile(`\[label="((?:[^"\\]|\\["\\])*)", style=rounded\];\n`)
+var dotHost = regexp.MustCompile(`\[label="((?:[^"\\]|\\["\\])*)", tooltip="((?:[^"\\]|\\["\\])*)", style=rounded\];\n`)
 
 func FuzzDescriptionsStayText(f *testing.F) {
 	for _, s := range []string{
@@ -153,11 +150,13 @@ func FuzzDescriptionsStayText(f *testing.F) {
 		b.Local = b.join("h", "leaf")
 		b.Local.Node.Description = s
 		b.Managers, b.Problems = []ib.Manager{{Port: b.Local}}, []ib.Problem{{Port: b.Local, Err: errors.New(s)}}
-		summary, dot, page := b.shownBy(Summary), b.shownBy(DOT), b.shownBy(htmlWith(map[*ib.Port][]string{b.Local: {s}}))
+		summary, dot, page := b.shownBy(Summary), b.shownBy(DOT), b.shownBy(htmlWith(Entry{Kind: s, Port: b.Local, Text: s}))
 		Harmless(t, summary+dot+page)
 		contains(t, summary, text+"[1]: "+text+"\n")
-		label := dotLabel.FindStringSubmatch(dot)[1]
-		Equal(t, "the label", html.UnescapeString(Must(strconv.Unquote(`"`+label+`"`))), text)
+		for i, want := range []string{labelsOf(b.Nodes)[b.Local.Node], text} {
+			quoted := dotHost.FindStringSubmatch(dot)[1+i]
+			Equal(t, "the label and the tooltip", html.UnescapeString(Must(strconv.Unquote(`"`+quoted+`"`))), want)
+		}
 		Equal(t, "markup in the data", strings.Contains(pageParts.FindStringSubmatch(page)[2], "<"), false)
 		Equal(t, "the name on the page", dataOf(t, page).Nodes[0].Name, text)
 	})

@@ -64,24 +64,38 @@ func (w *walk) describe(ctx context.Context, reached []*Port) error {
 func (p *Port) set(info, own *mad.PortInfo) {
 	p.LID, p.LMC, p.hasManager = own.LID, own.LMC, info == own && own.Capabilities&isManager != 0
 	p.State, p.Physical = known(PortState(info.State), Active), known(PhysicalState(info.PhysicalState), Testing)
-	extended := info.ExtendedSpeed
-	if own.Capabilities&hasExtendedSpeeds == 0 {
-		extended = mad.Rates{}
-	}
+	extended, extended2 := extendedSpeeds(info, own)
 	p.SupportedWidths, p.EnabledWidths = widths(info.Width.Supported), widths(info.Width.Enabled)
-	p.SupportedSpeeds = speeds(info.Speed.Supported, extended.Supported)
-	p.EnabledSpeeds = speeds(info.Speed.Enabled, extended.Enabled)
+	p.SupportedSpeeds = speeds(info.Speed.Supported, extended.Supported, extended2.Supported)
+	p.EnabledSpeeds = speeds(info.Speed.Enabled, extended.Enabled, extended2.Enabled)
 	if p.State <= Down { // the fields are left over from the last link
 		return
 	}
 	p.Width = single(widths(info.Width.Active), info.Width.Active)
 	switch {
-	case own.Capabilities&hasCapabilities2 != 0 && own.Capabilities2&hasExtendedSpeed2 != 0 && info.ExtendedSpeed2Active != 0:
+	case extended2.Active != 0:
+		p.Speed = single(speeds(0, 0, extended2.Active), extended2.Active)
 	case extended.Active != 0:
-		p.Speed = single(speeds(0, extended.Active), extended.Active)
+		p.Speed = single(speeds(0, extended.Active, 0), extended.Active)
 	default:
-		p.Speed = single(speeds(info.Speed.Active, 0), info.Speed.Active)
+		p.Speed = single(speeds(info.Speed.Active, 0, 0), info.Speed.Active)
 	}
+}
+
+// extendedSpeeds returns the fields for FDR to NDR and for XDR, or zeros where the capabilities of own say that they are reserved.
+func extendedSpeeds(info, own *mad.PortInfo) (extended, extended2 mad.Rates) {
+	const allDisabled = 30 // a code, not a set of speeds
+	if own.Capabilities&hasExtendedSpeeds == 0 {
+		return extended, extended2
+	}
+	extended = info.ExtendedSpeed
+	if extended.Enabled == allDisabled {
+		extended.Enabled = 0
+	}
+	if own.Capabilities&hasCapabilities2 != 0 && own.Capabilities2&hasExtendedSpeed2 != 0 {
+		extended2 = mad.Rates{Supported: info.ExtendedSpeed2Supported, Enabled: info.ExtendedSpeed2Enabled, Active: info.ExtendedSpeed2Active}
+	}
+	return extended, extended2
 }
 
 func known[T ~uint8](v, last T) T {
@@ -101,7 +115,9 @@ func single[T Width | Speed](set T, code uint8) T {
 
 func widths(code uint8) Width { return Width(code&1) | Width(code>>4&1)<<1 | Width(code>>1&7)<<2 }
 
-func speeds(basic, extended uint8) Speed { return Speed(basic&7) | Speed(extended&15)*FDR }
+func speeds(basic, extended, extended2 uint8) Speed {
+	return Speed(basic&7) | Speed(extended&15)*FDR | Speed(extended2&1)*XDR
+}
 
 // findFDR10 asks the ports that could be running at that. One that does not know the question runs at QDR.
 func (w *walk) findFDR10(ctx context.Context, ports []*Port) error {

@@ -17,7 +17,11 @@ func TestTheNewestRatesAndUnknownOnes(t *testing.T) {
 	}{
 		{extended, 2, 4, 8, 0, "4x NDR 400"},
 		{extended, 16, 4, 8, 0, "2x NDR 200"},
+		{extended, 2, 4, 8, 1, "4x XDR 800"},
+		{extended, 1, 4, 0, 1, "1x XDR 200"},
+		{hasExtendedSpeeds, 2, 4, 8, 1, "4x NDR 400"},
 		{extended, 2, 4, 8, 2, "4x unknown 0"},
+		{extended, 2, 4, 8, 3, "4x unknown 0"},
 		{extended, 2, 4, 3, 0, "4x unknown 0"},
 		{extended, 32, 8, 0, 0, "unknown unknown 0"},
 		{0, 1, 2, 8, 2, "1x DDR 5"},
@@ -27,6 +31,32 @@ func TestTheNewestRatesAndUnknownOnes(t *testing.T) {
 		if p.set(info, info); fmt.Sprint(p.Width, p.Speed, p.Gbps()) != c.want {
 			t.Errorf("%+v: got %v %v %v", c, p.Width, p.Speed, p.Gbps())
 		}
+	}
+}
+
+func TestTheSpeedsOfAnXDRSwitchPort(t *testing.T) {
+	own := &mad.PortInfo{Capabilities: hasExtendedSpeeds | hasCapabilities2, Capabilities2: hasExtendedSpeed2}
+	for _, c := range []struct {
+		byte56, byte63 byte
+		want           string // active, supported and enabled
+	}{
+		{0b0_01_01_001, 12, "XDR SDR|HDR|NDR|XDR SDR|HDR|NDR|XDR"},
+		{0b1_00_01_001, 8, "NDR SDR|HDR|NDR|XDR SDR|NDR|XDR"},
+		{0b0_00_01_000, 8, "NDR SDR|HDR|NDR|XDR SDR|NDR"},
+		{0b0_00_10_110, 30, "NDR SDR|HDR|NDR SDR"},
+	} {
+		data := make([]byte, 192)
+		data[32], data[35], data[56], data[62], data[63] = 0x14, 0x11, c.byte56, 0x8c, c.byte63
+		info, p := new(mad.PortInfo), new(Port)
+		info.Decode(data)
+		p.set(info, own)
+		if got := fmt.Sprint(p.Speed, p.SupportedSpeeds, p.EnabledSpeeds); got != c.want {
+			t.Errorf("%+v: got %s", c, got)
+		}
+	}
+	var parsed Speed
+	if err := parsed.UnmarshalText([]byte("NDR|xdr")); err != nil || parsed != NDR|XDR || parsed.Fastest() != XDR {
+		t.Errorf("parsing gave %v and %v", parsed, err)
 	}
 }
 

@@ -67,6 +67,7 @@ const (
 	EDR
 	HDR
 	NDR
+	XDR
 )
 
 const unknown = "unknown"
@@ -76,7 +77,7 @@ var (
 	portStates     = []string{unknown, "down", "initializing", "armed", "active"}
 	physicalStates = []string{unknown, "sleeping", "polling", "disabled", "training", "up", "recovering", "testing"}
 	widthNames     = []string{"1x", "2x", "4x", "8x", "12x"}
-	speedNames     = []string{"SDR", "DDR", "QDR", "FDR10", "FDR", "EDR", "HDR", "NDR"}
+	speedNames     = []string{"SDR", "DDR", "QDR", "FDR10", "FDR", "EDR", "HDR", "NDR", "XDR"}
 )
 
 // String returns "adapter", "switch", "router" or "unknown".
@@ -134,7 +135,7 @@ func (s Speed) Fastest() Speed { return greatest(s) }
 
 // Gbps returns the rate by which the port's link is sold, such as 200 for 4x HDR, or 0 if that is unknown.
 func (p *Port) Gbps() float64 {
-	lanes, perLane := [...]float64{1, 2, 4, 8, 12}, [...]float64{2.5, 5, 10, 10, 14, 25, 50, 100}
+	lanes, perLane := [...]float64{1, 2, 4, 8, 12}, [...]float64{2.5, 5, 10, 10, 14, 25, 50, 100, 200}
 	w, s := bits.Len(uint(p.Width))-1, bits.Len(uint(p.Speed))-1
 	if w < 0 || w >= len(lanes) || s < 0 || s >= len(perLane) {
 		return 0

@@ -96,7 +96,8 @@ type PortInfo struct {
 	State, PhysicalState uint8
 	// ExtendedSpeed, if one is active, takes the place of Speed, and ExtendedSpeed2 that of both.
 	Width, Speed, ExtendedSpeed Rates
-	ExtendedSpeed2Active        uint8
+
+	ExtendedSpeed2Supported, ExtendedSpeed2Enabled, ExtendedSpeed2Active uint8 // 1 is XDR
 }
 
 // Kind implements Attribute.
@@ -111,7 +112,7 @@ func (a *PortInfo) Decode(b []byte) {
 		Speed:         Rates{Supported: b[32] >> 4, Enabled: b[35] & 15, Active: b[35] >> 4},
 		ExtendedSpeed: Rates{Supported: b[62] & 15, Enabled: b[63] & 31, Active: b[62] >> 4},
 
-		ExtendedSpeed2Active: b[56] >> 5 & 3,
+		ExtendedSpeed2Supported: b[56] >> 3 & 3, ExtendedSpeed2Enabled: b[56] & 7, ExtendedSpeed2Active: b[56] >> 5 & 3,
 	}
 }
 

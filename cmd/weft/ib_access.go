@@ -26,7 +26,8 @@ func (o *portOptions) register(cmd *cobra.Command) {
 	flags.StringVar(&o.kernel.Device, "ca", "", "the `name` of the channel adapter to use (default: the first InfiniBand one with a link)")
 	flags.IntVar(&o.kernel.Port, "port", 0, "the `number` of its port")
 	flags.BoolVar(&o.sim, "sim", false, "use the simulator $IBSIM_SOCKNAME, from the node $SIM_HOST")
-	flags.IntVar(&o.client.Window, "window", 8, "requests in flight; a switch drops those that overrun it")
+	flags.IntVar(&o.client.Window, "window", 8, "requests in flight")
+	flags.IntVar(&o.client.DestinationWindow, "destination-window", 2, "requests in flight to one node; a switch drops those that overrun it")
 	flags.DurationVar(&o.client.Timeout, "timeout", 200*time.Millisecond, "how long a reply may take")
 	flags.IntVar(&o.client.Tries, "tries", 11, "how often a request is sent")
 	flags.StringVar(&o.mKeyFile, "m-key-file", "", "`file` with the M_Key, as a number")
@@ -39,6 +40,9 @@ func (o *portOptions) register(cmd *cobra.Command) {
 func (o *portOptions) validate() error {
 	if c := o.client; c.Window < 1 || c.Window > mad.MaxWindow || c.Tries < 1 || c.Tries > 255 || c.Timeout <= 0 {
 		return fmt.Errorf("--window is from 1 to %d, --tries from 1 to 255, and --timeout above 0", mad.MaxWindow)
+	}
+	if window := o.client.DestinationWindow; window < 1 || window > mad.MaxWindow {
+		return fmt.Errorf("--destination-window is from 1 to %d", mad.MaxWindow)
 	}
 	return nil
 }

@@ -34,6 +34,11 @@ func ByRoute(r Route) Address { return Address{Route: r} }
 
 func (a Address) directed() bool { return a.LID == 0 && !a.GID.IsValid() }
 
+// sameDestination reports whether a and b name a port in the same way. Two routes to one port look like two ports.
+func (a *Address) sameDestination(b *Address) bool {
+	return a.LID == b.LID && (a.LID != 0 || a.Route == b.Route && a.GID == b.GID)
+}
+
 // String returns "LID 7", "GID fe80::1" or "route 0,1,5".
 func (a Address) String() string {
 	switch {

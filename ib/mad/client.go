@@ -18,8 +18,11 @@ const MaxWindow = 128
 type ClientConfig struct {
 	_ struct{}
 
-	// Window is how many requests are in flight at a time. The default is 8: a switch drops those that overrun it.
+	// Window is how many requests are in flight at a time. The default is 8.
 	Window int
+	// DestinationWindow is how many of those may be for one LID or one route. The default is 2: subnet management has no flow
+	// control, so a switch drops the requests that it has no room for.
+	DestinationWindow int
 	// Timeout is how long a reply may take, and Tries how often a request is sent, up to 255. The defaults are 200 ms and 11.
 	// A loss that the port tells of at once, as the simulator does, counts only toward the 255.
 	Timeout time.Duration
@@ -80,18 +83,14 @@ type Client struct {
 	err     error     // why no call can be made any more
 }
 
-type batch struct {
-	calls      []Call
-	sent, left int
-	done       chan error
-}
-
 // NewClient returns a client that owns port, unless there is an error.
 func NewClient(port Port, cfg *ClientConfig) (*Client, error) {
 	c := &Client{port: port, cfg: *cmp.Or(cfg, &ClientConfig{})}
 	switch cfg := &c.cfg; {
 	case cfg.Window < 0 || cfg.Window > MaxWindow:
 		return nil, fmt.Errorf("mad: the window is %d, and must be from 1 to %d", cfg.Window, MaxWindow)
+	case cfg.DestinationWindow < 0 || cfg.DestinationWindow > MaxWindow:
+		return nil, fmt.Errorf("mad: the window for each destination is %d, and must be from 1 to %d", cfg.DestinationWindow, MaxWindow)
 	case cfg.Tries < 0 || cfg.Tries > maxTries || cfg.Timeout < 0:
 		return nil, fmt.Errorf("mad: the tries must be from 1 to %d, and the timeout above 0", maxTries)
 	}
@@ -99,13 +98,15 @@ func NewClient(port Port, cfg *ClientConfig) (*Client, error) {
 		c.cfg.Pool = NewPool(0)
 	}
 	c.cfg.Timeout, c.cfg.Tries = cmp.Or(c.cfg.Timeout, 200*time.Millisecond), cmp.Or(c.cfg.Tries, 11)
+	c.cfg.DestinationWindow = cmp.Or(c.cfg.DestinationWindow, 2)
 	c.flights = make([]flight, cmp.Or(c.cfg.Window, 8))
 	c.receiving.Go(c.receive)
 	return c, nil
 }
 
-// Do makes the calls, in their order but several at a time, and returns when each has its reply or its error. The error
-// of Do is only for the end of ctx or of the port, and is then also that of each call that was left.
+// Do makes the calls, several at a time, and returns when each has its reply or its error. They are sent in order, except that
+// calls to other destinations overtake those that wait for ClientConfig.DestinationWindow. The error of Do is only for the end
+// of ctx or of the port, and is then also that of each call that was left.
 //
 // The calls and their attributes are the client's until Do returns, and it never touches them afterwards. Several Dos at a
 // time take turns in one window.
@@ -151,9 +152,7 @@ func (c *Client) abandon(b *batch, err error) {
 			*f = flight{}
 		}
 	}
-	for i := range b.calls[b.sent:] {
-		b.calls[b.sent+i].Err = err
-	}
+	b.failUnsent(err)
 	c.batches = slices.DeleteFunc(c.batches, func(other *batch) bool { return other == b })
 	b.left = 0
 	b.done <- err

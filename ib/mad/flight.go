@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"time"
 )
 
@@ -26,23 +27,47 @@ type flight struct {
 
 const maxTries = 255
 
-// fill sends the next calls, as far as the window has room.
+// fill sends the next calls, as far as the windows have room.
 func (c *Client) fill() {
-	for i := 0; i < len(c.flights) && len(c.batches) > 0; {
+	for i := 0; i < len(c.flights); {
 		f := &c.flights[i]
 		if f.batch != nil {
 			i++
 			continue
 		}
-		b := c.batches[0]
-		copy(c.batches, c.batches[1:])
-		if b.sent++; b.sent == len(b.calls) {
-			c.batches = c.batches[:len(c.batches)-1]
-		} else {
-			c.batches[len(c.batches)-1] = b
+		b, call := c.nextCall()
+		if call == nil {
+			return
 		}
-		c.start(f, b, &b.calls[b.sent-1])
+		c.start(f, b, call)
 	}
+}
+
+// nextCall takes a call from the first batch that can send one, and moves that batch to the back of the line.
+func (c *Client) nextCall() (*batch, *Call) {
+	for i, b := range c.batches {
+		call := b.pop(c.hasRoom)
+		if call == nil {
+			continue
+		}
+		c.batches = slices.Delete(c.batches, i, i+1)
+		if !b.allSent() {
+			c.batches = append(c.batches, b)
+		}
+		return b, call
+	}
+	return nil, nil
+}
+
+// hasRoom reports whether the window of a destination has room for another request.
+func (c *Client) hasRoom(to *Address) bool {
+	room := c.cfg.DestinationWindow
+	for i := range c.flights {
+		if call := c.flights[i].call; call != nil && call.To.sameDestination(to) {
+			room--
+		}
+	}
+	return room > 0
 }
 
 func (c *Client) start(f *flight, b *batch, call *Call) {

@@ -23,8 +23,9 @@ type ClientConfig struct {
 	// DestinationWindow is how many of those may be for one LID or one route. The default is 2: subnet management has no flow
 	// control, so a switch drops the requests that it has no room for.
 	DestinationWindow int
-	// Timeout is how long a reply may take, and Tries how often a request is sent, up to 255. The defaults are 200 ms and 11.
-	// A loss that the port tells of at once, as the simulator does, counts only toward the 255.
+	// Timeout is how long the client waits before it sends a request again, and Tries how often a request is sent, up to 255.
+	// The defaults are 200 ms and 11. A reply to any try counts until the last has timed out. A loss that the port tells of at
+	// once, as the simulator does, counts only toward the 255.
 	Timeout time.Duration
 	Tries   int
 	// MKey is the key that ports may ask of subnet management.
@@ -97,7 +98,7 @@ func NewClient(port Port, cfg *ClientConfig) (*Client, error) {
 	if c.ownsPool = c.cfg.Pool == nil; c.ownsPool {
 		c.cfg.Pool = NewPool(0)
 	}
-	c.cfg.Timeout, c.cfg.Tries = cmp.Or(c.cfg.Timeout, 200*time.Millisecond), cmp.Or(c.cfg.Tries, 11)
+	c.cfg.Timeout, c.cfg.Tries = min(cmp.Or(c.cfg.Timeout, 200*time.Millisecond), maxTimeout), cmp.Or(c.cfg.Tries, 11)
 	c.cfg.DestinationWindow = cmp.Or(c.cfg.DestinationWindow, 2)
 	c.flights = make([]flight, cmp.Or(c.cfg.Window, 8))
 	c.receiving.Go(c.receive)

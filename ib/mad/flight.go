@@ -21,11 +21,16 @@ type flight struct {
 	serial   uint32
 	tries    int
 	free     int // those of them that do not count
+	stale    int // those of them that went to an address from before a redirection
 	deadline time.Time
 	setback  error // of the latest try
 }
 
-const maxTries = 255
+const (
+	maxTries = 255
+	// maxTimeout is as good as for ever, and does not overflow when it is multiplied by the tries.
+	maxTimeout = 365 * 24 * time.Hour
+)
 
 // fill sends the next calls, as far as the windows have room.
 func (c *Client) fill() {
@@ -103,7 +108,8 @@ func (call *Call) header() (Header, error) {
 
 // try sends f's request once more, if it may.
 func (c *Client) try(f *flight) {
-	if f.tries-f.free == c.cfg.Tries || f.tries == maxTries {
+	triesLeft := min(c.cfg.Tries-(f.tries-f.free), maxTries-f.tries)
+	if triesLeft == 0 {
 		f.land(fmt.Errorf("%w after %d tries", f.setback, f.tries))
 		return
 	}
@@ -112,7 +118,9 @@ func (c *Client) try(f *flight) {
 	d, err := c.cfg.Pool.Get(c.port, f.to, Size)
 	if err == nil {
 		c.encode(f, d.Bytes())
-		err = errors.Join(c.port.Send(d, c.cfg.Timeout), c.cfg.Pool.Put(d))
+		// The kernel drops a reply that comes after the timeout of its Send, so that covers all tries that are left. The
+		// client's own timer starts the next.
+		err = errors.Join(c.port.Send(d, time.Duration(triesLeft)*c.cfg.Timeout), c.cfg.Pool.Put(d))
 	}
 	switch {
 	case err == nil:
@@ -190,11 +198,12 @@ func (c *Client) take(d Datagram, lost bool) {
 	case h.Status == 0:
 		f.call.Attribute.Decode(c.reply[:])
 		f.land(nil)
-	case !latest:
 	case h.Status&busy != 0:
-		c.await(f, h.Status, c.cfg.Timeout/8)
-	default:
-		f.setback, f.to = h.Status, redirected(f.to, c.reply[:])
+		if latest {
+			c.await(f, h.Status, c.cfg.Timeout/8)
+		}
+	case int(uint8(h.Transaction)) > f.stale:
+		f.setback, f.to, f.stale = h.Status, redirected(f.to, c.reply[:]), f.tries
 		c.try(f)
 	}
 }

@@ -19,6 +19,23 @@ var vendor = mad.Service{Class: 0x32, Version: 1, OUI: 0x001405}
 // vendorData is where the data of that class starts, behind the header for several packets and the OUI.
 const vendorData = 40
 
+// A probe is of a vendor's class that needs no OUI, which the kernel leaves to a program to answer.
+type probe struct{ mad.NodeDescription }
+
+func (*probe) Kind() (mad.Class, uint16) { return 0x09, 0x77 }
+
+// hearsALateReply answers only the first try of a request, when the third has come.
+func hearsALateReply(t *testing.T, cfg *mad.KernelConfig, self mad.Address) {
+	port, server := Must(mad.OpenKernel(cfg)), Must(mad.OpenKernel(cfg))
+	NoError(t, server.Serve(mad.Service{Class: 0x09, Version: 1}, mad.Get))
+	c := Must(mad.NewClient(port, &mad.ClientConfig{Timeout: 100 * time.Millisecond, Tries: 255}))
+	done := Go(func() error { return c.Get(t.Context(), self, new(probe), 0) })
+	pool := mad.NewPool(0)
+	tries := []mad.Datagram{Must(server.Receive(pool)), Must(server.Receive(pool)), Must(server.Receive(pool))}
+	tries[0].Bytes()[3] = byte(mad.Response)
+	NoError(t, errors.Join(server.Send(tries[0], 0), Await(t, done), c.Close(), server.Close()))
+}
+
 func TestTheKernelsPort(t *testing.T) {
 	if !Guest(t, time.Minute) {
 		return
@@ -64,6 +81,7 @@ func TestTheKernelsPort(t *testing.T) {
 	c := Must(mad.NewClient(client, &mad.ClientConfig{Pool: pool}))
 	ErrorIs(t, c.Get(t.Context(), self, new(mad.PortCounters), 0), mad.Status(0x0c)) // the kernel's own agent answers
 	ErrorIs(t, c.Get(t.Context(), mad.Address{}, new(mad.NodeInfo), 0), errors.ErrUnsupported)
+	hearsALateReply(t, cfg, self)
 	waiting := Go(func() error { return errorOf(server.Receive(pool)) })
 	NoError(t, errors.Join(server.Close(), server.Close(), c.Close()))
 	ErrorIs(t, Await(t, waiting), net.ErrClosed)

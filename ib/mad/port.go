@@ -13,6 +13,7 @@ import (
 type Port interface {
 	// Send sends a datagram of this port to its address, and does not wait for a reply. The datagram stays the caller's,
 	// to change or return as soon as Send has. For a request, timeout is how long the reply may take; for anything else it is 0.
+	// A [Client] may repeat a request before then, under another transaction.
 	Send(d Datagram, timeout time.Duration) error
 	// Receive waits for a datagram, which pool lends and the caller returns. With [ErrNoReply] it is the start of a request
 	// that the port knows to be lost, and must be returned too. With [ErrExhausted] one was dropped. Any other error is the

@@ -23,12 +23,12 @@ type portOptions struct {
 
 func (o *portOptions) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringVar(&o.kernel.Device, "ca", "", "the `name` of the channel adapter to use (default: the first InfiniBand one with a link)")
+	flags.StringVar(&o.kernel.Device, "ca", "", "the `name` of the channel adapter to use, or of its SMI device (default: the first InfiniBand one with a link)")
 	flags.IntVar(&o.kernel.Port, "port", 0, "the `number` of its port")
 	flags.BoolVar(&o.sim, "sim", false, "use the simulator $IBSIM_SOCKNAME, from the node $SIM_HOST")
 	flags.IntVar(&o.client.Window, "window", 8, "requests in flight")
 	flags.IntVar(&o.client.DestinationWindow, "destination-window", 2, "requests in flight to one node; a switch drops those that overrun it")
-	flags.DurationVar(&o.client.Timeout, "timeout", 200*time.Millisecond, "how long a reply may take")
+	flags.DurationVar(&o.client.Timeout, "timeout", 200*time.Millisecond, "how long to wait for a reply before sending again; a later one still counts")
 	flags.IntVar(&o.client.Tries, "tries", 11, "how often a request is sent")
 	flags.StringVar(&o.mKeyFile, "m-key-file", "", "`file` with the M_Key, as a number")
 	cmd.MarkFlagsMutuallyExclusive("sim", "ca")

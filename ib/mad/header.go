@@ -22,8 +22,17 @@ const (
 
 func (c Class) isSubnetManagement() bool { return c == SubnetManagement || c == DirectedRoute }
 
-// hasOUI reports whether c is a vendor's class that names its vendor, and may take several packets.
+// hasOUI reports whether c is a vendor's class that names its vendor.
 func (c Class) hasOUI() bool { return c >= 0x30 && c <= 0x4f }
+
+// hasRMPP reports whether a datagram of c may take several packets, by the reliable multi-packet protocol.
+func (c Class) hasRMPP() bool { return c == administration || c.hasOUI() }
+
+// usesRMPP reports whether a datagram, which has at least a Header, asks for that protocol.
+func usesRMPP(b []byte) bool {
+	const flagsAt, active = 26, 1
+	return Class(b[1]).hasRMPP() && len(b) > flagsAt && b[flagsAt]&active != 0
+}
 
 // A Method is what a datagram asks for, or that it is an answer.
 type Method uint8

@@ -5,7 +5,6 @@ package mad
 import (
 	"errors"
 	"fmt"
-	"os"
 )
 
 var errNotLinux = fmt.Errorf("%w: management datagrams need Linux", errors.ErrUnsupported)
@@ -19,4 +18,4 @@ func (*dataSocket) write([]byte) error       { return errNotLinux }
 func (*dataSocket) read([]byte) (int, error) { return 0, errNotLinux }
 func (*dataSocket) close()                   {}
 
-func registerAgent(*os.File, []byte) error { return errNotLinux }
+func openDevice(string) (deviceFile, error) { return nil, errNotLinux }

@@ -2,77 +2,85 @@ package mad
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"io/fs"
+	"net/netip"
 	"path"
 	"slices"
 	"strconv"
 	"strings"
 )
 
-// KernelConfig says which of the machine's ports. A nil one, and each zero field, means any that is InfiniBand and has a
-// link. With both fields, that port is taken whatever it is.
-type KernelConfig struct {
-	_ struct{}
-
-	Device string // such as mlx5_0
-	Port   int
-}
-
 // A localPort is what /sys/class says of one.
 type localPort struct {
 	file, ca string
 	number   int
-	unfit    string // why it is not taken by default
-	active   bool
+	guid     uint64
+
+	ethernet, linked, active bool
+	smDisabled               bool // it has no subnet management
 }
 
 func (p localPort) String() string { return fmt.Sprintf("port %d of %s", p.number, p.ca) }
 
-func listLocalPorts(class fs.FS) (ports []localPort) {
-	read := func(name ...string) string {
-		text, _ := fs.ReadFile(class, path.Join(name...)) // a device that has just gone then looks down
-		return strings.TrimSpace(string(text))
+// whyNoSMI goes after the name of a port that has no subnet management.
+func (p localPort) whyNoSMI() string {
+	if p.ethernet {
+		return "has no subnet management, since it is Ethernet"
 	}
-	dirs, _ := fs.Glob(class, "infiniband_mad/umad*") // the pattern is good
+	return "has no subnet management (a virtual function never has; a multi-plane adapter needs `rdma dev add NAME type SMI parent " + p.ca + "`)"
+}
+
+// sysfs is /sys/class.
+type sysfs struct{ fs.FS }
+
+func (s sysfs) read(name ...string) string {
+	text, _ := fs.ReadFile(s.FS, path.Join(name...)) // a device that has just gone then looks down
+	return strings.TrimSpace(string(text))
+}
+
+// ports returns those that have a management device, by name and number.
+func (s sysfs) ports() (ports []localPort) {
+	dirs, _ := fs.Glob(s.FS, "infiniband_mad/umad*") // the pattern is good
 	for _, dir := range dirs {
-		p, number := localPort{file: path.Base(dir), ca: read(dir, "ibdev")}, read(dir, "port")
-		p.number, _ = strconv.Atoi(number)
-		state, _, _ := strings.Cut(read("infiniband", p.ca, "ports", number, "state"), ":")
-		switch p.active = state == "4"; {
-		case read("infiniband", p.ca, "ports", number, "link_layer") == "Ethernet":
-			p.unfit = "is Ethernet"
-		case state < "2":
-			p.unfit = "is down"
-		}
-		ports = append(ports, p)
+		ports = append(ports, s.port(dir))
 	}
 	slices.SortFunc(ports, func(a, b localPort) int { return cmp.Or(cmp.Compare(a.ca, b.ca), a.number-b.number) })
 	return ports
 }
 
-// choose prefers a port that is active, and says which of those that match it has passed over.
-func (cfg *KernelConfig) choose(ports []localPort) (chosen localPort, skipped []string, err error) {
-	if len(ports) == 0 {
-		return chosen, nil, errors.New("this machine has no InfiniBand management device; if it has an adapter, run `modprobe ib_umad`")
+// port leaves zero what it cannot read.
+func (s sysfs) port(umadDir string) localPort {
+	const isSMDisabled = 1 << 10
+	ca, numberText := s.read(umadDir, "ibdev"), s.read(umadDir, "port")
+	dir := path.Join("infiniband", ca, "ports", numberText)
+	number, _ := strconv.Atoi(numberText)
+	state, _, _ := strings.Cut(s.read(dir, "state"), ":")
+	capabilities, _ := strconv.ParseUint(s.read(dir, "cap_mask"), 0, 32)
+	gid, _ := netip.ParseAddr(s.read(dir, "gids/0"))
+	gidBytes := gid.As16()
+	return localPort{
+		file: path.Base(umadDir), ca: ca, number: number, guid: be.Uint64(gidBytes[8:]),
+		ethernet: s.read(dir, "link_layer") == "Ethernet", linked: state >= "2", active: state == "4",
+		smDisabled: capabilities&isSMDisabled != 0,
 	}
-	var fit []localPort
-	var all []string
-	for _, p := range ports {
-		switch all = append(all, p.String()); {
-		case cfg.Device != "" && p.ca != cfg.Device || cfg.Port != 0 && p.number != cfg.Port:
-		case p.unfit == "" || cfg.Device != "" && cfg.Port != 0:
-			fit = append(fit, p)
-		default:
-			skipped = append(skipped, p.String()+" "+p.unfit)
-		}
+}
+
+// managesNVLink reports whether an adapter is the bridge to the NVLink switches of an HGX B200 or B300, which looks like any
+// other ConnectX-7. NVIDIA marks it in the vital product data of some of its PCI functions. Only root can read that, and slowly.
+func (s sysfs) managesNVLink(ca string, ports []localPort) bool {
+	slot := s.pciSlot(ca)
+	return slices.ContainsFunc(ports, func(p localPort) bool {
+		return (p.ca == ca || slot != "" && s.pciSlot(p.ca) == slot) && strings.Contains(s.read("infiniband", p.ca, "device/vpd"), "SW_MNG")
+	})
+}
+
+// pciSlot returns the PCI address of an adapter without its function, such as 0000:05:00, or nothing.
+func (s sysfs) pciSlot(ca string) string {
+	device, err := fs.ReadLink(s.FS, path.Join("infiniband", ca, "device"))
+	if err != nil {
+		return ""
 	}
-	switch {
-	case len(fit) > 0:
-		return fit[max(0, slices.IndexFunc(fit, func(p localPort) bool { return p.active }))], skipped, nil
-	case len(skipped) > 0:
-		return chosen, nil, errors.New("no InfiniBand port has a link: " + strings.Join(skipped, ", "))
-	}
-	return chosen, nil, errors.New("this machine has no such port, only " + strings.Join(all, ", "))
+	slot, _, _ := strings.Cut(path.Base(device), ".")
+	return slot
 }

@@ -2,6 +2,7 @@ package mad
 
 import (
 	"fmt"
+	"hash/maphash"
 	"net/netip"
 	"strings"
 )
@@ -34,9 +35,20 @@ func ByRoute(r Route) Address { return Address{Route: r} }
 
 func (a Address) directed() bool { return a.LID == 0 && !a.GID.IsValid() }
 
-// sameDestination reports whether a and b name a port in the same way. Two routes to one port look like two ports.
-func (a *Address) sameDestination(b *Address) bool {
-	return a.LID == b.LID && (a.LID != 0 || a.Route == b.Route && a.GID == b.GID)
+// A destination is the LID of an address, or else a hash of its route or GID, which is quicker to compare. Two routes to one
+// port are two destinations. A collision would only make two ports share a window.
+type destination uint64
+
+var destinationSeed = maphash.MakeSeed()
+
+func (a *Address) destination() destination {
+	switch {
+	case a.LID != 0:
+		return destination(a.LID)
+	case a.GID.IsValid():
+		return destination(maphash.Comparable(destinationSeed, a.GID.As16()))
+	}
+	return destination(maphash.String(destinationSeed, a.Route.ports))
 }
 
 // String returns "LID 7", "GID fe80::1" or "route 0,1,5".

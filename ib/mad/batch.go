@@ -15,29 +15,31 @@ type batch struct {
 
 // A backlog is the calls to one destination that were passed over. They stay in place, so it needs no memory for each.
 type backlog struct {
+	to            destination
 	first, length int
 }
 
 func (b *batch) allSent() bool { return b.next == len(b.calls) && len(b.backlogs) == 0 }
 
 // pop returns the next call whose destination has room, or nil.
-func (b *batch) pop(hasRoom func(*Address) bool) *Call {
+func (b *batch) pop(hasRoom func(destination) bool) *Call {
 	for i, waiting := range b.backlogs {
-		if hasRoom(&b.calls[waiting.first].To) {
+		if hasRoom(waiting.to) {
 			return b.popBacklog(i)
 		}
 	}
 	for b.next < len(b.calls) {
 		call := &b.calls[b.next]
+		to := call.To.destination()
 		b.next++
-		i := slices.IndexFunc(b.backlogs, func(waiting backlog) bool { return b.calls[waiting.first].To.sameDestination(&call.To) })
+		i := slices.IndexFunc(b.backlogs, func(waiting backlog) bool { return waiting.to == to })
 		switch {
 		case i >= 0:
 			b.backlogs[i].length++
-		case hasRoom(&call.To):
+		case hasRoom(to):
 			return call
 		default:
-			b.backlogs = append(b.backlogs, backlog{first: b.next - 1, length: 1})
+			b.backlogs = append(b.backlogs, backlog{to: to, first: b.next - 1, length: 1})
 		}
 	}
 	return nil
@@ -52,7 +54,7 @@ func (b *batch) popBacklog(i int) *Call {
 		return call
 	}
 	waiting.first++
-	for !b.calls[waiting.first].To.sameDestination(&call.To) {
+	for b.calls[waiting.first].To.destination() != waiting.to {
 		waiting.first++
 	}
 	return call
@@ -61,6 +63,6 @@ func (b *batch) popBacklog(i int) *Call {
 // failUnsent gives err to each call that has not been sent.
 func (b *batch) failUnsent(err error) {
 	for !b.allSent() {
-		b.pop(func(*Address) bool { return true }).Err = err
+		b.pop(func(destination) bool { return true }).Err = err
 	}
 }

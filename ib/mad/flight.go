@@ -18,6 +18,8 @@ type flight struct {
 	to    Address // which a redirection changes
 	asked Header
 
+	destination destination // of the call, in whose window it counts
+
 	serial   uint32
 	tries    int
 	free     int // those of them that do not count
@@ -65,10 +67,10 @@ func (c *Client) nextCall() (*batch, *Call) {
 }
 
 // hasRoom reports whether the window of a destination has room for another request.
-func (c *Client) hasRoom(to *Address) bool {
+func (c *Client) hasRoom(to destination) bool {
 	room := c.cfg.DestinationWindow
 	for i := range c.flights {
-		if call := c.flights[i].call; call != nil && call.To.sameDestination(to) {
+		if f := &c.flights[i]; f.destination == to && f.batch != nil {
 			room--
 		}
 	}
@@ -77,7 +79,7 @@ func (c *Client) hasRoom(to *Address) bool {
 
 func (c *Client) start(f *flight, b *batch, call *Call) {
 	c.serial = (c.serial + 1) % (1 << 24)
-	*f = flight{batch: b, call: call, to: call.To, serial: c.serial}
+	*f = flight{batch: b, call: call, to: call.To, destination: call.To.destination(), serial: c.serial}
 	var err error
 	if f.asked, err = call.header(); err != nil {
 		f.land(err)

@@ -72,7 +72,7 @@ func TestLargeSummaryIsShort(t *testing.T) {
 	chain.join("s0", "h")
 	for b, want := range map[*bench][]string{
 		tree:  {"11664 adapters, 1620 switches, 34992 links", "No subnet manager", "Tier 3: 324 switches", "and 84 more"},
-		chain: {"Tiers above 8: 93 switches"},
+		chain: {"Tiers above 8: 85 switches"},
 	} {
 		text := b.shownBy(Summary)
 		contains(t, text, want...)

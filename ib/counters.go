@@ -229,9 +229,9 @@ func (q *query) readings() []Reading {
 	readings := make([]Reading, 0, len(basic))
 	for i, count := range basic {
 		counter := Counter(i)
-		if q.has.ExtendedErrors || q.has.Extended && counter >= XmitData && counter <= RcvPackets {
+		if hasExtended(q.has, counter) {
 			count = extended[i]
-		} else if counter == XmitWait && !q.has.XmitWait {
+		} else if counter > XmitWait || counter == XmitWait && !q.has.XmitWait {
 			continue
 		}
 		if counter == XmitData || counter == RcvData {
@@ -242,6 +242,18 @@ func (q *query) readings() []Reading {
 	return readings
 }
 
+// hasExtended reports whether an agent has c in 64 bits.
+func hasExtended(has mad.PerformanceInfo, c Counter) bool {
+	switch c {
+	case XmitData, RcvData, XmitPackets, RcvPackets:
+		return has.Extended
+	case UnicastXmitPackets, UnicastRcvPackets, MulticastXmitPackets, MulticastRcvPackets:
+		return has.UnicastMulticast
+	default:
+		return has.ExtendedErrors
+	}
+}
+
 func inBytes(words mad.Count) mad.Count {
 	if words.Value > math.MaxUint64/4 {
 		return mad.Count{Value: math.MaxUint64, Saturated: true}
@@ -249,10 +261,11 @@ func inBytes(words mad.Count) mad.Count {
 	return mad.Count{Value: 4 * words.Value, Saturated: words.Saturated}
 }
 
-func inOrder(c *mad.Counts) [XmitWait + 1]mad.Count {
+func inOrder(c *mad.Counts) [MulticastRcvPackets + 1]mad.Count {
 	return [...]mad.Count{
 		c.SymbolErrors, c.LinkErrorRecoveries, c.LinkDowns, c.RcvErrors, c.RcvRemotePhysicalErrors, c.RcvSwitchRelayErrors,
 		c.XmitDiscards, c.XmitConstraintErrors, c.RcvConstraintErrors, c.LocalLinkIntegrityErrors, c.ExcessiveBufferOverruns,
 		c.VL15Dropped, c.XmitData, c.RcvData, c.XmitPackets, c.RcvPackets, c.XmitWait,
+		c.UnicastXmitPackets, c.UnicastRcvPackets, c.MulticastXmitPackets, c.MulticastRcvPackets,
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/weft/weft/ib/mad"
+	"github.com/weft/weft/internal/testenv"
 )
 
 // The simulator has none of these.
@@ -60,16 +61,28 @@ func TestTheSpeedsOfAnXDRSwitchPort(t *testing.T) {
 	}
 }
 
+func TestWhereUnicastAndMulticastCountsAre(t *testing.T) {
+	q, attribute := query{has: mad.PerformanceInfo{XmitWait: true, Extended: true, UnicastMulticast: true}}, make([]byte, 192)
+	copy(attribute[40:], testenv.Unhex("0000000000000001 0000000000000002 0000000000000003 0000000000000004"))
+	q.extended.Decode(attribute)
+	for i, r := range q.readings()[UnicastXmitPackets:] {
+		testenv.Equal(t, r.Counter.String(), r.Value, uint64(i+1))
+	}
+}
+
 func TestWhichCountersAPortHas(t *testing.T) {
-	for has, want := range map[mad.PerformanceInfo]string{
-		{}:                                     "16 1 8",
-		{XmitWait: true, Extended: true}:       "17 1 80",
-		{Extended: true, ExtendedErrors: true}: "17 10 80",
+	for masks, want := range map[string]string{ // the two capability masks of ClassPortInfo
+		"0000 00000000": "16 1 8 PortRcvPkts",
+		"1400 00000000": "17 1 80 PortXmitWait", // IsExtendedWidthSupportedNoIETF
+		"0400 00000040": "17 10 80 PortXmitWait",
+		"0200 00000000": "20 1 80 PortMulticastRcvPkts", // IsExtendedWidthSupported
+		"1200 00000040": "21 10 80 PortMulticastRcvPkts",
 	} {
-		q := query{has: has}
+		var q query
+		q.has.Decode(testenv.Unhex("0101" + masks))
 		q.basic.SymbolErrors.Value, q.basic.XmitData.Value, q.extended.SymbolErrors.Value, q.extended.XmitData.Value = 1, 2, 10, 20
-		if r := q.readings(); fmt.Sprint(len(r), r[SymbolErrors].Value, r[XmitData].Value) != want {
-			t.Errorf("%+v: got %v", has, r)
+		if r := q.readings(); fmt.Sprint(len(r), r[SymbolErrors].Value, r[XmitData].Value, r[len(r)-1].Counter) != want {
+			t.Errorf("%s: got %v", masks, r)
 		}
 	}
 }

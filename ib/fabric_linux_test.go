@@ -73,7 +73,7 @@ func TestLossAtASwitchChangesNothing(t *testing.T) {
 		l.tell(lossy(before, 0))
 		l.agreesWithTheTools(f)
 		for p := range f.Links() {
-			Equal(l, "it has counters", len(p.Counters) == int(ib.XmitWait)+1, p.LID != 0) // the simulator's router takes no LID
+			Equal(l, "it has counters", len(p.Counters) == int(ib.MulticastRcvPackets)+1, p.LID != 0) // the simulator's router takes no LID
 		}
 	})
 }
@@ -265,7 +265,7 @@ func TestCountersAgreeWithPerfquery(t *testing.T) {
 		for _, p := range ports {
 			before, theirs := p.Counters, l.perfquery(p)
 			NoError(l, ib.ReadCounters(l.ctx, c, f, []*ib.Port{p}))
-			Equal(l, "counters", len(before), int(ib.XmitWait)+1)
+			Equal(l, "counters", len(before), int(ib.MulticastRcvPackets)+1)
 			for i, r := range before { // the requests themselves count as traffic
 				value, after := theirs[r.Counter.String()], p.Counters[i].Value
 				if r.Counter == ib.XmitData || r.Counter == ib.RcvData {
@@ -280,6 +280,29 @@ func TestCountersAgreeWithPerfquery(t *testing.T) {
 			Equal(l, "the data is beyond 32 bits", p.Counters[ib.XmitData].Value >= 4*123456789012, true)
 		}
 	})
+}
+
+func TestUnicastAndMulticastCountsAndTheirReset(t *testing.T) {
+	l := newLab(t, oddments().String())
+	l.configure()
+	f, c := l.discover()
+	p := named(f, "L1").Port(16) // it has no cable, and so no traffic
+	counters := []ib.Counter{ib.UnicastXmitPackets, ib.UnicastRcvPackets, ib.MulticastXmitPackets} // the simulator always answers 0 for the fourth
+	for _, counter := range counters {
+		name := strings.Replace(counter.String(), "Multicast", "MultiCast", 1) // as the simulator spells it
+		l.tell(fmt.Sprintf(`PerformanceSet "L1"[16] PortCountersExtended.%s=%d`, name, uint64(counter)<<40))
+	}
+	NoError(t, ib.ReadCounters(l.ctx, c, f, nil))
+	theirs := l.perfquery(p)
+	for _, counter := range counters {
+		Equal(t, counter.String(), p.Counters[counter].Value, uint64(counter)<<40)
+		Equal(t, "perfquery's "+counter.String(), theirs[counter.String()], uint64(counter)<<40)
+	}
+	NoError(t, ib.ResetCounters(l.ctx, c, f, []*ib.Port{p}))
+	NoError(t, ib.ReadCounters(l.ctx, c, f, nil))
+	for _, counter := range counters {
+		Equal(t, counter.String()+" after a reset", p.Counters[counter].Value, 0)
+	}
 }
 
 func TestSaturatedCountersAndTheirReset(t *testing.T) {

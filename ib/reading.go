@@ -4,7 +4,7 @@ package ib
 type Counter uint8
 
 // The counters. Those of data are in bytes here, where the port counts in fours. XmitWait is in ticks, whose length
-// depends on the device.
+// depends on the device. Not every port has XmitWait, or the counts of unicast and multicast packets.
 const (
 	SymbolErrors Counter = iota
 	LinkErrorRecoveries
@@ -23,6 +23,10 @@ const (
 	XmitPackets
 	RcvPackets
 	XmitWait
+	UnicastXmitPackets
+	UnicastRcvPackets
+	MulticastXmitPackets
+	MulticastRcvPackets
 )
 
 var counterNames = []string{
@@ -30,6 +34,7 @@ var counterNames = []string{
 	"PortRcvSwitchRelayErrors", "PortXmitDiscards", "PortXmitConstraintErrors", "PortRcvConstraintErrors",
 	"LocalLinkIntegrityErrors", "ExcessiveBufferOverrunErrors", "VL15Dropped",
 	"PortXmitData", "PortRcvData", "PortXmitPkts", "PortRcvPkts", "PortXmitWait",
+	"PortUnicastXmitPkts", "PortUnicastRcvPkts", "PortMulticastXmitPkts", "PortMulticastRcvPkts",
 }
 
 // String returns the counter's name as perfquery has it.

@@ -4,10 +4,11 @@ package mad
 type PerformanceInfo struct {
 	readOnly
 
-	AllPorts       bool // a switch gives the sums of its PortCounters, as those of port AllPorts
-	XmitWait       bool // PortCounters has that one
-	Extended       bool // there is ExtendedCounters, with those of data and packets
-	ExtendedErrors bool // that has all the others too
+	AllPorts         bool // a switch gives the sums of its PortCounters, as those of port AllPorts
+	XmitWait         bool // PortCounters has that one
+	Extended         bool // there is ExtendedCounters, with those of data and packets
+	ExtendedErrors   bool // ExtendedCounters has the errors and XmitWait too
+	UnicastMulticast bool // ExtendedCounters has the counts of unicast and multicast packets
 }
 
 // Kind implements Attribute.
@@ -15,9 +16,13 @@ func (*PerformanceInfo) Kind() (Class, uint16) { return Performance, 0x01 }
 
 // Decode implements Attribute.
 func (a *PerformanceInfo) Decode(b []byte) {
+	const allPortSelect, extendedWidth, extendedWidthNoIETF, xmitWait = 1 << 8, 1 << 9, 1 << 10, 1 << 12
 	first, second := be.Uint16(b[2:]), be.Uint32(b[4:])>>5
-	extended := first&(3<<9) != 0
-	*a = PerformanceInfo{AllPorts: first&(1<<8) != 0, XmitWait: first&(1<<12) != 0, Extended: extended, ExtendedErrors: extended && second&2 != 0}
+	extended := first&(extendedWidth|extendedWidthNoIETF) != 0
+	*a = PerformanceInfo{
+		AllPorts: first&allPortSelect != 0, XmitWait: first&xmitWait != 0,
+		Extended: extended, ExtendedErrors: extended && second&2 != 0, UnicastMulticast: first&extendedWidth != 0,
+	}
 }
 
 // AllPorts is in the place of the number of a port.
@@ -40,6 +45,9 @@ type Counts struct {
 	XmitDiscards, XmitConstraintErrors, RcvConstraintErrors        Count
 	LocalLinkIntegrityErrors, ExcessiveBufferOverruns, VL15Dropped Count
 	XmitData, RcvData, XmitPackets, RcvPackets, XmitWait           Count
+
+	// Only ExtendedCounters has these.
+	UnicastXmitPackets, UnicastRcvPackets, MulticastXmitPackets, MulticastRcvPackets Count
 }
 
 func count(value uint64, bits int) Count { return Count{Value: value, Saturated: value == 1<<bits-1} }
@@ -96,6 +104,7 @@ func (a *ExtendedCounters) Decode(b []byte) {
 	nth := func(i int) Count { return count(be.Uint64(b[8+8*i:]), 64) }
 	a.Counts = Counts{
 		XmitData: nth(0), RcvData: nth(1), XmitPackets: nth(2), RcvPackets: nth(3),
+		UnicastXmitPackets: nth(4), UnicastRcvPackets: nth(5), MulticastXmitPackets: nth(6), MulticastRcvPackets: nth(7),
 		SymbolErrors: nth(8), LinkErrorRecoveries: nth(9), LinkDowns: nth(10),
 		RcvErrors: nth(11), RcvRemotePhysicalErrors: nth(12), RcvSwitchRelayErrors: nth(13),
 		XmitDiscards: nth(14), XmitConstraintErrors: nth(15), RcvConstraintErrors: nth(16),

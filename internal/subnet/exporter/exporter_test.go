@@ -81,6 +81,8 @@ func TestSeries(t *testing.T) {
 			"port_symbol_errors_total" + key + "100", "port_transmit_bytes_total" + key + "112",
 			"port_transmit_wait_ticks_total" + key + "116", "port_state" + key + "4", "port_physical_state" + key + "5",
 			"port_rate_bytes_per_second" + key + "2.5e+10", "port_degraded" + key + "0", "port_saturated" + key + "0",
+			"port_unicast_transmit_packets_total" + key + "117", "port_unicast_receive_packets_total" + key + "118",
+			"port_multicast_transmit_packets_total" + key + "119", "port_multicast_receive_packets_total" + key + "120",
 			"!port_saturation_info", "!port_saturated{" + leaf, "!port_rate_bytes_per_second{" + leaf + `,port="0"`,
 			"master_managers 1", "manager_info{" + host + `,master="true",port="1",priority="3"} 1`,
 			`node_info{description="host",device_id="0x101b",` + host + `,` +

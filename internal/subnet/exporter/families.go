@@ -50,6 +50,10 @@ var counters = [...]*family{
 	ib.XmitPackets:              portCounter("transmit_packets", "PortXmitPkts: packets sent."),
 	ib.RcvPackets:               portCounter("receive_packets", "PortRcvPkts: packets received."),
 	ib.XmitWait:                 portCounter("transmit_wait_ticks", "PortXmitWait: device ticks in which data had to wait."),
+	ib.UnicastXmitPackets:       portCounter("unicast_transmit_packets", "PortUnicastXmitPkts: unicast packets sent."),
+	ib.UnicastRcvPackets:        portCounter("unicast_receive_packets", "PortUnicastRcvPkts: unicast packets received."),
+	ib.MulticastXmitPackets:     portCounter("multicast_transmit_packets", "PortMulticastXmitPkts: multicast packets sent."),
+	ib.MulticastRcvPackets:      portCounter("multicast_receive_packets", "PortMulticastRcvPkts: multicast packets received."),
 }
 
 // These have the same labels, so that all series of a port can share them.

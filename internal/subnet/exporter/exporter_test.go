@@ -95,6 +95,23 @@ func TestSeries(t *testing.T) {
 		{"unknown speed", func(_ *ib.Fabric, p *ib.Port) { p.Speed, p.Peer.Speed = 0, 0 }, []string{"!port_degraded", "!port_rate"}},
 		{"saturated", func(_ *ib.Fabric, p *ib.Port) { p.Counters[ib.LinkDowns].Saturated = true },
 			[]string{"port_saturated" + key + "1", `port_saturation_info{counter="LinkDownedCounter",` + host + `,port="1"} 1`}},
+		{"real names", func(f *ib.Fabric, p *ib.Port) {
+			f.Nodes[0].Description, p.Node.Description = "MF0;leaf-3:MQM9701/U1", "gpu7.example.org mlx5_2"
+		}, []string{
+			`node_name_info{` + leaf + `,host="",name="leaf-3",role="switch"} 1`,
+			`port_name_info{` + host + `,host="gpu7",name="gpu7.example.org mlx5_2",peer_name="leaf-3",peer_port="1",peer_role="switch",` +
+				`port="1",role="host"} 1`,
+			`node_info{description="MF0;leaf-3:MQM9701/U1",device_id="0x0000",` + leaf +
+				`,system_guid="0x0000000000000000",type="switch",vendor_id="0x000000"} 1`,
+		}},
+		{"aggregation node", func(_ *ib.Fabric, p *ib.Port) { p.Node.DeviceID = 0xcf09 }, []string{
+			`node_name_info{` + host + `,host="",name="host",role="aggregation_node"} 1`,
+			`port_name_info{` + leaf + `,host="",name="leaf",peer_name="host",peer_port="1",peer_role="aggregation_node",port="1",role="switch"} 1`,
+		}},
+		{"one name twice", func(f *ib.Fabric, _ *ib.Port) { f.Nodes[0].Description = "host" },
+			[]string{`node_name_info{` + leaf + `,host="",name="host 0x0000000000000001",role="switch"} 1`}},
+		{"no name", func(f *ib.Fabric, _ *ib.Port) { f.Nodes[0].Description = " " },
+			[]string{`node_name_info{` + leaf + `,host="",name="0x0000000000000001",role="switch"} 1`}},
 		{"standby", func(f *ib.Fabric, _ *ib.Port) { f.Managers[0].Master = false }, []string{"master_managers 0"}},
 		{"hostile name", func(_ *ib.Fabric, p *ib.Port) { p.Node.Description = "\"\\\n\x1b[2J\xff" },
 			[]string{"port_symbol_errors_total" + key + "100"}},

@@ -12,7 +12,7 @@ import (
 
 // seriesOf turns a sweep into series once, for all scrapes until the next.
 func seriesOf(f *ib.Fabric, began time.Time, took time.Duration) []series {
-	b := builder{norm: check.NormOf(f), seen: map[identity]bool{}}
+	b := builder{norm: check.NormOf(f), names: namesOf(f), seen: map[identity]bool{}}
 	b.add(sweepTime, nil, float64(began.UnixMilli())/1e3)
 	b.add(sweepDuration, nil, took.Seconds())
 	b.add(sweepProblems, nil, float64(len(f.Problems)))
@@ -25,6 +25,7 @@ func seriesOf(f *ib.Fabric, began time.Time, took time.Duration) []series {
 
 type builder struct {
 	norm   check.Norm
+	names  map[*ib.Node]nodeNames
 	series []series
 	seen   map[identity]bool
 }
@@ -68,17 +69,18 @@ func (b *builder) node(n *ib.Node) {
 	if !b.first(identity{nodeInfo, n.GUID, 0}) {
 		return
 	}
-	guid, name := n.GUID.String(), render.Text(n.Description)
-	b.info(nodeInfo, guid, name, n.Type.String(), n.SystemGUID.String(),
+	guid, description, names := n.GUID.String(), render.Text(n.Description), b.names[n]
+	b.info(nodeInfo, guid, description, n.Type.String(), n.SystemGUID.String(),
 		fmt.Sprintf("0x%06x", n.VendorID), fmt.Sprintf("0x%04x", n.DeviceID))
+	b.info(nodeNameInfo, guid, names.name, names.host, names.role)
 	for _, p := range n.Ports {
 		if b.first(identity{portInfo, n.GUID, p.Number}) {
-			b.port(p, guid, name)
+			b.port(p, guid, description)
 		}
 	}
 }
 
-func (b *builder) port(p *ib.Port, guid, name string) {
+func (b *builder) port(p *ib.Port, guid, description string) {
 	number := strconv.Itoa(p.Number)
 	key := state.with(guid, number)
 	b.add(state, key, float64(p.State))
@@ -86,12 +88,16 @@ func (b *builder) port(p *ib.Port, guid, name string) {
 	if p.Peer == nil && p.State <= ib.Down && p.Physical != ib.LinkUp {
 		return
 	}
-	var peerGUID, peerPort, peerName string
+	var peerGUID, peerPort, peerDescription string
+	var peer nodeNames
 	if q := p.Peer; q != nil {
-		peerGUID, peerPort, peerName = q.Node.GUID.String(), strconv.Itoa(q.Number), render.Text(q.Node.Description)
+		peerGUID, peerPort, peerDescription = q.Node.GUID.String(), strconv.Itoa(q.Number), render.Text(q.Node.Description)
+		peer = b.names[q.Node]
 	}
-	b.info(portInfo, guid, number, name, p.GUID.String(), strconv.Itoa(int(p.LID)), p.Width.String(), p.Speed.String(),
-		peerGUID, peerPort, peerName)
+	b.info(portInfo, guid, number, description, p.GUID.String(), strconv.Itoa(int(p.LID)), p.Width.String(), p.Speed.String(),
+		peerGUID, peerPort, peerDescription)
+	own := b.names[p.Node]
+	b.info(portNameInfo, guid, number, own.name, own.host, own.role, peer.name, peerPort, peer.role)
 	b.link(p, key)
 	for _, c := range b.readings(p.Counters, key) {
 		b.info(saturationInfo, guid, number, c.String())

@@ -16,6 +16,9 @@ var (
 	nodeInfo    = gauge("node_info", "What a node is.", "guid", "description", "type", "system_guid", "vendor_id", "device_id")
 	portInfo    = gauge("port_info", "The addresses, link and peer of a port.",
 		"guid", "port", "description", "port_guid", "lid", "width", "speed", "peer_guid", "peer_port", "peer_description")
+	nodeNameInfo = gauge("node_name_info", "The short name of a node, that of its host, and its role.", "guid", "name", "host", "role")
+	portNameInfo = gauge("port_name_info", "The names and roles of a port's node and of its peer.",
+		"guid", "port", "name", "host", "role", "peer_name", "peer_port", "peer_role")
 	saturationInfo = gauge("port_saturation_info", "A counter that has stopped at its greatest value.", "guid", "port", "counter")
 
 	state    = portGauge("state", "1 down, 2 initializing, 3 armed, 4 active, 0 unknown.")
@@ -29,7 +32,7 @@ var (
 // families has all but the counters of ports.
 var families = []*family{
 	sweeps, sweepFailures, sweepSuccess, sweepAge, sweepTime, sweepDuration, sweepProblems,
-	masters, managerInfo, nodeInfo, portInfo, saturationInfo, state, physical, rate, degraded, saturated,
+	masters, managerInfo, nodeInfo, portInfo, nodeNameInfo, portNameInfo, saturationInfo, state, physical, rate, degraded, saturated,
 }
 
 var counters = [...]*family{

@@ -25,7 +25,7 @@ type labels []*dto.LabelPair
 
 func (f *family) with(values ...string) labels { return prometheus.MakeLabelPairs(f.desc, values) }
 
-// A series is a [prometheus.Metric]. Unlike those of NewConstMetric, the two dozen of a port share their labels, which matters
+// A series is a [prometheus.Metric]. Unlike those of NewConstMetric, the many of a port share their labels, which matters
 // when there are half a million.
 type series struct {
 	family *family

@@ -286,7 +286,7 @@ func TestUnicastAndMulticastCountsAndTheirReset(t *testing.T) {
 	l := newLab(t, oddments().String())
 	l.configure()
 	f, c := l.discover()
-	p := named(f, "L1").Port(16) // it has no cable, and so no traffic
+	p := named(f, "L1").Port(16)                                                                   // it has no cable, and so no traffic
 	counters := []ib.Counter{ib.UnicastXmitPackets, ib.UnicastRcvPackets, ib.MulticastXmitPackets} // the simulator always answers 0 for the fourth
 	for _, counter := range counters {
 		name := strings.Replace(counter.String(), "Multicast", "MultiCast", 1) // as the simulator spells it

@@ -28,7 +28,7 @@ func newIBExporter() *cobra.Command {
 		Use:   "exporter",
 		Short: "Serve the state and the counters of every port to Prometheus",
 		Long: `Read the fabric at an interval, and serve the last sweep at /metrics until interrupted. A scrape
-never touches the fabric.`,
+never touches the fabric. Alert rules and a Grafana dashboard are in Weft's directory deploy.`,
 		Example: `  weft ib exporter --metrics :9315 --interval 30s`,
 		Args: cobra.MatchAll(cobra.NoArgs, func(*cobra.Command, []string) error {
 			if o.interval <= 0 {

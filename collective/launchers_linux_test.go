@@ -2,14 +2,10 @@ package collective_test
 
 import (
 	"context"
-	"crypto/rand"
 	"fmt"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -46,33 +42,19 @@ const patienceOfRanks = time.Second
 
 // A cluster runs launchers on a host that has only loopback.
 type cluster struct {
-	*Host
-	t   *testing.T
-	env []string
+	*Cluster
+	t *testing.T
 }
 
 func newCluster(t *testing.T, tools ...string) *cluster {
-	if Repeated() {
-		t.Skip("the ordinary run starts the launchers")
-	}
-	for _, tool := range tools {
-		_, err := exec.LookPath(tool)
-		Need(t, err == nil, tool+", from one of the packages openmpi-bin, mpich, slurmctld, slurmd, slurm-client and munge")
-	}
-	return &cluster{Host: LoneHost(t), t: t}
-}
-
-// command runs with the host name localhost, which is the only one that leads anywhere.
-func (c *cluster) command(args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(Context(c.t), "sh", append([]string{"-c", `hostname localhost && exec "$@"`, "sh"}, args...)...)
-	cmd.Env, cmd.WaitDelay = slices.Concat(Command(c.t, "launched").Env, c.env), time.Second
-	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWUTS}
-	return cmd
+	c := &cluster{NewCluster(t, tools...), t}
+	c.Env = Command(t, "launched").Env
+	return c
 }
 
 // launch returns the sorted lines of a job's ranks.
 func (c *cluster) launch(launcher string, args ...string) ([]string, error) {
-	cmd := c.command(slices.Concat(strings.Fields(launcher), []string{Must(os.Executable())}, args)...)
+	cmd := c.Command(slices.Concat(strings.Fields(launcher), []string{Must(os.Executable())}, args)...)
 	var out, complaints strings.Builder
 	cmd.Stdout, cmd.Stderr = &out, &complaints
 	_, err := On(c.Host, func() (struct{}, error) { return struct{}{}, cmd.Start() })
@@ -111,7 +93,7 @@ func (c *cluster) names(launcher string) {
 
 func TestOpenMPIStartsJobs(t *testing.T) {
 	c := newCluster(t, "mpirun.openmpi")
-	c.env = []string{"TMPDIR=" + t.TempDir()}
+	c.Env = append(c.Env, "TMPDIR="+t.TempDir())
 	c.runs("mpirun.openmpi --allow-run-as-root --oversubscribe -n 3", "shm")
 }
 
@@ -140,54 +122,11 @@ func TestSlurmStartsJobs(t *testing.T) {
 	c.names("srun -n 3 --mpi=pmi2 env SLURM_STEP_NUM_NODES=2")
 }
 
-const slurmConf = `ClusterName=one
-SlurmctldHost=localhost(127.0.0.1)
-SlurmUser=root
-AuthInfo=socket=DIR/munge.socket
-StateSaveLocation=DIR
-SlurmdSpoolDir=DIR/spool
-SlurmctldPidFile=DIR/slurmctld.pid
-SlurmdPidFile=DIR/slurmd.pid
-ProctrackType=proctrack/pgid
-TaskPlugin=task/none
-SelectType=select/cons_tres
-SlurmdParameters=config_overrides
-CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
-NodeName=localhost NodeAddr=127.0.0.1 CPUs=16
-PartitionName=all Nodes=ALL Default=YES State=UP
-`
-
 func (c *cluster) startSlurm() {
-	dir := Must(os.MkdirTemp("", "slurm")) // the paths of its sockets must be short
-	c.t.Cleanup(func() { _ = os.RemoveAll(dir) })
-	in := func(name string) string { return filepath.Join(dir, name) }
-	NoError(c.t, os.WriteFile(in("slurm.conf"), []byte(strings.ReplaceAll(slurmConf, "DIR", dir)), 0o600))
-	NoError(c.t, os.WriteFile(in("munge.key"), []byte(rand.Text()+rand.Text()), 0o600))
-	c.env = []string{"SLURM_CONF=" + in("slurm.conf")}
-	// Slurm resolves no address on a host that has none but 127.0.0.1.
-	Must(On(c.Host, c.command("ip", "address", "add", "127.0.0.2/8", "dev", "lo").Output))
-	c.daemon("munged", "--foreground", "--force", "--key-file", in("munge.key"), "--socket", in("munge.socket"),
-		"--pid-file", in("munge.pid"), "--seed-file", in("munge.seed"))
-	Eventually(c.t, "munged listens", func() bool {
-		_, err := os.Stat(in("munge.socket"))
-		return err == nil
-	})
-	c.daemon("slurmctld", "-D")
-	c.daemon("slurmd", "-D")
+	c.StartSlurmController("NodeName=localhost NodeAddr=127.0.0.1 CPUs=16", "")
+	c.Daemon("slurmd", "-D")
 	Eventually(c.t, "the node is idle", func() bool {
-		state, _ := On(c.Host, c.command("sinfo", "--noheader", "--format=%t").Output)
-		return string(state) == "idle\n"
-	})
-}
-
-func (c *cluster) daemon(args ...string) {
-	cmd := c.command(args...)
-	var log strings.Builder
-	cmd.Stdout, cmd.Stderr, cmd.Cancel = &log, &log, func() error { return cmd.Process.Signal(syscall.SIGTERM) }
-	Must(On(c.Host, func() (struct{}, error) { return struct{}{}, cmd.Start() }))
-	c.t.Cleanup(func() {
-		if _ = cmd.Wait(); c.t.Failed() {
-			c.t.Logf("%s says:\n%s", args[0], &log)
-		}
+		state, _ := c.Output("sinfo", "--noheader", "--format=%t")
+		return state == "idle\n"
 	})
 }

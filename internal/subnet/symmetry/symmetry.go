@@ -3,6 +3,7 @@
 package symmetry
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -72,10 +73,10 @@ func newFabric(s *fattree.Structure) *fabric {
 	return f
 }
 
+var number = regexp.MustCompile(`\d+`)
+
 // seriesOf returns a host's name with # for each number. Sites number the hosts of one kind, as in gpu001 and gpu002.
-func seriesOf(host string) string {
-	return strings.Join(strings.FieldsFunc("^"+host+"$", func(r rune) bool { return '0' <= r && r <= '9' }), "#")
-}
+func seriesOf(host string) string { return number.ReplaceAllString(host, "#") }
 
 // labelsOf adds the GUID to a name that does not identify its switch, as that of an unmanaged switch does not.
 func labelsOf(switches []*ib.Node) map[*ib.Node]string {

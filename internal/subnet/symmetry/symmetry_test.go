@@ -73,8 +73,8 @@ func (s site) expect(t *testing.T, what string, want ...string) {
 	}
 }
 
-func attach(p *ibsim.Plan, adapter, leaf string, port int, rate string) {
-	p.Cable(p.Add("Hca", adapter, 1), 1, leaf, port, rate)
+func attach(p *ibsim.Plan, adapter, leaf string, port int) {
+	p.Cable(p.Add("Hca", adapter, 1), 1, leaf, port, "4xHDR")
 }
 
 // withLeaf adds a leaf of the same model to gpus(2), with so many hosts and so many cables to each spine.
@@ -82,7 +82,7 @@ func withLeaf(series string, hosts int, cables ...int) site {
 	p, port := gpus(2), 8
 	p.Add("Switch", "extra", 24)
 	for i := range hosts {
-		attach(p, fmt.Sprint(series, 100+i, " mlx5_0"), "extra", i+1, "4xHDR")
+		attach(p, fmt.Sprint(series, 100+i, " mlx5_0"), "extra", i+1)
 	}
 	for spine, count := range cables {
 		for i := range count {
@@ -139,11 +139,11 @@ func TestBrokenRails(t *testing.T) {
 	}
 
 	mixed := gpus(4)
-	attach(mixed, "gpu001 mlx5_8", "leaf1-3", 17, "4xHDR")
-	attach(mixed, "login mlx5_0", "leaf0-1", 17, "4xHDR")
-	attach(mixed, "login mlx5_1", "leaf0-0", 17, "4xHDR")
+	attach(mixed, "gpu001 mlx5_8", "leaf1-3", 17)
+	attach(mixed, "login mlx5_0", "leaf0-1", 17)
+	attach(mixed, "login mlx5_1", "leaf0-0", 17)
 	for rail := range 4 {
-		attach(mixed, fmt.Sprint("gpu10", rail, " mlx5_0"), fmt.Sprint("leaf1-", rail), 18, "4xHDR")
+		attach(mixed, fmt.Sprint("gpu10", rail, " mlx5_0"), fmt.Sprint("leaf1-", rail), 18)
 	}
 	load(mixed).expect(t, "other hosts on spare ports")
 

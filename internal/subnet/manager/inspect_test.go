@@ -49,3 +49,9 @@ func TestAnIdlePortWithAnMKeyStopsOnlyAStartUp(t *testing.T) {
 		Equal(t, "a later election is refused", new(Manager).refuse(objections, false) != nil, state == ib.Active)
 	}
 }
+
+func TestASetLeavesTheSpeedsOfXDRAlone(t *testing.T) {
+	const speeds2, activeAndSupported, enabled = 56, 0x50, 0x02
+	info := portInfo{speeds2: activeAndSupported | enabled}
+	Equal(t, "the byte, in which 0 enabled speeds means no change", info.unchanged()[speeds2], activeAndSupported)
+}

@@ -13,12 +13,15 @@ const (
 	hasWidth2x            = 1 << 13
 	hasHDR                = 1 << 15
 	hasNDR                = 1 << 17
+	hasExtendedSpeeds2    = 1 << 19
+	hasXDR                = 1 << 20
 )
 
 // capabilities returns the ClassPortInfo.
 func capabilities() []byte {
 	const (
-		second       = hasWholePortInfo | hasExtendedSpeeds | canMatchCapabilities2 | hasSendOnlyFull | hasWidth2x | hasHDR | hasNDR
+		speeds       = hasExtendedSpeeds | hasWidth2x | hasHDR | hasNDR | hasExtendedSpeeds2 | hasXDR
+		second       = hasWholePortInfo | canMatchCapabilities2 | hasSendOnlyFull | speeds
 		responseTime = 18 // 4.096 µs times 2 to this power: about a second
 		queuePair    = 1
 		queueKey     = 0x80010000

@@ -43,7 +43,7 @@ func (gs *groups) join(m memberQuery, port capacity) (reply []byte, changed bool
 // create makes a group with the greatest MTU and rate that the request allows and its port can carry.
 func (gs *groups) create(m memberQuery, port capacity) (*group, mad.Status) {
 	mtu, mtuOK := m.mtu.within(port.mtu)
-	rate, rateOK := m.rate.within(port.rate())
+	rate, rateOK := port.rateFor(m.rate)
 	slot, mgid := slices.Index(gs.slots, nil), m.mgid
 	switch {
 	case m.state&keepers == 0:

@@ -13,13 +13,14 @@ type scale []uint8
 const (
 	mtu256, mtu2048, mtu4096 = 1, 4, 5
 	rate10                   = 3
+	portsOwnRate             = 0  // Linux and libibverbs take it to mean no static rate
 	lifetime                 = 18 // 4.096 µs times 2 to this power: about a second
 )
 
 // gbps is the rates by their codes, which are in the order of their invention.
 var gbps = [...]float64{
 	2: 2.5, 3: 10, 4: 30, 5: 5, 6: 20, 7: 40, 8: 60, 9: 80, 10: 120, 11: 14, 12: 56, 13: 112, 14: 168, 15: 25, 16: 100,
-	17: 200, 18: 300, 19: 28, 20: 50, 21: 400, 22: 600, 23: 800, 24: 1200,
+	17: 200, 18: 300, 19: 28, 20: 50, 21: 400, 22: 600, 23: 800, 24: 1200, 25: 1600,
 }
 
 var (
@@ -104,17 +105,23 @@ func (c capacity) through(p *Port) capacity {
 	return c
 }
 
-// rate returns the greatest code that is not too fast. If no rate is known it is that of the broadcast group, to let IPoIB work.
+// rate returns the greatest code that is not too fast.
 func (c capacity) rate() uint8 {
-	if c.gbps == unlimited.gbps {
-		return rate10
-	}
 	for _, code := range slices.Backward(rates) {
 		if gbps[code] <= c.gbps {
 			return code
 		}
 	}
 	return rates[0]
+}
+
+// rateFor returns the greatest rate that c and w allow. Hosts throttle themselves to it, and drivers refuse a code that is
+// newer than they are. So no rate is guessed if no link's speed is known.
+func (c capacity) rateFor(w wish) (code uint8, ok bool) {
+	if c.gbps == unlimited.gbps && w.selector == best {
+		return portsOwnRate, true
+	}
+	return w.within(c.rate())
 }
 
 // The subnet has one partition, which a P_Key names with or without the bit of a full member.

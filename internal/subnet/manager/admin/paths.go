@@ -122,7 +122,7 @@ func (d *directory) describe(record []byte, p pathQuery, from, to *Station) bool
 		longest = 0 // the packets never leave the port
 	}
 	mtu, mtuOK := p.mtu.within(c.mtu)
-	rate, rateOK := p.rate.within(c.rate())
+	rate, rateOK := c.rateFor(p.rate)
 	life, lifeOK := p.life.within(longest)
 	if !mtuOK || !rateOK || !lifeOK || p.reversible && !reversible {
 		return false

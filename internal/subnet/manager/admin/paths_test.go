@@ -44,7 +44,7 @@ func TestPathLimits(t *testing.T) {
 		"loopback":           {pathByLID(1, 1), "859180"},
 		"to a switch":        {pathByLID(1, 5), "859192"},
 		"between switches":   {pathByLID(5, 6), "848c92"},
-		"no rate known":      {pathByLID(5, 5), "858380"},
+		"no rate known":      {pathByLID(5, 5), "858080"},
 		"MTU above 1024":     {mtu(0x03), "848c92"},
 		"MTU above 2048":     {mtu(0x04), ""},
 		"MTU below 2048":     {mtu(0x44), "838c92"},
@@ -65,6 +65,18 @@ func TestPathLimits(t *testing.T) {
 		"a link-local GID":   {pathByGID(1, 3).with(0, 8, Unhex("fe80000000000000")...), "848c92"},
 	} {
 		Equal(t, name, limitsOf(t, s, tc.r), tc.want)
+	}
+}
+
+func TestRatesOfXDRAndOfUnknownSpeeds(t *testing.T) {
+	for gbps, want := range map[float64]string{200: "91", 400: "95", 800: "97", 1600: "99", 2400: "99", 0: "80"} {
+		s := serve(big, []Station{station(1, "", nil, port(1, 5, gbps, 2)), station(2, "", nil, port(1, 5, gbps, 1))})
+		Equal(t, "the path", limitsOf(t, s, pathByLID(1, 2)), "85"+want+"92")
+		Equal(t, "a path of exactly 100 Gb/s", limitsOf(t, s, pathByLID(1, 2).with(3<<18, 55, 0x90)), "859092")
+		Equal(t, "a new group", column(send(t, s, 1, create(1, mgid(1)), 0), 42, 43), want)
+		send(t, s, 2, join(2, mgid(1), full), 0)
+		send(t, s, 1, create(1, mgid(2)).with(3<<8, 42, 0x90), 0)
+		send(t, s, 2, join(2, mgid(2), full), 0)
 	}
 }
 

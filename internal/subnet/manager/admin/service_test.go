@@ -34,7 +34,7 @@ func TestUnsupported(t *testing.T) {
 }
 
 func TestClassPortInfo(t *testing.T) {
-	SameBytes(t, "versions and capabilities", send(t, serve(big, subnet()), 1, ask(get, 1), 0)[0][:8], "0102 2200 00569812")
+	SameBytes(t, "versions and capabilities", send(t, serve(big, subnet()), 1, ask(get, 1), 0)[0][:8], "0102 2200 03569812")
 }
 
 func TestLayoutSizes(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/weft/weft/ib/mad"
 	"github.com/weft/weft/internal/subnet/manager"
+	"github.com/weft/weft/internal/subnet/manager/admin"
 )
 
 type managerOptions struct {
@@ -50,7 +51,7 @@ It has run only on the simulator.`,
 				return fmt.Errorf("--priority is from 0 to %d, --interval above 0, and --hold-down not below", highestPriority)
 			}
 			return nil
-		}),
+		}, o.checkBroadcast),
 		RunE: work(o.run),
 	}
 	flags := cmd.Flags()
@@ -64,13 +65,27 @@ It has run only on the simulator.`,
 	flags.StringVar(&o.LIDFile, "lid-file", "", "`file` that remembers LIDs, in OpenSM's guid2lid format (default "+defaultLIDFile+")")
 	flags.DurationVar(&o.Interval, "interval", 10*time.Second, "from one look at all switches, or at the master, to the next")
 	flags.DurationVar(&o.HoldDown, "hold-down", time.Minute, "a link that goes down 5 times in this time is unused until quiet for as long")
+	flags.IntVar(&o.BroadcastMTU, "ipoib-mtu", 0, "the MTU of IPoIB's broadcast group in `bytes`, such as 4096 (default: the last master's, or 2048)")
+	flags.Float64Var(&o.BroadcastGbps, "ipoib-rate", 0, "the rate of IPoIB's broadcast group in `Gb/s`, such as 100 (default: the last master's, or 10)")
 	flags.StringVar(&o.metrics, "metrics", "", "serve Prometheus metrics at this `host:port`")
 	flags.BoolVarP(&o.verbose, "verbose", "v", false, "log every trap too")
 	o.register(cmd)
 	cmd.MarkFlagsMutuallyExclusive("write", "dry-run")
 	cmd.MarkFlagsMutuallyExclusive("once", "take-over")
 	cmd.MarkFlagsMutuallyExclusive("once", "metrics")
+	cmd.MarkFlagsMutuallyExclusive("once", "ipoib-mtu")
+	cmd.MarkFlagsMutuallyExclusive("once", "ipoib-rate")
 	return cmd
+}
+
+func (o *managerOptions) checkBroadcast(cmd *cobra.Command, _ []string) error {
+	if _, err := admin.MTUCode(o.BroadcastMTU); err != nil && cmd.Flags().Changed("ipoib-mtu") {
+		return fmt.Errorf("--ipoib-mtu: %w", err)
+	}
+	if _, err := admin.RateCode(o.BroadcastGbps); err != nil && cmd.Flags().Changed("ipoib-rate") {
+		return fmt.Errorf("--ipoib-rate: %w", err)
+	}
+	return nil
 }
 
 func (o *managerOptions) run(cmd *cobra.Command) (err error) {

@@ -99,10 +99,18 @@ func (p *portInfo) setAddress(prefix uint64, lid, managerLID uint16) {
 	p[51] = p[51]&0xe0 | aSecond // the subnet's timeout
 }
 
+// commonMTU and commonVLs return the most that p and its peer both can do. Some ports say 0, which is not a code.
+func (p *portInfo) commonMTU(peer *portInfo) uint8 {
+	return max(min(p.largestMTU(), peer.largestMTU()), 1)
+}
+func (p *portInfo) commonVLs(peer *portInfo) uint8 {
+	return max(min(p.mostLanes(), peer.mostLanes()), 1)
+}
+
 // setLink gives a port what it and its peer both can do.
 func (p *portInfo) setLink(peer *portInfo) {
-	p[36] = min(p.largestMTU(), peer.largestMTU())<<4 | p[36]&15
-	p[43] = min(p.mostLanes(), peer.mostLanes())<<4 | p[43]&15
+	p[36] = p.commonMTU(peer)<<4 | p[36]&15
+	p[43] = p.commonVLs(peer)<<4 | p[43]&15
 	p[53] = 0x88 // the errors and the overruns after which it trains again
 }
 

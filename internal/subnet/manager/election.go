@@ -64,7 +64,7 @@ func (e *election) win(ctx context.Context) (*pass, *subnet, error) {
 		case leader != nil:
 			err = e.follow(ctx, s, leader)
 		case standing:
-			return p, s, e.accede(p)
+			return p, s, e.accede(p, s)
 		default: // the master has gone during a walk of which the others did not know
 		}
 		if err != nil {
@@ -95,6 +95,9 @@ func (e *election) stand(p *pass) (standing bool, err error) {
 	now := discovering
 	if info, alive := p.masterOf(&port); alive {
 		now = e.stateUnder(info)
+		if e.resident {
+			p.learnBroadcast() // before the master can hand over, after which it no longer answers
+		}
 	}
 	if e.self.become(now); !e.marked {
 		e.marked, err = true, e.port.MarkManager()
@@ -141,7 +144,7 @@ func (e *election) canvass(p *pass) (*subnet, *rival, error) {
 	}
 }
 
-func (e *election) accede(p *pass) error {
+func (e *election) accede(p *pass, s *subnet) error {
 	served := slices.DeleteFunc(slices.Clone(p.objections), func(o objection) bool { return o.to != nil && e.leftOut[o.to.guid] })
 	if err := e.refuse(served, false); err != nil {
 		return err
@@ -154,6 +157,9 @@ func (e *election) accede(p *pass) error {
 	e.startUp = false
 	e.self.become(master)
 	e.cfg.Log.Info("this is the master", "guid", e.self.get().guid, "priority", e.cfg.Priority)
+	if e.resident {
+		p.offerBroadcast(s)
+	}
 	return nil
 }
 
@@ -179,6 +185,7 @@ func (e *election) follow(ctx context.Context, s *subnet, leader *rival) error {
 		} else if len(answers) > 0 {
 			if missed, leader = 0, &answers[0]; leader.state == master {
 				e.self.become(e.stateUnder(leader.managerInfo)) // its priority may have changed
+				p.learnBroadcast()
 			} else if leader.state != discovering {
 				return nil
 			}

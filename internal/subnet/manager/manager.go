@@ -37,6 +37,9 @@ type Config struct {
 	TakeOver bool
 	// Force takes away the features that are not supported, and leaves out at start-up what would be left out later.
 	Force bool
+	// BroadcastMTU, in bytes, and BroadcastGbps are for IPoIB's broadcast group. With 0 it keeps the last master's.
+	BroadcastMTU  int
+	BroadcastGbps float64
 
 	// Interval is from one look at all switches, or at the master, to the next.
 	Interval time.Duration
@@ -63,6 +66,7 @@ type Manager struct {
 	resident   bool
 	book       lids.Book
 	unsaved    bool
+	broadcast  knownBroadcast
 	flaps      flaps
 	complaints map[string]bool // those of the last sweep
 }
@@ -73,8 +77,12 @@ func New(port Port, cfg Config) (*Manager, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w\nthe fabric is left as it was: mend the LID file, or remove it to keep the LIDs that the ports have now", err)
 	}
+	broadcast, err := loadBroadcast(cfg.broadcastFile())
+	if err != nil {
+		return nil, fmt.Errorf("%w\nthe fabric is left as it was: correct or remove this file, which remembers IPoIB's broadcast group", err)
+	}
 	m := &Manager{
-		cfg: cfg, port: port, pool: mad.NewPool(0), book: book, flaps: flaps{window: cfg.HoldDown},
+		cfg: cfg, port: port, pool: mad.NewPool(0), book: book, broadcast: broadcast, flaps: flaps{window: cfg.HoldDown},
 		inbox: inbox{wake: make(chan struct{}, 1)}, queries: make(chan mad.Datagram, queriesWaiting), meters: newMeters(),
 	}
 	m.self.info = managerInfo{key: cfg.Key, priority: cfg.Priority}
@@ -82,7 +90,7 @@ func New(port Port, cfg Config) (*Manager, error) {
 		m.inbox.post(func(n *news) { n.groups = true })
 	}})
 	cfg.Client.Pool, cfg.Client.Serve = m.pool, m.serve
-	if m.client, err = mad.NewClient(port, &cfg.Client); err != nil {
+	if m.client, err = mad.NewClient(&queryPort{port, m.pool}, &cfg.Client); err != nil {
 		return nil, err
 	}
 	m.serving.Go(m.answerQueries)

@@ -21,7 +21,12 @@ func (m *Manager) Preview(ctx context.Context, w io.Writer) error {
 	leader := best(p.rivals(s), isMaster)
 	if err := m.refuse(p.objections, true); err != nil {
 		return err
-	} else if err := p.converge(s); err != nil {
+	}
+	if leader != nil {
+		p.learnBroadcast()
+	}
+	broadcast, warnings := m.chooseBroadcast(s)
+	if err := p.converge(s); err != nil {
 		return err
 	}
 	out := bufio.NewWriter(w) // which keeps the first error
@@ -47,6 +52,10 @@ func (m *Manager) Preview(ctx context.Context, w io.Writer) error {
 	say("LIDs: %d to give, %d to change, %d to keep", fresh, moved, len(s.stations)-fresh-moved)
 	say("links to activate: %d", links/2)
 	say("blocks to write: %d of forwarding tables, %d of partition keys", p.written[unicastBlockID], p.written[partitionKeysID])
+	say("IPoIB's broadcast group: %v, based on %s", broadcast, m.broadcast.source)
+	for _, warning := range warnings {
+		say("IPoIB's broadcast group %s", warning)
+	}
 	if leader != nil {
 		say("The master is %v, with priority %d. Nothing would be written while it stays the master.", leader.at, leader.priority)
 	}

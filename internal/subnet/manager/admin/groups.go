@@ -37,9 +37,6 @@ const (
 	maxGroups = 0xffff - firstMLID
 )
 
-// broadcastGID is that of IPoIB in the default partition. Hosts join that group without saying enough to create it.
-var broadcastGID = gid{0xff12401bffff0000, 0xffffffff}
-
 type group struct {
 	record  []byte               // an MCMemberRecord without a member
 	members map[uint64]joinState // by port GUID, all of which are in the directory
@@ -78,14 +75,6 @@ type groups struct {
 	named uint32 // counts the MGIDs that were made up
 }
 
-func newGroups() groups {
-	const broadcastQKey = 0xb1b
-	gs, record := groups{slots: make([]*group, 1), byGID: map[gid]*group{}}, memberLayout.blank()
-	memberLayout.set(record, memberQKey, broadcastQKey)
-	gs.add(0, broadcastGID, record, mtu2048, rate10)
-	return gs
-}
-
 // add completes a record, and makes it that of a new group.
 func (gs *groups) add(slot int, mgid gid, record []byte, mtu, rate uint8) *group {
 	l := memberLayout
@@ -106,9 +95,9 @@ func (gs *groups) end(g *group) {
 	delete(gs.byGID, g.gid())
 }
 
-// fit drops what a new directory no longer has, or has no room for.
+// fit drops what a new directory no longer has, or has no room for. The broadcast group stays.
 func (gs *groups) fit(d *directory, multicastLIDs int) {
-	room := min(max(multicastLIDs, 1), maxGroups)
+	room := min(max(multicastLIDs, int(gs.byGID[broadcastGID].get(memberMLID))-firstMLID+1), maxGroups)
 	for _, g := range gs.byGID {
 		for guid := range g.members {
 			if d.byGUID[guid] == nil {

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/weft/weft/ib/mad"
@@ -191,4 +192,28 @@ func TestPublishFollowsMembers(t *testing.T) {
 	expect(1, "[{c000 []}]")
 	s.Publish(subnet(), 3)
 	expect(0, "[{c000 []}]")
+}
+
+func TestTheBroadcastGroupHasItsSettingsAndTellsThem(t *testing.T) {
+	want := Broadcast{MTU: 4096, Gbps: 100, QKey: 0x1234, MLID: 0xc005, SL: 3, TrafficClass: 7, FlowLabel: 0x12345, HopLimit: 9}
+	s := New(Config{MaxReply: big})
+	s.SetBroadcast(want)
+	s.Withdraw()
+	s.Publish(subnet(), 3) // which is too little room for that MLID
+	SameBytes(t, "the record", send(t, s, 1, joinBroadcast(1), 0)[0][32:48], "00001234 c005 85 07 ffff 90 92 31234509")
+	send(t, s, 4, joinBroadcast(4), 0x200)
+	Equal(t, "another group's MLID", column(send(t, s, 1, create(1, mgid(1)), 0), 36, 38), "c000")
+
+	r, query := ask(get, 0x38).header(2, 1), new(BroadcastQuery)
+	CompleteBroadcastQuery(r)
+	reply := s.Answer(r, 2)
+	query.Decode(reply[64:])
+	Equal(t, "the group that a standby learns", Must(query.Result()), want)
+	for at, says := range map[int]string{36: "not a multicast LID", 38: "bytes is not one of", 42: "unknown code 63"} {
+		damaged := slices.Clone(reply)
+		damaged[56+at] = 0x3f
+		query.Decode(damaged[64:])
+		_, err := query.Result()
+		ErrorSays(t, err, says)
+	}
 }

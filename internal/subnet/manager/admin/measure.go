@@ -11,10 +11,9 @@ type scale []uint8
 
 // The codes that are used by name.
 const (
-	mtu256, mtu2048, mtu4096 = 1, 4, 5
-	rate10                   = 3
-	portsOwnRate             = 0  // Linux and libibverbs take it to mean no static rate
-	lifetime                 = 18 // 4.096 µs times 2 to this power: about a second
+	mtu256, mtu4096 = 1, 5
+	portsOwnRate    = 0  // Linux and libibverbs take it to mean no static rate
+	lifetime        = 18 // 4.096 µs times 2 to this power: about a second
 )
 
 // gbps is the rates by their codes, which are in the order of their invention.

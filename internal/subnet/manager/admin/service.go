@@ -31,13 +31,25 @@ type Group struct {
 type Service struct {
 	cfg Config
 
-	mu     sync.Mutex
-	dir    *directory // nil while nothing is published
-	groups groups
+	mu        sync.Mutex
+	dir       *directory // nil while nothing is published
+	groups    groups
+	broadcast Broadcast
 }
 
 // New returns a Service that is silent until something is published.
-func New(cfg Config) *Service { return &Service{cfg: cfg, groups: newGroups()} }
+func New(cfg Config) *Service {
+	s := &Service{cfg: cfg}
+	s.SetBroadcast(DefaultBroadcast)
+	return s
+}
+
+// SetBroadcast is for the time before Publish, or after Withdraw. The settings have passed their Check.
+func (s *Service) SetBroadcast(b Broadcast) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.broadcast, s.groups = b, newGroups(b)
+}
 
 // Publish replaces the directory. The slices are shared from then on, and must not change. Members whose port GUID is gone are
 // dropped, and others keep their groups under a new LID. multicastLIDs is how many MLIDs from 0xc000 every switch can hold;
@@ -53,7 +65,7 @@ func (s *Service) replace(dir *directory, multicastLIDs int) {
 	s.mu.Lock()
 	before := s.groups.list(s.dir)
 	if s.dir = dir; dir == nil {
-		s.groups = newGroups()
+		s.groups = newGroups(s.broadcast)
 	} else {
 		s.groups.fit(dir, multicastLIDs)
 	}
@@ -68,7 +80,7 @@ func (s *Service) notify(changed bool) {
 	}
 }
 
-// Groups returns the groups, sorted by MLID. The first is IPoIB's broadcast group, which exists even without members.
+// Groups returns the groups, sorted by MLID. IPoIB's broadcast group exists even without members.
 func (s *Service) Groups() []Group {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -15,7 +15,7 @@ import (
 // Save replaces the file with b, so that a crash leaves either the old or the new. It creates the directory, follows symbolic
 // links, and keeps the file's mode. If two save to one path at once, one may fail, but the file is whole.
 func (b Book) Save(path string) error {
-	if err := replace(path, b.text()); err != nil {
+	if err := ReplaceFile(path, b.text()); err != nil {
 		return fmt.Errorf("saving LIDs to %s: %w", path, err)
 	}
 	return nil
@@ -28,7 +28,8 @@ func (b Book) text() (text []byte) {
 	return text
 }
 
-func replace(path string, text []byte) error {
+// ReplaceFile writes any file in the way that Save does.
+func ReplaceFile(path string, text []byte) error {
 	mode := fs.FileMode(0o644)
 	if info, err := statRegular(path); err == nil {
 		mode = info.Mode().Perm()

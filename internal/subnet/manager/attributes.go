@@ -111,8 +111,15 @@ func (p *portInfo) commonVLs(peer *portInfo) uint8 {
 func (p *portInfo) setLink(peer *portInfo) {
 	p[36] = p.commonMTU(peer)<<4 | p[36]&15
 	p[43] = p.commonVLs(peer)<<4 | p[43]&15
-	p[53] = 0x88 // the errors and the overruns after which it trains again
 }
+
+// linkSettings is what both ends of a link have to agree on.
+type linkSettings struct{ mtu, operationalVLs uint8 }
+
+func (p *portInfo) link() linkSettings { return linkSettings{p[36] >> 4, p[43] >> 4} }
+
+// setErrorThresholds sets the errors and the overruns after which a link trains again.
+func (p *portInfo) setErrorThresholds() { p[53] = 0x88 }
 
 // setPatience has a switch's port drop a packet that has waited so long, and all of a lane's after seven such.
 func (p *portInfo) setPatience(life byte) { p[42] = 7<<5 | life }

@@ -7,10 +7,11 @@ import (
 // converge makes the fabric what s says it is to be. The order matters: no link is active before there are routes for
 // it, and no host is active or is asked to register before the administrator knows it.
 func (p *pass) converge(s *subnet) error {
+	s.choosePrefix()
+	p.configureLinks(s)
 	if err := s.route(); err != nil {
 		return err
 	}
-	s.choosePrefix()
 	p.writeKeys(s)
 	p.armPorts(s)
 	p.readTables(s)

@@ -68,7 +68,8 @@ type Manager struct {
 	unsaved    bool
 	broadcast  knownBroadcast
 	flaps      flaps
-	complaints map[string]bool // those of the last sweep
+	resets     map[portName]bool // the adapters whose links have been reset, and not activated since: once is enough
+	complaints map[string]bool   // those of the last sweep
 }
 
 // New returns a manager that owns port, unless there is an error. It does not touch the fabric yet.
@@ -84,6 +85,7 @@ func New(port Port, cfg Config) (*Manager, error) {
 	m := &Manager{
 		cfg: cfg, port: port, pool: mad.NewPool(0), book: book, broadcast: broadcast, flaps: flaps{window: cfg.HoldDown},
 		inbox: inbox{wake: make(chan struct{}, 1)}, queries: make(chan mad.Datagram, queriesWaiting), meters: newMeters(),
+		resets: map[portName]bool{},
 	}
 	m.self.info = managerInfo{key: cfg.Key, priority: cfg.Priority}
 	m.admin = admin.New(admin.Config{Key: cfg.Key, MaxReply: cfg.LongestReply, Changed: func() {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"maps"
 	"time"
 
 	"github.com/weft/weft/ib/mad"
@@ -73,6 +74,14 @@ func (p *pass) do(requests iter.Seq[request]) []failure {
 		p.note(f)
 	}
 	return failures
+}
+
+// probe makes requests that may well go unanswered, and holds that against no station.
+func (p *pass) probe(requests iter.Seq[request]) []failure {
+	silent := p.silent
+	p.silent = maps.Clone(silent)
+	defer func() { p.silent = silent }()
+	return p.try(requests)
 }
 
 // requestsAtOnce bounds their memory, and the time spent on a station that has fallen silent.

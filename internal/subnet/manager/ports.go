@@ -1,6 +1,7 @@
 package manager
 
 import (
+	"cmp"
 	"errors"
 	"iter"
 	"slices"
@@ -38,37 +39,42 @@ func (p *port) write(info portInfo) request {
 	return set(p.station, portInfoID, modifier, info, p.info[:])
 }
 
-// armPorts gives each station its address, and each new link its settings.
+// otherEnd returns p's peer, or p itself if that is a switch's own port.
+func (p *port) otherEnd() *port { return cmp.Or(p.peer, p) }
+
+// settings returns the Set that gives a port all that it is to have, except for its state, its MTU and its VLs.
+func (s *subnet) settings(at *port) portInfo {
+	info, st := at.info.unchanged(), at.station
+	if info.stopEnforcing(); at == st.own() {
+		info.setAddress(s.prefix, st.lid, s.local.lid)
+	}
+	if !at.rises(ib.Initializing) {
+		return info
+	}
+	info.setErrorThresholds()
+	if st.isSwitch() && at.peer != nil {
+		if at.peer.station.isSwitch() {
+			info.setPatience(aSecond)
+		} else { // so that a host that is stuck is given up before the switches behind it are
+			info.setPatience(aQuarter)
+		}
+	}
+	return info
+}
+
+// armPorts gives each station its address, and arms each new link.
 func (p *pass) armPorts(s *subnet) {
 	p.raise(ib.Armed, forEach(portsOf(s.stations), func(at *port) (request, bool) {
-		st := at.station
-		address, rises := at == st.own() && !s.addressed(st), at.rises(ib.Initializing)
+		address, rises := at == at.station.own() && !s.addressed(at.station), at.rises(ib.Initializing)
 		if !address && !rises && (at.peer == nil || !at.info.enforcesPartitions()) {
 			return request{}, false
 		}
-		info := at.info.unchanged()
-		if info.stopEnforcing(); at == st.own() {
-			info.setAddress(s.prefix, st.lid, s.local.lid)
-		}
+		info := s.settings(at)
 		if rises {
-			at.prepareLink(&info)
+			info.setState(ib.Armed)
 		}
 		return at.write(info), true
 	}))
-}
-
-func (p *port) prepareLink(info *portInfo) {
-	info.setState(ib.Armed)
-	if p.peer == nil {
-		info.setLink(&p.info)
-		return
-	}
-	info.setLink(&p.peer.info)
-	if p.station.isSwitch() && p.peer.station.isSwitch() {
-		info.setPatience(aSecond)
-	} else if p.station.isSwitch() { // so that a host that is stuck is given up before the switches behind it are
-		info.setPatience(aQuarter)
-	}
 }
 
 // activatePorts lets traffic in. A port cannot be active before its peer is armed.
@@ -77,6 +83,7 @@ func (p *pass) activatePorts(s *subnet) {
 		if !at.rises(ib.Armed) || at.peer != nil && at.peer.info.state() < ib.Armed {
 			return request{}, false
 		}
+		delete(p.resets, at.name())
 		info := at.info.unchanged()
 		info.setState(ib.Active)
 		return at.write(info), true

@@ -77,6 +77,13 @@ func (st *station) isSwitch() bool { return st.forwarder != nil }
 // own returns the port that has the LID.
 func (st *station) own() *port { return &st.ports[0] }
 
+func (st *station) port(number uint8) *port {
+	if !st.isSwitch() {
+		return st.own()
+	}
+	return &st.ports[number]
+}
+
 // atWork reports whether a manager has brought a link of st up.
 func (st *station) atWork() bool {
 	return slices.ContainsFunc(st.ports, func(p port) bool { return p.number > 0 && p.info.state() == ib.Active })

@@ -3,6 +3,7 @@ package manager
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 
 	"github.com/weft/weft/ib"
@@ -32,7 +33,7 @@ func (p *pass) survey(before *subnet) (*subnet, error) {
 		}
 	}
 	s.reach()
-	leaveOut(s, p.readPorts(s.stations))
+	leaveOut(s, p.do(reads(portsOf(s.stations))))
 	leaveOut(s, p.readSwitches(s.switches))
 	for was, at := range ports {
 		if at.number > 0 && !at.station.leftOut && (was.State > ib.Down) != (at.info.state() > ib.Down) {
@@ -83,8 +84,8 @@ func subnetOf(f *ib.Fabric) (*subnet, map[*ib.Port]*port) {
 	return s, ports
 }
 
-func (p *pass) readPorts(stations []*station) []failure {
-	return p.do(forEach(portsOf(stations), func(at *port) (request, bool) { return at.read(), true }))
+func reads(ports iter.Seq[*port]) iter.Seq[request] {
+	return forEach(ports, func(at *port) (request, bool) { return at.read(), true })
 }
 
 func (p *port) read() request { return get(p.station, portInfoID, uint32(p.number), p.info[:]) }

@@ -85,7 +85,7 @@ func (p *pass) lookAtSwitches(s *subnet, switches []*station) (w work, answered 
 	for i, st := range changed {
 		before[i] = slices.Clone(st.ports)
 	}
-	failures = append(failures, p.try(forEach(portsOf(changed), func(at *port) (request, bool) { return at.read(), true }))...)
+	failures = append(failures, p.try(reads(portsOf(changed)))...)
 	for i, st := range changed {
 		w = max(w, p.compare(s, st, before[i]))
 	}

@@ -6,7 +6,9 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"os/signal"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -42,7 +44,7 @@ func newIBManagerAt(open opener) *cobra.Command {
 		Short: "Be the subnet manager: bring a fabric up, and keep it up",
 		Long: `Give out LIDs, write routes, activate links and answer the hosts, until interrupted. If the fabric
 has a master, stand by for it. On a real port this is a dry run, unless --write is given.
-It has run only on the simulator.`,
+SIGHUP starts a sweep. It has run only on the simulator.`,
 		Example: `  weft ib sm
   weft ib sm --write --metrics localhost:9316
   weft ib sm --sim --once`,
@@ -58,13 +60,13 @@ It has run only on the simulator.`,
 	flags.BoolVar(&o.write, "write", false, "change a real fabric")
 	flags.BoolVar(&o.dryRun, "dry-run", false, "show what would change, and write nothing")
 	flags.BoolVar(&o.once, "once", false, "bring the fabric up and exit, which leaves hosts without an administrator")
-	flags.BoolVar(&o.Force, "force", false, "remove partitions, LMC and M_Keys, and leave out ports that cannot be managed")
+	flags.BoolVar(&o.Force, "force", false, "remove partitions, LMC and M_Keys, overlook virtual ports and adaptive routing, and leave out ports that cannot be managed")
 	flags.BoolVar(&o.TakeOver, "take-over", false, "displace a master that this one outranks")
 	flags.Uint8Var(&o.Priority, "priority", 0, "the rank among managers, up to 15 (default 0, or 15 with --take-over)")
 	flags.StringVar(&o.smKeyFile, "sm-key-file", "", "`file` with the SM_Key, as a number (default: the key 1, as in OpenSM)")
 	flags.StringVar(&o.LIDFile, "lid-file", "", "`file` that remembers LIDs, in OpenSM's guid2lid format (default "+defaultLIDFile+")")
 	flags.DurationVar(&o.Interval, "interval", 10*time.Second, "from one look at all switches, or at the master, to the next")
-	flags.DurationVar(&o.HoldDown, "hold-down", time.Minute, "a link that goes down 5 times in this time is unused until quiet for as long")
+	flags.DurationVar(&o.HoldDown, "hold-down", time.Minute, "a link that goes down 5 times in this time is unused until quiet for as long; likewise with 10 error traps")
 	flags.IntVar(&o.BroadcastMTU, "ipoib-mtu", 0, "the MTU of IPoIB's broadcast group in `bytes`, such as 4096 (default: the last master's, or 2048)")
 	flags.Float64Var(&o.BroadcastGbps, "ipoib-rate", 0, "the rate of IPoIB's broadcast group in `Gb/s`, such as 100 (default: the last master's, or 10)")
 	flags.StringVar(&o.metrics, "metrics", "", "serve Prometheus metrics at this `host:port`")
@@ -89,13 +91,19 @@ func (o *managerOptions) checkBroadcast(cmd *cobra.Command, _ []string) error {
 }
 
 func (o *managerOptions) run(cmd *cobra.Command) (err error) {
+	preview, hangups := o.dryRun || !o.write && !o.sim, make(chan os.Signal, 1)
+	if !preview && !o.once {
+		signal.Notify(hangups, syscall.SIGHUP)
+		defer close(hangups)
+		defer signal.Stop(hangups)
+	}
 	m, err := o.open(cmd)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, m.Close()) }()
 	switch {
-	case o.dryRun || !o.write && !o.sim:
+	case preview:
 		if err = m.Preview(cmd.Context(), cmd.OutOrStdout()); err == nil && !o.dryRun {
 			_, err = fmt.Fprintln(cmd.OutOrStdout(), "This was a dry run: --write changes the fabric.")
 		}
@@ -113,6 +121,11 @@ func (o *managerOptions) run(cmd *cobra.Command) (err error) {
 		defer func() { _ = server.Close() }()
 		_, _ = fmt.Fprintln(cmd.OutOrStdout(), "metrics at", server.URL)
 	}
+	go func() {
+		for range hangups {
+			m.RequestSweep()
+		}
+	}()
 	return m.Run(cmd.Context())
 }
 

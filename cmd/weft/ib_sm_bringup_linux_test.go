@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"math/rand/v2"
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/weft/weft/internal/subnet/ibsim"
@@ -152,7 +153,10 @@ func TestWhatItCannotManageIsRefusedAtStartUp(t *testing.T) {
 			save(t, "partitions", "Default=0x7fff: ALL=full;\nblue=0x12: ALL=full;\n")
 			NoError(t, f.sim.Manager(Context(t), "-o", option).Run())
 			refuses(f, says)
-			f.sm("--once --force", 0)
+			erased := strings.TrimPrefix(says, "has ") + " on "
+			f.sm("--dry-run --force", 0, "would erase "+erased, `"H7"`)
+			f.sm("--once --force", 0, `msg=erasing what="`+erased, `\"H7\"`)
+			Equal(t, "it erases again", strings.Contains(onFabric(t, "sm --lid-file lids --dry-run --force", 0), "erase"), false)
 			f.sm("--once", 0)
 			f.works(0)
 		})

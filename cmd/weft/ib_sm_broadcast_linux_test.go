@@ -39,7 +39,7 @@ func TestATakeoverKeepsOpenSMsBroadcastGroup(t *testing.T) {
 			save(t, "partitions", "Default=0x7fff, ipoib, mtu=5, rate=16, Q_Key=0x1234, TClass=8 : ALL=full;\n")
 			theirs := f.openSM("H1", "partition_config_file partitions")
 			f.awaitMaster("H1")
-			f.sm("--dry-run", 0, "MTU 4096, 100 Gb/s, Q_Key 0x1234, SL 0, MLID 0xc000, based on the master", "8 hosts, which cannot join")
+			f.sm("--dry-run", 0, "MTU 4096, 100 Gb/s, Q_Key 0x1234, SL 0, MLID 0xc000, based on the master", "cannot join it: 8,")
 			r := f.start("H6", args)
 			if r.await("standing by"); args == briskly {
 				theirs.Kill()
@@ -77,7 +77,7 @@ func TestABroadcastGroupThatCannotBeKnownOrUsedIsReported(t *testing.T) {
 	out := onFabric(t, "sm --lid-file lids --dry-run", 0, "MTU 2048, 10 Gb/s, Q_Key 0xb1b, SL 0, MLID 0xc000, based on the defaults")
 	Equal(t, "a new fabric has a warning", strings.Contains(out, unknownGroup), false)
 	f.sm("--once", 0)
-	f.sm("--dry-run --ipoib-rate 200", 0, unknownGroup, "MTU 2048, 200 Gb/s", "8 hosts, which cannot join")
+	f.sm("--dry-run --ipoib-rate 200", 0, unknownGroup, "MTU 2048, 200 Gb/s", "cannot join it: 8,")
 	_, err := os.Stat("lids.ipoib")
 	ErrorIs(t, err, os.ErrNotExist)
 	f.sm("--ipoib-mtu 2044", 2, "--ipoib-mtu: 2044 bytes is not one of 256, 512, 1024, 2048, 4096")

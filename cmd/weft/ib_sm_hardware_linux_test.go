@@ -127,6 +127,9 @@ func TestAFabricWithAnMKeyIsRefused(t *testing.T) {
 		})
 		ErrorSays(t, err, "the fabric is left as it was", "has an M_Key", "--force")
 	}
+	out := Must(f.onHardware(Context(t), "--force", keyed))
+	Equal(t, "the dry run tells of the key", strings.Contains(out, "would erase an M_Key on 14 ports: "), true)
+	Equal(t, "it shows the key", strings.Contains(out, "77"), false)
 	removed := map[uint16]bool{} // by LID, since a request can be repeated
 	Must(f.onHardware(Context(t), "--write --once --force", func(h *mad.Header, info []byte) {
 		if keyed(h, info); h.Method == mad.Set && h.Attribute == portInfoID && info[7] == 0 {
@@ -134,6 +137,68 @@ func TestAFabricWithAnMKeyIsRefused(t *testing.T) {
 		}
 	}))
 	Equal(t, "keys removed", len(removed), 6+8)
+}
+
+// withExtension has the devices claim a vendor and capabilities, and has the one at a place answer an attribute with a
+// word. The others refuse it. The simulator would drop the request, so that travels as one for the node's description.
+func withExtension(attribute uint16, place string, word uint64, asked map[string]bool) edit {
+	const descriptionID, nodeInfoID, disguised, unsupported = 0x10, 0x11, 0x7700, 0x0c
+	return func(h *mad.Header, info []byte) {
+		switch {
+		case isReply(h, nodeInfoID) && attribute == 0xff20:
+			copy(info[37:], "\x00\x02\xc9")
+		case isReply(h, portInfoID) && attribute == 0xffb0:
+			info[22], info[61] = info[22]|0x80, info[61]|0x04
+		case h.Attribute >= 0xff00 && h.Attribute != 0xff90:
+			asked[fmt.Sprintf("%x at %s", h.Attribute, placeOf(h, info))] = true
+			h.Attribute, h.Modifier = descriptionID, disguised
+		case isReply(h, descriptionID) && h.Modifier == disguised:
+			h.Attribute, h.Modifier = attribute, 0
+			binary.BigEndian.PutUint64(info, word)
+			if placeOf(h, info) != place {
+				h.Status = unsupported
+			}
+		}
+	}
+}
+
+func TestVirtualPortsAndAdaptiveRoutingAreRefused(t *testing.T) {
+	for says, c := range map[string]struct {
+		attribute uint16
+		place     string
+		bit       uint64
+		devices   int
+	}{
+		`"H1" has virtualization (virtual ports)`: {0xffb0, "0,1,2 0", 1 << 31, 8},
+		`"C0" has adaptive routing`:               {0xff20, "0,1,3 0", 1 << 32, 6},
+	} {
+		f, asked := newFabric(t, ibsim.TwoLevels(4)), map[string]bool{}
+		Must(f.onHardware(Context(t), "--write --once", withExtension(c.attribute, c.place, ^c.bit, asked)))
+		Equal(t, fmt.Sprint("the number of ", asked), len(asked), c.devices)
+		on := withExtension(c.attribute, c.place, c.bit, asked)
+		for _, args := range []string{"", "--write"} {
+			_, err := f.onHardware(Context(t), args, func(h *mad.Header, info []byte) {
+				on(h, info)
+				f.forbidWrites(h, info)
+			})
+			ErrorSays(t, err, "the fabric is left as it was", says, "--force")
+		}
+		Equal(t, "the dry run says so", strings.Contains(Must(f.onHardware(Context(t), "--force", on)), "would leave on, but not manage"), true)
+		Must(f.onHardware(Context(t), "--write --once --force", on))
+	}
+}
+
+func TestSwitchesThatDropAVendorsAttributeAreManaged(t *testing.T) {
+	f, asked := newFabric(t, ibsim.ThreeLevels(6)), map[string]bool{}
+	Must(f.onHardware(Context(t), "--write --once", func(h *mad.Header, info []byte) {
+		if isReply(h, 0x11) {
+			copy(info[37:], "\x00\x02\xc9")
+		} else if h.Attribute == 0xff20 {
+			asked[placeOf(h, info)] = true
+		}
+	}))
+	Equal(t, "switches asked, of 45", len(asked), 32)
+	Equal(t, "active links", f.activeLinks(), f.plan.Links)
 }
 
 func TestTheTopOfAMulticastTableOnlyRises(t *testing.T) {

@@ -27,6 +27,10 @@ const (
 	unicastBlockID   attribute = 0x19
 	multicastBlockID attribute = 0x1b
 	managerInfoID    attribute = 0x20
+
+	// Mellanox has these in the range for vendors.
+	adaptiveRoutingInfoID attribute = 0xff20
+	virtualizationInfoID  attribute = 0xffb0
 )
 
 var attributeNames = map[attribute]string{
@@ -41,6 +45,7 @@ type nodeInfo [40]byte
 func (n *nodeInfo) kind() ib.NodeType { return ib.NodeType(n[2]) }
 func (n *nodeInfo) portGUID() ib.GUID { return ib.GUID(be.Uint64(n[20:])) }
 func (n *nodeInfo) partitions() int   { return int(be.Uint16(n[28:])) }
+func (n *nodeInfo) vendor() uint32    { return be.Uint32(n[36:]) & (1<<24 - 1) }
 
 type portInfo block
 
@@ -48,6 +53,7 @@ type portInfo block
 const (
 	isManager         = 1 << 1
 	hasExtendedSpeeds = 1 << 14
+	hasCapabilities2  = 1 << 15
 	canReregister     = 1 << 25
 	hasMulticastTop   = 1 << 30
 )
@@ -62,6 +68,11 @@ func (p *portInfo) lmc() uint8                 { return p[34] & 7 }
 func (p *portInfo) mostLanes() uint8           { return p[37] >> 4 }
 func (p *portInfo) largestMTU() uint8          { return p[41] & 15 }
 func (p *portInfo) enforcesPartitions() bool   { return p[43]&0x0c != 0 }
+
+func (p *portInfo) canVirtualize() bool {
+	const virtualization = 1 << 2 // in the second mask
+	return p.can(hasCapabilities2) && be.Uint16(p[60:])&virtualization != 0
+}
 
 // unchanged returns what a Set that changes nothing carries. That is not what was read: in these fields 0 means so, and
 // any other value asks for an action.
@@ -201,16 +212,18 @@ const (
 	portChanged = 144
 )
 
+const issuerAt = 6
+
 func (n *notice) generic() bool  { return n[0]&0x80 != 0 }
 func (n *notice) number() uint16 { return be.Uint16(n[4:]) }
-func (n *notice) issuer() uint16 { return be.Uint16(n[6:]) }
+func (n *notice) issuer() uint16 { return be.Uint16(n[issuerAt:]) }
 
 // priorityNotice asks a master to read the SMInfo at a port again.
 func priorityNotice(kind ib.NodeType, port *portInfo) (n notice) {
 	const informational, otherChanges, priorityChanged = 0x84, 0x01, 0x0008
 	n[0], n[3], n[15] = informational, byte(kind), otherChanges
 	be.PutUint16(n[4:], portChanged)
-	be.PutUint16(n[6:], port.lid())
+	be.PutUint16(n[issuerAt:], port.lid())
 	be.PutUint16(n[12:], port.lid())
 	copy(n[16:20], port[20:])
 	be.PutUint16(n[20:], priorityChanged)

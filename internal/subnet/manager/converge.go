@@ -9,7 +9,7 @@ import (
 func (p *pass) converge(s *subnet) error {
 	s.choosePrefix()
 	p.configureLinks(s)
-	if err := s.route(); err != nil {
+	if err := s.route(p.unhealthy); err != nil {
 		return err
 	}
 	p.writeKeys(s)

@@ -12,6 +12,8 @@ import (
 type news struct {
 	switches map[uint16]bool // the LIDs of those at which a link has changed
 	ports    map[uint16]bool // and of those that have changed otherwise
+	faults   map[fault]int   // how often each has come
+	sweep    bool            // the operator wants one
 	groups   bool            // multicast has changed
 	summons  bool            // a master wants an election
 	donor    ib.GUID         // and this one has handed over
@@ -22,6 +24,18 @@ func add(set *map[uint16]bool, lid uint16) {
 		*set = map[uint16]bool{}
 	}
 	(*set)[lid] = true
+}
+
+// faultsWaiting bounds the different faults, since any host can make them up.
+const faultsWaiting = 4096
+
+func (n *news) addFault(f fault) {
+	if n.faults == nil {
+		n.faults = map[fault]int{}
+	}
+	if n.faults[f] > 0 || len(n.faults) < faultsWaiting {
+		n.faults[f]++
+	}
 }
 
 // An inbox holds news until the working goroutine has time for it.

@@ -118,6 +118,8 @@ func (st *station) featureInUse() string {
 	switch info := &st.own().info; {
 	case info.hasMKey():
 		return "an M_Key"
+	case st.extension != "":
+		return st.extension
 	case !st.atWork():
 		return ""
 	case info.lmc() > 0:

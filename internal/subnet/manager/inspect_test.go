@@ -1,6 +1,7 @@
 package manager
 
 import (
+	"errors"
 	"testing"
 
 	"github.com/weft/weft/ib"
@@ -54,4 +55,20 @@ func TestASetLeavesTheSpeedsOfXDRAlone(t *testing.T) {
 	const speeds2, activeAndSupported, enabled = 56, 0x50, 0x02
 	info := portInfo{speeds2: activeAndSupported | enabled}
 	Equal(t, "the byte, in which 0 enabled speeds means no change", info.unchanged()[speeds2], activeAndSupported)
+}
+
+func TestErasuresNameMembersWithinBounds(t *testing.T) {
+	s := new(subnet)
+	for i := range 20 {
+		s.stations = append(s.stations, &station{guid: ib.GUID(i), description: "h", ports: []port{{}}, keys: []byte("\xff\xff\x80\x12")})
+	}
+	s.stations[0].keys = []byte("\x7f\xff\x00\x12")
+	lines := s.erasures()
+	Equal(t, "features", len(lines), 2)
+	Equal(t, "the first", lines[0], `limited membership of the default partition on 1 port: 0x0000000000000000 "h"`)
+	ErrorSays(t, errors.New(lines[1]), `partition 0x0012 on 20 ports: 0x0000000000000000 "h" (limited), 0x0000000000000001 "h" (full), `, "(full), and 4 more")
+	for key := range uint16(150) {
+		s.stations[0].keys = be.AppendUint16(s.stations[0].keys, 0x100+key)
+	}
+	Equal(t, "the last line", s.erasures()[erasuresNamed], "and 52 more")
 }

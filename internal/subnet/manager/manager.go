@@ -67,7 +67,9 @@ type Manager struct {
 	book       lids.Book
 	unsaved    bool
 	broadcast  knownBroadcast
-	flaps      flaps
+	flaps      *holdDown // whose links are left out of the subnet
+	unhealthy  *holdDown // whose links stay up, and are avoided by routes
+	faultLog   faultLog
 	resets     map[portName]bool // the adapters whose links have been reset, and not activated since: once is enough
 	complaints map[string]bool   // those of the last sweep
 }
@@ -83,7 +85,8 @@ func New(port Port, cfg Config) (*Manager, error) {
 		return nil, fmt.Errorf("%w\nthe fabric is left as it was: correct or remove this file, which remembers IPoIB's broadcast group", err)
 	}
 	m := &Manager{
-		cfg: cfg, port: port, pool: mad.NewPool(0), book: book, broadcast: broadcast, flaps: flaps{window: cfg.HoldDown},
+		cfg: cfg, port: port, pool: mad.NewPool(0), book: book, broadcast: broadcast,
+		flaps: newHoldDown(fallsToHold, cfg.HoldDown), unhealthy: newHoldDown(faultsToAvoid, cfg.HoldDown),
 		inbox: inbox{wake: make(chan struct{}, 1)}, queries: make(chan mad.Datagram, queriesWaiting), meters: newMeters(),
 		resets: map[portName]bool{},
 	}
@@ -125,6 +128,12 @@ func (m *Manager) Run(ctx context.Context) error {
 			return err
 		}
 	}
+}
+
+// RequestSweep has a master read the whole fabric again, forwarding tables and all. It is safe from any goroutine, and does not wait.
+func (m *Manager) RequestSweep() {
+	m.cfg.Log.Info("a sweep is requested, which only a master makes", "state", m.self.get().state.String())
+	m.inbox.post(func(n *news) { n.sweep = true })
 }
 
 // sweepsOnce is how many it may take to get everything written.

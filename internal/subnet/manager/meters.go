@@ -12,7 +12,7 @@ type meters struct {
 	passes                 *prometheus.HistogramVec
 	switches, hosts        prometheus.Gauge
 	problems, heldDown     prometheus.Gauge
-	lastSweep              prometheus.Gauge
+	unhealthy, lastSweep   prometheus.Gauge
 	all                    []prometheus.Collector
 }
 
@@ -36,11 +36,15 @@ func newMeters() *meters {
 		return g
 	}
 	m.traps = counter("traps_total", "Traps received.", "kind", "link", "port", "other")
+	for _, kind := range faultKinds {
+		m.traps.WithLabelValues(kind.label)
+	}
 	m.queries = counter("queries_total", "Requests to the administrator.", "result", "answered", "refused", "dropped")
 	m.writes = counter("writes_total", "Attributes written to the fabric.", "attribute")
 	m.switches, m.hosts = gauge("switches", "Switches that are managed."), gauge("hosts", "Ports of other nodes that are managed.")
 	m.problems = gauge("problems", "What the last sweep has left out, or could not read or write.")
 	m.heldDown = gauge("held_down_ports", "Ports whose links are not used because they flap.")
+	m.unhealthy = gauge("unhealthy_ports", "Ports that keep reporting errors on their links.")
 	m.lastSweep = gauge("sweep_timestamp_seconds", "When the whole fabric was last read.")
 	m.passes = prometheus.NewHistogramVec(prometheus.HistogramOpts{
 		Name: metricPrefix + "pass_duration_seconds", Help: "How long sweeps and repairs have taken.", Buckets: prometheus.ExponentialBuckets(0.001, 4, 9),

@@ -24,13 +24,17 @@ func readKeys(table []byte) (other, membership uint16) {
 	return other, membership
 }
 
+const limitedMembership = "limited membership of the default partition"
+
+func partitionName(partition uint16) string { return fmt.Sprintf("the partition %#04x", partition) }
+
 // partitioning says how a table restricts its port, or returns "".
 func partitioning(table []byte) string {
 	switch other, membership := readKeys(table); {
 	case other != 0:
-		return fmt.Sprintf("the partition %#04x", other)
+		return partitionName(other)
 	case membership == defaultPartition:
-		return "limited membership of the default partition"
+		return limitedMembership
 	}
 	return ""
 }

@@ -25,6 +25,7 @@ func (m *Manager) Preview(ctx context.Context, w io.Writer) error {
 	if leader != nil {
 		p.learnBroadcast()
 	}
+	erasures := s.erasures()
 	broadcast, warnings := m.chooseBroadcast(s)
 	if err := p.converge(s); err != nil {
 		return err
@@ -47,6 +48,12 @@ func (m *Manager) Preview(ctx context.Context, w io.Writer) error {
 	}
 	for _, err := range append(p.reasons(), p.setbacks...) {
 		say("%v", err)
+	}
+	for _, line := range erasures {
+		say("would erase %s", line)
+	}
+	for _, line := range s.extensionsOn() {
+		say("would leave on, but not manage, %s", line)
 	}
 	say("%d switches and %d hosts; %s routing, checked for reachability and credit loops", len(s.switches), len(s.stations)-len(s.switches), s.routes.Method)
 	say("LIDs: %d to give, %d to change, %d to keep", fresh, moved, len(s.stations)-fresh-moved)

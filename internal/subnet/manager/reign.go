@@ -48,16 +48,17 @@ func (e *election) reign(ctx context.Context, p *pass, s *subnet) error {
 // abdicate forgets what holds only for a master. The next may well use a link that this one has held down, or sit behind it.
 func (m *Manager) abdicate() {
 	m.admin.Withdraw()
-	clear(m.flaps.falls)
-	clear(m.flaps.held)
+	m.flaps.forget()
+	m.unhealthy.forget()
 	m.meters.switches.Set(0)
 	m.meters.hosts.Set(0)
 	m.meters.heldDown.Set(0)
+	m.meters.unhealthy.Set(0)
 }
 
 // attend waits for something to do, and does it.
 func (r *reign) attend(p *pass) (rivalsMayHaveChanged bool, err error) {
-	deadline := earliest(r.nextLook, r.nextSweep, r.flaps.nextRelease())
+	deadline := earliest(r.nextLook, r.nextSweep, r.flaps.nextRelease(), r.unhealthy.nextRelease())
 	n, err := r.inbox.await(p.ctx, deadline)
 	if err != nil {
 		return false, err
@@ -72,11 +73,18 @@ func (r *reign) attend(p *pass) (rivalsMayHaveChanged bool, err error) {
 		r.nextLook = now.Add(r.cfg.Interval)
 	}
 	work := p.watch(r.subnet, n, all)
-	if r.flaps.release(now) || !r.nextSweep.IsZero() && !now.Before(r.nextSweep) {
-		work = needsSweep
+	if r.updateHolds(n, now) || n.sweep || !r.nextSweep.IsZero() && !now.Before(r.nextSweep) {
+		work = max(work, needsSweep)
 	}
-	r.meters.heldDown.Set(float64(len(r.flaps.held)))
 	return all || len(n.ports) > 0 || work == needsSweep, r.act(p, work, n)
+}
+
+// updateHolds reports whether the links that routes may use have changed.
+func (r *reign) updateHolds(n news, now time.Time) bool {
+	worse, steady, recovered := r.noteFaults(r.subnet, n.faults, now), r.flaps.release(now), r.unhealthy.release(now)
+	r.meters.heldDown.Set(float64(len(r.flaps.held)))
+	r.meters.unhealthy.Set(float64(len(r.unhealthy.held)))
+	return worse || steady || recovered
 }
 
 func (r *reign) act(p *pass, work work, n news) error {
@@ -100,6 +108,11 @@ func (r *reign) act(p *pass, work work, n news) error {
 	}
 	if work < needsSweep && len(p.setbacks) == 0 {
 		return p.err
+	}
+	if n.sweep { // another program may have written to the tables
+		for _, st := range r.switches {
+			st.table = nil
+		}
 	}
 	p = r.newPass(p.ctx)
 	s, err := p.sweep(r.subnet)

@@ -42,7 +42,10 @@ func (m *Manager) turnAround(d mad.Datagram, h mad.Header) {
 }
 
 func (m *Manager) hearTrap(n *notice, from mad.Address) {
-	switch {
+	switch f, isFault := readFault(n); {
+	case isFault:
+		m.meters.traps.WithLabelValues(faultKinds[f.trap].label).Inc()
+		m.inbox.post(func(news *news) { news.addFault(f) })
 	case n.generic() && n.number() == linkChanged:
 		m.meters.traps.WithLabelValues("link").Inc()
 		m.inbox.post(func(news *news) { add(&news.switches, n.issuer()) })

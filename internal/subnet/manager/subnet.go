@@ -31,9 +31,10 @@ type station struct {
 	route mad.Route
 	lid   uint16 // which it is to have
 
-	keys     []byte // its table of P_Keys, until that is right
-	stranger bool   // it was at work under another manager, and has yet to hear of this one
-	leftOut  bool
+	keys      []byte // its table of P_Keys, until that is right
+	extension string // the name of one that is on
+	stranger  bool   // it was at work under another manager, and has yet to hear of this one
+	leftOut   bool
 }
 
 // A forwarder is what only a switch has.
@@ -134,8 +135,8 @@ func (s *subnet) byLID(lids map[uint16]bool) []*station {
 	return slices.DeleteFunc(slices.Clone(s.stations), func(st *station) bool { return !lids[st.lid] })
 }
 
-// graph returns the switches, in their order, as routing takes them.
-func (s *subnet) graph() routing.Graph {
+// graph returns the switches, in their order, as routing takes them, without the ports to avoid.
+func (s *subnet) graph(avoid map[*port]bool) routing.Graph {
 	index := make(map[*station]int32, len(s.switches))
 	for i, st := range s.switches {
 		index[st] = int32(i)
@@ -144,6 +145,9 @@ func (s *subnet) graph() routing.Graph {
 	for i, st := range s.switches {
 		g[i] = routing.Switch{GUID: uint64(st.guid), LID: st.lid, Ports: make([]routing.Port, len(st.ports))}
 		for j := range st.ports {
+			if avoid[&st.ports[j]] {
+				continue
+			}
 			if peer := st.ports[j].peer; peer != nil && peer.station.isSwitch() {
 				g[i].Ports[j] = routing.Port{Switch: index[peer.station], PeerPort: peer.number}
 			} else if peer != nil {

@@ -128,7 +128,8 @@ func (s *subnet) inherit(before *subnet) (unknown []*station) {
 			unknown = append(unknown, st)
 			continue
 		}
-		if st.nodeInfo, st.keys, st.stranger = was.nodeInfo, was.keys, was.stranger; st.isSwitch() {
+		st.nodeInfo, st.keys, st.extension, st.stranger = was.nodeInfo, was.keys, was.extension, was.stranger
+		if st.isSwitch() {
 			st.table, st.trees = was.table, was.trees
 		}
 	}
@@ -149,4 +150,7 @@ func (p *pass) learn(s *subnet, stations []*station) {
 		keys := blockOf(stations[i].keys, b)
 		return get(stations[i], partitionKeysID, uint32(b), keys), keys != nil && !stations[i].leftOut
 	})))
+	for _, e := range extensions {
+		p.detect(e, stations)
+	}
 }

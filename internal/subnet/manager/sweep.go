@@ -30,6 +30,7 @@ func (p *pass) finishSweep(s *subnet) error {
 	if err := p.saveLIDs(); err != nil {
 		p.note(err)
 	}
+	p.logErasures(s)
 	if err := p.converge(s); err != nil {
 		return err
 	}

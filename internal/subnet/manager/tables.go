@@ -9,8 +9,8 @@ import (
 )
 
 // route makes new tables, and keeps them only if they pass the check.
-func (s *subnet) route() error {
-	g := s.graph()
+func (s *subnet) route(unhealthy *holdDown) error {
+	g := s.graph(s.avoidable(unhealthy))
 	routes := routing.Route(g, s.routes)
 	if err := routing.Verify(g, routes.Tables); err != nil {
 		return fmt.Errorf("the %s routes fail their check, and are not written: %w", routes.Method, err)

@@ -110,7 +110,7 @@ func (p *pass) compare(s *subnet, st *station, before []port) (w work) {
 	}
 	for i := 1; i < len(st.ports) && !explained; i++ { // so a link that is not in use may have gone down, and come back
 		if at := &st.ports[i]; p.flaps.holds(at.name()) {
-			p.flaps.fall(at.name(), time.Now())
+			p.flaps.count(at.name(), time.Now())
 		} else if at.peer == nil && at.info.state() > ib.Down {
 			w = needsSweep
 		}
@@ -122,7 +122,7 @@ func (p *pass) compare(s *subnet, st *station, before []port) (w work) {
 }
 
 func (p *pass) lose(s *subnet, at *port) {
-	if at != s.local.own().peer && p.flaps.fall(at.name(), time.Now()) { // without its own link the manager could do nothing
+	if at != s.local.own().peer && p.flaps.count(at.name(), time.Now()) { // without its own link the manager could do nothing
 		p.cfg.Log.Warn("holding down a link that flaps", "port", at.String(), "until_quiet_for", p.cfg.HoldDown)
 	}
 	if at.peer != nil {

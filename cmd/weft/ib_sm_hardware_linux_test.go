@@ -76,17 +76,18 @@ func (f fabric) onHardware(ctx context.Context, args string, e edit) (string, er
 	return out.String(), err
 }
 
-// stayOnHardware has it run until the test ends.
-func (f fabric) stayOnHardware(args string, e edit) {
-	ctx, stop := context.WithCancel(context.Background())
+// stayOnHardware has it run until stop is called. A cleanup would be too late: the simulator is being killed by then, and
+// closing the port would wait seconds for it.
+func (f fabric) stayOnHardware(args string, e edit) (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
 	done := Go(func() error {
 		_, err := f.onHardware(ctx, "--write "+args, e)
 		return err
 	})
-	f.Cleanup(func() {
-		stop()
+	return func() {
+		cancel()
 		NoError(f, <-done)
-	})
+	}
 }
 
 func isReply(h *mad.Header, attribute uint16) bool {
@@ -219,7 +220,7 @@ func TestTheTopOfAMulticastTableOnlyRises(t *testing.T) {
 	f := newFabric(t, ibsim.TwoLevels(4))
 	Must(f.onHardware(Context(t), "--write --once", topIs(0xc01f)))
 	Equal(t, "the top of another manager's groups", written.Load(), 0xc01f)
-	f.stayOnHardware(onlyTraps, topIs(empty))
+	defer f.stayOnHardware(onlyTraps, topIs(empty))()
 	f.awaitMaster("H0")
 	f.member("H3", mad.Set)
 	Eventually(t, "the group is below the top", func() bool { return written.Load() == 0xc000 })
@@ -232,7 +233,7 @@ func TestAHostIsAskedToRegisterUntilItHasHeard(t *testing.T) {
 	lid := uint16(f.readBack().LIDs()["H5"])
 	var askedAgain atomic.Bool
 	var first uint32 // the serial number of that request, which its repeats share
-	f.stayOnHardware(onlyTraps, func(h *mad.Header, info []byte) {
+	defer f.stayOnHardware(onlyTraps, func(h *mad.Header, info []byte) {
 		switch serial := uint32(h.Transaction)>>8 + 1; {
 		case h.Attribute != portInfoID || binary.BigEndian.Uint16(info[16:]) != lid:
 		case h.Method == mad.Set && info[reregisterAt]&reregister != 0:
@@ -244,7 +245,7 @@ func TestAHostIsAskedToRegisterUntilItHasHeard(t *testing.T) {
 		case h.Method == mad.Response:
 			info[capabilitiesAt] |= can
 		}
-	})
+	})()
 	Eventually(t, "it is asked again", askedAgain.Load)
 }
 
@@ -280,7 +281,8 @@ func TestItHidesFromAMasterWhosePriorityFalls(t *testing.T) {
 			}
 			f.start("H6", briskly+"--priority 9").await("after=sweep")
 			var p pretence
-			if f.stayOnHardware("--interval 10ms --priority 5", p.edit); apart {
+			defer f.stayOnHardware("--interval 10ms --priority 5", p.edit)()
+			if apart {
 				Eventually(t, "its half is up", func() bool { return f.activeLinks() == 5 })
 				f.tell(`ReLink "S0"[2]`, `ReLink "S1"[1]`)
 			}
@@ -301,7 +303,7 @@ func TestItAsksForNoFabricThatItWouldRefuse(t *testing.T) {
 	high.awaitSweep(2, 4)
 	var p pretence // by which the other stays the master
 	p.priorityAndState.Store(notActiveOfPriority1)
-	f.stayOnHardware(onlyTraps, p.edit)
+	defer f.stayOnHardware(onlyTraps, p.edit)()
 	Eventually(t, "its half is up", func() bool { return f.activeLinks() == 5 })
 	f.tell(`Baselid "H1"[1] 500 1`, `ReLink "S0"[2]`, `ReLink "S1"[1]`)
 	high.await("standing by")

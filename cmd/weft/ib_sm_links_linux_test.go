@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"sync"
 	"testing"
 
 	"github.com/weft/weft/ib"
@@ -100,17 +101,17 @@ func TestMTUAndVLsAreSetApartFromTheState(t *testing.T) {
 			f := newFabric(t, ibsim.TwoLevels(4))
 			adapter, leaf := &strictPort{mtu: 4, vls: 1}, &strictPort{mtu: 4, vls: 1}
 			c.link.ends = map[string]*strictPort{c.adapter: adapter, c.leaf: leaf}
-			t.Cleanup(func() { // when the manager has stopped
-				Equal(t, "the adapter's Sets", fmt.Sprint(adapter.sets), "["+c.adapterSets+"]")
-				Equal(t, "the switch's Sets", fmt.Sprint(leaf.sets), "["+c.switchSets+"]")
-			})
 			if c.resident {
-				f.stayOnHardware(onlyTraps, c.link.edit)
+				stop := sync.OnceFunc(f.stayOnHardware(onlyTraps, c.link.edit))
+				defer stop()
 				Eventually(t, "all links are up", func() bool { return f.activeLinks() == f.plan.Links })
-				return
+				stop()
+			} else {
+				Must(f.onHardware(Context(t), "--write --once", c.link.edit))
+				Equal(t, "active links", f.activeLinks(), f.plan.Links)
 			}
-			Must(f.onHardware(Context(t), "--write --once", c.link.edit))
-			Equal(t, "active links", f.activeLinks(), f.plan.Links)
+			Equal(t, "the adapter's Sets", fmt.Sprint(adapter.sets), "["+c.adapterSets+"]")
+			Equal(t, "the switch's Sets", fmt.Sprint(leaf.sets), "["+c.switchSets+"]")
 		})
 	}
 	t.Run("it refuses", func(t *testing.T) {

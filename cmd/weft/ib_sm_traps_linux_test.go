@@ -49,13 +49,13 @@ func (f fabric) roundTrip(from mad.Port, pool *mad.Pool, lid int) mad.Datagram {
 	return Must(from.Receive(pool))
 }
 
-// routedPorts returns the ports that a switch's table uses.
-func (f fabric) routedPorts(name string) string {
+// portsOfL2 returns the ports that this leaf's table uses.
+func (f fabric) portsOfL2() string {
 	var ports []int
 	for _, st := range f.readBack().Stations {
 		for _, port := range st.Table {
-			if st.Name == name {
-				ports = append(ports, int(port))
+			if st.Name == "L2" {
+				ports = append(ports, port)
 			}
 		}
 	}
@@ -101,11 +101,11 @@ func TestRoutesAvoidAnUnhealthyLinkUnlessTheyNeedIt(t *testing.T) {
 	r.await("a port is unhealthy")
 	f.trap(faultsToAvoid, 129, "L2", 3)
 	r.awaitSweep(6, 8)
-	Equal(t, "the leaf's ports", f.routedPorts("L2"), "[0 1 2 4]")
+	Equal(t, "the leaf's ports", f.portsOfL2(), "[0 1 2 4]")
 	f.works(0)
 	f.tell(`Unlink "L2"[4]`)
 	r.await("after=repair switches=6 hosts=8")
-	Equal(t, "the leaf's ports when it has no other", f.routedPorts("L2"), "[0 1 2 3]")
+	Equal(t, "the leaf's ports when it has no other", f.portsOfL2(), "[0 1 2 3]")
 	f.tell(`ReLink "L2"[4]`)
 	r.awaitSweep(6, 8)
 	f.trap(faultsToAvoid, 131, "C1", 3) // the other end of that link
@@ -124,7 +124,7 @@ func TestAnUnhealthyLinkIsUsedAgainWhenItIsQuiet(t *testing.T) {
 		return strings.Contains(r.said(), "a port is unhealthy")
 	})
 	r.awaitSweep(6, 8)
-	Eventually(t, "it is used again", func() bool { return r.metric("unhealthy_ports") == 0 && f.routedPorts("L2") == "[0 1 2 3 4]" })
+	Eventually(t, "it is used again", func() bool { return r.metric("unhealthy_ports") == 0 && f.portsOfL2() == "[0 1 2 3 4]" })
 }
 
 func TestSIGHUPStartsASweep(t *testing.T) {
@@ -141,7 +141,7 @@ func TestSIGHUPStartsASweep(t *testing.T) {
 	client := Must(mad.NewClient(Must(mad.OpenSimulator(nil)), nil))
 	calls := []mad.Call{{To: mad.ByLID(uint16(f.readBack().LIDs()["L2"])), Method: mad.Set, Attribute: emptyTable{}}}
 	NoError(t, errors.Join(client.Do(Context(t), calls), client.Close()))
-	Equal(t, "the damaged table", f.routedPorts("L2"), "[0]")
+	Equal(t, "the damaged table", f.portsOfL2(), "[0]")
 	NoError(t, syscall.Kill(master.PID(), syscall.SIGHUP))
 	master.await("a sweep is requested.* state=master")
 	master.await("after=sweep .* blocks_written=1 ")

@@ -133,8 +133,10 @@ func (s *subnet) avoidable(unhealthy *holdDown) map[*port]bool {
 		}
 	}
 	visit(s.switches[0])
-	for i := 0; i < len(reserve); i++ {
-		if at := reserve[i]; !reached[at.peer.station] {
+	for len(reserve) > 0 { // which each visit may add to
+		at := reserve[0]
+		reserve = reserve[1:]
+		if !reached[at.peer.station] {
 			visit(at.peer.station)
 			avoid[at], avoid[at.peer] = false, false
 		}

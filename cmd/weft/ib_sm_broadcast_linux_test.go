@@ -41,7 +41,8 @@ func TestATakeoverKeepsOpenSMsBroadcastGroup(t *testing.T) {
 			f.awaitMaster("H1")
 			f.sm("--dry-run", 0, "MTU 4096, 100 Gb/s, Q_Key 0x1234, SL 0, MLID 0xc000, based on the master", "cannot join it: 8,")
 			r := f.start("H6", args)
-			if r.await("standing by"); args == briskly {
+			if args == briskly {
+				r.await("standing by")
 				theirs.Kill()
 			}
 			r.offers("0x85", "0x90", "qkey....................0x1234", "TClass..................0x8")

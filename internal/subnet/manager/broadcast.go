@@ -40,7 +40,8 @@ func loadBroadcast(path string) (knownBroadcast, error) {
 		return knownBroadcast{}, err
 	}
 	var saved savedBroadcast
-	if err := cmp.Or(json.Unmarshal(text, &saved), saved.Check()); err != nil {
+	err = json.Unmarshal(text, &saved)
+	if err = cmp.Or(err, saved.Check()); err != nil {
 		return knownBroadcast{}, fmt.Errorf("%s: %w", path, err)
 	}
 	return knownBroadcast{saved.Broadcast, path, saved.MasterLID}, nil

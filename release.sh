@@ -29,7 +29,7 @@ for target in linux_amd64 linux_amd64_static linux_arm64 linux_arm64_static darw
 	name=weft_${version}_$target
 	mkdir "$stage/$name"
 	go build -o "$stage/$name/" ./cmd/weft
-	cp -R LICENSE README.md docs "$stage/$name"
+	cp -R LICENSE README.md docs deploy "$stage/$name"
 	copy_licences "$stage/$name/licences" ./cmd/weft
 	if [ "$GOOS/$GOARCH" = linux/amd64 ]; then
 		GOFLAGS='' libfabric/build.sh "$stage/$name/libfabric"

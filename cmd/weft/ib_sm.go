@@ -21,6 +21,7 @@ import (
 type managerOptions struct {
 	portOptions
 	manager.Config
+	rootsOption
 	opener                       opener
 	once, dryRun, write, verbose bool
 	smKeyFile, metrics           string
@@ -71,7 +72,8 @@ SIGHUP starts a sweep. It has run only on the simulator.`,
 	flags.Float64Var(&o.BroadcastGbps, "ipoib-rate", 0, "the rate of IPoIB's broadcast group in `Gb/s`, such as 100 (default: the last master's, or 10)")
 	flags.StringVar(&o.metrics, "metrics", "", "serve Prometheus metrics at this `host:port`")
 	flags.BoolVarP(&o.verbose, "verbose", "v", false, "log every trap too")
-	o.register(cmd)
+	o.portOptions.register(cmd)
+	o.rootsOption.register(cmd)
 	cmd.MarkFlagsMutuallyExclusive("write", "dry-run")
 	cmd.MarkFlagsMutuallyExclusive("once", "take-over")
 	cmd.MarkFlagsMutuallyExclusive("once", "metrics")
@@ -166,9 +168,12 @@ func (o *managerOptions) complete(cmd *cobra.Command) (err error) {
 	} else if o.LIDFile == "" {
 		o.LIDFile = defaultLIDFile
 	}
+	if err := o.readRoots(); err != nil {
+		return err
+	}
 	if o.Key, err = readKey("--sm-key-file", o.smKeyFile, defaultSMKey); err == nil {
 		err = o.readMKey()
 	}
-	o.Client = o.client
+	o.Client, o.Roots = o.client, o.roots
 	return err
 }

@@ -83,8 +83,10 @@ func TestABroadcastGroupThatCannotBeKnownOrUsedIsReported(t *testing.T) {
 	ErrorIs(t, err, os.ErrNotExist)
 	f.sm("--ipoib-mtu 2044", 2, "--ipoib-mtu: 2044 bytes is not one of 256, 512, 1024, 2048, 4096")
 	f.sm("--ipoib-rate 0", 2, "--ipoib-rate: 0 Gb/s is not one of 2.5, 5, 10, 14")
-	save(t, "lids.ipoib", `{"mtu": 2048, "gbps": 10, "mlid": 60000, "master_lid": 1}`)
+	save(t, "lids.ipoib", `{"version": 1, "mtu": 2048, "gbps": 10, "mlid": 60000, "master_lid": 1}`)
 	f.sm("--dry-run", 0, "MLID 0xea60 to MTU 2048, 10 Gb/s, Q_Key 0x0, SL 0, MLID 0xc000")
-	save(t, "lids.ipoib", `{"mtu": 5, "gbps": 10, "mlid": 49152}`)
+	save(t, "lids.ipoib", `{"version": 2}`)
+	f.sm("", 1, "lids.ipoib: its version is 2")
+	save(t, "lids.ipoib", `{"version": 1, "mtu": 5, "gbps": 10, "mlid": 49152}`)
 	f.sm("", 1, "lids.ipoib: 5 bytes is not one of", "the fabric is left as it was")
 }

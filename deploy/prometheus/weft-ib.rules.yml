@@ -226,3 +226,11 @@ groups:
         annotations:
           summary: 'The subnet manager at {{ $labels.instance }} holds down ports that flap ({{ $value }})'
           description: Its log names them. Reseat or replace their cables.
+
+      - alert: InfiniBandRoutesUneven
+        expr: weft_ib_sm_busiest_link_ratio > 3
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: 'The busiest link under the subnet manager at {{ $labels.instance }} has {{ $value | humanize }} times its share of routes'
+          description: Look for missing cables with `weft ib check`, and for wrong tiers with `weft ib discover`.

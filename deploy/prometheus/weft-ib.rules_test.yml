@@ -395,6 +395,10 @@ tests:
         values: 3x10
       - series: 'weft_ib_sm_problems{instance="b"}'
         values: 3x10
+      - series: 'weft_ib_sm_busiest_link_ratio{instance="a"}'
+        values: 3.5x10
+      - series: 'weft_ib_sm_busiest_link_ratio{instance="b"}'
+        values: 2x10
       - series: 'weft_ib_sm_held_down_ports{instance="a"}'
         values: 2x10
       - series: 'weft_ib_sm_held_down_ports{instance="b"}'
@@ -403,6 +407,14 @@ tests:
       - {alertname: InfiniBandManagerProblems, eval_time: 9m}
       - {alertname: InfiniBandManagerNotReady, eval_time: 9m}
       - {alertname: InfiniBandPortsHeldDown, eval_time: 4m}
+      - {alertname: InfiniBandRoutesUneven, eval_time: 9m}
+      - alertname: InfiniBandRoutesUneven
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: The busiest link under the subnet manager at a has 3.5 times its share of routes
+              description: Look for missing cables with `weft ib check`, and for wrong tiers with `weft ib discover`.
       - alertname: InfiniBandManagerProblems
         eval_time: 10m
         exp_alerts:

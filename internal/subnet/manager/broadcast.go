@@ -26,9 +26,12 @@ type knownBroadcast struct {
 
 // savedBroadcast is the form of the file.
 type savedBroadcast struct {
+	Version int `json:"version"`
 	admin.Broadcast
 	MasterLID uint16 `json:"master_lid"`
 }
+
+const broadcastVersion = 1
 
 func (c *Config) broadcastFile() string { return c.LIDFile + ".ipoib" }
 
@@ -41,6 +44,9 @@ func loadBroadcast(path string) (knownBroadcast, error) {
 	}
 	var saved savedBroadcast
 	err = json.Unmarshal(text, &saved)
+	if err == nil && saved.Version != broadcastVersion {
+		err = fmt.Errorf("its version is %d, and only %d is known", saved.Version, broadcastVersion)
+	}
 	if err = cmp.Or(err, saved.Check()); err != nil {
 		return knownBroadcast{}, fmt.Errorf("%s: %w", path, err)
 	}
@@ -56,7 +62,7 @@ func (p *pass) rememberBroadcast(b knownBroadcast) bool {
 	if p.dry {
 		return true
 	}
-	text, _ := json.Marshal(savedBroadcast{b.Broadcast, b.masterLID}) // numbers that have been checked cannot fail
+	text, _ := json.Marshal(savedBroadcast{broadcastVersion, b.Broadcast, b.masterLID}) // numbers that have been checked cannot fail
 	if err := lids.ReplaceFile(p.cfg.broadcastFile(), append(text, '\n')); err != nil {
 		p.cfg.Log.Warn("a restart will not know IPoIB's broadcast group", "file", p.cfg.broadcastFile(), "err", err)
 	}
@@ -119,12 +125,12 @@ func (m *Manager) chooseBroadcast(s *subnet) (b admin.Broadcast, warnings []stri
 
 // isUnknownAt reports whether st is a host that is at work under a master whose group is not this one.
 func (k knownBroadcast) isUnknownAt(st *station) bool {
-	return !st.isSwitch() && st.own().info.state() == ib.Active && st.own().info.managerLID() != k.masterLID
+	return st.isHost() && st.own().info.state() == ib.Active && st.own().info.managerLID() != k.masterLID
 }
 
 func (st *station) canJoin(b admin.Broadcast) bool {
 	at := st.own()
-	return st.isSwitch() || at.peer == nil || admin.MTUBytes(at.info.commonMTU(&at.peer.info)) >= b.MTU && (at.gbps == 0 || at.gbps >= b.Gbps)
+	return !st.isHost() || at.peer == nil || admin.MTUBytes(at.info.commonMTU(&at.peer.info)) >= b.MTU && (at.gbps == 0 || at.gbps >= b.Gbps)
 }
 
 // offerBroadcast gives the administrator its broadcast group, when this manager becomes the master.

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/weft/weft/ib/mad"
+	"github.com/weft/weft/internal/subnet/fattree"
 	"github.com/weft/weft/internal/subnet/manager/admin"
 	"github.com/weft/weft/internal/subnet/manager/lids"
 )
@@ -37,6 +38,8 @@ type Config struct {
 	TakeOver bool
 	// Force takes away the features that are not supported, and leaves out at start-up what would be left out later.
 	Force bool
+	// Roots are the switches of the top tier. Without any, the tiers are found from the hosts.
+	Roots fattree.Roots
 	// BroadcastMTU, in bytes, and BroadcastGbps are for IPoIB's broadcast group. With 0 it keeps the last master's.
 	BroadcastMTU  int
 	BroadcastGbps float64
@@ -63,15 +66,17 @@ type Manager struct {
 	meters  *meters
 
 	// The rest is for the goroutine that does the work.
-	resident   bool
-	book       lids.Book
-	unsaved    bool
-	broadcast  knownBroadcast
-	flaps      *holdDown // whose links are left out of the subnet
-	unhealthy  *holdDown // whose links stay up, and are avoided by routes
-	faultLog   faultLog
-	resets     map[portName]bool // the adapters whose links have been reset, and not activated since: once is enough
-	complaints map[string]bool   // those of the last sweep
+	resident     bool
+	book         lids.Book
+	unsaved      bool
+	broadcast    knownBroadcast
+	flaps        *holdDown // whose links are left out of the subnet
+	unhealthy    *holdDown // whose links stay up, and are avoided by routes
+	faultLog     faultLog
+	resets       map[portName]bool // the adapters whose links have been reset, and not activated since: once is enough
+	complaints   map[string]bool   // those of the last sweep
+	missingRoots []string          // likewise
+	uneven       bool              // the routes are, and the log has said so
 }
 
 // New returns a manager that owns port, unless there is an error. It does not touch the fabric yet.

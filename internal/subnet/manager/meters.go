@@ -13,6 +13,7 @@ type meters struct {
 	switches, hosts        prometheus.Gauge
 	problems, heldDown     prometheus.Gauge
 	unhealthy, lastSweep   prometheus.Gauge
+	busiest, busiestRatio  prometheus.Gauge
 	all                    []prometheus.Collector
 }
 
@@ -41,10 +42,12 @@ func newMeters() *meters {
 	}
 	m.queries = counter("queries_total", "Requests to the administrator.", "result", "answered", "refused", "dropped")
 	m.writes = counter("writes_total", "Attributes written to the fabric.", "attribute")
-	m.switches, m.hosts = gauge("switches", "Switches that are managed."), gauge("hosts", "Ports of other nodes that are managed.")
+	m.switches, m.hosts = gauge("switches", "Switches that are managed."), gauge("hosts", "Ports of other nodes that are managed, without aggregation nodes.")
 	m.problems = gauge("problems", "What the last sweep has left out, or could not read or write.")
 	m.heldDown = gauge("held_down_ports", "Ports whose links are not used because they flap.")
 	m.unhealthy = gauge("unhealthy_ports", "Ports that keep reporting errors on their links.")
+	m.busiest = gauge("busiest_link_routes", "The most routes from host to host that one link between switches carries, one way.")
+	m.busiestRatio = gauge("busiest_link_ratio", "The routes on the busiest link, divided by what it would carry if they were spread evenly.")
 	m.lastSweep = gauge("sweep_timestamp_seconds", "When the whole fabric was last read.")
 	m.passes = prometheus.NewHistogramVec(prometheus.HistogramOpts{
 		Name: metricPrefix + "pass_duration_seconds", Help: "How long sweeps and repairs have taken.", Buckets: prometheus.ExponentialBuckets(0.001, 4, 9),
@@ -55,9 +58,19 @@ func newMeters() *meters {
 
 func (m *meters) observe(s *subnet, kind string, took time.Duration) {
 	m.switches.Set(float64(len(s.switches)))
-	m.hosts.Set(float64(len(s.stations) - len(s.switches)))
-	if m.passes.WithLabelValues(kind).Observe(took.Seconds()); kind == "sweep" {
+	m.hosts.Set(float64(s.hosts()))
+	m.busiest.Set(float64(s.routes.Busiest))
+	m.busiestRatio.Set(s.routes.Imbalance())
+	m.passes.WithLabelValues(kind).Observe(took.Seconds())
+	if kind == "sweep" {
 		m.lastSweep.SetToCurrentTime()
+	}
+}
+
+// forgetSubnet zeroes what only a master knows.
+func (m *meters) forgetSubnet() {
+	for _, g := range []prometheus.Gauge{m.switches, m.hosts, m.heldDown, m.unhealthy, m.busiest, m.busiestRatio} {
+		g.Set(0)
 	}
 }
 

@@ -55,7 +55,11 @@ func (m *Manager) Preview(ctx context.Context, w io.Writer) error {
 	for _, line := range s.extensionsOn() {
 		say("would leave on, but not manage, %s", line)
 	}
-	say("%d switches and %d hosts; %s routing, checked for reachability and credit loops", len(s.switches), len(s.stations)-len(s.switches), s.routes.Method)
+	say("%d switches and %d hosts; %s routing, checked for reachability and credit loops", len(s.switches), s.hosts(), s.routes.Method)
+	say("the busiest link: %d routes between hosts, and %d if they were even", s.routes.Busiest, s.routes.Even)
+	if s.routes.Imbalance() > mostImbalance {
+		say(unevenRoutes)
+	}
 	say("LIDs: %d to give, %d to change, %d to keep", fresh, moved, len(s.stations)-fresh-moved)
 	say("links to activate: %d", links/2)
 	say("blocks to write: %d of forwarding tables, %d of partition keys", p.written[unicastBlockID], p.written[partitionKeysID])

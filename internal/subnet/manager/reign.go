@@ -50,10 +50,8 @@ func (m *Manager) abdicate() {
 	m.admin.Withdraw()
 	m.flaps.forget()
 	m.unhealthy.forget()
-	m.meters.switches.Set(0)
-	m.meters.hosts.Set(0)
-	m.meters.heldDown.Set(0)
-	m.meters.unhealthy.Set(0)
+	m.meters.forgetSubnet()
+	m.uneven = false
 }
 
 // attend waits for something to do, and does it.

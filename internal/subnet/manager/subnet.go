@@ -26,7 +26,8 @@ type station struct {
 	description    string
 	ports          []port // of a switch by number, from 0; of another node the one
 	nodeInfo       nodeInfo
-	*forwarder     // nil unless it is a switch
+	aggregation    bool // it is an adapter inside a switch
+	*forwarder          // nil unless it is a switch
 
 	route mad.Route
 	lid   uint16 // which it is to have
@@ -39,6 +40,7 @@ type station struct {
 
 // A forwarder is what only a switch has.
 type forwarder struct {
+	root       bool // the operator has named it as one
 	switchInfo switchInfo
 	table      []byte           // the start of its unicast table; the rest is unknown
 	trees      map[uint32]block // the known blocks of its multicast table, by modifier
@@ -74,6 +76,8 @@ func (p *port) cut() {
 func (st *station) String() string { return st.own().String() }
 
 func (st *station) isSwitch() bool { return st.forwarder != nil }
+
+func (st *station) isHost() bool { return !st.isSwitch() && !st.aggregation }
 
 // own returns the port that has the LID.
 func (st *station) own() *port { return &st.ports[0] }
@@ -130,6 +134,15 @@ func (s *subnet) reach() {
 	}
 }
 
+func (s *subnet) hosts() (count int) {
+	for _, st := range s.stations {
+		if st.isHost() {
+			count++
+		}
+	}
+	return count
+}
+
 // byLID returns the stations that have these LIDs.
 func (s *subnet) byLID(lids map[uint16]bool) []*station {
 	return slices.DeleteFunc(slices.Clone(s.stations), func(st *station) bool { return !lids[st.lid] })
@@ -143,7 +156,7 @@ func (s *subnet) graph(avoid map[*port]bool) routing.Graph {
 	}
 	g := make(routing.Graph, len(s.switches))
 	for i, st := range s.switches {
-		g[i] = routing.Switch{GUID: uint64(st.guid), LID: st.lid, Ports: make([]routing.Port, len(st.ports))}
+		g[i] = routing.Switch{GUID: uint64(st.guid), LID: st.lid, Root: st.root, Ports: make([]routing.Port, len(st.ports))}
 		for j := range st.ports {
 			if avoid[&st.ports[j]] {
 				continue
@@ -151,7 +164,7 @@ func (s *subnet) graph(avoid map[*port]bool) routing.Graph {
 			if peer := st.ports[j].peer; peer != nil && peer.station.isSwitch() {
 				g[i].Ports[j] = routing.Port{Switch: index[peer.station], PeerPort: peer.number}
 			} else if peer != nil {
-				g[i].Ports[j] = routing.Port{LID: peer.station.lid}
+				g[i].Ports[j] = routing.Port{LID: peer.station.lid, Aggregation: peer.station.aggregation}
 			}
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/weft/weft/ib"
+	"github.com/weft/weft/internal/subnet/fattree"
 )
 
 var errCutOff = errors.New("the local port is cut off")
@@ -18,7 +19,7 @@ func (p *pass) survey(before *subnet) (*subnet, error) {
 	if err != nil {
 		return nil, err
 	}
-	s, ports := subnetOf(f)
+	s, ports := subnetOf(f, p.findRoots(f))
 	for _, problem := range f.Problems {
 		at := ports[problem.Port]
 		if err := fmt.Errorf("%v: %w", at, problem.Err); errors.Is(err, ib.ErrDuplicateGUID) {
@@ -54,13 +55,23 @@ func (p *pass) survey(before *subnet) (*subnet, error) {
 	return s, nil
 }
 
-func subnetOf(f *ib.Fabric) (*subnet, map[*ib.Port]*port) {
-	s, ports := new(subnet), map[*ib.Port]*port{}
+// findRoots goes on without the roots that are missing, since a spine may well be off.
+func (m *Manager) findRoots(f *ib.Fabric) []*ib.Node {
+	roots, missing := m.cfg.Roots.In(f)
+	if len(missing) > 0 && !slices.Equal(missing, m.missingRoots) {
+		m.cfg.Log.Warn("some roots are not in the fabric", "missing", abridge(missing, portsNamed), "found", len(roots))
+	}
+	m.missingRoots = missing
+	return roots
+}
+
+func subnetOf(f *ib.Fabric, roots []*ib.Node) (*subnet, map[*ib.Port]*port) {
+	s, ports, aggregation := new(subnet), map[*ib.Port]*port{}, fattree.AggregationNodes(f)
 	add := func(of []*ib.Port) {
 		n := of[0].Node
-		st := &station{guid: of[0].GUID, nodeGUID: n.GUID, description: n.Description, ports: make([]port, len(of))}
+		st := &station{guid: of[0].GUID, nodeGUID: n.GUID, description: n.Description, ports: make([]port, len(of)), aggregation: aggregation[n]}
 		if n.Type == ib.Switch {
-			st.forwarder = &forwarder{trees: map[uint32]block{}}
+			st.forwarder = &forwarder{trees: map[uint32]block{}, root: slices.Contains(roots, n)}
 		}
 		for i, p := range of {
 			st.ports[i], ports[p] = port{station: st, number: uint8(p.Number), gbps: p.Gbps()}, &st.ports[i]

@@ -16,6 +16,6 @@ func TestAnEndThatDoesNotSayItsSpeedHasThatOfTheOther(t *testing.T) {
 	}
 	known, silent := f.Nodes[0].Ports[0], f.Nodes[1].Ports[0]
 	f.Local, known.Peer, silent.Peer = known, silent, known
-	_, ports := subnetOf(f)
+	_, ports := subnetOf(f, nil)
 	Equal(t, "the rate", ports[silent].gbps, 40)
 }

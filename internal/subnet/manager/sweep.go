@@ -73,6 +73,11 @@ func (m *Manager) complain(errs []error) {
 	m.meters.problems.Set(float64(len(errs)))
 }
 
+// mostImbalance is above what a lost cable leads to, whose neighbor then carries twice its share.
+const mostImbalance = 3
+
+const unevenRoutes = "the routes are far from even; if this is a fat-tree, check its cables and tiers, or name its top tier with --roots"
+
 func (p *pass) report(s *subnet, kind string) {
 	took := time.Since(p.started)
 	p.meters.observe(s, kind, took)
@@ -80,7 +85,12 @@ func (p *pass) report(s *subnet, kind string) {
 	if len(p.setbacks) > 0 {
 		message = "the subnet is partly up"
 	}
-	p.cfg.Log.Info(message, "after", kind, "switches", len(s.switches), "hosts", len(s.stations)-len(s.switches),
+	p.cfg.Log.Info(message, "after", kind, "switches", len(s.switches), "hosts", s.hosts(),
 		"routing", s.routes.Method, "ports_written", p.written[portInfoID], "blocks_written", p.written[unicastBlockID],
-		"took", took.Round(100*time.Microsecond))
+		"took", took.Round(100*time.Microsecond), "busiest_link", s.routes.Busiest, "if_even", s.routes.Even)
+	uneven := s.routes.Imbalance() > mostImbalance
+	if uneven && !p.uneven {
+		p.cfg.Log.Warn(unevenRoutes, "busiest_link", s.routes.Busiest, "if_even", s.routes.Even, "routing", s.routes.Method)
+	}
+	p.uneven = uneven
 }

@@ -69,6 +69,9 @@ type Routes struct {
 	spreadFor int // the fewest hosts that there have been since routing afresh
 }
 
+// Imbalance returns Busiest divided by Even, or 1 if no route crosses a link.
+func (r *Routes) Imbalance() float64 { return float64(max(r.Busiest, 1)) / float64(max(r.Even, 1)) }
+
 // Route computes tables by which every switch reaches every LID, without credit loops.
 //
 // If previous is not nil, its entries are kept where they are still legal and as short as any. Switches are matched by

@@ -80,10 +80,7 @@ func (b *builder[K]) addPort(p *ib.Port) error {
 }
 
 // finish completes the switches and joins the cables, once all nodes are known.
-func (b *builder[K]) finish(line int) (*ib.Fabric, error) {
-	if len(b.fabric.Nodes) == 0 {
-		return nil, atLine(line, errors.New("the file has no nodes"))
-	}
+func (b *builder[K]) finish() (*ib.Fabric, error) {
 	for _, n := range b.fabric.Nodes {
 		if n.Type == ib.Switch {
 			fillPorts(n)

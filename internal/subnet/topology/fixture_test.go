@@ -42,13 +42,13 @@ switchguid=0xb0(b0)	#
 Switch	4 "S-00000000000000b0"		# "leaf" base port 0 lid 2 lmc 0
 [1]	"S-00000000000000a0"[1][ext 7]		# "spine "one"" lid 1 4xNDR
 [2]	"S-00000000000000a0"[2]		# "spine "one"" lid 1 1xFDR10
-[3]	"H-00000000000000c0"[1](c1) 		# "host" lid 4 4xXDR
+[3]	"H-00000000000000c0"[1](c1) 		# "host" lid 4 4xZDR
 [4]	"R-00000000000000d0"[1](d1) 		# "" lid 16 8xSDR s=1 w=4 v=4
 
 caguid=0xc0
 Ca	2 "H-00000000000000c0"		# "host"
 [2](c2) 	"S-00000000000000a0"[3]		# lid 8 lmc 2 "spine "one"" lid 1 2xHDR
-[1](c1) 	"S-00000000000000b0"[3]		# lid 4 lmc 2 "leaf" lid 2 4xXDR
+[1](c1) 	"S-00000000000000b0"[3]		# lid 4 lmc 2 "leaf" lid 2 4xZDR
 
 rtguid=0xd0
 Rt	1 "R-00000000000000d0"		# ""

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -21,7 +22,8 @@ func wellReported(t *testing.T, err error) {
 }
 
 func FuzzReadNet(f *testing.F) {
-	fuzzRead(f, netSample, written(WriteNet, cabling()), "Hca 1 \"a\"\n[1] \"b\"\nHca 1 \"b\"\n[1] \"a\"[1] w=2", "\xff\xfe#\x00")
+	fuzzRead(f, netSample, written(WriteNet, cabling()), "Hca 1 \"a\"\n[1] \"b\"\nHca 1 \"b\"\n[1] \"a\"[1] w=2", portsSample,
+		timeout("0,2,4 Attr 0x11:0")+netSample, "\xff\xfe#\x00")
 }
 
 func FuzzReadJSON(f *testing.F) {
@@ -47,11 +49,20 @@ func fuzzRead(f *testing.F, seeds ...string) {
 }
 
 func cablesOf(f *ib.Fabric) string {
-	var b strings.Builder
-	for p, q := range f.Links() {
-		fmt.Fprintln(&b, p, q)
+	var cables []string
+	name := func(p *ib.Port) string {
+		if HasGUID(p.Node) {
+			return p.String()
+		}
+		return fmt.Sprint(p.Number) // placeholders change with the order of the nodes
 	}
-	return b.String()
+	for p := range f.Ports() {
+		if p.Peer != nil {
+			cables = append(cables, name(p)+" "+name(p.Peer))
+		}
+	}
+	slices.Sort(cables)
+	return strings.Join(cables, "\n")
 }
 
 func FuzzDescriptionsSurvive(f *testing.F) {

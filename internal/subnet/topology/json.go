@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"bytes"
 	"encoding/hex"
 	"fmt"
 	"maps"
@@ -24,6 +25,7 @@ type (
 	}
 	jsonNode struct {
 		GUID           *ib.GUID    `json:"guid"`
+		GUIDOrigin     string      `json:"guid_origin,omitempty"` // for other programs: it follows from the rest
 		SystemGUID     ib.GUID     `json:"system_guid"`
 		Type           ib.NodeType `json:"type"`
 		Description    string      `json:"description"`
@@ -61,6 +63,13 @@ type (
 		DuplicateGUID bool        `json:"duplicate_guid"`
 	}
 )
+
+// A jsonTime may have a space in place of the T, which RFC 3339 allows and many programs write.
+type jsonTime time.Time
+
+func (t *jsonTime) UnmarshalText(text []byte) error {
+	return (*time.Time)(t).UnmarshalText(bytes.Replace(text, []byte(" "), []byte("T"), 1))
+}
 
 // hexBytes is the exact form of a string that is not printable.
 type hexBytes string

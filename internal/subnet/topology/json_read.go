@@ -33,9 +33,9 @@ func readJSON(in io.Reader, line int) (*ib.Fabric, error) {
 	r.portFields = fieldsOf(&r.fields)
 	r.portFields["counters"] = &r.counters
 	if err := r.readFabric(); err != nil {
-		return nil, err
+		return nil, r.withKnownFormats(err)
 	}
-	f, err := r.finish(line)
+	f, err := r.finish()
 	if err != nil {
 		return nil, err
 	}
@@ -49,6 +49,15 @@ func readJSON(in io.Reader, line int) (*ib.Fabric, error) {
 	return f, nil
 }
 
+// withKnownFormats names the formats that work in an error, unless the file has shown itself to be in this one.
+func (r *jsonReader) withKnownFormats(err error) error {
+	cause, ok := errors.AsType[lineError](err)
+	if !ok || len(r.fabric.Nodes) > 0 {
+		return err
+	}
+	return lineError{cause.line, fmt.Errorf("%w; %s", cause.err, knownFormats)}
+}
+
 func (r *jsonReader) readFabric() error {
 	var j jsonFabric
 	line, err := r.object(members{
@@ -59,7 +68,7 @@ func (r *jsonReader) readFabric() error {
 			err := fmt.Errorf("the file has version %d of the format, and this weft reads version %d", j.Version, version)
 			return atLine(r.line(), err)
 		},
-		"time": &r.fabric.Time,
+		"time": (*jsonTime)(&r.fabric.Time),
 		"local": func() error {
 			if err := r.value("local", &j.Local); err != nil {
 				return err
@@ -73,8 +82,11 @@ func (r *jsonReader) readFabric() error {
 	if err != nil {
 		return err
 	}
-	if j.Version == 0 {
-		return atLine(line, errors.New(`there is no "version": this JSON is not a fabric that weft wrote`))
+	switch {
+	case j.Version == 0:
+		return atLine(line, errors.New(`there is no "version"`))
+	case len(r.fabric.Nodes) == 0:
+		return atLine(line, errors.New("the file has no nodes"))
 	}
 	return r.end()
 }
@@ -169,19 +181,4 @@ func (r *jsonReader) readProblem() error {
 	i := len(r.fabric.Problems)
 	r.fabric.Problems = append(r.fabric.Problems, ib.Problem{Err: savedError{cmp.Or(string(j.ErrorHex), j.Error), j.DuplicateGUID}})
 	return r.refer(line, j.At, func(f *ib.Fabric, p *ib.Port) { f.Problems[i].Port = p })
-}
-
-// A savedError is what a file keeps of an error.
-type savedError struct {
-	text          string
-	duplicateGUID bool
-}
-
-func (e savedError) Error() string { return e.text }
-
-func (e savedError) Unwrap() error {
-	if e.duplicateGUID {
-		return ib.ErrDuplicateGUID
-	}
-	return nil
 }

@@ -69,6 +69,7 @@ func nodeToJSON(n *ib.Node) jsonNode {
 	j := jsonNode{
 		GUID: &n.GUID, SystemGUID: n.SystemGUID, Type: n.Type, VendorID: n.VendorID, DeviceID: n.DeviceID, NumPorts: n.NumPorts,
 	}
+	j.GUIDOrigin = guidOrigin(n)
 	j.Description, j.DescriptionHex = bothForms(n.Description)
 	return j
 }

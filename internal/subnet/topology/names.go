@@ -27,13 +27,25 @@ func ReadNames(name string, r io.Reader) (Names, error) {
 	return names, nil
 }
 
-// Apply replaces the descriptions of the nodes that have a name.
-func (n Names) Apply(f *ib.Fabric) {
+// Apply replaces the descriptions of the nodes that have a name, and returns the old ones.
+func (n Names) Apply(f *ib.Fabric) map[*ib.Node]string {
+	old, taken := map[*ib.Node]string{}, map[ib.GUID]bool{}
+	if len(n) == 0 {
+		return old
+	}
 	for _, node := range f.Nodes {
-		if name, ok := n[node.GUID]; ok {
-			node.Description = name
+		taken[node.GUID] = true
+	}
+	for _, node := range f.Nodes {
+		name, ok := n[node.GUID]
+		if !ok && hasPortGUID(node) && !taken[usualNodeGUID(node.Ports[0])] {
+			name, ok = n[usualNodeGUID(node.Ports[0])]
+		}
+		if ok {
+			old[node], node.Description = node.Description, name
 		}
 	}
+	return old
 }
 
 func (n Names) readLine(text string) error {

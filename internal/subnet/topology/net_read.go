@@ -5,7 +5,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"io"
 	"regexp"
 	"strconv"
 	"strings"
@@ -25,6 +24,7 @@ const (
 )
 
 var (
+	netStart    = pattern(`^(?:(?:switch|ca|hca|rt) \d+ "|(?:vendid|devid|\w+guids?|width|speed|pdebug) =|non-chassis nodes|chassis \d+|include~")`)
 	nodeLine    = pattern(`^(switch|ca|hca|rt) (\d+) "([^"]*)" (?:#(.*))?$`)
 	cableLine   = pattern(`^` + portPattern + ` "([^"]*)" (?:` + portPattern + `)?(?: [ws] = \w+)* (?:#(.*))?$`)
 	settingLine = pattern(`^(\w+) = ([^\s\pZ(#]+) (?:\( ([^()\s]*) \))? (?:#.*)?$`)
@@ -34,65 +34,76 @@ var (
 
 	guidID    = pattern(`^[SHR]-([0-9a-f]{16})$`)
 	ownLID    = pattern(`^ (?:(?:base|enhanced) port 0)? ` + lidPattern)
-	linkRate  = pattern(`^ lid \w+~(\d+x|\?+) (\w*)`)
+	linkRate  = pattern(`^ (?:lid \w+~(\d+x|\?+) (\w*)|(\d+x) (\wDR(?:10)?)\b)`) // a plan may leave out the LID
 	generated = pattern(`^# Topology file: generated on (.*)`)
 	initiated = pattern(`^# Initiated from node ([0-9a-f]+) port ([0-9a-f]+)`)
 	exactLine = pattern(`^` + exactPrefix + `((?:[0-9a-f]{2})+)$`)
+	// problemLine has a node's GUID and a port's number, if the problem is at a port.
+	problemLine = pattern(`^` + problemPrefix + `(?:~at~(0x[0-9a-f]{1,16})/(\d+))?: (.*)`)
 )
 
-var (
-	recordTypes = map[string]ib.NodeType{"switch": ib.Switch, "ca": ib.Adapter, "hca": ib.Adapter, "rt": ib.Router}
-	guidKeys    = map[string]ib.NodeType{"switchguid": ib.Switch, "caguid": ib.Adapter, "hcaguids": ib.Adapter, "rtguid": ib.Router}
-)
+var recordTypes = map[string]ib.NodeType{"switch": ib.Switch, "ca": ib.Adapter, "hca": ib.Adapter, "rt": ib.Router}
 
 type netReader struct {
 	*builder[string]
 	node     *ib.Node // to which cables belong
 	next     preamble
-	nextGUID map[ib.NodeType]ib.GUID // as ibsim counts them
+	lastLine int
+	problems []netProblem
 
 	localNode, localPort ib.GUID
 }
 
-// A preamble is what the lines above a node's own say of it.
-type preamble struct {
-	line                 int // of its GUID, if it has one
-	systemGUID, portGUID ib.GUID
-	vendor               uint32
-	device               uint16
-	exact                []byte
+type netProblem struct {
+	node ib.GUID
+	port string
+	text string
 }
 
-func readNet(in io.Reader, line int) (*ib.Fabric, error) {
-	r := &netReader{builder: newBuilder[string](), nextGUID: map[ib.NodeType]ib.GUID{ib.Adapter: 0x100000, ib.Switch: 0x200000}}
-	if err := eachLine(in, line, r.readLine); err != nil {
-		return nil, err
-	}
-	f, err := r.finish(line)
+// A preamble is what the lines above a node's own say of it.
+type preamble struct {
+	line                       int // of its GUID, if it has one
+	guid, systemGUID, portGUID ib.GUID
+	vendor                     uint32
+	device                     uint16
+	exact                      []byte
+}
+
+func newNetReader() *netReader { return &netReader{builder: newBuilder[string]()} }
+
+func (r *netReader) result() (*ib.Fabric, *ib.Node, error) {
+	f, err := r.finish()
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	if r.next.line != 0 {
-		return nil, atLine(r.next.line, errors.New("the file ends before the node that has this GUID"))
+	nodes := make(map[ib.GUID]*ib.Node, len(f.Nodes))
+	for _, n := range f.Nodes {
+		nodes[n.GUID] = n
+	}
+	origin := nodes[r.localNode]
+	switch {
+	case r.next.line != 0:
+		return nil, nil, atLine(r.next.line, errors.New("the file ends before the node that has this GUID"))
+	case len(r.cables) == 0 && (len(f.Nodes) == 0 || r.localNode != 0 && origin == nil):
+		return nil, nil, atLine(r.lastLine, errors.New("the file ends too early"))
+	}
+	for _, p := range r.problems {
+		err := savedError{p.text, strings.Contains(p.text, ib.ErrDuplicateGUID.Error())}
+		f.Problems = append(f.Problems, ib.Problem{Port: portOf(nodes[p.node], p.port), Err: err})
 	}
 	for p := range f.Ports() {
-		if r.localNode != 0 && p.Node.GUID == r.localNode && p.GUID == r.localPort {
+		if r.localNode != 0 && p.Node == origin && p.GUID == r.localPort {
 			f.Local = p
 			break
 		}
 	}
-	return f, nil
+	return f, origin, nil
 }
 
 func (r *netReader) readLine(line int, text string) error {
-	switch text[0] {
-	case '#':
-		r.readComment(text)
-		return nil
-	case '[':
+	r.lastLine = line
+	if text[0] == '[' {
 		return r.readCable(line, text)
-	case '{', '/':
-		return errors.New(`JSON can have no comments, and those in ibnetdiscover's format begin with "#"`)
 	}
 	if ibsimOnly.MatchString(text) {
 		return fmt.Errorf("%.60q is for ibsim alone: load the file there, and save what is discovered", text)
@@ -109,25 +120,28 @@ func (r *netReader) readLine(line int, text string) error {
 	return fmt.Errorf(`%.60q is not a node (Switch 36 "ID"), a cable ([1] "ID"[2]) or a setting (caguid=0x1)`, text)
 }
 
-// readComment takes what it can. A comment is never an error.
-func (r *netReader) readComment(text string) {
+// readComment takes what it can, and ignores the rest.
+func (r *netReader) readComment(text string) error {
 	if m := exactLine.FindStringSubmatch(text); m != nil {
 		r.next.exact, _ = hex.AppendDecode(r.next.exact, []byte(m[1]))
 	} else if m := generated.FindStringSubmatch(text); m != nil {
 		r.fabric.Time, _ = time.ParseInLocation(time.ANSIC, strings.Join(strings.Fields(m[1]), " "), time.Local)
 	} else if m := initiated.FindStringSubmatch(text); m != nil {
 		_, _ = r.localNode.UnmarshalText([]byte(m[1])), r.localPort.UnmarshalText([]byte(m[2]))
+	} else if m := problemLine.FindStringSubmatch(text); m != nil {
+		p := netProblem{port: m[2], text: m[3]}
+		_ = parseGUID(m[1], &p.node) // the pattern has checked it
+		r.problems = append(r.problems, p)
+		return r.grow(1)
 	}
+	return nil
 }
 
 func (r *netReader) readSetting(line int, key, value, portGUID string) error {
-	if t, ok := guidKeys[key]; ok {
-		var guid ib.GUID
-		err := cmp.Or(parseGUID(value, &guid), parseGUID(portGUID, &r.next.portGUID))
-		r.nextGUID[t], r.next.line, r.node = guid, line, nil
-		return err
-	}
 	switch key {
+	case "switchguid", "caguid", "hcaguids", "rtguid":
+		r.next.line, r.node = line, nil
+		return cmp.Or(parseGUID(value, &r.next.guid), parseGUID(portGUID, &r.next.portGUID))
 	case "sysimgguid":
 		return parseGUID(value, &r.next.systemGUID)
 	case "vendid":
@@ -142,7 +156,7 @@ func (r *netReader) readSetting(line int, key, value, portGUID string) error {
 
 func (r *netReader) readNode(line int, t ib.NodeType, ports, id, comment string) error {
 	pre := r.next
-	n := &ib.Node{Type: t, GUID: r.nextGUID[t], SystemGUID: pre.systemGUID, VendorID: pre.vendor, DeviceID: pre.device}
+	n := &ib.Node{Type: t, GUID: pre.guid, SystemGUID: pre.systemGUID, VendorID: pre.vendor, DeviceID: pre.device}
 	r.node, r.next = n, preamble{}
 	var err error
 	if n.NumPorts, err = strconv.Atoi(ports); err != nil {
@@ -153,24 +167,25 @@ func (r *netReader) readNode(line int, t ib.NodeType, ports, id, comment string)
 			return fmt.Errorf("node %q does not have the GUID that line %d gives it", id, pre.line)
 		}
 		n.GUID = guid
+	} else if pre.line == 0 {
+		n.GUID = placeholders + ib.GUID(len(r.fabric.Nodes)+1)
 	}
 	before, description, after := splitComment(comment)
 	switch {
 	case len(pre.exact) > 0 && shown(string(pre.exact)) == description: // unless someone has renamed the node since
 		n.Description = string(pre.exact)
-	case before == comment:
+	case before == comment || description == "" && !HasGUID(n):
 		n.Description = id
 	default:
 		n.Description = description
 	}
-	if err := r.addNode(line, nodeKey(id), n); err != nil {
+	if err := r.addNode(line, nodeKey(id), n); err != nil || t != ib.Switch {
 		return err
 	}
-	if r.nextGUID[t] = n.GUID + 1; t != ib.Switch {
-		r.nextGUID[t] += ib.GUID(n.NumPorts)
-		return nil
+	own := &ib.Port{Node: n, GUID: pre.portGUID}
+	if HasGUID(n) {
+		own.GUID = cmp.Or(own.GUID, n.GUID)
 	}
-	own := &ib.Port{Node: n, GUID: cmp.Or(pre.portGUID, n.GUID)}
 	return cmp.Or(parseLID(cmp.Or(after, before), own), r.addPort(own))
 }
 
@@ -186,7 +201,7 @@ func (r *netReader) readCable(line int, text string) error {
 	if err := cmp.Or(parseNumber("port", m[1], &number), parseNumber("port", cmp.Or(m[4], "1"), &peerPort)); err != nil {
 		return err
 	}
-	p := &ib.Port{Node: r.node, Number: int(number), GUID: r.node.GUID + ib.GUID(number)}
+	p := &ib.Port{Node: r.node, Number: int(number)}
 	before, _, after := splitComment(m[6])
 	if r.node.Type == ib.Switch {
 		own := r.node.Ports[0]
@@ -195,7 +210,7 @@ func (r *netReader) readCable(line int, text string) error {
 		return err
 	}
 	if rate := linkRate.FindStringSubmatch(cmp.Or(after, before)); rate != nil {
-		_, _ = p.Width.UnmarshalText([]byte(rate[1])), p.Speed.UnmarshalText([]byte(rate[2])) // one without a name here stays unknown
+		parseRate(rate[1]+rate[3], rate[2]+rate[4], p)
 	}
 	r.cables = append(r.cables, cable[string]{line, p, nodeKey(m[3]), int(peerPort)})
 	return r.addPort(p)
@@ -230,6 +245,11 @@ func parseGUID(text string, guid *ib.GUID) error {
 		return nil
 	}
 	return guid.UnmarshalText([]byte(text))
+}
+
+// parseRate leaves a width or a speed unknown if it has no name here.
+func parseRate(width, speed string, p *ib.Port) {
+	_, _ = p.Width.UnmarshalText([]byte(width)), p.Speed.UnmarshalText([]byte(speed))
 }
 
 func parseLID(text string, p *ib.Port) error {

@@ -19,6 +19,10 @@ const (
 	maxShown = 128
 	// exactPrefix begins the comments that hold a description which its node's line cannot, in hexadecimal.
 	exactPrefix = "# description_hex="
+	// problemPrefix begins the comments that keep an incomplete walk from passing for a whole one.
+	problemPrefix = "# Could not be read"
+	// maxID is the length of an ID that ibsim keeps whole.
+	maxID = 63
 )
 
 // ibsim ignores the rate on a router's line, and would abort on a link that cannot be 4x without these options.
@@ -37,60 +41,88 @@ func netNamesOf(t ib.NodeType) netNames {
 	return netNames{"Ca", "H", "caguid"}
 }
 
-// WriteNet writes f as ibnetdiscover would, which leaves out states, counters, managers, problems and ports without a cable.
-// The local node is first, since that is where ibsim attaches a client by default.
+// WriteNet writes f as ibnetdiscover would, which leaves out states, counters, managers and ports without a cable.
+// The local node is first, since that is where ibsim attaches a client by default. A node without a GUID goes by its name.
 func WriteNet(w io.Writer, f *ib.Fabric) error {
-	out := render.NewPrinter(w)
+	out := netWriter{render.NewPrinter(w), idsOf(f)}
 	out.Print("#\n# Topology file")
 	if !f.Time.IsZero() {
 		out.Print(": generated on ", f.Time.Local().Format(time.ANSIC))
 	}
 	out.Print("\n#\n")
+	for _, p := range f.Problems {
+		out.writeProblem(p)
+	}
 	var first *ib.Node
 	if f.Local != nil {
 		first = f.Local.Node
 		out.Printf("# Initiated from node %016x port %016x\n", uint64(first.GUID), uint64(f.Local.GUID))
-		writeNode(out, first)
+		out.writeNode(first)
 	}
 	for _, switches := range []bool{true, false} {
 		for _, n := range f.Nodes {
 			if n != first && (n.Type == ib.Switch) == switches {
-				writeNode(out, n)
+				out.writeNode(n)
 			}
 		}
 	}
 	return out.Flush()
 }
 
-func writeNode(w render.Printer, n *ib.Node) {
-	names, description := netNamesOf(n.Type), shown(n.Description)
+type netWriter struct {
+	render.Printer
+	ids map[*ib.Node]string
+}
+
+func (w netWriter) writeProblem(p ib.Problem) {
+	w.Print(problemPrefix)
+	if p.Port != nil {
+		w.Print(" at ", p.Port)
+	}
+	w.Print(": ", shown(fmt.Sprint(p.Err)), "\n")
+}
+
+func (w netWriter) writeNode(n *ib.Node) {
+	description := shown(n.Description)
 	w.Print("\n")
 	if description != n.Description {
 		for part := range slices.Chunk([]byte(n.Description), 64) {
 			w.Printf("%s%x\n", exactPrefix, part)
 		}
 	}
-	w.Printf("vendid=%#x\ndevid=%#x\n", n.VendorID, n.DeviceID)
-	if n.SystemGUID != 0 {
-		w.Printf("sysimgguid=%#x\n", uint64(n.SystemGUID))
+	if HasGUID(n) {
+		w.writeGUIDs(n)
 	}
-	var ownGUID, ownLID string
-	if n.Type == ib.Switch {
-		own := cmp.Or(n.Port(0), &ib.Port{})
-		ownGUID, ownLID = fmt.Sprintf("(%x)", uint64(own.GUID)), fmt.Sprintf(" base port 0 lid %d lmc %d", own.LID, own.LMC)
+	w.Printf("%s\t%d \"%s\"\t\t# \"%s\"", netNamesOf(n.Type).record, n.NumPorts, w.ids[n], description)
+	if own := n.Port(0); own != nil {
+		w.Printf(" base port 0 lid %d lmc %d", own.LID, own.LMC)
 	}
-	w.Printf("%s=%#x%s\n", names.guidKey, uint64(n.GUID), ownGUID)
-	w.Printf("%s\t%d \"%s\"\t\t# \"%s\"%s\n", names.record, n.NumPorts, netID(n), description, ownLID)
+	w.Print("\n")
 	for _, p := range n.Ports {
 		if p.Peer != nil {
-			writeCable(w, p)
+			w.writeCable(p)
 		}
 	}
 }
 
-func writeCable(w render.Printer, p *ib.Port) {
+func (w netWriter) writeGUIDs(n *ib.Node) {
+	if hasPortGUID(n) {
+		w.Print("# The GUID of this node is unknown, and that of its first port stands for it.\n")
+	}
+	w.Printf("vendid=%#x\ndevid=%#x\n", n.VendorID, n.DeviceID)
+	if n.SystemGUID != 0 {
+		w.Printf("sysimgguid=%#x\n", uint64(n.SystemGUID))
+	}
+	w.Printf("%s=%#x", netNamesOf(n.Type).guidKey, uint64(n.GUID))
+	if own := n.Port(0); own != nil {
+		w.Printf("(%x)", uint64(own.GUID))
+	}
+	w.Print("\n")
+}
+
+func (w netWriter) writeCable(p *ib.Port) {
 	q := p.Peer
-	w.Printf("[%d]%s\t\"%s\"[%d]%s\t\t# ", p.Number, netPortGUID(p), netID(q.Node), q.Number, netPortGUID(q))
+	w.Printf("[%d]%s\t\"%s\"[%d]%s\t\t# ", p.Number, netPortGUID(p), w.ids[q.Node], q.Number, netPortGUID(q))
 	if p.Node.Type != ib.Switch {
 		w.Printf("lid %d lmc %d ", p.LID, p.LMC)
 	}
@@ -104,12 +136,25 @@ func writeCable(w render.Printer, p *ib.Port) {
 	w.Print("\n")
 }
 
-func netID(n *ib.Node) string {
-	return fmt.Sprintf("%s-%016x", netNamesOf(n.Type).letter, uint64(n.GUID))
+// idsOf returns what the file calls each node. One without a GUID goes by its description, if that is fit for an ID and unique.
+func idsOf(f *ib.Fabric) map[*ib.Node]string {
+	ids, taken := make(map[*ib.Node]string, len(f.Nodes)), map[string]bool{"": true}
+	for i, n := range f.Nodes {
+		if HasGUID(n) {
+			ids[n] = fmt.Sprintf("%s-%016x", netNamesOf(n.Type).letter, uint64(n.GUID))
+			continue
+		}
+		id := n.Description
+		for try := i; taken[id] || len(id) > maxID || id != shown(id) || strings.ContainsAny(id, "#=@") || guidID.MatchString(id); try++ {
+			id = fmt.Sprint("node-", try)
+		}
+		ids[n], taken[id] = id, true
+	}
+	return ids
 }
 
 func netPortGUID(p *ib.Port) string {
-	if p.Node.Type == ib.Switch {
+	if p.Node.Type == ib.Switch || p.GUID == 0 {
 		return ""
 	}
 	return fmt.Sprintf("(%x) ", uint64(p.GUID))

@@ -1,9 +1,10 @@
-// Package topology writes fabrics to files and reads them back, as JSON or in ibnetdiscover's format. It also reads the node
-// name maps of infiniband-diags.
+// Package topology writes fabrics to files and reads them back, as JSON or in ibnetdiscover's format. It also reads
+// ibnetdiscover's ports report, and the node name maps of infiniband-diags.
 package topology
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -29,13 +30,21 @@ var (
 	errCount    = fmt.Errorf("the file has more than %d entries", maxCount)
 )
 
-// Read reads what [WriteJSON], [WriteNet] or ibnetdiscover wrote, or a file for ibsim, whose nodes get the GUIDs that ibsim gives
-// them. Errors begin with "name:LINE: ".
+const knownFormats = "weft reads the JSON of `weft ib discover --format json`, the output of `ibnetdiscover` or `ibnetdiscover -p`, " +
+	"and cabling plans in ibsim's net format, all as uncompressed text"
+
+var errFormat = errors.New("the format is unknown; " + knownFormats)
+
+// Read reads what [WriteJSON], [WriteNet] or ibnetdiscover wrote, or a cabling plan in the format of ibsim, whose nodes need not
+// have GUIDs: see [HasGUID]. What ibnetdiscover could not read is among the Problems. Errors begin with "name:LINE: ".
 func Read(name string, r io.Reader) (*ib.Fabric, error) {
-	in, read := open(r), readNet
+	in, read := open(r), readText
 	line, first, err := skipSpace(in)
 	if err != nil {
 		return nil, inFile(name, atLine(line, err))
+	}
+	if head, _ := in.Peek(64); bytes.Contains(head, []byte{0}) { // the next read returns the error again
+		return nil, inFile(name, atLine(line, errFormat))
 	}
 	if first == '{' {
 		read = readJSON
@@ -92,19 +101,26 @@ func skipSpace(in *bufio.Reader) (line int, first byte, err error) {
 
 // eachLine calls do with the number and the trimmed text of each line that is not blank.
 func eachLine(in io.Reader, line int, do func(line int, text string) error) error {
+	return eachRawLine(in, line, func(line int, text string) error {
+		if text = strings.TrimSpace(text); text == "" {
+			return nil
+		}
+		return do(line, text)
+	})
+}
+
+// eachRawLine calls do with the number and the text of every line.
+func eachRawLine(in io.Reader, line int, do func(line int, text string) error) error {
 	lines := bufio.NewScanner(in)
 	lines.Buffer(nil, maxItem)
 	for ; lines.Scan(); line++ {
 		if lines.Err() != nil { // the last line is only a part of one
 			break
 		}
-		text := strings.TrimSpace(lines.Text())
+		text := lines.Text()
 		// Otherwise a whole file could pass for one comment.
-		if strings.Contains(text, "\r") {
+		if strings.Contains(strings.TrimSpace(text), "\r") {
 			return atLine(line, errors.New("a line ends in CR alone: save the file with LF or CRLF"))
-		}
-		if text == "" {
-			continue
 		}
 		if err := do(line, text); err != nil {
 			return atLine(line, err)

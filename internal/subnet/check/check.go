@@ -10,16 +10,21 @@ import (
 	"github.com/weft/weft/internal/subnet/render"
 )
 
-// Options say what a fabric is measured against. Each may be nil.
+// Options say what a fabric is measured against. Each may be left out.
 type Options struct {
 	Thresholds Thresholds
 	Since      *ib.Fabric // only what the counters have gained since this snapshot counts
-	Expect     *ib.Fabric // has the cables that there should be
+	Expect     *ib.Fabric // has the cables that there should be, and their widths and speeds
+	Accept     *Exceptions
+	// Aliases has the descriptions that a node name map has replaced. A plan or an exception may use either name.
+	Aliases map[*ib.Node]string
+	// FromFile says that the fabric was read from a file, which need not hold all that discovery finds.
+	FromFile bool
 }
 
 // Run checks f. The same fabric gives the same report, in the same order.
 func Run(f *ib.Fabric, o Options) Report {
-	c := checker{fabric: f, Options: o}
+	c := checker{fabric: f, Options: o, asExpected: map[*ib.Port]*ib.Port{}, usedExceptions: map[int]bool{}}
 	c.Nodes = len(f.Nodes)
 	for range f.Links() {
 		c.Cables++
@@ -28,6 +33,8 @@ func Run(f *ib.Fabric, o Options) Report {
 		c.problems()
 		return c.Report
 	}
+	c.cablesOnly = o.FromFile && !anyPortOf(f, func(p *ib.Port) bool { return p.State != 0 })
+	c.fileLimits()
 	c.managers()
 	c.duplicateGUIDs()
 	c.duplicateLIDs()
@@ -38,6 +45,7 @@ func Run(f *ib.Fabric, o Options) Report {
 	c.states()
 	c.rates()
 	c.counters()
+	c.unusedExceptions()
 	return c.Report
 }
 
@@ -45,12 +53,53 @@ type checker struct {
 	Options
 	Report
 	fabric *ib.Fabric
+	// cablesOnly says that the fabric is from a file without states, managers and supported rates, such as ibnetdiscover's.
+	cablesOnly bool
 	// unmanaged says that no manager has brought up any port, which one finding says for all of them.
 	unmanaged bool
+	// asExpected has the first end of each cable that is in its place, and that end in the expected fabric.
+	asExpected     map[*ib.Port]*ib.Port
+	usedExceptions map[int]bool
 }
 
+// find reports a finding about p, which may be nil, and its cable.
 func (c *checker) find(kind Kind, p *ib.Port, format string, args ...any) {
-	c.Findings = append(c.Findings, Finding{kind, p, fmt.Sprintf(format, args...)})
+	c.report(Finding{kind, p, fmt.Sprintf(format, args...)}, aboutCable(p))
+}
+
+func (c *checker) report(f Finding, about subject) {
+	if c.accepts(f.Kind, about) {
+		c.Accepted = append(c.Accepted, f)
+	} else {
+		c.Findings = append(c.Findings, f)
+	}
+}
+
+func (c *checker) note(kind Kind, format string, args ...any) {
+	c.Notes = append(c.Notes, Finding{Kind: kind, Text: fmt.Sprintf(format, args...)})
+}
+
+// fileLimits says in one note what the file of the fabric cannot show.
+func (c *checker) fileLimits() {
+	switch {
+	case c.cablesOnly:
+		rates := "the widths and speeds that ports support"
+		if !anyPortOf(c.fabric, func(p *ib.Port) bool { return p.Width != 0 || p.Speed != 0 }) {
+			rates = "widths, speeds"
+		}
+		c.note(FileLimits, "the file cannot show port states, subnet managers, %s, or error counters", rates)
+	case c.FromFile && !hasCounters(c.fabric):
+		c.note(FileLimits, "the file cannot show error counters, since it was saved without them")
+	}
+}
+
+func anyPortOf(f *ib.Fabric, is func(*ib.Port) bool) bool {
+	for p := range f.Ports() {
+		if is(p) {
+			return true
+		}
+	}
+	return false
 }
 
 // maxAlike bounds the lines of Unchecked that have one cause, since such a cause often holds for every port.
@@ -108,14 +157,6 @@ func count(n int, noun string) string {
 	}
 	return fmt.Sprintf("%d %s", n, noun)
 }
-
-// A portID is the same for a port in any snapshot.
-type portID struct {
-	node   ib.GUID
-	number int
-}
-
-func idOf(p *ib.Port) portID { return portID{p.Node.GUID, p.Number} }
 
 // An index finds the nodes of one snapshot by those of another.
 type index map[ib.GUID]*ib.Node

@@ -16,6 +16,12 @@ func says(t *testing.T, r Report, want ...string) {
 	for _, f := range r.Findings {
 		fmt.Fprintf(&got, "\n%s %s", f.Kind, f.Text)
 	}
+	for _, f := range r.Accepted {
+		fmt.Fprintf(&got, "\naccepted %s", f.Kind)
+	}
+	for _, f := range r.Notes {
+		fmt.Fprintf(&got, "\n(%s) %s", f.Kind, f.Text)
+	}
 	for _, line := range r.Unchecked {
 		got.WriteString("\n? " + line)
 	}
@@ -194,7 +200,7 @@ func TestExpect(t *testing.T) {
 			"moved_cable h3[1] goes to s1[7] instead of s2[1]\nmissing_cable s1[7] to s2[7] is missing"},
 		{"host gone", func(l lab) { l.remove("h2") }, h2},
 		{"host replaced", func(l lab) { l.add("h4", ib.Adapter, 1); l.remove("h2"); l.plug("h4/1 s1/2") },
-			h2 + "\nunexpected_cable s1[2] to h4[1] is not among the expected cables"},
+			"replaced_node h2 (0x0000000000000004) was replaced by h4 (0x0000000000000006), on s1[2]"},
 		{"switch gone", func(l lab) { l.remove("s2", "h3") },
 			"missing_node s2 (0x0000000000000002) is missing, with 3 cables to h3[1], s1[7], s1[8]\n" + h3},
 		{"cable unread", func(l lab) { l.pull("s1/8"); l.fail("s2/8") },

@@ -34,17 +34,17 @@ func (c *checker) counters() {
 }
 
 func hasCounters(f *ib.Fabric) bool {
-	for p := range f.Ports() {
-		if len(p.Counters) > 0 {
-			return true
-		}
-	}
-	return false
+	return anyPortOf(f, func(p *ib.Port) bool { return len(p.Counters) > 0 })
 }
 
 func (c *checker) noCounters() {
 	text := "errors: no port's counters were read"
-	if c.unmanaged {
+	switch {
+	case c.FromFile && c.Since == nil && c.Thresholds == nil:
+		return // a note says it
+	case c.FromFile:
+		text = "errors: the file has no counters to compare"
+	case c.unmanaged:
 		text += ", which takes the LIDs and routes that a subnet manager sets"
 	}
 	c.Unchecked = append(c.Unchecked, text)
@@ -71,6 +71,9 @@ func (c *checker) portCounters(p *ib.Port, before index) (undecided []string) {
 	}
 	if high != nil {
 		c.find(PortErrors, p, "%s: %s", ends(p), strings.Join(high, "; "))
+	}
+	if undecided != nil && c.accepts(PortErrors, aboutCable(p)) { // whatever the counters say, it is accepted
+		return nil
 	}
 	return undecided
 }

@@ -34,7 +34,8 @@ func (c *checker) duplicateGUIDs() {
 		case owner == nil:
 			owners[p.GUID] = p
 		case p.GUID != 0 && owner.Node != p.Node:
-			c.find(DuplicateGUID, p, "%s and %s both have the port GUID %v", render.PortName(owner), render.PortName(p), p.GUID)
+			text := fmt.Sprintf("%s and %s both have the port GUID %v", render.PortName(owner), render.PortName(p), p.GUID)
+			c.report(Finding{DuplicateGUID, p, text}, aboutPorts(p, p.Peer, owner, owner.Peer))
 		}
 	}
 }
@@ -53,7 +54,8 @@ func (c *checker) duplicateLIDs() {
 	var farthest *ib.Port // of those so far, the one whose LIDs end last
 	for _, p := range ports {
 		if farthest != nil && int(p.LID) <= lastLID(farthest) {
-			c.find(DuplicateLID, p, "%s has %s and %s has %s", render.PortName(farthest), lids(farthest), render.PortName(p), lids(p))
+			text := fmt.Sprintf("%s has %s and %s has %s", render.PortName(farthest), lids(farthest), render.PortName(p), lids(p))
+			c.report(Finding{DuplicateLID, p, text}, aboutPorts(p, p.Peer, farthest, farthest.Peer))
 		}
 		if farthest == nil || lastLID(p) > lastLID(farthest) {
 			farthest = p

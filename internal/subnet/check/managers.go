@@ -1,20 +1,25 @@
 package check
 
 import (
+	"fmt"
+
 	"github.com/weft/weft/ib"
 	"github.com/weft/weft/internal/subnet/render"
 )
 
 func (c *checker) managers() {
+	if c.cablesOnly {
+		return
+	}
 	var masters, others []string
-	var last *ib.Port
+	var ports []*ib.Port
 	for _, m := range c.fabric.Managers {
 		name := "an unknown port"
 		if m.Port != nil {
 			name = render.PortName(m.Port)
 		}
 		if m.Master {
-			masters, last = append(masters, name), m.Port
+			masters, ports = append(masters, name), append(ports, m.Port)
 		} else {
 			others = append(others, name)
 		}
@@ -23,7 +28,8 @@ func (c *checker) managers() {
 	case len(masters) == 0:
 		c.noMaster(others)
 	case len(masters) > 1:
-		c.find(SeveralMasters, last, "%d subnet managers are master: %s", len(masters), list(masters))
+		text := fmt.Sprintf("%d subnet managers are master: %s", len(masters), list(masters))
+		c.report(Finding{SeveralMasters, ports[len(ports)-1], text}, aboutPorts(ports...))
 	}
 }
 
@@ -44,19 +50,9 @@ func (c *checker) noMaster(others []string) {
 
 // partlyUnread reports whether there is a port that discovery could not read, or look behind.
 func partlyUnread(f *ib.Fabric) bool {
-	for p := range f.Ports() {
-		if p.State == 0 || p.Peer == nil && cabled(p) {
-			return true
-		}
-	}
-	return false
+	return anyPortOf(f, func(p *ib.Port) bool { return p.State == 0 || p.Peer == nil && cabled(p) })
 }
 
 func anyActive(f *ib.Fabric) bool {
-	for p := range f.Ports() {
-		if cabled(p) && p.State == ib.Active {
-			return true
-		}
-	}
-	return false
+	return anyPortOf(f, func(p *ib.Port) bool { return cabled(p) && p.State == ib.Active })
 }

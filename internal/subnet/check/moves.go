@@ -26,7 +26,7 @@ func (m *comparison) move(a *ib.Port, g guess) bool {
 	}
 	delete(m.extra, p)
 	delete(m.extra, p.Peer)
-	if idOf(p) == idOf(a) {
+	if p == m.match.port[a] {
 		m.find(MovedCable, p, "%s goes to %s instead of %s", render.PortName(p), render.PortName(p.Peer), render.PortName(a.Peer))
 	} else {
 		m.find(MovedCable, p, "%s is there instead of %s", ends(p), ends(a))
@@ -36,7 +36,7 @@ func (m *comparison) move(a *ib.Port, g guess) bool {
 
 // samePort guesses that the end a has stayed.
 func (m *comparison) samePort(a *ib.Port) *ib.Port {
-	if p := m.live.port(a); m.extra[p] {
+	if p := m.match.port[a]; m.extra[p] {
 		return p
 	}
 	return nil
@@ -44,7 +44,7 @@ func (m *comparison) samePort(a *ib.Port) *ib.Port {
 
 // otherPort guesses that the end a has stayed, and the other is still in the same node.
 func (m *comparison) otherPort(a *ib.Port) *ib.Port {
-	if p := m.samePort(a); p != nil && p.Peer.Node.GUID == a.Peer.Node.GUID {
+	if p := m.samePort(a); p != nil && p.Peer.Node == m.match.node[a.Peer.Node] {
 		return p
 	}
 	return nil
@@ -60,15 +60,15 @@ func (m *comparison) sameHostPort(a *ib.Port) *ib.Port {
 
 // sameNodes guesses that both ends have moved within their nodes.
 func (m *comparison) sameNodes() guess {
-	between := map[[2]ib.GUID][]*ib.Port{}
+	between := map[[2]*ib.Node][]*ib.Port{}
 	for a, b := range m.fabric.Links() {
-		if nodes := [2]ib.GUID{a.Node.GUID, b.Node.GUID}; m.extra[a] {
+		if nodes := [2]*ib.Node{a.Node, b.Node}; m.extra[a] {
 			between[nodes] = append(between[nodes], a)
 		}
 	}
 	return func(a *ib.Port) *ib.Port {
-		ports := between[[2]ib.GUID{a.Node.GUID, a.Peer.Node.GUID}] // no more than a node has
-		if i := slices.IndexFunc(ports, func(p *ib.Port) bool { return m.extra[p] }); i >= 0 && !m.unseen(a) {
+		ports := between[[2]*ib.Node{m.match.node[a.Node], m.match.node[a.Peer.Node]}] // no more than a node has
+		if i := slices.IndexFunc(ports, func(p *ib.Port) bool { return m.extra[p] }); i >= 0 && !m.actual.unseen(a) {
 			return ports[i]
 		}
 		return nil

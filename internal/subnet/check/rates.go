@@ -40,21 +40,74 @@ func (n Norm) Degraded(p *ib.Port) (degraded, known bool) {
 func trained(p *ib.Port) bool { return p.Peer != nil && p.State != ib.Down && p.Peer.State != ib.Down }
 
 func (c *checker) rates() {
-	var unknown []string
+	var unknown, faster []string
 	norm := NormOf(c.fabric)
 	for p := range c.fabric.Links() {
 		if !trained(p) {
 			continue
 		}
 		width, speed := norm.widthOf(p), norm.speedOf(p)
-		if low := join(width.shortfall(p), speed.shortfall(p)); low != "" {
+		low := join(width.shortfall(p), speed.shortfall(p))
+		below, above := againstExpected(p, c.asExpected[p])
+		switch {
+		case low != "" && below != "":
+			c.find(DegradedLink, p, "%s runs %s; %s was expected", ends(p), low, rateOf(c.asExpected[p]))
+		case low != "":
 			c.find(DegradedLink, p, "%s runs %s", ends(p), low)
+		case below != "":
+			c.find(SlowerLink, p, "%s runs %s", ends(p), below)
+		case above != "":
+			faster = append(faster, ends(p)+" "+above)
 		}
-		if doubts := join(width.doubt("width"), speed.doubt("speed")); doubts != "" {
+		if doubts := join(width.doubt("width"), speed.doubt("speed")); doubts != "" && !c.cablesOnly {
 			unknown = append(unknown, ends(p)+": "+doubts)
 		}
 	}
 	c.unchecked(unknown, "cables have an unknown width or speed")
+	if faster != nil {
+		c.note(FasterLink, "%s faster than expected: %s", count(len(faster), "cable"), list(faster))
+	}
+}
+
+// A rate is the width and the speed of a cable. What is unknown is 0.
+type rate struct {
+	width ib.Width
+	speed ib.Speed
+}
+
+// rateOf takes what either end of the cable at p says, since a file may have the rate at one end only.
+func rateOf(p *ib.Port) rate { return rate{max(p.Width, p.Peer.Width), max(p.Speed, p.Peer.Speed)} }
+
+func (r rate) String() string {
+	switch {
+	case r.width == 0:
+		return r.speed.String()
+	case r.speed == 0:
+		return r.width.String()
+	}
+	return r.width.String() + " " + r.speed.String()
+}
+
+// againstExpected says in what the cable at p runs below and above the expected one at e, which may be nil.
+func againstExpected(p, e *ib.Port) (below, above string) {
+	if e == nil {
+		return "", ""
+	}
+	now, want := rateOf(p), rateOf(e)
+	narrower, wider := differs(now.width, want.width)
+	slower, faster := differs(now.speed, want.speed)
+	return join(narrower, slower), join(wider, faster)
+}
+
+func differs[T ib.Width | ib.Speed](now, want T) (below, above string) {
+	if now == 0 || want == 0 || now == want {
+		return "", ""
+	}
+	text := fmt.Sprintf("at %v where %v was expected", now, want)
+	if now < want {
+		return text, ""
+	}
+	return "", text
 }
 
 func join(a, b string) string {

@@ -6,27 +6,44 @@ import (
 
 	"github.com/weft/weft/ib"
 	"github.com/weft/weft/internal/subnet/render"
+	"github.com/weft/weft/internal/subnet/topology"
 )
 
-// A Kind is a class of findings. Scripts depend on these words.
+// A Kind is a class of findings or notes. Scripts depend on these words.
 type Kind string
 
-// The kinds.
+// The kinds of findings.
 const (
 	NoMaster        Kind = "no_master"
 	SeveralMasters  Kind = "several_masters"
 	DuplicateGUID   Kind = "duplicate_guid"
 	DuplicateLID    Kind = "duplicate_lid"
 	MissingNode     Kind = "missing_node"
+	ReplacedNode    Kind = "replaced_node"
 	MissingCable    Kind = "missing_cable"
 	MovedCable      Kind = "moved_cable"
 	UnexpectedCable Kind = "unexpected_cable"
 	InactiveLink    Kind = "inactive_link"
 	DegradedLink    Kind = "degraded_link"
+	SlowerLink      Kind = "slower_link"
 	PortErrors      Kind = "port_errors"
 )
 
-// A Finding is one thing that is wrong.
+var findingKinds = []Kind{
+	NoMaster, SeveralMasters, DuplicateGUID, DuplicateLID, MissingNode, ReplacedNode, MissingCable, MovedCable, UnexpectedCable,
+	InactiveLink, DegradedLink, SlowerLink, PortErrors,
+}
+
+// The kinds of notes.
+const (
+	FileLimits         Kind = "file_limits"
+	IncompleteBaseline Kind = "incomplete_baseline"
+	UnnamedNode        Kind = "unnamed_node"
+	FasterLink         Kind = "faster_link"
+	UnusedException    Kind = "unused_exception"
+)
+
+// A Finding is one thing that is wrong, or that a note points out.
 type Finding struct {
 	Kind Kind
 	Port *ib.Port // of the fabric that was checked, or nil
@@ -36,7 +53,9 @@ type Finding struct {
 // A Report is the result of [Run].
 type Report struct {
 	Findings  []Finding
-	Unchecked []string // what could not be checked, one line each
+	Accepted  []Finding // findings that an exception covers
+	Notes     []Finding // worth knowing, and no fault
+	Unchecked []string  // what could not be checked, one line each
 
 	Nodes, Cables  int
 	CountedPorts   int // whose counters were checked
@@ -54,21 +73,31 @@ func (r Report) ByPort() map[*ib.Port][]string {
 	return texts
 }
 
-// WriteText writes a line for each finding and each thing unchecked, and then a summary.
+// WriteText writes a line for each finding, accepted finding, note and thing unchecked, and then a summary.
 func (r Report) WriteText(w io.Writer) error {
 	b := render.NewPrinter(w)
 	for _, f := range r.Findings {
-		at := ""
-		if f.Port != nil { // nodes often share a description
-			at = fmt.Sprintf(" (at %v)", f.Port)
-		}
-		b.Printf("%s: %s%s\n", f.Kind, f.Text, at)
+		b.Printf("%s: %s\n", f.Kind, f.located())
+	}
+	for _, f := range r.Accepted {
+		b.Printf("accepted: %s: %s\n", f.Kind, f.located())
+	}
+	for _, f := range r.Notes {
+		b.Printf("note: %s\n", f.located())
 	}
 	for _, line := range r.Unchecked {
 		b.Printf("not checked: %s\n", line)
 	}
 	b.Print(r.summary(), "\n")
 	return b.Flush()
+}
+
+// located adds the port's GUID to the text, since nodes often share a description.
+func (f Finding) located() string {
+	if f.Port == nil || !topology.HasGUID(f.Port.Node) {
+		return f.Text
+	}
+	return fmt.Sprintf("%s (at %v)", f.Text, f.Port)
 }
 
 func (r Report) summary() string {
@@ -81,6 +110,9 @@ func (r Report) summary() string {
 		text += fmt.Sprintf(" (%d expected)", r.ExpectedCables)
 	}
 	text += " and the counters of " + count(r.CountedPorts, "port")
+	if len(r.Accepted) > 0 {
+		text += fmt.Sprintf("; %d accepted", len(r.Accepted))
+	}
 	if len(r.Unchecked) > 0 {
 		text += "; not everything could be checked"
 	}
@@ -89,6 +121,8 @@ func (r Report) summary() string {
 
 type jsonReport struct {
 	Findings  []jsonFinding `json:"findings"`
+	Accepted  []jsonFinding `json:"accepted"`
+	Notes     []jsonFinding `json:"notes"`
 	Unchecked []string      `json:"unchecked"`
 	Checked   jsonCounts    `json:"checked"`
 }
@@ -109,16 +143,22 @@ type jsonFinding struct {
 
 // WriteJSON writes one object, whose lists are never null.
 func (r Report) WriteJSON(w io.Writer) error {
-	out := jsonReport{
-		Findings:  make([]jsonFinding, len(r.Findings)),
+	return render.JSON(w, jsonReport{
+		Findings:  findingsToJSON(r.Findings),
+		Accepted:  findingsToJSON(r.Accepted),
+		Notes:     findingsToJSON(r.Notes),
 		Unchecked: append([]string{}, r.Unchecked...),
 		Checked:   jsonCounts{r.Nodes, r.Cables, r.CountedPorts, r.ExpectedCables},
-	}
-	for i, f := range r.Findings {
-		out.Findings[i] = jsonFinding{Kind: f.Kind, At: render.RefTo(f.Port), Text: f.Text}
+	})
+}
+
+func findingsToJSON(findings []Finding) []jsonFinding {
+	out := make([]jsonFinding, len(findings))
+	for i, f := range findings {
+		out[i] = jsonFinding{Kind: f.Kind, At: render.RefTo(f.Port), Text: f.Text}
 		if f.Port != nil {
-			out.Findings[i].Peer = render.RefTo(f.Port.Peer)
+			out[i].Peer = render.RefTo(f.Port.Peer)
 		}
 	}
-	return render.JSON(w, out)
+	return out
 }

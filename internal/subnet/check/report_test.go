@@ -20,17 +20,19 @@ func TestWrite(t *testing.T) {
 	l.fail("s1/4")
 	bad := Run(l.Fabric, Options{Expect: l.Fabric})
 	const text = "h1[1] to s1[1]: PortRcvErrors is 3"
+	const note = "the saved walk of the expected fabric was incomplete: s1[4]: no reply"
 	testenv.Equal(t, "by port", strings.Join(bad.ByPort()[l.at("h1/1")], "|"), text)
 	for _, c := range []struct {
 		report     Report
 		text, json string
 	}{
 		{clean, "No findings in 5 nodes, 5 cables and the counters of 10 ports.\n",
-			`{"findings":[],"unchecked":[],"checked":{"nodes":5,"cables":5,"counted_ports":10,"expected_cables":0}}`},
-		{bad, "port_errors: " + text + " (at 0x0000000000000003/1)\nnot checked: s1[4]: no reply\n" +
+			`{"findings":[],"accepted":[],"notes":[],"unchecked":[],"checked":{"nodes":5,"cables":5,"counted_ports":10,"expected_cables":0}}`},
+		{bad, "port_errors: " + text + " (at 0x0000000000000003/1)\nnote: " + note + "\nnot checked: s1[4]: no reply\n" +
 			"1 finding in 5 nodes, 5 cables (5 expected) and the counters of 10 ports; not everything could be checked.\n",
 			`{"findings":[{"kind":"port_errors","at":{"guid":"0x0000000000000003","port":1},` +
-				`"peer":{"guid":"0x0000000000000001","port":1},"text":"` + text + `"}],"unchecked":["s1[4]: no reply"],` +
+				`"peer":{"guid":"0x0000000000000001","port":1},"text":"` + text + `"}],"accepted":[],` +
+				`"notes":[{"kind":"incomplete_baseline","text":"` + note + `"}],"unchecked":["s1[4]: no reply"],` +
 				`"checked":{"nodes":5,"cables":5,"counted_ports":10,"expected_cables":5}}`},
 	} {
 		var plain, indented, compact bytes.Buffer

@@ -8,6 +8,9 @@ import (
 )
 
 func (c *checker) states() {
+	if c.cablesOnly {
+		return
+	}
 	var unknown []string
 	for a, b := range c.fabric.Links() {
 		switch {

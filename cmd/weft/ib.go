@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/weft/weft/ib"
 	"github.com/weft/weft/ib/mad"
+	"github.com/weft/weft/internal/subnet/render"
 	"github.com/weft/weft/internal/subnet/survey"
 	"github.com/weft/weft/internal/subnet/topology"
 )
@@ -41,7 +43,8 @@ type fabricOptions struct {
 	namesFile string
 	timeLimit time.Duration
 
-	names topology.Names
+	names   topology.Names
+	renamed map[*ib.Node]string // the descriptions that names replaced in the last fabric
 }
 
 func (o *fabricOptions) register(cmd *cobra.Command) {
@@ -90,7 +93,7 @@ func (o *fabricOptions) visit(ctx context.Context, notes io.Writer, more visitor
 	ctx, cancel := context.WithTimeout(ctx, o.timeLimit)
 	defer cancel()
 	if f, err = ib.Discover(ctx, client); f != nil {
-		o.names.Apply(f)
+		o.renamed = o.names.Apply(f)
 	}
 	if err == nil && more != nil {
 		err = more(ctx, client, f)
@@ -127,7 +130,11 @@ func incomplete(cmd *cobra.Command, problems []ib.Problem) error {
 	if len(problems) == 0 {
 		return nil
 	}
-	survey.WriteProblems(cmd.ErrOrStderr(), problems)
+	nowhere := func(p ib.Problem) bool { return p.Port == nil } // as a warning of ibnetdiscover in a file may be
+	survey.WriteProblems(cmd.ErrOrStderr(), slices.DeleteFunc(slices.Clone(problems), nowhere))
+	if i := slices.IndexFunc(problems, nowhere); i >= 0 {
+		return fmt.Errorf("not all of the fabric could be read: %s", render.Text(problems[i].Err.Error()))
+	}
 	return errors.New("not all of the fabric could be read")
 }
 

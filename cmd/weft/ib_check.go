@@ -4,15 +4,12 @@ import (
 	"errors"
 
 	"github.com/spf13/cobra"
-
-	"github.com/weft/weft/internal/subnet/check"
-	"github.com/weft/weft/internal/subnet/topology"
 )
 
 type checkOptions struct {
-	fabricOptions
-	thresholds, since, expect string
-	json                      bool
+	source   sourceOptions
+	criteria criteriaOptions
+	json     bool
 }
 
 func newIBCheck() *cobra.Command {
@@ -21,12 +18,17 @@ func newIBCheck() *cobra.Command {
 		Use:   "check",
 		Short: "Find links that have errors, are slow or are down, and cables that have moved",
 		Long: `Find links with errors, links that run below what both ends support, cabled ports that are not
-active, duplicate GUIDs and LIDs, and a missing subnet manager.
+active, duplicate GUIDs and LIDs, and a missing subnet manager. With --expect, it also finds nodes
+and cables that are missing, replaced, moved, new or slower. With --from, it checks a file, and needs
+no fabric.
 
-It exits with 1 if it has found something, and otherwise with 3 if it could not check everything.`,
+It exits with 1 if it has found something, and otherwise with 3 if it could not check everything.
+Notes and accepted findings do not change the status.`,
 		Example: `  weft ib check
   weft ib discover --format json --counters > monday.json
-  weft ib check --since monday.json --expect monday.json`,
+  weft ib check --since monday.json --expect monday.json
+  ibnetdiscover 2>&1 | weft ib check --from - --expect plan.net
+  weft ib check > known.txt; weft ib check --accept known.txt`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			found, err := o.run(cmd)
@@ -39,32 +41,21 @@ It exits with 1 if it has found something, and otherwise with 3 if it could not 
 			return nil
 		},
 	}
-	flags := cmd.Flags()
-	flags.StringVar(&o.thresholds, "thresholds", "", "`file` of lines such as SymbolErrorCounter=10 (default: 0 for every error)")
-	flags.StringVar(&o.since, "since", "", "count only the errors since this `snapshot` from discover --format json --counters")
-	flags.StringVar(&o.expect, "expect", "", "compare the cables with this `file`, from discover --format json or ibnetdiscover")
-	flags.BoolVar(&o.json, "json", false, "print JSON")
-	o.register(cmd)
+	cmd.Flags().BoolVar(&o.json, "json", false, "print JSON")
+	o.source.register(cmd)
+	o.criteria.register(cmd)
 	return cmd
 }
 
 func (o *checkOptions) run(cmd *cobra.Command) (found bool, err error) {
-	var against check.Options
-	var problems [3]error
-	against.Thresholds, problems[0] = readFile(o.thresholds, check.ReadThresholds)
-	against.Since, problems[1] = readFile(o.since, topology.Read)
-	against.Expect, problems[2] = readFile(o.expect, topology.Read)
-	if err := errors.Join(problems[:]...); err != nil {
+	if err := o.criteria.readFiles(); err != nil {
 		return false, err
 	}
-	f, err := o.once(cmd, withCounters)
+	f, err := o.source.fabric(cmd, withCounters)
 	if err != nil { // what is missing of a walk that was cut short would look like findings
 		return false, err
 	}
-	if against.Expect != nil {
-		o.names.Apply(against.Expect)
-	}
-	report := check.Run(f, against)
+	report := o.criteria.check(f, &o.source)
 	if o.json {
 		err = report.WriteJSON(cmd.OutOrStdout())
 	} else {

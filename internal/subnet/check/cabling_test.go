@@ -132,6 +132,8 @@ func TestAPlanMayGiveAHostAllItsPorts(t *testing.T) {
 		{"as planned", named(func(l lab) { l.rename("h3", "h2 mlx5_1") }), ""},
 		{"one moved", named(func(l lab) { l.plug("h3/1 s2/2"); l.rename("h3", "h2 mlx5_1") }),
 			"moved_cable h2 mlx5_1[1] goes to s2[2] instead of s2[1]"},
+		{"both moved", named(func(l lab) { l.plug("h2/1 s1/3", "h3/1 s2/2"); l.rename("h3", "h2 mlx5_1") }),
+			"moved_cable h2 mlx5_1[1] goes to s2[2] instead of s2[1]\nmoved_cable h2 mlx5_0[1] goes to s1[3] instead of s1[2]"},
 		{"one missing", named(func(l lab) { l.remove("h3") }), "missing_cable s2[1] to h2[2] is missing"},
 	})
 }

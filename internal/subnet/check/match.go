@@ -58,7 +58,7 @@ func (m *matching) free(p pair) bool {
 func (m *matching) byGUID() {
 	nodes, ports := indexOf(m.actual), map[ib.GUID]*ib.Port{}
 	for _, e := range m.expected.Nodes {
-		if a := nodes[e.GUID]; a != nil && topology.HasGUID(e) {
+		if a := nodes[e.GUID]; a != nil && a.Type == e.Type && topology.HasGUID(e) {
 			m.pairNodes(e, a)
 		}
 	}

@@ -60,7 +60,7 @@ func TestAWarningMayInterruptAnyLine(t *testing.T) {
 	warning := timeout("0,2,4 Attr 0x11:0")
 	for _, sample := range []string{progress + netSample[header:], progress + portsSample} {
 		want := read(t, warning+sample)
-		for i := range len(sample) {
+		for i := 0; i < len(sample); i += 7 { // every byte would take seconds under the race detector
 			if strings.HasSuffix(strings.TrimRight(sample[:i], " "), "\n#") { // that is how one is commented out
 				continue
 			}

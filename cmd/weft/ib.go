@@ -6,14 +6,12 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/weft/weft/ib"
 	"github.com/weft/weft/ib/mad"
-	"github.com/weft/weft/internal/subnet/render"
 	"github.com/weft/weft/internal/subnet/survey"
 	"github.com/weft/weft/internal/subnet/topology"
 )
@@ -34,8 +32,8 @@ counters --reset and sm --write. A real port needs root; --sim uses the simulato
 	return cmd
 }
 
-const naming = `A port is named by a LID, a GUID with 0x, or its node's description or the first word of that; and
-/NUMBER or [NUMBER] picks one of a node's ports.`
+const namingPorts = `A port is named by a LID, a GUID with 0x, its node's description, or the name of its switch or host, such as
+leaf-3 for MF0;leaf-3:MQM9701/U1. A host's name stands for all its adapters. /NUMBER or [NUMBER] picks a port.`
 
 // fabricOptions are the flags of the ib commands that read a fabric.
 type fabricOptions struct {
@@ -130,11 +128,7 @@ func incomplete(cmd *cobra.Command, problems []ib.Problem) error {
 	if len(problems) == 0 {
 		return nil
 	}
-	nowhere := func(p ib.Problem) bool { return p.Port == nil } // as a warning of ibnetdiscover in a file may be
-	survey.WriteProblems(cmd.ErrOrStderr(), slices.DeleteFunc(slices.Clone(problems), nowhere))
-	if i := slices.IndexFunc(problems, nowhere); i >= 0 {
-		return fmt.Errorf("not all of the fabric could be read: %s", render.Text(problems[i].Err.Error()))
-	}
+	survey.WriteProblems(cmd.ErrOrStderr(), problems)
 	return errors.New("not all of the fabric could be read")
 }
 

@@ -19,8 +19,8 @@ func newIBCheck() *cobra.Command {
 		Short: "Find links that have errors, are slow or are down, and cables that have moved",
 		Long: `Find links with errors, links that run below what both ends support, cabled ports that are not
 active, duplicate GUIDs and LIDs, and a missing subnet manager. With --expect, it also finds nodes
-and cables that are missing, replaced, moved, new or slower. With --from, it checks a file, and needs
-no fabric.
+and cables that are missing, replaced, moved, new or slower. Without it, it notes switches with few
+uplinks and hosts that break the rail pattern. With --from, it checks a file, and needs no fabric.
 
 It exits with 1 if it has found something, and otherwise with 3 if it could not check everything.
 Notes and accepted findings do not change the status.`,
@@ -51,11 +51,11 @@ func (o *checkOptions) run(cmd *cobra.Command) (found bool, err error) {
 	if err := o.criteria.readFiles(); err != nil {
 		return false, err
 	}
-	f, err := o.source.fabric(cmd, withCounters)
+	s, err := o.source.structure(cmd, withCounters)
 	if err != nil { // what is missing of a walk that was cut short would look like findings
 		return false, err
 	}
-	report := o.criteria.check(f, &o.source)
+	report := o.criteria.check(s, &o.source)
 	if o.json {
 		err = report.WriteJSON(cmd.OutOrStdout())
 	} else {

@@ -22,7 +22,7 @@ func newIBCounters() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "counters [PORT...]",
 		Short: "Show the counters of some ports, or of all",
-		Long:  "Show the counters of some ports, or of all. Data is in bytes. It needs a subnet manager to have run.\n\n" + naming,
+		Long:  "Show the counters of some ports, or of all. Data is in bytes. It needs a subnet manager to have run.\n\n" + namingPorts,
 		Example: `  weft ib counters
   weft ib counters leaf-3/12 node17 --json
   weft ib counters leaf-3 --reset`,

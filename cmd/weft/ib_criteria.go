@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/weft/weft/ib"
 	"github.com/weft/weft/internal/subnet/check"
+	"github.com/weft/weft/internal/subnet/fattree"
 	"github.com/weft/weft/internal/subnet/topology"
 )
 
@@ -37,12 +37,12 @@ func (o *criteriaOptions) readFiles() error {
 }
 
 // check checks a fabric that source has returned.
-func (o *criteriaOptions) check(f *ib.Fabric, source *sourceOptions) check.Report {
+func (o *criteriaOptions) check(s *fattree.Structure, source *sourceOptions) check.Report {
 	against := o.against
-	against.FromFile, against.Aliases = source.from != "", source.renamed
+	against.Structure, against.FromFile, against.Aliases = s, source.from != "", source.renamed
 	if against.Expect != nil {
 		against.Aliases = source.names.Apply(against.Expect)
 		maps.Copy(against.Aliases, source.renamed)
 	}
-	return check.Run(f, against)
+	return check.Run(s.Fabric, against)
 }

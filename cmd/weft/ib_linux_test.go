@@ -167,7 +167,7 @@ func TestOddDescriptionsStayTextEverywhere(t *testing.T) {
 	}
 	manage(t, simulate(t, fabric))
 	outputs := []string{onFabric(t, "check", 1, `\x1b[2J`), onFabric(t, "counters", 0, `\xff`), onFabric(t, "counters --json", 0), scrape(t)}
-	for format := range fabricFormats {
+	for _, format := range fabricFormats {
 		outputs = append(outputs, onFabric(t, "discover --format "+format, 0, strings.Repeat("6", 63)))
 		if format == "html" && strings.Contains(outputs[len(outputs)-1], "<img") {
 			t.Error("the page has markup from the fabric")

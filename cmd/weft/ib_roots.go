@@ -1,13 +1,8 @@
 package main
 
 import (
-	"fmt"
-	"io"
-	"strings"
-
 	"github.com/spf13/cobra"
 
-	"github.com/weft/weft/ib"
 	"github.com/weft/weft/internal/subnet/fattree"
 	"github.com/weft/weft/internal/subnet/topology"
 )
@@ -25,13 +20,4 @@ func (o *rootsOption) register(cmd *cobra.Command) {
 func (o *rootsOption) readRoots() (err error) {
 	o.roots, err = readFile(o.rootsFile, topology.ReadRoots)
 	return err
-}
-
-// structureOf goes on without the roots that are missing, since a spine may well be off.
-func (o *rootsOption) structureOf(f *ib.Fabric, notes io.Writer) *fattree.Structure {
-	roots, missing := o.roots.In(f)
-	if len(missing) > 0 {
-		_, _ = fmt.Fprintf(notes, "weft: --roots: the fabric has no switch %s\n", strings.Trim(fmt.Sprintf("%.64q", missing), "[]"))
-	}
-	return fattree.StructureOf(f, roots...)
 }

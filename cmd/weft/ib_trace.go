@@ -27,7 +27,7 @@ func newIBTrace() *cobra.Command {
 		Long: `Show the cables that a packet takes from one port to another, by the switches' own tables. Between hosts with
 several adapters, it shows the route from each adapter to the other host's adapter of the same name.
 
-` + naming,
+` + namingPorts,
 		Example: `  weft ib trace node1 node17
   weft ib trace "node1 mlx5_0" "node17 mlx5_3"`,
 		Args: cobra.ExactArgs(2),

@@ -89,9 +89,13 @@ func fabricJSON(t *testing.T) map[string]string {
 		return text.String()
 	}
 	local := []*ib.Port{f.Local}
+	f.Local.PKeys = []uint16{0xffff}
+	plan := Must(topology.Read("plan", strings.NewReader(`Ca 1 "node1"`)))
+	report := check.Run(f, check.Options{})
+	report.Accepted, report.Notes = report.Findings, report.Findings
 	return map[string]string{
-		"ib discover": written(func(w io.Writer) error { return topology.WriteJSON(w, f) }),
-		"ib check":    written(check.Run(f, check.Options{}).WriteJSON),
+		"ib discover": written(func(w io.Writer) error { return errors.Join(topology.WriteJSON(w, f), topology.WriteJSON(w, plan)) }),
+		"ib check":    written(report.WriteJSON),
 		"ib counters": written(func(w io.Writer) error { return survey.WriteCountersJSON(w, local) }),
 		"ib trace":    written(func(w io.Writer) error { return survey.WritePathJSON(w, local) }),
 	}

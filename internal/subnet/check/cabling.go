@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/weft/weft/ib"
+	"github.com/weft/weft/internal/subnet/naming"
 	"github.com/weft/weft/internal/subnet/render"
-	"github.com/weft/weft/internal/subnet/topology"
 )
 
 // A comparison is of the actual fabric with the expected one.
@@ -43,7 +43,7 @@ func (c *checker) cabling() {
 }
 
 func isPlan(f *ib.Fabric) bool {
-	return slices.ContainsFunc(f.Nodes, func(n *ib.Node) bool { return !topology.HasGUID(n) })
+	return slices.ContainsFunc(f.Nodes, func(n *ib.Node) bool { return !naming.HasGUID(n) })
 }
 
 func (m *comparison) matchPlan() {
@@ -131,7 +131,7 @@ func nodeName(n *ib.Node) string {
 	switch {
 	case n.Description == "":
 		return n.GUID.String()
-	case !topology.HasGUID(n):
+	case !naming.HasGUID(n):
 		return render.Text(n.Description)
 	}
 	return render.Text(n.Description) + " (" + n.GUID.String() + ")"

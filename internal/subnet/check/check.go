@@ -7,7 +7,9 @@ import (
 	"strings"
 
 	"github.com/weft/weft/ib"
+	"github.com/weft/weft/internal/subnet/fattree"
 	"github.com/weft/weft/internal/subnet/render"
+	"github.com/weft/weft/internal/subnet/symmetry"
 )
 
 // Options say what a fabric is measured against. Each may be left out.
@@ -20,6 +22,8 @@ type Options struct {
 	Aliases map[*ib.Node]string
 	// FromFile says that the fabric was read from a file, which need not hold all that discovery finds.
 	FromFile bool
+	// Structure is that of the fabric. With it, and without Expect, there are notes on irregular cabling.
+	Structure *fattree.Structure
 }
 
 // Run checks f. The same fabric gives the same report, in the same order.
@@ -33,7 +37,7 @@ func Run(f *ib.Fabric, o Options) Report {
 		c.problems()
 		return c.Report
 	}
-	c.cablesOnly = o.FromFile && !anyPortOf(f, func(p *ib.Port) bool { return p.State != 0 })
+	c.cablesOnly = o.FromFile && !render.HasStates(f)
 	c.fileLimits()
 	c.managers()
 	c.duplicateGUIDs()
@@ -41,6 +45,10 @@ func Run(f *ib.Fabric, o Options) Report {
 	c.problems()
 	if o.Expect != nil {
 		c.cabling()
+	} else if o.Structure != nil {
+		for _, n := range symmetry.Notes(o.Structure) {
+			c.Notes = append(c.Notes, Finding{Kind(n.Kind), n.Port, n.Text})
+		}
 	}
 	c.states()
 	c.rates()

@@ -41,8 +41,10 @@ func play(t *testing.T, o Options, scenarios []scenario) {
 			s.change(l)
 			r := Run(l.Fabric, o)
 			says(t, r, s.want)
-			for p := range r.ByPort() {
-				testenv.Equal(t, "port of the live fabric", indexOf(l.Fabric).port(p), p)
+			for _, e := range r.Entries() {
+				if e.Port != nil {
+					testenv.Equal(t, "port of the live fabric", indexOf(l.Fabric).port(e.Port), e.Port)
+				}
 			}
 		})
 	}

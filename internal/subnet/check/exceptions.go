@@ -2,7 +2,7 @@ package check
 
 import (
 	"github.com/weft/weft/ib"
-	"github.com/weft/weft/internal/subnet/topology"
+	"github.com/weft/weft/internal/subnet/naming"
 )
 
 // Exceptions are findings that an operator knows of, and accepts.
@@ -74,7 +74,7 @@ func (c *checker) accepts(kind Kind, about subject) (accepted bool) {
 
 func (c *checker) namesAndGUID(n *ib.Node) []string {
 	names := c.namesOf(n).all()
-	if topology.HasGUID(n) {
+	if naming.HasGUID(n) {
 		names = append(names, n.GUID.String())
 	}
 	return names

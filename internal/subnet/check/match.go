@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/weft/weft/ib"
-	"github.com/weft/weft/internal/subnet/topology"
+	"github.com/weft/weft/internal/subnet/naming"
 )
 
 // A matching pairs the nodes and ports of the expected fabric with their counterparts in the actual one. Its maps go both ways.
@@ -58,7 +58,7 @@ func (m *matching) free(p pair) bool {
 func (m *matching) byGUID() {
 	nodes, ports := indexOf(m.actual), map[ib.GUID]*ib.Port{}
 	for _, e := range m.expected.Nodes {
-		if a := nodes[e.GUID]; a != nil && a.Type == e.Type && topology.HasGUID(e) {
+		if a := nodes[e.GUID]; a != nil && a.Type == e.Type && naming.HasGUID(e) {
 			m.pairNodes(e, a)
 		}
 	}

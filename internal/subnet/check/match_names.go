@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/weft/weft/ib"
-	"github.com/weft/weft/internal/subnet/topology"
+	"github.com/weft/weft/internal/subnet/naming"
 )
 
 // namesakes are the free ports that go by one name, of which only port 0 for a switch.
@@ -39,7 +39,7 @@ func (m *matching) byName() (ambiguous []namesakes) {
 // nameless reports whether one of a pair is in a plan, and the other has no name that could contradict it.
 func nameless(p pair) bool {
 	e, a := p.expected.Node, p.actual.Node
-	return !topology.HasGUID(e) && unnamed(a) || !topology.HasGUID(a) && unnamed(e)
+	return !naming.HasGUID(e) && unnamed(a) || !naming.HasGUID(a) && unnamed(e)
 }
 
 // fits reports whether names allow a pair. They count only where a side has no GUID.
@@ -48,7 +48,7 @@ func (m *matching) fits(p pair) bool {
 	return inPlan(e, a) && m.names[e].fits(m.names[a])
 }
 
-func inPlan(e, a *ib.Node) bool { return !topology.HasGUID(e) || !topology.HasGUID(a) }
+func inPlan(e, a *ib.Node) bool { return !naming.HasGUID(e) || !naming.HasGUID(a) }
 
 func oneNode(ports []*ib.Port) bool { return ports[0].Node == ports[len(ports)-1].Node }
 
@@ -84,7 +84,7 @@ func (m *matching) namesakes(namesOf func(nameSet) []string) (all []namesakes) {
 // planUses reports whether name is what a plan calls the node of one of the ports.
 func (m *matching) planUses(name string, ports []*ib.Port) bool {
 	return slices.ContainsFunc(ports, func(p *ib.Port) bool {
-		return !topology.HasGUID(p.Node) && slices.Contains(m.names[p.Node].own, name)
+		return !naming.HasGUID(p.Node) && slices.Contains(m.names[p.Node].own, name)
 	})
 }
 

@@ -5,8 +5,8 @@ import (
 	"io"
 
 	"github.com/weft/weft/ib"
+	"github.com/weft/weft/internal/subnet/naming"
 	"github.com/weft/weft/internal/subnet/render"
-	"github.com/weft/weft/internal/subnet/topology"
 )
 
 // A Kind is a class of findings or notes. Scripts depend on these words.
@@ -34,7 +34,7 @@ var findingKinds = []Kind{
 	InactiveLink, DegradedLink, SlowerLink, PortErrors,
 }
 
-// The kinds of notes.
+// The kinds of notes, besides those of package symmetry.
 const (
 	FileLimits         Kind = "file_limits"
 	IncompleteBaseline Kind = "incomplete_baseline"
@@ -62,15 +62,20 @@ type Report struct {
 	ExpectedCables int
 }
 
-// ByPort returns the texts of the findings by their Port. One about a cable is at one of its ends only.
-func (r Report) ByPort() map[*ib.Port][]string {
-	texts := map[*ib.Port][]string{}
-	for _, f := range r.Findings {
-		if f.Port != nil {
-			texts[f.Port] = append(texts[f.Port], f.Text)
+// Entries returns every line of the report, for the map.
+func (r Report) Entries() (entries []render.Entry) {
+	add := func(class render.Class, findings []Finding) {
+		for _, f := range findings {
+			entries = append(entries, render.Entry{Class: class, Kind: string(f.Kind), Port: f.Port, Text: f.Text})
 		}
 	}
-	return texts
+	add(render.Finding, r.Findings)
+	add(render.Accepted, r.Accepted)
+	add(render.Note, r.Notes)
+	for _, text := range r.Unchecked {
+		entries = append(entries, render.Entry{Class: render.NotChecked, Text: text})
+	}
+	return entries
 }
 
 // WriteText writes a line for each finding, accepted finding, note and thing unchecked, and then a summary.
@@ -94,7 +99,7 @@ func (r Report) WriteText(w io.Writer) error {
 
 // located adds the port's GUID to the text, since nodes often share a description.
 func (f Finding) located() string {
-	if f.Port == nil || !topology.HasGUID(f.Port.Node) {
+	if f.Port == nil || !naming.HasGUID(f.Port.Node) {
 		return f.Text
 	}
 	return fmt.Sprintf("%s (at %v)", f.Text, f.Port)

@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/weft/weft/ib"
+	"github.com/weft/weft/internal/subnet/render"
 	"github.com/weft/weft/internal/testenv"
 )
 
@@ -21,7 +22,7 @@ func TestWrite(t *testing.T) {
 	bad := Run(l.Fabric, Options{Expect: l.Fabric})
 	const text = "h1[1] to s1[1]: PortRcvErrors is 3"
 	const note = "the saved walk of the expected fabric was incomplete: s1[4]: no reply"
-	testenv.Equal(t, "by port", strings.Join(bad.ByPort()[l.at("h1/1")], "|"), text)
+	testenv.Equal(t, "the first entry", bad.Entries()[0], render.Entry{Class: render.Finding, Kind: "port_errors", Port: l.at("h1/1"), Text: text})
 	for _, c := range []struct {
 		report     Report
 		text, json string

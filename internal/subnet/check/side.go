@@ -5,8 +5,8 @@ import (
 
 	"github.com/weft/weft/ib"
 	"github.com/weft/weft/internal/subnet/fattree"
+	"github.com/weft/weft/internal/subnet/naming"
 	"github.com/weft/weft/internal/subnet/render"
-	"github.com/weft/weft/internal/subnet/topology"
 )
 
 // A side is one of the two fabrics of a comparison, with what it cannot tell. What it lacks is no difference if it could not
@@ -79,6 +79,6 @@ func (s *side) leavesOut(n *ib.Node) bool {
 			return false
 		}
 		owner := s.match.node[p.Peer.Node]
-		return owner == nil || !topology.HasGUID(owner)
+		return owner == nil || !naming.HasGUID(owner)
 	})
 }

@@ -130,8 +130,9 @@ func TestRootsByNameAndGUID(t *testing.T) {
 	for _, n := range f.Nodes {
 		named[n.Description] = n
 	}
+	named["H32"].Ports[0].GUID = 0x77
 	named["C1"].Description = "MF0;spine-1:MQM9700/U1"
-	found, missing := fattree.Roots{"C0", "spine-1", strings.ToUpper(named["C2"].GUID.String()), named["H32"].Ports[0].GUID.String(), "C9", "H0"}.In(f)
+	found, missing := fattree.Roots{"C0", "spine-1", strings.ToUpper(named["C2"].GUID.String()), "0x77", "C9", "H0"}.In(f)
 	Equal(t, "found", slices.Equal(found, []*ib.Node{named["C0"], named["C1"], named["C2"], named["C3"]}), true)
 	Equal(t, "missing", fmt.Sprint(missing), "[C9 H0]")
 }

@@ -6,8 +6,8 @@ import (
 	"slices"
 )
 
-// leaves returns the switches of the lowest tier. If most hosts are not at the edge of the fabric, as in a mesh, those are all
-// that have hosts.
+// leaves returns the switches of the lowest tier. Unless a clear majority of the hosts is at the edge of the fabric, those are all
+// that have hosts, as in a mesh.
 func (g Graph) leaves() []int32 {
 	withHosts := g.where(func(s int32) bool { return g[s].Hosts > 0 && !g[s].Root })
 	slices.SortFunc(withHosts, func(a, b int32) int { return cmp.Or(g[b].Hosts-g[a].Hosts, cmp.Compare(g[a].GUID, g[b].GUID)) })
@@ -20,7 +20,7 @@ func (g Graph) leaves() []int32 {
 		isLeaf[s] = isLeaf[s] && !g.joinsLeaves(s, isLeaf, far)
 	}
 	leaves := slices.DeleteFunc(slices.Clone(withHosts), func(s int32) bool { return !isLeaf[s] })
-	if 2*g.hostsOn(leaves) <= g.hostsOn(withHosts) {
+	if 5*g.hostsOn(leaves) <= 3*g.hostsOn(withHosts) {
 		return withHosts
 	}
 	return append(leaves, g.emptyLeaves(leaves)...)

@@ -28,6 +28,7 @@ func (r Roots) In(f *ib.Fabric) (found []*ib.Node, missing []string) {
 			byGUID[n.GUID], byGUID[p.GUID] = []*ib.Node{p.Peer.Node}, []*ib.Node{p.Peer.Node}
 		}
 	}
+	delete(byGUID, 0) // a port whose GUID a file does not give
 	for _, name := range r {
 		switches := byName[name]
 		if guid := new(ib.GUID); switches == nil && guid.UnmarshalText([]byte(name)) == nil {

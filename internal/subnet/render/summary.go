@@ -12,6 +12,7 @@ import (
 
 	"github.com/weft/weft/ib"
 	"github.com/weft/weft/internal/subnet/fattree"
+	"github.com/weft/weft/internal/subnet/naming"
 )
 
 // What keeps a summary to a screen or two.
@@ -85,8 +86,18 @@ func Unseen(f *ib.Fabric) bool {
 	})
 }
 
+// HasStates reports whether f says more than a file of ibnetdiscover, which has no states, managers or supported rates.
+func HasStates(f *ib.Fabric) bool {
+	for p := range f.Ports() {
+		if p.State != 0 {
+			return true
+		}
+	}
+	return false
+}
+
 func writeManagers(w Printer, f *ib.Fabric) {
-	if len(f.Managers) == 0 && !Unseen(f) {
+	if len(f.Managers) == 0 && !Unseen(f) && HasStates(f) {
 		w.Print("\nNo subnet manager answered.\n")
 	}
 	section(w, "Subnet managers", f.Managers, maxManagers, func(m ib.Manager) string {
@@ -112,7 +123,7 @@ func writeSwitches(w Printer, t tiers) {
 					used++
 				}
 			}
-			return fmt.Sprintf("%s\t%v\t%s\t%d of %d ports in use", nodeName(n), n.GUID, lidText(n.Port(0)), used, n.NumPorts)
+			return fmt.Sprintf("%s\t%v\t%s\t%d of %d ports in use", nodeName(n), guidText(n), lidText(n.Port(0)), used, n.NumPorts)
 		})
 	}
 }
@@ -138,6 +149,13 @@ func writeCables(w Printer, f *ib.Fabric, t tiers) {
 		}
 		return row
 	})
+}
+
+func guidText(n *ib.Node) string {
+	if !naming.HasGUID(n) {
+		return "no GUID"
+	}
+	return n.GUID.String()
 }
 
 func lidText(p *ib.Port) string {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/weft/weft/ib"
 	"github.com/weft/weft/internal/subnet/fattree"
+	"github.com/weft/weft/internal/subnet/naming"
 )
 
 // Text returns s as one harmless line. Printable UTF-8 is unchanged, so applying Text twice does no harm. Anything else has
@@ -33,6 +34,22 @@ func nodeName(n *ib.Node) string {
 		return n.GUID.String()
 	}
 	return Text(n.Description)
+}
+
+// UniqueNames returns the short name of each node, with its GUID if the name does not identify it, as that of an unmanaged
+// switch does not.
+func UniqueNames(nodes []*ib.Node) map[*ib.Node]string {
+	names, uses := make(map[*ib.Node]string, len(nodes)), map[string]int{}
+	for _, n := range nodes {
+		names[n] = Text(naming.Short(n))
+		uses[names[n]]++
+	}
+	for n, name := range names {
+		if name == "" || uses[name] > 1 {
+			names[n] = strings.TrimSpace(name + " " + n.GUID.String())
+		}
+	}
+	return names
 }
 
 // rate returns the width and speed of a port's link, as in "4x HDR".
@@ -112,26 +129,7 @@ func count(n int, one, many string) string {
 	return strconv.Itoa(n) + " " + many
 }
 
-// byName orders nodes as people count them: leaf-2 before leaf-10.
+// byName orders nodes by their descriptions, as people count them.
 func byName(a, b *ib.Node) int {
-	s, t := a.Description, b.Description
-	for s != "" && t != "" {
-		i, j := leadingDigits(s), leadingDigits(t)
-		if i == 0 || j == 0 {
-			i, j = 1, 1
-		}
-		if c := cmp.Or(cmp.Compare(i, j), cmp.Compare(s[:i], t[:j])); c != 0 {
-			return c
-		}
-		s, t = s[i:], t[j:]
-	}
-	return cmp.Or(cmp.Compare(s, t), cmp.Compare(a.GUID, b.GUID))
-}
-
-func leadingDigits(s string) int {
-	n := 0
-	for n < len(s) && '0' <= s[n] && s[n] <= '9' {
-		n++
-	}
-	return n
+	return cmp.Or(naming.Compare(a.Description, b.Description), cmp.Compare(a.GUID, b.GUID))
 }

@@ -77,8 +77,8 @@ func TestTrees(t *testing.T) {
 		"unconnected parts": {apart, nil, "S0 Nodes=H[0-1]; S1 Nodes=H[2-3]; far Nodes=H[4-5]; fabric Switches=S[0-1]"},
 		"names that clash": {
 			ibsim.Ring(3), map[string]string{"S0": "MF0;fabric:MQM8700/U1", "S1": "a b", "S2": "a,b"},
-			"switch-0000000000200001 Nodes=H[2-3]; switch-0000000000200002 Nodes=H[4-5]; fabric Nodes=H[0-1]; " +
-				"fabric-2 Switches=fabric,switch-[0000000000200001-0000000000200002]",
+			"switch-ffffff0000000008 Nodes=H[2-3]; switch-ffffff0000000009 Nodes=H[4-5]; fabric Nodes=H[0-1]; " +
+				"fabric-2 Switches=fabric,switch-ffffff[0000000008-0000000009]",
 		},
 	} {
 		text, _ := write(load(c.plan, c.descriptions))

@@ -2,13 +2,16 @@ package survey
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/weft/weft/ib"
+	"github.com/weft/weft/internal/subnet/naming"
 	"github.com/weft/weft/internal/subnet/render"
 )
 
@@ -69,6 +72,29 @@ func WriteCountersJSON(w io.Writer, ports []*ib.Port) error {
 	return out.Flush()
 }
 
+// WritePKeys writes a line for each port whose table has been read, with the index of each key in use.
+func WritePKeys(w io.Writer, f *ib.Fabric) error {
+	const full = 0x8000
+	out := render.NewPrinter(w)
+	out.Print("\nP_Keys\n")
+	for _, n := range slices.SortedFunc(slices.Values(f.Nodes), naming.CompareNodes) {
+		for _, p := range n.Ports {
+			var keys []string
+			for index, key := range p.PKeys {
+				if key > full {
+					keys = append(keys, fmt.Sprintf("[%d] 0x%04x full", index, key))
+				} else if key%full != 0 {
+					keys = append(keys, fmt.Sprintf("[%d] 0x%04x limited", index, key))
+				}
+			}
+			if p.PKeys != nil {
+				out.Printf("  %s %v: %s\n", render.PortName(p), p, cmp.Or(strings.Join(keys, ", "), "none"))
+			}
+		}
+	}
+	return out.Flush()
+}
+
 // WritePath writes a line for each cable of a route.
 func WritePath(w io.Writer, path []*ib.Port) error {
 	var text strings.Builder
@@ -98,7 +124,11 @@ func WritePathJSON(w io.Writer, path []*ib.Port) error {
 func WriteProblems(w io.Writer, problems []ib.Problem) {
 	const shown = 20
 	for _, p := range problems[:min(len(problems), shown)] {
-		_, _ = fmt.Fprintf(w, "weft: %s (%v): %s\n", render.PortName(p.Port), p.Port, render.Text(p.Err.Error()))
+		at := ""
+		if p.Port != nil { // a warning in a file of ibnetdiscover may name none
+			at = fmt.Sprintf("%s (%v): ", render.PortName(p.Port), p.Port)
+		}
+		_, _ = fmt.Fprintf(w, "weft: %s%s\n", at, render.Text(p.Err.Error()))
 	}
 	if len(problems) > shown {
 		_, _ = fmt.Fprintf(w, "weft: and %d more, which `weft ib discover --format json` lists\n", len(problems)-shown)

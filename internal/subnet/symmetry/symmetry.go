@@ -5,7 +5,6 @@ package symmetry
 import (
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/weft/weft/ib"
 	"github.com/weft/weft/internal/subnet/fattree"
@@ -69,7 +68,7 @@ func newFabric(s *fattree.Structure) *fabric {
 			f.adapters[a.Node] = adapterKind{seriesOf(m.Name), a.Adapter, a.DeviceID}
 		}
 	}
-	f.labels = labelsOf(f.switches)
+	f.labels = render.UniqueNames(f.switches)
 	return f
 }
 
@@ -77,21 +76,6 @@ var number = regexp.MustCompile(`\d+`)
 
 // seriesOf returns a host's name with # for each number. Sites number the hosts of one kind, as in gpu001 and gpu002.
 func seriesOf(host string) string { return number.ReplaceAllString(host, "#") }
-
-// labelsOf adds the GUID to a name that does not identify its switch, as that of an unmanaged switch does not.
-func labelsOf(switches []*ib.Node) map[*ib.Node]string {
-	labels, uses := map[*ib.Node]string{}, map[string]int{}
-	for _, n := range switches {
-		labels[n] = render.Text(naming.Short(n))
-		uses[labels[n]]++
-	}
-	for n, label := range labels {
-		if label == "" || uses[label] > 1 {
-			labels[n] = strings.TrimSpace(label + " " + n.GUID.String())
-		}
-	}
-	return labels
-}
 
 // outnumbers reports whether so many alike make an exception of a few that differ: two against one, five against two, and
 // about three to one from there on.

@@ -110,7 +110,7 @@ func TestFewUplinks(t *testing.T) {
 		"few_uplinks at A1_1[0]: A1_1 has 1 uplink where like switches have 2: 0 of 1 to C2",
 		"few_uplinks at L2_0[0]: L2_0 has 1 uplink where like switches have 2: 0 of 1 to A2_1")
 	withLeaf("store", 4, 2, 2, 2, 1).rename("spine3", "x\x1b").rename("spine2", "x\x1b").expect(t, "the only leaf of its kind",
-		`few_uplinks at extra[0]: extra has 7 uplinks where like switches have 8: 1 of 2 to x\x1b 0x0000000000200003`)
+		`few_uplinks at extra[0]: extra has 7 uplinks where like switches have 8: 1 of 2 to x\x1b 0xffffff0000000028`)
 
 	withLeaf("store", 8, 2, 2).expect(t, "a storage leaf")
 	withLeaf("gpu", 8, 1, 1, 1, 1).expect(t, "a leaf with one cable to each spine")

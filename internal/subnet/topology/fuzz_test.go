@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/weft/weft/ib"
+	"github.com/weft/weft/internal/subnet/naming"
 	. "github.com/weft/weft/internal/testenv"
 )
 
@@ -51,7 +52,7 @@ func fuzzRead(f *testing.F, seeds ...string) {
 func cablesOf(f *ib.Fabric) string {
 	var cables []string
 	name := func(p *ib.Port) string {
-		if HasGUID(p.Node) {
+		if naming.HasGUID(p.Node) {
 			return p.String()
 		}
 		return fmt.Sprint(p.Number) // placeholders change with the order of the nodes

@@ -1,13 +1,9 @@
 package topology
 
-import "github.com/weft/weft/ib"
-
-// placeholders begins the GUIDs of nodes that a file gives none. No device has such a GUID, since its group bit is set. So a
-// placeholder equals no real GUID, and is still known for one after it has been written in any format.
-const placeholders ib.GUID = 0xffffff00 << 32
-
-// HasGUID reports whether the GUID of n is real. A node of a cabling plan may have only a name.
-func HasGUID(n *ib.Node) bool { return n.GUID>>32 != placeholders>>32 }
+import (
+	"github.com/weft/weft/ib"
+	"github.com/weft/weft/internal/subnet/naming"
+)
 
 // hasPortGUID reports whether n goes by the GUID of a port for want of its own, as an adapter of a ports report does.
 func hasPortGUID(n *ib.Node) bool {
@@ -20,7 +16,7 @@ func usualNodeGUID(p *ib.Port) ib.GUID { return p.GUID - ib.GUID(p.Number) }
 // guidOrigin says what stands for the GUID of n, or "" if that is known.
 func guidOrigin(n *ib.Node) string {
 	switch {
-	case !HasGUID(n):
+	case !naming.HasGUID(n):
 		return "placeholder"
 	case hasPortGUID(n):
 		return "port"

@@ -50,6 +50,7 @@ type (
 		Peer            *render.Ref      `json:"peer,omitempty"`
 		Counters        jsonCounters     `json:"counters,omitempty"`
 		Saturated       []ib.Counter     `json:"saturated,omitempty"`
+		PKeys           []pKey           `json:"p_keys,omitzero"`
 	}
 	jsonManager struct {
 		At       *render.Ref `json:"at"`
@@ -91,6 +92,27 @@ func bothForms(s string) (string, hexBytes) {
 		return text, hexBytes(s)
 	}
 	return s, ""
+}
+
+// A pKey is written in hexadecimal, as in "0xffff".
+type pKey uint16
+
+func (k pKey) MarshalText() ([]byte, error) { return fmt.Appendf(nil, "0x%04x", uint16(k)), nil }
+
+func (k *pKey) UnmarshalText(text []byte) error {
+	return parseNumber("P_Key", string(text), (*uint16)(k))
+}
+
+// convertKeys keeps nil, which means that a table was not read.
+func convertKeys[To, From ~uint16](keys []From) []To {
+	if keys == nil {
+		return nil
+	}
+	converted := make([]To, len(keys))
+	for i, k := range keys {
+		converted[i] = To(k)
+	}
+	return converted
 }
 
 // jsonCounters is an object with a member for each counter. It has no room for Saturated.

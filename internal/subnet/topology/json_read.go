@@ -150,6 +150,7 @@ func (r *jsonReader) readPort(n *ib.Node) (p *ib.Port, line int, err error) {
 		Node: n, Number: j.Number, GUID: j.GUID, LID: j.LID, LMC: j.LMC, State: j.State, Physical: j.Physical,
 		Width: j.Width, SupportedWidths: j.SupportedWidths, EnabledWidths: j.EnabledWidths,
 		Speed: j.Speed, SupportedSpeeds: j.SupportedSpeeds, EnabledSpeeds: j.EnabledSpeeds,
+		PKeys: convertKeys[uint16](j.PKeys),
 	}
 	if j.Peer != nil {
 		r.cables = append(r.cables, cable[ib.GUID]{line, p, j.Peer.Node, j.Peer.Port})

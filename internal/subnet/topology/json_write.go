@@ -79,7 +79,7 @@ func portToJSON(p *ib.Port) *jsonPort {
 		Number: p.Number, GUID: p.GUID, LID: p.LID, LMC: p.LMC, State: p.State, Physical: p.Physical,
 		Width: p.Width, SupportedWidths: p.SupportedWidths, EnabledWidths: p.EnabledWidths,
 		Speed: p.Speed, SupportedSpeeds: p.SupportedSpeeds, EnabledSpeeds: p.EnabledSpeeds,
-		Peer: render.RefTo(p.Peer), Counters: p.Counters,
+		Peer: render.RefTo(p.Peer), Counters: p.Counters, PKeys: convertKeys[pKey](p.PKeys),
 	}
 	for _, r := range p.Counters {
 		if r.Saturated {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/weft/weft/ib"
+	"github.com/weft/weft/internal/subnet/naming"
 )
 
 // pattern compiles an expression that ignores case, in which a space stands for any amount of white space, and "~" for some.
@@ -168,13 +169,13 @@ func (r *netReader) readNode(line int, t ib.NodeType, ports, id, comment string)
 		}
 		n.GUID = guid
 	} else if pre.line == 0 {
-		n.GUID = placeholders + ib.GUID(len(r.fabric.Nodes)+1)
+		n.GUID = naming.FirstPlaceholder + ib.GUID(len(r.fabric.Nodes)+1)
 	}
 	before, description, after := splitComment(comment)
 	switch {
 	case len(pre.exact) > 0 && shown(string(pre.exact)) == description: // unless someone has renamed the node since
 		n.Description = string(pre.exact)
-	case before == comment || description == "" && !HasGUID(n):
+	case before == comment || description == "" && !naming.HasGUID(n):
 		n.Description = id
 	default:
 		n.Description = description
@@ -183,7 +184,7 @@ func (r *netReader) readNode(line int, t ib.NodeType, ports, id, comment string)
 		return err
 	}
 	own := &ib.Port{Node: n, GUID: pre.portGUID}
-	if HasGUID(n) {
+	if naming.HasGUID(n) {
 		own.GUID = cmp.Or(own.GUID, n.GUID)
 	}
 	return cmp.Or(parseLID(cmp.Or(after, before), own), r.addPort(own))

@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/weft/weft/ib"
+	"github.com/weft/weft/internal/subnet/naming"
 	"github.com/weft/weft/internal/subnet/render"
 )
 
@@ -90,7 +91,7 @@ func (w netWriter) writeNode(n *ib.Node) {
 			w.Printf("%s%x\n", exactPrefix, part)
 		}
 	}
-	if HasGUID(n) {
+	if naming.HasGUID(n) {
 		w.writeGUIDs(n)
 	}
 	w.Printf("%s\t%d \"%s\"\t\t# \"%s\"", netNamesOf(n.Type).record, n.NumPorts, w.ids[n], description)
@@ -140,7 +141,7 @@ func (w netWriter) writeCable(p *ib.Port) {
 func idsOf(f *ib.Fabric) map[*ib.Node]string {
 	ids, taken := make(map[*ib.Node]string, len(f.Nodes)), map[string]bool{"": true}
 	for i, n := range f.Nodes {
-		if HasGUID(n) {
+		if naming.HasGUID(n) {
 			ids[n] = fmt.Sprintf("%s-%016x", netNamesOf(n.Type).letter, uint64(n.GUID))
 			continue
 		}

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/weft/weft/ib"
+	"github.com/weft/weft/internal/subnet/naming"
 	. "github.com/weft/weft/internal/testenv"
 )
 
@@ -71,13 +72,13 @@ Switch 2 "s"
 Switch 1 "t" # "s"
 do Error "s" 30`)
 	asJSON, asNet := written(WriteJSON, plan), written(WriteNet, plan)
-	Equal(t, "placeholders that are marked in JSON", strings.Count(asJSON, `"guid_origin":"placeholder"`), 3)
+	Equal(t, "naming.FirstPlaceholder that are marked in JSON", strings.Count(asJSON, `"guid_origin":"placeholder"`), 3)
 	Equal(t, "GUIDs in the net format", strings.Count(asNet, "guid="), 1)
 	for _, f := range []*ib.Fabric{plan, read(t, asJSON), read(t, asNet), read(t, written(WriteNet, read(t, asJSON)))} {
 		var got []string
 		for p := range f.Ports() {
 			if p.Node.Type == ib.Adapter || p.Number == 0 {
-				got = append(got, fmt.Sprint(p.Node.Description, " ", HasGUID(p.Node), " ", uint64(p.GUID), " ", p.Speed))
+				got = append(got, fmt.Sprint(p.Node.Description, " ", naming.HasGUID(p.Node), " ", uint64(p.GUID), " ", p.Speed))
 			}
 		}
 		slices.Sort(got)

@@ -1,4 +1,4 @@
-// Package ib reads an InfiniBand fabric: its nodes and cables, the counters of its ports, and the route between two. It
+// Package ib reads an InfiniBand fabric: its nodes and cables, its ports' counters and P_Keys, and the route between two. It
 // needs no subnet manager for the first, and writes nothing to the fabric, except in [ResetCounters].
 //
 //	port, err := mad.OpenKernel(nil) // or mad.OpenSimulator

@@ -56,6 +56,9 @@ func writeEntry(text *strings.Builder, e entry) {
 }
 
 func describe(n *ib.Node) string {
+	if !naming.HasGUID(n) {
+		return render.Text(n.Description)
+	}
 	return strings.TrimSpace(n.GUID.String() + " " + render.Text(n.Description))
 }
 
@@ -67,7 +70,7 @@ type remark struct {
 
 func (r remark) summary() string { return fmt.Sprintf("%s: %d", r.what, len(r.items)) }
 
-// findHosts returns the hosts that can be listed, and remarks on the other nodes that are no switches.
+// findHosts returns the hosts that can be listed, and remarks on the other hosts and on routers.
 func findHosts(s *fattree.Structure) (hosts []subtree, remarks []remark) {
 	nodes := func(keep func(*ib.Node) bool) []*ib.Node {
 		return slices.DeleteFunc(slices.Clone(s.Nodes), func(n *ib.Node) bool { return !keep(n) })
@@ -89,7 +92,6 @@ func findHosts(s *fattree.Structure) (hosts []subtree, remarks []remark) {
 		{"adapters left out because their descriptions have no host's name", describeAll(unnamed)},
 		{"hosts left out because they have no cable to a switch", uncabled},
 		{"routers left out", describeAll(nodes(func(n *ib.Node) bool { return n.Type == ib.Router }))},
-		{"aggregation nodes left out", describeAll(nodes(s.IsAggregationNode))},
 		{"names that several hosts have, each listed once and perhaps on the wrong switch", ambiguous},
 	}
 	return hosts, slices.DeleteFunc(remarks, func(r remark) bool { return len(r.items) == 0 })

@@ -110,7 +110,7 @@ func TestWhatIsLeftOutIsReported(t *testing.T) {
 	attach(plan, "Rt", "gateway", "far", 4)
 	attach(plan, "Hca", "left", plan.Add("Hca", "right", 1), 1)
 	text, warnings := write(load(plan, map[string]string{"H0": "MT4123 ConnectX6 Mellanox Technologies", "H1": "n mlx5_0", "H2": "n mlx5_0"}))
-	want := []string{"no host's name: 1", "no cable to a switch: 2", "routers left out: 1", "aggregation nodes left out: 1", "wrong switch: 1", "span them: 2"}
+	want := []string{"no host's name: 1", "no cable to a switch: 2", "routers left out: 1", "wrong switch: 1", "span them: 2"}
 	Equal(t, "warnings", len(warnings), len(want))
 	for i, warning := range warnings {
 		if !strings.HasSuffix(warning, want[i]) || !strings.Contains(text, "\n# "+warning+"\n#   ") {

@@ -113,7 +113,8 @@ func TestFewUplinks(t *testing.T) {
 		`few_uplinks at extra[0]: extra has 7 uplinks where like switches have 8: 1 of 2 to x\x1b 0xffffff0000000028`)
 
 	withLeaf("store", 8, 2, 2).expect(t, "a storage leaf")
-	withLeaf("gpu", 8, 1, 1, 1, 1).expect(t, "a leaf with one cable to each spine")
+	withLeaf("gpu", 8, 1, 1, 1, 1).expect(t, "a full leaf with one cable to each spine",
+		"few_uplinks at extra[0]: extra has 4 uplinks where like switches have 8: 1 of 2 to spine0, 1 of 2 to spine1, 1 of 2 to spine2, 1 of 2 to spine3")
 	withLeaf("gpu", 3, 1, 1).expect(t, "a small leaf")
 	withLeaf("gpu", 8, 3, 3, 3, 3).expect(t, "a leaf with more")
 	load(gpus(2)).cut("leaf0-0", 9).cut("leaf0-1", 9).cut("leaf1-0", 9).expect(t, "the majority")

@@ -100,15 +100,13 @@ func (c *cabling) betterCabled(siblings []*cabling) []*cabling {
 	return fellows
 }
 
-// smallerByDesign recognizes what failures hardly ever leave: the same smaller number of cables to each parent, or half
-// the uplinks or fewer on a switch that has half the downlinks or fewer too, or that is not the only one so cabled.
+// smallerByDesign recognizes what failures hardly ever leave: half the uplinks or fewer on a switch that has half the
+// downlinks or fewer too, or that is not the only one so cabled.
 func (c *cabling) smallerByDesign(fellows []*cabling) bool {
-	expected, parents := usual(fellows, uplinks), len(c.up.counts)
-	even := parents > 1 && parents*c.up.counts[c.up.mode] == c.up.total &&
-		parents == usual(fellows, func(s *cabling) int { return len(s.up.counts) })
+	expected := usual(fellows, uplinks)
 	halfEmpty := 2*c.downlinks <= usual(fellows, func(s *cabling) int { return s.downlinks })
 	hasTwin := expected > 2 && slices.ContainsFunc(fellows, func(s *cabling) bool { return s.up.total == c.up.total })
-	return even || 2*c.up.total <= expected && (halfEmpty || hasTwin)
+	return 2*c.up.total <= expected && (halfEmpty || hasTwin)
 }
 
 func uplinks(c *cabling) int { return c.up.total }

@@ -13,7 +13,7 @@ const endPattern = `(SW|CA|RT)~(\d+)~(\d+)~(0x[0-9a-f]+)` // type, LID, port num
 
 var (
 	portsStart = pattern(`^` + endPattern)
-	portsLine  = pattern(`^` + endPattern + `~(\d+x|\?+)~(\w+|\?+)~(?:-~` + endPattern + `~\( '(.*)' - '.*' \)|'(.*)')$`)
+	portsLine  = pattern(`^` + endPattern + `~(\d+x|\?+)~(\w+|\?+)~(?:-~` + endPattern + `~\( '(.*)' - '(.*)' \)|'(.*)')$`)
 
 	endTypes = map[string]ib.NodeType{"SW": ib.Switch, "CA": ib.Adapter, "RT": ib.Router}
 )
@@ -25,7 +25,20 @@ type portsReader struct {
 	byGUID    map[ib.GUID]*reportedNode
 	byAdapter map[adapterKey]*reportedNode
 	last      *ib.Port
-	ports     int
+	listed    map[portKey]bool
+	farEnds   []reportedPort // as the lines of the near ends describe them
+}
+
+type portKey struct {
+	guid   ib.GUID
+	number int
+}
+
+// A reportedPort is one end of a line.
+type reportedPort struct {
+	cable[ib.GUID]
+	kind        ib.NodeType
+	description string
 }
 
 type reportedNode struct {
@@ -41,7 +54,7 @@ type adapterKey struct {
 }
 
 func newPortsReader() *portsReader {
-	return &portsReader{byGUID: map[ib.GUID]*reportedNode{}, byAdapter: map[adapterKey]*reportedNode{}}
+	return &portsReader{byGUID: map[ib.GUID]*reportedNode{}, byAdapter: map[adapterKey]*reportedNode{}, listed: map[portKey]bool{}}
 }
 
 func (r *portsReader) readLine(line int, text string) error {
@@ -49,25 +62,65 @@ func (r *portsReader) readLine(line int, text string) error {
 	if m == nil {
 		return fmt.Errorf("%.60q is not a whole line of ibnetdiscover -p", text)
 	}
-	if r.ports++; r.ports > maxCount {
+	if len(r.listed)+len(r.farEnds) > 2*maxCount {
 		return errCount
 	}
-	p := new(ib.Port)
-	var number, peerNumber uint8
-	var peer ib.GUID
-	err := cmp.Or(parseNumber("LID", m[2], &p.LID), parseNumber("port", m[3], &number), parseGUID(m[4], &p.GUID),
-		parseNumber("port", cmp.Or(m[9], "0"), &peerNumber), parseGUID(m[10], &peer))
+	near, err := parseEnd(line, m[1:5], m[11]+m[13])
 	if err != nil {
 		return err
 	}
-	if peerNumber != 0 { // the rate of a port without a cable means nothing
-		parseRate(m[5], m[6], p)
+	if m[7] != "" { // the rate of a port without a cable means nothing
+		far, err := parseEnd(line, m[7:11], m[12])
+		if err != nil {
+			return err
+		}
+		near.leadTo(far.from, m[5], m[6])
+		far.leadTo(near.from, m[5], m[6])
+		r.farEnds = append(r.farEnds, far)
 	}
+	r.last = near.from
+	return r.add(near)
+}
+
+// parseEnd takes the fields of endPattern.
+func parseEnd(line int, fields []string, description string) (reportedPort, error) {
+	p := new(ib.Port)
+	var number uint8
+	err := cmp.Or(parseNumber("LID", fields[1], &p.LID), parseNumber("port", fields[2], &number), parseGUID(fields[3], &p.GUID))
 	p.Number = int(number)
-	n := r.nodeOf(p, endTypes[strings.ToUpper(m[1])], m[11]+m[12])
-	p.Node, n.node.NumPorts = n.node, max(n.node.NumPorts, p.Number)
-	n.ports, r.last = append(n.ports, cable[ib.GUID]{line, p, peer, int(peerNumber)}), p
+	return reportedPort{cable[ib.GUID]{line: line, from: p}, endTypes[strings.ToUpper(fields[0])], description}, err
+}
+
+func (p *reportedPort) leadTo(peer *ib.Port, width, speed string) {
+	p.node, p.port = peer.GUID, peer.Number
+	parseRate(width, speed, p.from)
+}
+
+func (r *portsReader) add(end reportedPort) error {
+	p := end.from
+	key := portKey{p.GUID, p.Number}
+	if r.listed[key] {
+		return fmt.Errorf("port %d of this node is listed twice", p.Number)
+	}
+	r.listed[key] = true
+	n := r.nodeOf(p, end.kind, end.description)
+	p.Node, n.node.NumPorts, n.ports = n.node, max(n.node.NumPorts, p.Number), append(n.ports, end.cable)
 	return nil
+}
+
+// addFarEnds adds the ports that have no line of their own, as in a report that has been through grep. It returns a problem if
+// some are ports of switches, which may have other cables that the report lacks altogether.
+func (r *portsReader) addFarEnds() []ib.Problem {
+	ofSwitches := 0
+	for _, end := range r.farEnds {
+		if r.add(end) == nil && end.kind == ib.Switch {
+			ofSwitches++
+		}
+	}
+	if ofSwitches == 0 {
+		return nil
+	}
+	return []ib.Problem{{Err: fmt.Errorf("%w: the report lacks the lines of ports of switches (at least %d)", ib.ErrCutShort, ofSwitches)}}
 }
 
 func (r *portsReader) nodeOf(p *ib.Port, t ib.NodeType, description string) *reportedNode {
@@ -89,7 +142,8 @@ func (r *portsReader) nodeOf(p *ib.Port, t ib.NodeType, description string) *rep
 }
 
 func (r *portsReader) result() (*ib.Fabric, *ib.Node, error) {
-	b := newBuilder[ib.GUID]()
+	b, listed := newBuilder[ib.GUID](), len(r.listed)
+	problems := r.addFarEnds()
 	for _, n := range r.nodes {
 		if err := n.addTo(b); err != nil {
 			return nil, nil, err
@@ -99,9 +153,10 @@ func (r *portsReader) result() (*ib.Fabric, *ib.Node, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	// The report ends with the lowest port of the node at which the walk began, unless someone has sorted it.
+	f.Problems = problems
+	// The report ends with the lowest port of the node at which the walk began, unless someone has sorted or filtered it.
 	origin := r.last.Node
-	if slices.ContainsFunc(origin.Ports, func(p *ib.Port) bool { return p.Peer != nil && p.Number < r.last.Number }) {
+	if len(r.listed) > listed || slices.ContainsFunc(origin.Ports, func(p *ib.Port) bool { return p.Peer != nil && p.Number < r.last.Number }) {
 		origin = nil
 	}
 	return f, origin, nil

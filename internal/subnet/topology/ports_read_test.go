@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/weft/weft/ib"
 	. "github.com/weft/weft/internal/testenv"
 )
 
@@ -51,10 +52,21 @@ func TestASortedReportHasNoRoutes(t *testing.T) {
 	Equal(t, "problems", problemPorts(read(t, timeout("0,2,4 Attr 0x11:0")+sorted)), "nowhere")
 }
 
+func TestAReportThatHasBeenThroughGrep(t *testing.T) {
+	grep := func(prefix string) *ib.Fabric {
+		lines := slices.DeleteFunc(slices.Collect(strings.Lines(portsSample)), func(line string) bool { return !strings.HasPrefix(line, prefix) })
+		return read(t, strings.Join(lines, ""))
+	}
+	sameFabric(t, grep("SW"), read(t, portsSample))
+	adapters := grep("CA")
+	Equal(t, "nodes", len(adapters.Nodes), 3)
+	Equal(t, "problems", len(adapters.Problems), 1)
+	ErrorIs(t, adapters.Problems[0].Err, ib.ErrCutShort)
+}
+
 func TestBrokenReportIsReportedByLine(t *testing.T) {
 	refused(t, portsSample, []breakage{
 		{portsSample, portsSample[:len(portsSample)-5], "f:11: \"CA     4"},
-		{portsSample, strings.Split(portsSample, "CA     8  2 0x00000000000000c2 2x")[0], `f:3: leaf[3] leads to node "0x00000000000000c1"`},
 		{"SW     2  3", "SW     2  4", "f:3: port 4 of this node is listed twice"},
 		{"SW     1  4", "SW     1  400", `f:6: port "400"`},
 	})

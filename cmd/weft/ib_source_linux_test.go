@@ -36,7 +36,7 @@ func TestCheckReadsWhatIbnetdiscoverLeaves(t *testing.T) {
 	save(t, "plan.net", plan)
 	save(t, "names", `0x10000a "the filer"`)
 	onFabric(t, "check --expect plan.net --node-name-map names", 1, "2 findings", "no_master", "degraded_link")
-	offline(t, report, "check --from - --expect good.net", 0, "note: the file cannot show", "No findings in 11 nodes, 13 cables (13 expected)")
+	offline(t, report, "check --from - --expect good.net", 0, "note: file_limits: the file cannot show", "No findings in 11 nodes, 13 cables (13 expected)")
 	offline(t, "", "check --from good.net --since good.net", 3, "no counters")
 	offline(t, "", "check --from good.net --sim", 2, "from")
 	offline(t, "", "check --from names", 3, "names:1: ", "ibnetdiscover -p")
@@ -87,7 +87,7 @@ func TestIrregularCablingIsNotedOrFoundAndDrawn(t *testing.T) {
 	out := offline(t, changed, "check --from - --expect plan.net --accept known", 1, "2 findings", "moved_cable", "accepted: missing_cable")
 
 	page := offline(t, changed, "discover --from - --format html --expect plan.net --accept known", 0)
-	lines := regexp.MustCompile(`(?m)^(?:moved_cable|accepted: missing_cable|note): (.*)$`).FindAllStringSubmatch(out, -1)
+	lines := regexp.MustCompile(`(?m)^(?:moved_cable|accepted: missing_cable|note: file_limits): (.*)$`).FindAllStringSubmatch(out, -1)
 	Equal(t, "lines of the check", len(lines), 4)
 	for _, line := range lines {
 		if !strings.Contains(page, line[1]) {

@@ -66,6 +66,9 @@ func (m *comparison) matchPlan() {
 	}
 	m.unchecked(lines, "names are ambiguous")
 	m.unnamedNodes()
+	m.hostsAsWholes = anyPortOf(m.Expect, func(e *ib.Port) bool {
+		return m.match.port[e] != nil && m.match.port[e].Node != m.match.node[e.Node]
+	})
 }
 
 // unnamedNodes notes the nodes that were taken for those of a plan although their names do not say so.

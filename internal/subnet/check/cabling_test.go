@@ -2,10 +2,13 @@ package check
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
 
 	"github.com/weft/weft/ib"
+	"github.com/weft/weft/internal/subnet/fattree"
+	"github.com/weft/weft/internal/subnet/symmetry"
 	"github.com/weft/weft/internal/subnet/topology"
 	"github.com/weft/weft/internal/testenv"
 )
@@ -122,6 +125,48 @@ func TestPlan(t *testing.T) {
 	})
 }
 
+func TestPlansAsPeopleWriteThem(t *testing.T) {
+	const slower = "slower_link s1[1] to h1[1] runs at HDR where NDR was expected"
+	for _, c := range []struct{ old, with, want string }{
+		{`8 "s1"`, `8 "s1" # in rack "A3"`, ""},
+		{`"s1"`, `"s1.example.org"`, ""},
+		{`[1] "h1"[1]`, `[1] "h1"[1] # NDR`, slower},
+		{`[1] "h1"[1]`, `[1] "h1"[1] # rack 3, 4x NDR, the "blue" cable`, slower},
+		{`[1] "h1"[1]`, `[1] "h1"[1] # 2x PDU`, ""},
+	} {
+		play(t, Options{Expect: parsed(strings.ReplaceAll(plan, c.old, c.with))}, []scenario{{c.with, func(lab) {}, c.want}})
+	}
+	_, err := topology.Read("f", strings.NewReader(strings.Replace(plan, `[1] "h1"[1]`, `[1] "h1"[1] # 4xNRD`, 1)))
+	testenv.ErrorSays(t, err, `f:6: "NRD" is none of`)
+	play(t, Options{Expect: parsed("[root@ufm ~]# ibnetdiscover\n" + plan + "admin@ufm:~$\n")}, []scenario{
+		{"switches as they left the factory", func(l lab) { l.rename("s1", "MF0;switch:MQM9700/U1", "s2", "MF0;switch-1a2b3c:MQM9700/U1") },
+			"(unnamed_node) 2 nodes without a name, matched by cables alone: " +
+				"MF0;switch:MQM9700/U1 (0x0000000000000001) for s1, MF0;switch-1a2b3c:MQM9700/U1 (0x0000000000000002) for s2"},
+	})
+}
+
+func TestAPlanOfWholeHostsLeavesTheirRailsToTheNotes(t *testing.T) {
+	var plan, fabric strings.Builder
+	for rail := range 2 {
+		fmt.Fprintf(&plan, "Switch 4 \"leaf%d\"\n", rail)
+		fmt.Fprintf(&fabric, "switchguid=%d\nSwitch 4 \"leaf%d\"\n", 1+rail, rail)
+		for port := 1; port <= 4; port++ {
+			fmt.Fprintf(&plan, "[%d] \"gpu%[1]d\"[%d]\n", port, 1+rail)
+			fmt.Fprintf(&fabric, "[%d] \"gpu%[1]d mlx5_%d\"[1]\n", port, rail)
+		}
+	}
+	for host := 1; host <= 4; host++ {
+		fmt.Fprintf(&plan, "Ca 2 \"gpu%d\"\n[1] \"leaf0\"[%[1]d]\n[2] \"leaf1\"[%[1]d]\n", host)
+		for rail := range 2 {
+			fmt.Fprintf(&fabric, "caguid=%d%d\nCa 1 \"gpu%[1]d mlx5_%[2]d\"\n[1] \"leaf%[2]d\"[%[1]d]\n", host, rail)
+		}
+	}
+	swapped := parsed(strings.NewReplacer("gpu3 mlx5_0", "gpu3 mlx5_1", "gpu3 mlx5_1", "gpu3 mlx5_0").Replace(fabric.String()))
+	r := Run(swapped, Options{Expect: parsed(plan.String()), Structure: fattree.StructureOf(swapped), FromFile: true})
+	testenv.Equal(t, "findings", len(r.Findings), 0)
+	testenv.Equal(t, "the last note", r.Notes[len(r.Notes)-1].Kind, symmetry.BrokenRail)
+}
+
 func TestAPlanMayGiveAHostAllItsPorts(t *testing.T) {
 	host := parsed(strings.NewReplacer("Ca 1 \"h3\"\n[1] \"s2\"[1]\n", "", `"h3"[1]`, `"h2"[2]`,
 		`Ca 1 "h2"`, "Ca 2 \"h2\"\n[2] \"s2\"[1]").Replace(plan))
@@ -178,6 +223,26 @@ func TestAReportMatchesByPortGUID(t *testing.T) {
 		says(t, Run(dump, Options{Expect: report, FromFile: true}), netLimits)
 		says(t, Run(report, Options{Expect: dump, FromFile: true}), netLimits)
 	}
+}
+
+func TestAReportMatchesAPlanWithTheGUIDsOfNodes(t *testing.T) {
+	plan := parsed("switchguid=0xb0\nSwitch 1 \"s\"\n[1] \"h\"[1]\ncaguid=0xc0\nCa 1 \"h\"\n[1] \"s\"[1]")
+	report := parsed("SW 3 1 0xb0 4x HDR - CA 1 1 0xc1 ( 's' - 'h' )")
+	says(t, Run(report, Options{Expect: plan, FromFile: true}), netLimits)
+	testenv.Equal(t, "findings the other way round", len(Run(plan, Options{Expect: report, FromFile: true}).Findings), 0)
+}
+
+func TestACableRunsAtTheRateOfItsSlowerEnd(t *testing.T) {
+	l := newLab()
+	edited := l.dumped()
+	edited.Nodes[0].Port(1).Speed = ib.EDR
+	says(t, Run(edited, Options{Expect: l.Fabric, FromFile: true}), "slower_link s1[1] to h1[1] runs at EDR where HDR was expected", netLimits)
+	says(t, Run(lab{Fabric: edited}.dumped(), Options{Expect: edited, FromFile: true}), netLimits)
+
+	l.plug("h1/1 s1/3")
+	l.both("h1/1", func(p *ib.Port) { p.Speed, p.SupportedSpeeds = ib.EDR, ib.EDR })
+	says(t, Run(l.Fabric, Options{Expect: newLab().Fabric}), "moved_cable h1[1] goes to s1[3] instead of s1[1]",
+		"slower_link s1[3] to h1[1] runs at EDR where HDR was expected")
 }
 
 func TestWhatAFileCannotShow(t *testing.T) {

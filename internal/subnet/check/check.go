@@ -45,11 +45,8 @@ func Run(f *ib.Fabric, o Options) Report {
 	c.problems()
 	if o.Expect != nil {
 		c.cabling()
-	} else if o.Structure != nil {
-		for _, n := range symmetry.Notes(o.Structure) {
-			c.Notes = append(c.Notes, Finding{Kind(n.Kind), n.Port, n.Text})
-		}
 	}
+	c.irregularities()
 	c.states()
 	c.rates()
 	c.counters()
@@ -65,9 +62,11 @@ type checker struct {
 	cablesOnly bool
 	// unmanaged says that no manager has brought up any port, which one finding says for all of them.
 	unmanaged bool
-	// asExpected has the first end of each cable that is in its place, and that end in the expected fabric.
+	// asExpected has the first end of each cable that is in its place or has moved, and that end in the expected fabric.
 	asExpected     map[*ib.Port]*ib.Port
 	usedExceptions map[int]bool
+	// hostsAsWholes says that the plan gives several of a host's adapters as one node, and so not which goes where.
+	hostsAsWholes bool
 }
 
 // find reports a finding about p, which may be nil, and its cable.
@@ -85,6 +84,18 @@ func (c *checker) report(f Finding, about subject) {
 
 func (c *checker) note(kind Kind, format string, args ...any) {
 	c.Notes = append(c.Notes, Finding{Kind: kind, Text: fmt.Sprintf(format, args...)})
+}
+
+// irregularities notes what Expect, if there is one, cannot show.
+func (c *checker) irregularities() {
+	if c.Structure == nil || c.Expect != nil && !c.hostsAsWholes {
+		return
+	}
+	for _, n := range symmetry.Notes(c.Structure) {
+		if c.Expect == nil || n.Kind == symmetry.BrokenRail {
+			c.Notes = append(c.Notes, Finding{Kind(n.Kind), n.Port, n.Text})
+		}
+	}
 }
 
 // fileLimits says in one note what the file of the fabric cannot show.

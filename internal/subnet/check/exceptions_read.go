@@ -75,7 +75,7 @@ func parseTarget(kind Kind, text string) (target, error) {
 		if m == nil || canonical(m[1]) == "" {
 			continue
 		}
-		t.name = canonical(m[1])
+		t.name = withoutDomain(canonical(m[1]))
 		var guid ib.GUID
 		if strings.HasPrefix(t.name, "0x") && guid.UnmarshalText([]byte(t.name)) == nil {
 			t.name = guid.String()

@@ -18,7 +18,7 @@ func TestWaysToNameAFinding(t *testing.T) {
 	l.at("h2/1").GUID = 0x44
 	l.rename("h2", "h2 mlx5_0", "s1", "MF0;leaf #1:MQM9701/U1")
 	for _, name := range []string{
-		"h2", "H2  mlx5_0", "h2[1]", "h2 mlx5_0/1 # the cable is missing", `"leaf #1"[2]`, `"MF0;leaf #1:MQM9701/U1" # all of it`,
+		"h2", "h2.example.org", "H2  mlx5_0", "h2[1]", "h2 mlx5_0/1 # the cable is missing", `"leaf #1"[2]`, `"MF0;leaf #1:MQM9701/U1" # all of it`,
 		"0x4", "0X0000000000000001/2", "0x44", "0x44[1]",
 	} {
 		says(t, Run(l.Fabric, Options{Accept: exceptions("\ufeff# known\r\nport_errors\t" + name)}), "accepted port_errors")

@@ -6,6 +6,7 @@ import (
 
 	"github.com/weft/weft/ib"
 	"github.com/weft/weft/internal/subnet/naming"
+	"github.com/weft/weft/internal/subnet/topology"
 )
 
 // A matching pairs the nodes and ports of the expected fabric with their counterparts in the actual one. Its maps go both ways.
@@ -70,6 +71,21 @@ func (m *matching) byGUID() {
 	for e := range addressed(m.expected) {
 		if a := ports[e.GUID]; a != nil && m.free(pair{e, a}) {
 			m.add(pair{e, a})
+		}
+	}
+	m.byUsualGUID(m.expected, nodes, func(e, a *ib.Port) pair { return pair{e, a} })
+	m.byUsualGUID(m.actual, indexOf(m.expected), func(a, e *ib.Port) pair { return pair{e, a} })
+}
+
+// byUsualGUID pairs the adapters of a ports report with those of a file that has only the GUIDs of nodes.
+func (m *matching) byUsualGUID(report *ib.Fabric, others index, pairOf func(own, other *ib.Port) pair) {
+	for p := range addressed(report) {
+		n := others[topology.UsualNodeGUID(p)]
+		if n == nil || !topology.HasPortGUID(p.Node) || topology.HasPortGUID(n) {
+			continue
+		}
+		if other := n.Port(p.Number); other != nil && m.free(pairOf(p, other)) {
+			m.add(pairOf(p, other))
 		}
 	}
 }

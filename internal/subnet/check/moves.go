@@ -26,6 +26,7 @@ func (m *comparison) move(a *ib.Port, g guess) bool {
 	}
 	delete(m.extra, p)
 	delete(m.extra, p.Peer)
+	m.asExpected[p], m.asExpected[p.Peer] = a, a.Peer
 	if p == m.match.port[a] {
 		m.find(MovedCable, p, "%s goes to %s instead of %s", render.PortName(p), render.PortName(p.Peer), render.PortName(a.Peer))
 	} else {

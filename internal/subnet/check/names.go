@@ -1,6 +1,7 @@
 package check
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -20,7 +21,7 @@ func (c *checker) namesOf(n *ib.Node) nameSet {
 	for _, description := range []string{c.Aliases[n], n.Description} {
 		described := &ib.Node{Type: n.Type, Description: description}
 		host := naming.Host(described)
-		for _, name := range []string{description, naming.Short(described), host + " " + naming.Adapter(described)} {
+		for _, name := range []string{description, naming.Short(described), withoutDomain(naming.Short(described)), host + " " + naming.Adapter(described)} {
 			if name = canonical(name); name != "" && !slices.Contains(names.own, name) {
 				names.own = append(names.own, name)
 			}
@@ -46,6 +47,14 @@ func (s nameSet) fits(t nameSet) bool {
 	})
 }
 
+var (
+	domain = regexp.MustCompile(`(?i)^([\w-]+)(?:\.[\w-]+)*\.[a-z]{2,}( |$)`)
+	// factoryName is what a managed switch is called until somebody names it.
+	factoryName = regexp.MustCompile(`^switch(?:-[0-9a-f]{6})?$`)
+)
+
+func withoutDomain(name string) string { return domain.ReplaceAllString(name, "$1$2") }
+
 // canonical makes case and spacing irrelevant.
 func canonical(name string) string {
 	return strings.ToLower(render.Text(strings.Join(strings.Fields(name), " ")))
@@ -56,5 +65,6 @@ func unnamed(n *ib.Node) bool {
 	if n.Type == ib.Adapter {
 		return naming.Host(n) == ""
 	}
-	return n.Description == "" || strings.HasSuffix(n.Description, "Mellanox Technologies")
+	given, _ := naming.Switch(n)
+	return n.Description == "" || factoryName.MatchString(given) || strings.HasSuffix(n.Description, "Mellanox Technologies")
 }

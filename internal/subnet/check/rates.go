@@ -51,7 +51,7 @@ func (c *checker) rates() {
 		below, above := againstExpected(p, c.asExpected[p])
 		switch {
 		case low != "" && below != "":
-			c.find(DegradedLink, p, "%s runs %s; %s was expected", ends(p), low, rateOf(c.asExpected[p]))
+			c.find(DegradedLink, p, "%s runs %s; %s was expected", ends(p), low, render.RateOf(c.asExpected[p]))
 		case low != "":
 			c.find(DegradedLink, p, "%s runs %s", ends(p), low)
 		case below != "":
@@ -69,33 +69,14 @@ func (c *checker) rates() {
 	}
 }
 
-// A rate is the width and the speed of a cable. What is unknown is 0.
-type rate struct {
-	width ib.Width
-	speed ib.Speed
-}
-
-// rateOf takes what either end of the cable at p says, since a file may have the rate at one end only.
-func rateOf(p *ib.Port) rate { return rate{max(p.Width, p.Peer.Width), max(p.Speed, p.Peer.Speed)} }
-
-func (r rate) String() string {
-	switch {
-	case r.width == 0:
-		return r.speed.String()
-	case r.speed == 0:
-		return r.width.String()
-	}
-	return r.width.String() + " " + r.speed.String()
-}
-
 // againstExpected says in what the cable at p runs below and above the expected one at e, which may be nil.
 func againstExpected(p, e *ib.Port) (below, above string) {
 	if e == nil {
 		return "", ""
 	}
-	now, want := rateOf(p), rateOf(e)
-	narrower, wider := differs(now.width, want.width)
-	slower, faster := differs(now.speed, want.speed)
+	now, want := render.RateOf(p), render.RateOf(e)
+	narrower, wider := differs(now.Width, want.Width)
+	slower, faster := differs(now.Speed, want.Speed)
 	return join(narrower, slower), join(wider, faster)
 }
 

@@ -88,7 +88,7 @@ func (r Report) WriteText(w io.Writer) error {
 		b.Printf("accepted: %s: %s\n", f.Kind, f.located())
 	}
 	for _, f := range r.Notes {
-		b.Printf("note: %s\n", f.located())
+		b.Printf("note: %s: %s\n", f.Kind, f.located())
 	}
 	for _, line := range r.Unchecked {
 		b.Printf("not checked: %s\n", line)

@@ -29,7 +29,7 @@ func TestWrite(t *testing.T) {
 	}{
 		{clean, "No findings in 5 nodes, 5 cables and the counters of 10 ports.\n",
 			`{"findings":[],"accepted":[],"notes":[],"unchecked":[],"checked":{"nodes":5,"cables":5,"counted_ports":10,"expected_cables":0}}`},
-		{bad, "port_errors: " + text + " (at 0x0000000000000003/1)\nnote: " + note + "\nnot checked: s1[4]: no reply\n" +
+		{bad, "port_errors: " + text + " (at 0x0000000000000003/1)\nnote: incomplete_baseline: " + note + "\nnot checked: s1[4]: no reply\n" +
 			"1 finding in 5 nodes, 5 cables (5 expected) and the counters of 10 ports; not everything could be checked.\n",
 			`{"findings":[{"kind":"port_errors","at":{"guid":"0x0000000000000003","port":1},` +
 				`"peer":{"guid":"0x0000000000000001","port":1},"text":"` + text + `"}],"accepted":[],` +

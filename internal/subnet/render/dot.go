@@ -42,7 +42,7 @@ func DOT(w io.Writer, f *fattree.Structure) error {
 			continue
 		}
 		out.Printf("\t\"%v\" -- \"%v\" [taillabel=%d, headlabel=%d, tooltip=\"%s\"];\n",
-			a.Node.GUID, b.Node.GUID, a.Number, b.Number, rate(betterKnown(a, b)))
+			a.Node.GUID, b.Node.GUID, a.Number, b.Number, RateOf(a).String())
 	}
 	out.Print("}\n")
 	return out.Flush()

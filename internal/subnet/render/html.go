@@ -171,7 +171,7 @@ func (pg page) node(n *ib.Node) pageNode {
 			port.GUID, port.LID, port.LMC = p.GUID, p.LID, p.LMC
 		}
 		if p.Peer != nil {
-			port.Peer, port.PeerPort, port.Rate = pg.index(p.Peer.Node), p.Peer.Number, rate(betterKnown(p, p.Peer))
+			port.Peer, port.PeerPort, port.Rate = pg.index(p.Peer.Node), p.Peer.Number, RateOf(p).String()
 		}
 		node.Ports = append(node.Ports, port)
 	}

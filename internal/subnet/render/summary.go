@@ -62,11 +62,10 @@ func section[T any](w Printer, title string, items []T, limit int, row func(T) s
 
 func writeRates(w Printer, f *ib.Fabric) {
 	links, gbps := map[string]int{}, map[string]float64{}
-	for a, b := range f.Links() {
-		p := betterKnown(a, b)
-		name := rate(p)
-		links[name]++
-		gbps[name] = p.Gbps()
+	for p := range f.Links() {
+		rate := RateOf(p)
+		links[rate.String()]++
+		gbps[rate.String()] = rate.Gbps()
 	}
 	names := slices.SortedFunc(maps.Keys(links), func(a, b string) int {
 		return cmp.Or(cmp.Compare(gbps[b], gbps[a]), cmp.Compare(a, b))
@@ -141,7 +140,7 @@ func writeCables(w Printer, f *ib.Fabric, t tiers) {
 		return cmp.Or(cmp.Compare(t.Tier(b.Node), t.Tier(a.Node)), byName(a.Node, b.Node), cmp.Compare(a.Number, b.Number))
 	})
 	section(w, "Cables", uppers, maxCables, func(p *ib.Port) string {
-		row := fmt.Sprintf("%s\t%s\t%s\t%s", PortName(p), PortName(p.Peer), lidText(p.Peer), rate(betterKnown(p, p.Peer)))
+		row := fmt.Sprintf("%s\t%s\t%s\t%s", PortName(p), PortName(p.Peer), lidText(p.Peer), RateOf(p).String())
 		for _, state := range []ib.PortState{p.State, p.Peer.State} {
 			if state != 0 && state != ib.Active {
 				return row + ", " + state.String()

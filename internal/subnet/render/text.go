@@ -52,27 +52,6 @@ func UniqueNames(nodes []*ib.Node) map[*ib.Node]string {
 	return names
 }
 
-// rate returns the width and speed of a port's link, as in "4x HDR".
-func rate(p *ib.Port) string {
-	switch {
-	case p.Width == 0 && p.Speed == 0:
-		return "unknown rate"
-	case p.Width == 0:
-		return p.Speed.String() + ", unknown width"
-	case p.Speed == 0:
-		return p.Width.String() + ", unknown speed"
-	}
-	return p.Width.String() + " " + p.Speed.String()
-}
-
-// betterKnown returns the end of a cable that says more about its rate, since one end may not have answered.
-func betterKnown(a, b *ib.Port) *ib.Port {
-	if a.Gbps() == 0 && b.Gbps() != 0 {
-		return b
-	}
-	return a
-}
-
 func problemText(p ib.Problem) string { return Text(fmt.Sprint(p.Err)) }
 
 func managerRole(m ib.Manager) string {

@@ -1,7 +1,9 @@
 package symmetry
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/weft/weft/ib"
@@ -78,7 +80,7 @@ func layoutOf(ports []hostPort) (l *layout, key string) {
 }
 
 // railPatterns returns, for each leaf, the layouts on it that hosts can be held to. Such a layout spans several leaves, and
-// its hosts outnumber those of any other layout there of the same ports. Most hosts with those ports must have such a
+// overrules any other layout there of the same ports. Half of the hosts with those ports must have such a
 // layout, or else the fabric has no rails.
 func railPatterns(layouts []*layout) map[*ib.Node][]*layout {
 	onLeaf := byLeaf(layouts)
@@ -91,7 +93,7 @@ func railPatterns(layouts []*layout) map[*ib.Node][]*layout {
 			regular[l.names] += len(l.hosts)
 		}
 	}
-	return byLeaf(slices.DeleteFunc(patterns, func(l *layout) bool { return 2*regular[l.names] <= all[l.names] }))
+	return byLeaf(slices.DeleteFunc(patterns, func(l *layout) bool { return 2*regular[l.names] < all[l.names] }))
 }
 
 func byLeaf(layouts []*layout) map[*ib.Node][]*layout {
@@ -107,12 +109,21 @@ func byLeaf(layouts []*layout) map[*ib.Node][]*layout {
 func (l *layout) prevails(onLeaf map[*ib.Node][]*layout) bool {
 	for leaf := range l.leaves {
 		for _, other := range onLeaf[leaf] {
-			if other != l && other.names == l.names && !outnumbers(len(l.hosts), len(other.hosts)) {
+			if other != l && other.names == l.names && !l.overrules(other) {
 				return false
 			}
 		}
 	}
 	return true
+}
+
+// overrules reports whether the hosts of another layout should have this one. If they have the same three or more leaves in
+// another order, that is no design and no chance, so a simple majority decides, or else the first host's name.
+func (l *layout) overrules(other *layout) bool {
+	if len(l.leaves) > 2 && l.names == other.names && maps.Equal(l.leaves, other.leaves) {
+		return cmp.Or(len(l.hosts)-len(other.hosts), other.hosts[0].rank-l.hosts[0].rank) > 0
+	}
+	return outnumbers(len(l.hosts), len(other.hosts))
 }
 
 // commonKeys counts the keys that two maps share.

@@ -40,7 +40,7 @@ func (r rails) patternFor(h *host) *layout {
 	var candidates []*layout
 	for _, p := range h.ports {
 		for _, l := range r.patterns[p.leaf()] {
-			if outnumbers(len(l.hosts), len(h.layout.hosts)) && !slices.Contains(candidates, l) && r.sameKind(h, l) {
+			if l.overrules(h.layout) && !slices.Contains(candidates, l) && r.sameKind(h, l) {
 				candidates = append(candidates, l)
 			}
 		}

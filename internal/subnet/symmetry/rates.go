@@ -8,21 +8,9 @@ import (
 	"github.com/weft/weft/internal/subnet/render"
 )
 
-type rate struct {
-	width ib.Width
-	speed ib.Speed
-}
-
-// rateOf takes the greater of what the two ends say, since one may not have answered, or may take FDR10 for QDR.
-func rateOf(p *ib.Port) rate { return rate{max(p.Width, p.Peer.Width), max(p.Speed, p.Peer.Speed)} }
-
-func (r rate) String() string { return fmt.Sprint(r.width, " ", r.speed) }
-
-func (r rate) gbps() float64 { return (&ib.Port{Width: r.width, Speed: r.speed}).Gbps() }
-
-// below also tells QDR from FDR10, which are sold as the same rate.
-func (r rate) below(other rate) bool {
-	return r.gbps() < other.gbps() || r.width == other.width && r.speed < other.speed
+// slower also tells QDR from FDR10, which are sold as the same rate.
+func slower(a, b render.Rate) bool {
+	return a.Gbps() < b.Gbps() || a.Width == b.Width && a.Speed < b.Speed
 }
 
 // A model is what like nodes have in common.
@@ -50,20 +38,20 @@ func (f *fabric) groupsOf(p *ib.Port) (onSwitch, inTier cableGroup) {
 
 // comparableEnds returns the ends of a cable that are on switches, or none if it is inside a switch or its rate is unknown.
 func (f *fabric) comparableEnds(p, q *ib.Port) []*ib.Port {
-	if rateOf(p).gbps() == 0 || p.State == ib.Down || q.State == ib.Down || f.IsAggregationNode(p.Node) || f.IsAggregationNode(q.Node) {
+	if render.RateOf(p).Gbps() == 0 || p.State == ib.Down || q.State == ib.Down || f.IsAggregationNode(p.Node) || f.IsAggregationNode(q.Node) {
 		return nil
 	}
 	return slices.DeleteFunc([]*ib.Port{p, q}, func(end *ib.Port) bool { return end.Node.Type != ib.Switch })
 }
 
 func (f *fabric) slowLinks() (notes []Note) {
-	groups := map[cableGroup]tally[rate]{}
+	groups := map[cableGroup]tally[render.Rate]{}
 	for p, q := range f.Links() {
 		for _, end := range f.comparableEnds(p, q) {
 			onSwitch, inTier := f.groupsOf(end)
 			for _, g := range []cableGroup{onSwitch, inTier, {}} {
 				rates := groups[g]
-				rates.add(rateOf(end))
+				rates.add(render.RateOf(end))
 				groups[g] = rates
 			}
 		}
@@ -76,7 +64,7 @@ func (f *fabric) slowLinks() (notes []Note) {
 		if expected, slow := f.expectedRate(ends, groups); slow {
 			at := ends[0]
 			notes = append(notes, Note{SlowLink, at, fmt.Sprintf("%s to %s runs at %v where like cables run at %v",
-				render.PortName(at), render.PortName(at.Peer), rateOf(at), expected)})
+				render.PortName(at), render.PortName(at.Peer), render.RateOf(at), expected)})
 		}
 	}
 	return notes
@@ -87,12 +75,12 @@ func saysSupport(p *ib.Port) bool { return p.SupportedWidths != 0 && p.Supported
 
 // expectedRate compares a cable with the like cables on its switches, or in its tier if those are too few. A rate that
 // is common at either end is no exception. Nobody chooses one lane, so that is compared with all cables.
-func (f *fabric) expectedRate(ends []*ib.Port, groups map[cableGroup]tally[rate]) (expected rate, slow bool) {
-	own := rateOf(ends[0])
-	if all := groups[cableGroup{}]; own.width == ib.Width1x && all.mode.width > own.width {
+func (f *fabric) expectedRate(ends []*ib.Port, groups map[cableGroup]tally[render.Rate]) (expected render.Rate, slow bool) {
+	own := render.RateOf(ends[0])
+	if all := groups[cableGroup{}]; own.Width == ib.Width1x && all.mode.Width > own.Width {
 		expected, slow = all.mode, true
 	}
-	var evidence []tally[rate]
+	var evidence []tally[render.Rate]
 	for _, end := range ends {
 		onSwitch, _ := f.groupsOf(end)
 		if rates := groups[onSwitch]; rates.total > 2 || rates.counts[own] > 1 {
@@ -102,8 +90,10 @@ func (f *fabric) expectedRate(ends []*ib.Port, groups map[cableGroup]tally[rate]
 	if _, inTier := f.groupsOf(ends[0]); evidence == nil {
 		evidence = append(evidence, groups[inTier])
 	}
-	common := func(t tally[rate]) bool { return !own.below(t.mode) || !outnumbers(t.counts[t.mode], t.counts[own]) }
-	if slices.ContainsFunc(evidence, common) || slices.ContainsFunc(ends, split) && own.speed >= evidence[0].mode.speed {
+	common := func(t tally[render.Rate]) bool {
+		return !slower(own, t.mode) || !outnumbers(t.counts[t.mode], t.counts[own])
+	}
+	if slices.ContainsFunc(evidence, common) || slices.ContainsFunc(ends, split) && own.Speed >= evidence[0].mode.Speed {
 		return expected, slow
 	}
 	return evidence[0].mode, true
@@ -111,7 +101,7 @@ func (f *fabric) expectedRate(ends []*ib.Port, groups map[cableGroup]tally[rate]
 
 // split reports whether p has two lanes, on a switch with splitter cables: those make two neighboring ports of two lanes each.
 func split(p *ib.Port) bool {
-	twoLanes := func(p *ib.Port) bool { return p != nil && p.Peer != nil && rateOf(p).width == ib.Width2x }
+	twoLanes := func(p *ib.Port) bool { return p != nil && p.Peer != nil && render.RateOf(p).Width == ib.Width2x }
 	return twoLanes(p) && slices.ContainsFunc(p.Node.Ports, func(q *ib.Port) bool {
 		return twoLanes(q) && twoLanes(p.Node.Port(q.Number+1))
 	})

@@ -112,10 +112,14 @@ func TestFewUplinks(t *testing.T) {
 	withLeaf("store", 4, 2, 2, 2, 1).rename("spine3", "x\x1b").rename("spine2", "x\x1b").expect(t, "the only leaf of its kind",
 		`few_uplinks at extra[0]: extra has 7 uplinks where like switches have 8: 1 of 2 to x\x1b 0xffffff0000000028`)
 
+	load(ibsim.Rails(2, 4, 8)).cut("leaf0-0", 11, 12, 13, 14, 15, 16).cut("leaf1-0", 11, 12, 13, 14, 15, 16).expect(t, "two leaves alike",
+		"few_uplinks at leaf0-0[0]: leaf0-0 has 2 uplinks where like switches have 8: 0 of 2 to spine1, 0 of 2 to spine2, 0 of 2 to spine3",
+		"few_uplinks at leaf1-0[0]: leaf1-0 has 2 uplinks where like switches have 8: 0 of 2 to spine1, 0 of 2 to spine2, 0 of 2 to spine3")
+
 	withLeaf("store", 8, 2, 2).expect(t, "a storage leaf")
 	withLeaf("gpu", 8, 1, 1, 1, 1).expect(t, "a full leaf with one cable to each spine",
 		"few_uplinks at extra[0]: extra has 4 uplinks where like switches have 8: 1 of 2 to spine0, 1 of 2 to spine1, 1 of 2 to spine2, 1 of 2 to spine3")
-	withLeaf("gpu", 3, 1, 1).expect(t, "a small leaf")
+	withLeaf("gpu", 2, 1, 1).expect(t, "a small leaf")
 	withLeaf("gpu", 8, 3, 3, 3, 3).expect(t, "a leaf with more")
 	load(gpus(2)).cut("leaf0-0", 9).cut("leaf0-1", 9).cut("leaf1-0", 9).expect(t, "the majority")
 	load(ibsim.Torus(4)).cut("S1_1", 1).expect(t, "a torus")
@@ -138,6 +142,16 @@ func TestBrokenRails(t *testing.T) {
 		load(gpus(rails)).rename("gpu002 mlx5_1", "localhost mlx5_1").expect(t, "an adapter without a name")
 		load(gpus(rails)).rename("gpu002 mlx5_0", "gpu002 mlx5_9").expect(t, "other names")
 	}
+
+	rack := load(gpus(4))
+	var notes []string
+	for host := 5; host <= 8; host++ {
+		name := fmt.Sprint("gpu00", host)
+		rack.swap(name+" mlx5_0", name+" mlx5_1")
+		notes = append(notes, fmt.Sprintf("broken_rail at %s mlx5_0[1]: %[1]s is not cabled like 4 other hosts, such as gpu001: "+
+			"mlx5_0 is on leaf0-1[%d] instead of leaf0-0; mlx5_1 is on leaf0-0[%[2]d] instead of leaf0-1", name, host))
+	}
+	rack.expect(t, "one mistake on half of a unit", notes...)
 
 	mixed := gpus(4)
 	attach(mixed, "gpu001 mlx5_8", "leaf1-3", 17)

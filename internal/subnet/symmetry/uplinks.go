@@ -23,13 +23,11 @@ type cabling struct {
 type switchKind struct {
 	model  model
 	series string // of most of its hosts
-	rate   rate   // of most of its downlinks
 }
 
 func (f *fabric) cablingOf(n *ib.Node) *cabling {
 	c := &cabling{Node: n, neighbors: map[*ib.Node]bool{}}
 	var series tally[string]
-	var rates tally[rate]
 	for _, p := range n.Ports {
 		if p.Peer == nil || f.IsAggregationNode(p.Peer.Node) {
 			continue
@@ -41,13 +39,13 @@ func (f *fabric) cablingOf(n *ib.Node) *cabling {
 		if f.Tier(peer) > f.Tier(n) {
 			c.up.add(peer)
 		} else if f.Tier(peer) < f.Tier(n) {
-			rates.add(rateOf(p))
+			c.downlinks++
 		}
 		if name := f.adapters[peer].series; name != "" && f.Tier(n) == 1 {
 			series.add(name)
 		}
 	}
-	c.kind, c.downlinks = switchKind{f.modelOf(n), series.mode, rates.mode}, rates.total
+	c.kind = switchKind{f.modelOf(n), series.mode}
 	return c
 }
 
@@ -100,13 +98,10 @@ func (c *cabling) betterCabled(siblings []*cabling) []*cabling {
 	return fellows
 }
 
-// smallerByDesign recognizes what failures hardly ever leave: half the uplinks or fewer on a switch that has half the
-// downlinks or fewer too, or that is not the only one so cabled.
+// smallerByDesign recognizes a switch with half the uplinks or fewer, which has no more downlinks for each than its fellows.
 func (c *cabling) smallerByDesign(fellows []*cabling) bool {
-	expected := usual(fellows, uplinks)
-	halfEmpty := 2*c.downlinks <= usual(fellows, func(s *cabling) int { return s.downlinks })
-	hasTwin := expected > 2 && slices.ContainsFunc(fellows, func(s *cabling) bool { return s.up.total == c.up.total })
-	return 2*c.up.total <= expected && (halfEmpty || hasTwin)
+	up, down := usual(fellows, uplinks), usual(fellows, func(s *cabling) int { return s.downlinks })
+	return 2*c.up.total <= up && c.downlinks*up <= down*c.up.total
 }
 
 func uplinks(c *cabling) int { return c.up.total }

@@ -69,7 +69,10 @@ type (
 type jsonTime time.Time
 
 func (t *jsonTime) UnmarshalText(text []byte) error {
-	return (*time.Time)(t).UnmarshalText(bytes.Replace(text, []byte(" "), []byte("T"), 1))
+	if (*time.Time)(t).UnmarshalText(bytes.Replace(text, []byte(" "), []byte("T"), 1)) != nil {
+		return fmt.Errorf("%.40q is not a time with its zone, such as 2026-01-05T10:00:00Z", text)
+	}
+	return nil
 }
 
 // hexBytes is the exact form of a string that is not printable.

@@ -38,8 +38,8 @@ func (n Names) Apply(f *ib.Fabric) map[*ib.Node]string {
 	}
 	for _, node := range f.Nodes {
 		name, ok := n[node.GUID]
-		if !ok && hasPortGUID(node) && !taken[usualNodeGUID(node.Ports[0])] {
-			name, ok = n[usualNodeGUID(node.Ports[0])]
+		if !ok && HasPortGUID(node) && !taken[UsualNodeGUID(node.Ports[0])] {
+			name, ok = n[UsualNodeGUID(node.Ports[0])]
 		}
 		if ok {
 			old[node], node.Description = node.Description, name

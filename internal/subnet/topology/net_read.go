@@ -33,12 +33,14 @@ var (
 	ignoredLine = pattern(`^(?:non-chassis nodes|chassis \d+|hostname:|do~)`)
 	ibsimOnly   = pattern(`^(?:include\b|module\b|@|\w+ \+)`)
 
-	guidID    = pattern(`^[SHR]-([0-9a-f]{16})$`)
-	ownLID    = pattern(`^ (?:(?:base|enhanced) port 0)? ` + lidPattern)
-	linkRate  = pattern(`^ (?:lid \w+~(\d+x|\?+) (\w*)|(\d+x) (\wDR(?:10)?)\b)`) // a plan may leave out the LID
-	generated = pattern(`^# Topology file: generated on (.*)`)
-	initiated = pattern(`^# Initiated from node ([0-9a-f]+) port ([0-9a-f]+)`)
-	exactLine = pattern(`^` + exactPrefix + `((?:[0-9a-f]{2})+)$`)
+	guidID   = pattern(`^[SHR]-([0-9a-f]{16})$`)
+	ownLID   = pattern(`^ (?:(?:base|enhanced) port 0)? ` + lidPattern)
+	linkRate = pattern(`^ lid \w+~(\d+x|\?+) (\w*)`)
+	// plannedRate is anywhere in a comment that somebody has written.
+	plannedRate = pattern(`\b(?:(\d+x)([a-z]{3}(?:10)?)|(\d+x~)?([SDQFEHNX]DR(?:10)?))\b`)
+	generated   = pattern(`^# Topology file: generated on (.*)`)
+	initiated   = pattern(`^# Initiated from node ([0-9a-f]+) port ([0-9a-f]+)`)
+	exactLine   = pattern(`^` + exactPrefix + `((?:[0-9a-f]{2})+)$`)
 	// problemLine has a node's GUID and a port's number, if the problem is at a port.
 	problemLine = pattern(`^` + problemPrefix + `(?:~at~(0x[0-9a-f]{1,16})/(\d+))?: (.*)`)
 )
@@ -175,7 +177,7 @@ func (r *netReader) readNode(line int, t ib.NodeType, ports, id, comment string)
 	switch {
 	case len(pre.exact) > 0 && shown(string(pre.exact)) == description: // unless someone has renamed the node since
 		n.Description = string(pre.exact)
-	case before == comment || description == "" && !naming.HasGUID(n):
+	case before == comment || !naming.HasGUID(n) && (description == "" || strings.TrimSpace(before) != ""): // a plan's remark
 		n.Description = id
 	default:
 		n.Description = description
@@ -210,11 +212,30 @@ func (r *netReader) readCable(line int, text string) error {
 	} else if err := cmp.Or(parseGUID(m[2], &p.GUID), parseLID(before, p)); err != nil {
 		return err
 	}
-	if rate := linkRate.FindStringSubmatch(cmp.Or(after, before)); rate != nil {
-		parseRate(rate[1]+rate[3], rate[2]+rate[4], p)
+	if err := readRate(before, after, p); err != nil {
+		return err
 	}
 	r.cables = append(r.cables, cable[string]{line, p, nodeKey(m[3]), int(peerPort)})
 	return r.addPort(p)
+}
+
+// readRate takes the parts of a cable's comment around the description. A speed that it does not know is an error only in a
+// plan, where it is a typing error and would turn a check off.
+func readRate(before, after string, p *ib.Port) error {
+	if m := linkRate.FindStringSubmatch(cmp.Or(after, before)); m != nil {
+		parseRate(m[1], m[2], p)
+		return nil
+	}
+	m := plannedRate.FindStringSubmatch(before + " " + after)
+	if m == nil {
+		return nil
+	}
+	if width := strings.TrimSpace(m[1] + m[3]); width != "" {
+		if err := p.Width.UnmarshalText([]byte(width)); err != nil {
+			return err
+		}
+	}
+	return p.Speed.UnmarshalText([]byte(m[2] + m[4]))
 }
 
 // splitComment cuts at the outermost quotes, since ibnetdiscover does not escape those in a description.

@@ -1,7 +1,6 @@
 package topology
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -107,7 +106,7 @@ func (w netWriter) writeNode(n *ib.Node) {
 }
 
 func (w netWriter) writeGUIDs(n *ib.Node) {
-	if hasPortGUID(n) {
+	if HasPortGUID(n) {
 		w.Print("# The GUID of this node is unknown, and that of its first port stands for it.\n")
 	}
 	w.Printf("vendid=%#x\ndevid=%#x\n", n.VendorID, n.DeviceID)
@@ -129,8 +128,9 @@ func (w netWriter) writeCable(p *ib.Port) {
 	}
 	// ibsim takes any "=" on this line for an option, even in the comment.
 	description := strings.ReplaceAll(shown(q.Node.Description), "=", " ")
-	width := netRate(p.Width, q.Width, "??")
-	w.Printf("\"%s\" lid %d %s%s", description, q.LID, width, netRate(p.Speed, q.Speed, "???"))
+	rate := render.RateOf(p) // the same at both ends, because ibsim aborts if they have none in common
+	width := netRate(rate.Width, "??")
+	w.Printf("\"%s\" lid %d %s%s", description, q.LID, width, netRate(rate.Speed, "???"))
 	if p.Node.Type == ib.Router {
 		w.Print(routerWidths[width])
 	}
@@ -161,12 +161,10 @@ func netPortGUID(p *ib.Port) string {
 	return fmt.Sprintf("(%x) ", uint64(p.GUID))
 }
 
-// netRate returns one width or speed for both ends of a cable, because ibsim aborts if they have none in common.
 func netRate[T interface {
 	ib.Width | ib.Speed
 	fmt.Stringer
-}](a, b T, unknown string) string {
-	v := cmp.Or(min(a, b), a, b)
+}](v T, unknown string) string {
 	if v == 0 || v&(v-1) != 0 {
 		return unknown
 	}

@@ -124,7 +124,7 @@ func (r *portsReader) addFarEnds() []ib.Problem {
 }
 
 func (r *portsReader) nodeOf(p *ib.Port, t ib.NodeType, description string) *reportedNode {
-	key := adapterKey{usualNodeGUID(p), description}
+	key := adapterKey{UsualNodeGUID(p), description}
 	n := r.byGUID[p.GUID]
 	if n == nil && t != ib.Switch {
 		n = r.byAdapter[key]

@@ -36,7 +36,7 @@ const knownFormats = "weft reads the JSON of `weft ib discover --format json`, t
 var errFormat = errors.New("the format is unknown; " + knownFormats)
 
 // Read reads what [WriteJSON], [WriteNet] or ibnetdiscover wrote, or a cabling plan in the format of ibsim, whose nodes need not
-// have GUIDs: see [HasGUID]. What ibnetdiscover could not read is among the Problems. Errors begin with "name:LINE: ".
+// have GUIDs: see [naming.HasGUID]. What ibnetdiscover could not read is among the Problems. Errors begin with "name:LINE: ".
 func Read(name string, r io.Reader) (*ib.Fabric, error) {
 	in, read := open(r), readText
 	line, first, err := skipSpace(in)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 
 	"github.com/weft/weft/ib"
@@ -74,9 +75,12 @@ func (r *textReader) readRawLine(line int, text string) error {
 	return nil
 }
 
+// fromTerminal matches the prompts, and the lines of nohup and script, that are around output copied from a terminal.
+var fromTerminal = regexp.MustCompile(`^(?:nohup: |Script (?:started|done) on |(?:\[[\w.-]+@[^]]*]|[\w.-]+@\S+)[#$](?: |$)|\$ )`)
+
 func (r *textReader) readLine(line int, text string) error {
 	switch {
-	case text == "" || isProgress(text):
+	case text == "" || isProgress(text) || fromTerminal.MatchString(text):
 		return nil
 	case text[0] == '#':
 		return r.net.readComment(text)
@@ -88,7 +92,7 @@ func (r *textReader) readLine(line int, text string) error {
 	case text[0] == '{' || strings.HasPrefix(text, "//") || strings.HasPrefix(text, "/*"):
 		return errors.New("JSON can have no comments; " + knownFormats)
 	default:
-		return errFormat
+		return fmt.Errorf("%.40q: %w", text, errFormat)
 	}
 	return r.format.readLine(line, text)
 }

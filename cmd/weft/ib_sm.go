@@ -94,7 +94,7 @@ func (o *managerOptions) checkBroadcast(cmd *cobra.Command, _ []string) error {
 
 func (o *managerOptions) run(cmd *cobra.Command) (err error) {
 	preview, hangups := o.dryRun || !o.write && !o.sim, make(chan os.Signal, 1)
-	if !preview && !o.once {
+	if !preview { // with --once it is ignored, so that the fabric is not left half configured
 		signal.Notify(hangups, syscall.SIGHUP)
 		defer close(hangups)
 		defer signal.Stop(hangups)

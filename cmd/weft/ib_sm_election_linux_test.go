@@ -59,6 +59,7 @@ func TestItTakesOverFromALiveOpenSM(t *testing.T) {
 	r.awaitSweep(6, 8)
 	f.works(0)
 	Equal(t, "the LIDs", f.lids(), lids)
+	Equal(t, "it has stepped down on the way", strings.Contains(r.said(), "stepping down"), false)
 	r.dieBehindTheBackOf(theirs)
 	f.awaitMaster("H1")
 	Equal(t, "the LIDs", f.lids(), lids)

@@ -190,15 +190,15 @@ func TestVirtualPortsAndAdaptiveRoutingAreRefused(t *testing.T) {
 }
 
 func TestSwitchesThatDropAVendorsAttributeAreManaged(t *testing.T) {
-	f, asked := newFabric(t, ibsim.ThreeLevels(6)), map[string]bool{}
+	f, requests := newFabric(t, ibsim.ThreeLevels(6)), 0
 	Must(f.onHardware(Context(t), "--write --once", func(h *mad.Header, info []byte) {
 		if isReply(h, 0x11) {
 			copy(info[37:], "\x00\x02\xc9")
 		} else if h.Attribute == 0xff20 {
-			asked[placeOf(h, info)] = true
+			requests++
 		}
 	}))
-	Equal(t, "switches asked, of 45", len(asked), 32)
+	Equal(t, "requests, in three tries to 16 of 45 switches", requests, 3*16)
 	Equal(t, "active links", f.activeLinks(), f.plan.Links)
 }
 

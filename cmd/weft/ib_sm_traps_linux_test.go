@@ -17,8 +17,12 @@ import (
 // trap sends the manager on H0 a trap about a port so many times, which the simulator's devices never do. LID 77 has sent
 // any wrong key.
 func (f fabric) trap(times int, number uint16, node string, port byte) {
+	f.trapFrom(node, times, number, node, port)
+}
+
+func (f fabric) trapFrom(sender string, times int, number uint16, node string, port byte) {
 	const trap, noticeID = 5, 2
-	from, pool, lids := Must(mad.OpenSimulator(&mad.SimulatorConfig{Host: "H1"})), mad.NewPool(0), f.readBack().LIDs()
+	from, pool, lids := Must(mad.OpenSimulator(&mad.SimulatorConfig{Host: sender})), mad.NewPool(0), f.readBack().LIDs()
 	d := Must(pool.Get(from, mad.ByLID(uint16(lids["H0"])), mad.Size))
 	mad.Header{Class: mad.SubnetManagement, Version: 1, Method: trap, Attribute: noticeID}.Put(d.Bytes())
 	notice := d.Bytes()[64:]
@@ -97,6 +101,8 @@ func TestRoutesAvoidAnUnhealthyLinkUnlessTheyNeedIt(t *testing.T) {
 	f := newFabric(t, ibsim.TwoLevels(4))
 	r := f.start("H0", onlyTraps+" --hold-down 1h")
 	r.awaitSweep(6, 8)
+	f.trapFrom("H4", faultsToAvoid, 129, "L2", 4)
+	r.await(`is unhealthy.*/1 \\"H4`)
 	f.trap(faultsToAvoid, 129, "L2", 1) // to a host
 	r.await("a port is unhealthy")
 	f.trap(faultsToAvoid, 129, "L2", 3)
@@ -112,7 +118,7 @@ func TestRoutesAvoidAnUnhealthyLinkUnlessTheyNeedIt(t *testing.T) {
 	r.await("a port is unhealthy")
 	r.awaitSweep(6, 8)
 	f.works(0)
-	Equal(t, "unhealthy ports", r.metric("unhealthy_ports"), 3)
+	Equal(t, "unhealthy ports", r.metric("unhealthy_ports"), 4)
 }
 
 func TestAnUnhealthyLinkIsUsedAgainWhenItIsQuiet(t *testing.T) {

@@ -61,6 +61,9 @@ type Call struct {
 	Method    Method // by default Get
 	Attribute Attribute
 	Modifier  uint32
+	// MaxTries, if not 0, is how often the request is sent at most, for one that must not be repeated or that may well get no
+	// reply. It cannot raise ClientConfig.Tries, and a loss that the port tells of at once counts toward it.
+	MaxTries uint8
 
 	// Err is nil if Attribute has the reply. Otherwise it wraps [ErrNoReply] or a [Status], or says why the
 	// request could not be made, or why Do has failed.

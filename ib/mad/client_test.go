@@ -128,6 +128,16 @@ func TestRequestsAreSentAgainForABoundedTime(t *testing.T) {
 	})
 }
 
+func TestACallCanLimitItsTries(t *testing.T) {
+	withClient(t, mad.ClientConfig{Timeout: time.Second, Tries: 3}, func(t *testing.T, c *mad.Client, port *fakePort) {
+		calls := []mad.Call{{To: mad.ByLID(1), Attribute: new(mad.NodeInfo), MaxTries: 1}, {To: mad.ByLID(2), Attribute: new(mad.NodeInfo), MaxTries: 9}}
+		NoError(t, c.Do(t.Context(), calls))
+		ErrorSays(t, calls[0].Err, "after 1 tries")
+		ErrorSays(t, calls[1].Err, "after 3 tries")
+		Equal(t, "requests", len(port.requests), 4)
+	})
+}
+
 func TestBusyRedirectAndRefusal(t *testing.T) {
 	withClient(t, mad.ClientConfig{Tries: 4}, func(t *testing.T, c *mad.Client, port *fakePort) {
 		counters := &mad.PortCounters{Port: 3}

@@ -110,7 +110,7 @@ func (call *Call) header() (Header, error) {
 
 // try sends f's request once more, if it may.
 func (c *Client) try(f *flight) {
-	triesLeft := min(c.cfg.Tries-(f.tries-f.free), maxTries-f.tries)
+	triesLeft := min(c.cfg.Tries-(f.tries-f.free), int(cmp.Or(f.call.MaxTries, maxTries))-f.tries)
 	if triesLeft == 0 {
 		f.land(fmt.Errorf("%w after %d tries", f.setback, f.tries))
 		return

@@ -118,7 +118,7 @@ func (m *Manager) chooseBroadcast(s *subnet) (b admin.Broadcast, warnings []stri
 		warnings = append(warnings, fmt.Sprintf("changes from %v to %v", known.Broadcast, b))
 	}
 	if unfit := slices.DeleteFunc(slices.Clone(s.stations), func(st *station) bool { return st.canJoin(b) }); len(unfit) > 0 {
-		warnings = append(warnings, fmt.Sprintf("has a greater MTU or rate than the links of some hosts, which cannot join it: %d, such as %v", len(unfit), unfit[0]))
+		warnings = append(warnings, fmt.Sprintf("has a greater MTU or rate than the links of some hosts, which cannot join it: %d, such as %v; --ipoib-mtu and --ipoib-rate lower them", len(unfit), unfit[0]))
 	}
 	return b, warnings
 }

@@ -155,6 +155,7 @@ func (e *election) accede(p *pass, s *subnet) error {
 		}
 	}
 	e.startUp = false
+	e.acknowledge(p, s, e.inbox.takeHandover()) // one that came during the election would otherwise start another
 	e.self.become(master)
 	e.cfg.Log.Info("this is the master", "guid", e.self.get().guid, "priority", e.cfg.Priority)
 	if e.resident {

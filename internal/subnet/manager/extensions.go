@@ -23,23 +23,24 @@ var extensions = []extension{
 	{"adaptive routing", adaptiveRoutingInfoID, 3, 0x01, func(st *station) bool { return st.isSwitch() && st.nodeInfo.vendor() == mellanox }},
 }
 
-// probesAtOnce bounds the time lost on devices that drop a request for an attribute that they lack, as the simulator's do.
-const probesAtOnce = 32
+// These bound the time lost on devices that drop a request for an attribute that they lack, as the simulator's do.
+const probeTries, mostUnanswered = 3, 16
 
 // detect marks the stations at which e is on. One that refuses the attribute does not have it.
 func (p *pass) detect(e extension, stations []*station) {
 	candidates := slices.DeleteFunc(slices.Clone(stations), func(st *station) bool { return st.leftOut || !e.mayHave(st) })
-	answered := 0
-	for batch := range slices.Chunk(candidates, probesAtOnce) {
+	answered, unanswered := 0, 0
+	for batch := range slices.Chunk(candidates, mostUnanswered) {
 		replies := make([]block, len(batch))
-		failures := p.probe(forBlocks(batch, 1, func(i, _ int) (request, bool) { return get(batch[i], e.attribute, 0, replies[i][:]), true }))
+		failures := p.probe(probeTries, forBlocks(batch, 1, func(i, _ int) (request, bool) { return get(batch[i], e.attribute, 0, replies[i][:]), true }))
 		for i, st := range batch {
 			if replies[i][e.at]&e.bit != 0 {
 				st.extension = e.name
 			}
 		}
-		unanswered := slices.DeleteFunc(failures, func(f failure) bool { return !errors.Is(f.err, mad.ErrNoReply) })
-		if answered += len(batch) - len(unanswered); answered == 0 {
+		lost := len(slices.DeleteFunc(failures, func(f failure) bool { return !errors.Is(f.err, mad.ErrNoReply) }))
+		answered, unanswered = answered+len(batch)-lost, unanswered+lost
+		if unanswered >= mostUnanswered {
 			break
 		}
 	}

@@ -1,6 +1,7 @@
 package manager
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 )
@@ -30,7 +31,9 @@ type fault struct {
 	senderLID uint16 // of the packet with the wrong key
 }
 
-func readFault(n *notice) (f fault, ok bool) {
+// readFault charges errors on a link to the trap's sender, so that no host can speak for a switch. The local port's own traps
+// come from LID 0.
+func readFault(n *notice, from uint16) (f fault, ok bool) {
 	const senderAt = 12
 	kind, ok := faultKinds[n.number()]
 	if !ok || !n.generic() {
@@ -40,7 +43,9 @@ func readFault(n *notice) (f fault, ok bool) {
 	if kind.portAt != 0 {
 		f.port = n[kind.portAt]
 	}
-	if !kind.ofALink {
+	if kind.ofALink {
+		f.lid = cmp.Or(from, f.lid)
+	} else {
 		f.senderLID = be.Uint16(n[senderAt:])
 	}
 	return f, true

@@ -56,6 +56,16 @@ func (in *inbox) post(f func(*news)) {
 	}
 }
 
+// takeHandover removes the news that a master has handed over, and leaves the rest.
+func (in *inbox) takeHandover() (n news) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.news.donor != 0 {
+		n.donor, in.news.donor, in.news.summons = in.news.donor, 0, false
+	}
+	return n
+}
+
 // await returns when there is news, or at the deadline.
 func (in *inbox) await(ctx context.Context, deadline time.Time) (news, error) {
 	timer := time.NewTimer(time.Until(deadline))

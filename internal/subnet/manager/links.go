@@ -60,7 +60,7 @@ func (p *pass) setLinks(s *subnet, ports iter.Seq[*port]) (changed []*port) {
 // resetLinks takes the links of adapters down, and reads both ends when they are back.
 func (p *pass) resetLinks(s *subnet, adapters []*port, patience time.Duration) {
 	adapters = slices.DeleteFunc(adapters, func(at *port) bool { return at.peer == nil })
-	p.probe(forEach(slices.Values(adapters), func(at *port) (request, bool) { // the reply may go down with the link
+	p.probe(1, forEach(slices.Values(adapters), func(at *port) (request, bool) { // the reply may go down with the link, and a repeat would reset it again
 		p.resets[at.name()] = true
 		info := at.info.unchanged()
 		info.setState(ib.Down)

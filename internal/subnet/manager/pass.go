@@ -19,6 +19,7 @@ type request struct {
 	modifier  uint32
 	data      block
 	reply     []byte // which gets the start of the reply, if that is good
+	maxTries  uint8  // 0 for as many as the client makes
 }
 
 func get(to *station, a attribute, modifier uint32, reply []byte) request {
@@ -26,7 +27,7 @@ func get(to *station, a attribute, modifier uint32, reply []byte) request {
 }
 
 func set(to *station, a attribute, modifier uint32, data block, reply []byte) request {
-	return request{to, mad.Set, a, modifier, data, reply}
+	return request{to: to, method: mad.Set, attribute: a, modifier: modifier, data: data, reply: reply}
 }
 
 func (r *request) Kind() (mad.Class, uint16) { return mad.SubnetManagement, uint16(r.attribute) }
@@ -76,12 +77,15 @@ func (p *pass) do(requests iter.Seq[request]) []failure {
 	return failures
 }
 
-// probe makes requests that may well go unanswered, and holds that against no station.
-func (p *pass) probe(requests iter.Seq[request]) []failure {
+// probe makes requests that may well go unanswered, each at most so often, and holds that against no station.
+func (p *pass) probe(tries uint8, requests iter.Seq[request]) []failure {
 	silent := p.silent
 	p.silent = maps.Clone(silent)
 	defer func() { p.silent = silent }()
-	return p.try(requests)
+	return p.try(forEach(requests, func(r request) (request, bool) {
+		r.maxTries = tries
+		return r, true
+	}))
 }
 
 // requestsAtOnce bounds their memory, and the time spent on a station that has fallen silent.
@@ -94,7 +98,7 @@ func (p *pass) try(requests iter.Seq[request]) (failures []failure) {
 	flush := func() {
 		for i := range batch {
 			r := &batch[i]
-			calls = append(calls, mad.Call{To: mad.ByRoute(r.to.route), Method: r.method, Attribute: r, Modifier: r.modifier})
+			calls = append(calls, mad.Call{To: mad.ByRoute(r.to.route), Method: r.method, Attribute: r, Modifier: r.modifier, MaxTries: r.maxTries})
 		}
 		p.self.stir(len(calls))
 		p.err = p.client.Do(p.ctx, calls)

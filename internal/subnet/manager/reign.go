@@ -109,7 +109,7 @@ func (r *reign) act(p *pass, work work, n news) error {
 	}
 	if n.sweep { // another program may have written to the tables
 		for _, st := range r.switches {
-			st.table = nil
+			st.table, st.trees = nil, nil
 		}
 	}
 	p = r.newPass(p.ctx)

@@ -42,7 +42,7 @@ func (m *Manager) turnAround(d mad.Datagram, h mad.Header) {
 }
 
 func (m *Manager) hearTrap(n *notice, from mad.Address) {
-	switch f, isFault := readFault(n); {
+	switch f, isFault := readFault(n, from.LID); {
 	case isFault:
 		m.meters.traps.WithLabelValues(faultKinds[f.trap].label).Inc()
 		m.inbox.post(func(news *news) { news.addFault(f) })

@@ -11,12 +11,12 @@ import (
 // LID as a host does.
 func AggregationNodes(f *ib.Fabric) map[*ib.Node]bool {
 	found := map[*ib.Node]bool{}
-	everywhere := oneInEverySwitch(f)
+	everywhere := inNearlyEverySwitch(f)
 	for _, n := range f.Nodes {
 		if n.Type == ib.Adapter && saysAggregationNode(n) {
 			found[n] = true
 		}
-		if inner := behindLastPort(n); inner != nil && (everywhere || n.SystemGUID != 0 && inner.SystemGUID == n.SystemGUID) {
+		if inner := behindLastPort(n); inner != nil && (everywhere && looksBuiltIn(n) || n.SystemGUID != 0 && inner.SystemGUID == n.SystemGUID) {
 			found[inner] = true
 		}
 	}
@@ -40,24 +40,31 @@ func behindLastPort(n *ib.Node) *ib.Node {
 	return nil
 }
 
-// oneInEverySwitch recognizes aggregation nodes by their place alone: every switch, even a spine that has no other adapter, has
-// one on the port that follows its even number of connectors.
-func oneInEverySwitch(f *ib.Fabric) bool {
-	withHosts, without := 0, 0
+// inNearlyEverySwitch recognizes aggregation nodes by their place alone. Nearly every switch has an adapter on the port that
+// follows its even number of connectors, among those with hosts and among the spines that have no other adapter.
+func inNearlyEverySwitch(f *ib.Fabric) bool {
+	var leaves, spines struct{ all, with int }
 	for _, n := range f.Nodes {
 		if n.Type != ib.Switch {
 			continue
 		}
-		if inner := behindLastPort(n); inner == nil || n.NumPorts%2 == 0 || naming.Adapter(inner) != "" {
-			return false
+		inner := 0
+		if looksBuiltIn(n) {
+			inner = 1
 		}
-		if adaptersOn(n) > 1 {
-			withHosts++
-		} else {
-			without++
+		kind := &spines
+		if adaptersOn(n) > inner {
+			kind = &leaves
 		}
+		kind.all, kind.with = kind.all+1, kind.with+inner
 	}
-	return withHosts > 1 && without > 0
+	return leaves.with > 1 && 4*leaves.with > 3*leaves.all && 4*spines.with > 3*spines.all
+}
+
+// looksBuiltIn reports whether a switch has an adapter on its last, odd port that no host has named.
+func looksBuiltIn(n *ib.Node) bool {
+	inner := behindLastPort(n)
+	return inner != nil && n.NumPorts%2 == 1 && naming.Adapter(inner) == ""
 }
 
 func adaptersOn(n *ib.Node) (count int) {

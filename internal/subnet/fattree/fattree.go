@@ -30,29 +30,12 @@ func Find(g Graph) Tiers {
 	return t
 }
 
-// tiersAbove counts from the leaves that are at the same depth as most hosts. A leaf at another depth, such as one for
-// storage that is cabled to the cores, would pull its neighbors down a tier.
-func (g Graph) tiersAbove(leaves []int32) []int {
+// tiersAbove returns each switch's distance from the leaves.
+func (g Graph) tiersAbove(leaves []int32, far []int) []int {
 	if len(leaves) == 0 {
 		return make([]int, len(g))
 	}
-	distance, _ := g.Distances(leaves[0])
-	var even, odd []int32
-	for _, s := range leaves {
-		if distance[s] < 0 || distance[s]%2 == 0 {
-			even = append(even, s)
-		}
-		if distance[s] < 0 || distance[s]%2 == 1 {
-			odd = append(odd, s)
-		}
-	}
-	from := leaves
-	if inEven, inOdd := g.hostsOn(even), g.hostsOn(odd); inEven > 2*inOdd {
-		from = even
-	} else if inOdd > 2*inEven {
-		from = odd
-	}
-	tier, _ := g.Distances(from...)
+	tier, _ := g.Distances(g.lowestLeaves(leaves, far)...)
 	for _, s := range leaves {
 		tier[s] = 0
 	}
@@ -60,4 +43,28 @@ func (g Graph) tiersAbove(leaves []int32) []int {
 		tier[s] = max(tier[s], 0) // a switch that no leaf reaches
 	}
 	return tier
+}
+
+// lowestLeaves leaves out those at another depth. A leaf for storage that is cabled to the cores would pull them down a tier,
+// and a small switch below a leaf would push everything up. Leaves at one depth are an even number of cables apart.
+func (g Graph) lowestLeaves(leaves []int32, far []int) []int32 {
+	distance, _ := g.Distances(leaves[0])
+	var groups [2][]int32
+	var hosts, depth [2]int
+	for _, s := range leaves {
+		for parity := range groups {
+			if distance[s] < 0 || distance[s]%2 == parity {
+				groups[parity] = append(groups[parity], s)
+				hosts[parity], depth[parity] = hosts[parity]+g[s].Hosts, max(depth[parity], far[s])
+			}
+		}
+	}
+	deeper := 0
+	if depth[1] > depth[0] {
+		deeper = 1
+	}
+	if 4*hosts[deeper] < hosts[0]+hosts[1] {
+		return groups[1-deeper]
+	}
+	return groups[deeper]
 }

@@ -73,11 +73,16 @@ func switchNames(plan *ibsim.Plan) (names []string) {
 
 func TestTiers(t *testing.T) {
 	const two, three = "C2 L1", "A2 C3 L1"
-	storageLeaf := ibsim.ThreeLevels(4)
-	storageLeaf.AddHosts(storageLeaf.Add("Switch", "Lstore", 8), 1, 2)
-	for i := range 4 {
-		storageLeaf.Cable("Lstore", 5+i, fmt.Sprint("C", i), storageLeaf.AddPort(fmt.Sprint("C", i)), "4xEDR")
+	storageLeaf := func(hosts int) *ib.Fabric {
+		p := ibsim.ThreeLevels(4)
+		p.Add("Switch", "Lstore", 0)
+		for i := range 4 {
+			p.Cable("Lstore", p.AddPort("Lstore"), fmt.Sprint("C", i), p.AddPort(fmt.Sprint("C", i)), "4xEDR")
+		}
+		return read(p.WithHostsOn(hosts, "Lstore"))
 	}
+	edge := ibsim.TwoLevels(8)
+	edge.Cable(edge.Add("Switch", "Ledge", 1), 1, "L0", edge.AddPort("L0"), "4xEDR")
 	everywhere := ibsim.ThreeLevels(4)
 	everywhere.WithHostsOn(1, switchNames(everywhere)...)
 	large := ibsim.ThreeLevels(16)
@@ -88,6 +93,7 @@ func TestTiers(t *testing.T) {
 	}{
 		"two levels":                {read(ibsim.TwoLevels(8)), two},
 		"storage on a spine":        {read(ibsim.TwoLevels(8).WithHostsOn(9, "C1")), two},
+		"half the hosts on a spine": {read(ibsim.TwoLevels(4).WithHostsOn(7, "C1")), two},
 		"hosts on every spine":      {read(ibsim.TwoLevels(8).WithHostsOn(4, "C0", "C1", "C2", "C3")), two},
 		"two leaves":                {without(read(ibsim.TwoLevels(8).WithHostsOn(1, "C0", "C1", "C2")), inPods("234567")), two},
 		"an empty leaf":             {without(read(ibsim.TwoLevels(8)), hostOn("L3")), two},
@@ -97,7 +103,9 @@ func TestTiers(t *testing.T) {
 		"the same, by a sample":     {read(large), three},
 		"storage on a core":         {read(ibsim.ThreeLevels(4).WithHostsOn(3, "C2")), three},
 		"storage in the middle":     {read(ibsim.ThreeLevels(4).WithHostsOn(6, "A1_1")), three},
-		"a leaf on the cores":       {read(storageLeaf), three},
+		"a leaf on the cores":       {storageLeaf(2), three},
+		"the same, with many hosts": {storageLeaf(14), three},
+		"a switch below a leaf":     {read(edge.WithHostsOn(3, "Ledge")), two},
 		"two pods":                  {without(read(ibsim.ThreeLevels(4).WithHostsOn(1, "C0")), inPods("23")), three},
 		"two pods, one nearly bare": {without(without(read(ibsim.ThreeLevels(6)), hostOn("L1_0", "L1_1")), inPods("2345")), three},
 		"hosts in one pod only":     {without(read(ibsim.ThreeLevels(4)), hostOn("L1", "L2", "L3")), three},
@@ -139,6 +147,8 @@ func TestRootsByNameAndGUID(t *testing.T) {
 
 func TestAggregationNodesAreNoHosts(t *testing.T) {
 	Equal(t, "hosts, if every switch has one", hosts(fattree.StructureOf(read(ibsim.TwoLevels(4).WithAggregationNodes()))), 8)
+	nearly := without(read(ibsim.ThreeLevels(4).WithAggregationNodes()), func(n *ib.Node) bool { return n.Description == "AN-C1" })
+	Equal(t, "hosts, if all but one have", hosts(fattree.StructureOf(nearly)), 16)
 	Equal(t, "hosts on the last ports of a ring", hosts(fattree.StructureOf(read(ibsim.Ring(4).WithHostsOn(1, "S0", "S1", "S2", "S3")))), 12)
 	for name, mark := range map[string]func(inner, outer *ib.Node){
 		"device ID":   func(inner, _ *ib.Node) { inner.VendorID, inner.DeviceID = 0x2c9, 0xcf09 },

@@ -6,12 +6,12 @@ import (
 	"slices"
 )
 
-// leaves returns the switches of the lowest tier. Unless a clear majority of the hosts is at the edge of the fabric, those are all
-// that have hosts, as in a mesh.
-func (g Graph) leaves() []int32 {
+// leaves returns the switches of the lowest tier, and how far each switch is from the top. Unless a clear majority of the hosts, or
+// of the switches with hosts, is at the edge of the fabric, it has no tiers: then all that have hosts are leaves, as in a mesh.
+func (g Graph) leaves() (leaves []int32, far []int) {
 	withHosts := g.where(func(s int32) bool { return g[s].Hosts > 0 && !g[s].Root })
 	slices.SortFunc(withHosts, func(a, b int32) int { return cmp.Or(g[b].Hosts-g[a].Hosts, cmp.Compare(g[a].GUID, g[b].GUID)) })
-	far := g.distanceFromTop(withHosts)
+	far = g.distanceFromTop(withHosts)
 	isLeaf := make([]bool, len(g))
 	for _, s := range withHosts {
 		isLeaf[s] = !g.hasMoreHostsBelow(s, far)
@@ -19,11 +19,11 @@ func (g Graph) leaves() []int32 {
 	for _, s := range slices.Backward(withHosts) {
 		isLeaf[s] = isLeaf[s] && !g.joinsLeaves(s, isLeaf, far)
 	}
-	leaves := slices.DeleteFunc(slices.Clone(withHosts), func(s int32) bool { return !isLeaf[s] })
-	if 5*g.hostsOn(leaves) <= 3*g.hostsOn(withHosts) {
-		return withHosts
+	leaves = slices.DeleteFunc(slices.Clone(withHosts), func(s int32) bool { return !isLeaf[s] })
+	if 5*g.hostsOn(leaves) <= 3*g.hostsOn(withHosts) && 5*len(leaves) <= 3*len(withHosts) {
+		return withHosts, far
 	}
-	return append(leaves, g.emptyLeaves(leaves)...)
+	return append(leaves, g.emptyLeaves(leaves)...), far
 }
 
 // samples bounds the searches in a large fabric. It yields runs of switches, for each of which the first can stand.
@@ -75,16 +75,16 @@ func (g Graph) joinsLeaves(s int32, isLeaf []bool, far []int) bool {
 }
 
 // emptyLeaves returns the leaves whose hosts are all off. Like the top tier they are farthest from the other leaves, but
-// they have no more cables than a leaf, and are not on the way from one leaf to another.
+// they are not on the way from one leaf to another. Unless the roots are named, they must also have no more cables than a leaf.
 func (g Graph) emptyLeaves(leaves []int32) []int32 {
 	distance, _ := g.Distances(leaves...)
-	cables := 0
+	cables, named := 0, slices.ContainsFunc(g, func(s Switch) bool { return s.Root })
 	for _, s := range leaves {
 		cables = max(cables, len(g[s].Neighbors))
 	}
 	empty := g.where(func(s int32) bool {
 		outermost := !slices.ContainsFunc(g[s].Neighbors, func(next int32) bool { return distance[next] >= distance[s] })
-		return g[s].Hosts == 0 && !g[s].Root && distance[s] >= 2 && outermost && len(g[s].Neighbors) <= cables
+		return g[s].Hosts == 0 && !g[s].Root && distance[s] >= 2 && outermost && (named || len(g[s].Neighbors) <= cables)
 	})
 	if len(empty) == 0 {
 		return nil

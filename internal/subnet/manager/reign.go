@@ -107,7 +107,8 @@ func (r *reign) act(p *pass, work work, n news) error {
 	if work < needsSweep && len(p.setbacks) == 0 {
 		return p.err
 	}
-	if n.sweep { // another program may have written to the tables
+	if n.sweep { // the routes are made afresh, and another program may have written to the tables
+		r.routes = nil
 		for _, st := range r.switches {
 			st.table, st.trees = nil, nil
 		}

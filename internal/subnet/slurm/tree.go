@@ -52,12 +52,15 @@ func buildTree(s *fattree.Structure, hosts []subtree) (entries []entry, roots []
 	return b.entries, roots
 }
 
+// maxTier is above that of any fat-tree, and bounds the work on a long chain of switches.
+const maxTier = 8
+
 // tier counts every switch of a ring or a torus as a leaf.
 func (b *builder) tier(n *ib.Node) int {
 	if !b.Layered {
 		return 1
 	}
-	return b.Tier(n)
+	return min(b.Tier(n), maxTier)
 }
 
 // cableLevel returns the level from which a cable joins two switches, or 0 if it is not between switches. A cable within a tier

@@ -66,6 +66,7 @@ type Routes struct {
 	Busiest, Even int
 
 	net       *network
+	hosts     int
 	spreadFor int // the fewest hosts that there have been since routing afresh
 }
 
@@ -76,7 +77,7 @@ func (r *Routes) Imbalance() float64 { return float64(max(r.Busiest, 1)) / float
 //
 // If previous is not nil, its entries are kept where they are still legal and as short as any. Switches are matched by
 // GUID. But to bring balance back, previous is ignored once a cable between switches is gained, or the hosts have more
-// than doubled since it last was.
+// than doubled since it last was. When fewer hosts are gained, entries also change where that relieves a link.
 func Route(g Graph, previous *Routes) *Routes {
 	if previous != nil && previous.outgrownBy(g) {
 		previous = nil
@@ -84,14 +85,14 @@ func Route(g Graph, previous *Routes) *Routes {
 	tree := g.structure()
 	tiers := fattree.Find(tree)
 	method, order := rank(g, tree, tiers, previous)
-	r := &Routes{Method: method, Tables: emptyTables(g), net: newNetwork(g, order), spreadFor: hostsIn(g)}
+	r := &Routes{Method: method, Tables: emptyTables(g), net: newNetwork(g, order), hosts: hostsIn(g), spreadFor: hostsIn(g)}
 	if previous != nil {
 		r.spreadFor = min(r.spreadFor, previous.spreadFor)
 	}
 	router := newRouter(r, previous)
 	router.run()
 	r.Even = max(narrowestCut(tree, tiers.Of), router.meanLoad())
-	if previous == nil {
+	if previous == nil || r.hosts > previous.hosts {
 		router.relieve(cost(r.Even) * oneRoute)
 	}
 	r.Busiest = int(router.busiest() / oneRoute)

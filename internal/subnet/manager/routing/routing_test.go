@@ -337,6 +337,16 @@ func TestHostsThatComeOneByOne(t *testing.T) {
 	}
 }
 
+func TestHostsThatBootLaterAreSpreadToo(t *testing.T) {
+	full := twoLevels(16, 8, 8, 1).g
+	half := clone(full)
+	for _, i := range seeded(1).Perm(128)[:60] {
+		half[i/8].Ports[1+i%8] = Port{}
+	}
+	r := routed(t, full, routed(t, half, nil))
+	atMost(t, "routes on a link", r.Busiest, r.Even+2*8)
+}
+
 func BenchmarkFromScratch(b *testing.B) {
 	for _, k := range []int{20, 36} {
 		b.Run(fmt.Sprint("k=", k), func(b *testing.B) {

@@ -6,8 +6,8 @@ import (
 	"slices"
 )
 
-// leaves returns the switches of the lowest tier, and how far each switch is from the top. Unless a clear majority of the hosts, or
-// of the switches with hosts, is at the edge of the fabric, it has no tiers: then all that have hosts are leaves, as in a mesh.
+// leaves returns the switches of the lowest tier, and how far each switch is from the top. If the hosts are not mostly at the
+// edge of the fabric, as in a mesh, all switches with hosts are leaves.
 func (g Graph) leaves() (leaves []int32, far []int) {
 	withHosts := g.where(func(s int32) bool { return g[s].Hosts > 0 && !g[s].Root })
 	slices.SortFunc(withHosts, func(a, b int32) int { return cmp.Or(g[b].Hosts-g[a].Hosts, cmp.Compare(g[a].GUID, g[b].GUID)) })
@@ -20,10 +20,16 @@ func (g Graph) leaves() (leaves []int32, far []int) {
 		isLeaf[s] = isLeaf[s] && !g.joinsLeaves(s, isLeaf, far)
 	}
 	leaves = slices.DeleteFunc(slices.Clone(withHosts), func(s int32) bool { return !isLeaf[s] })
-	if 5*g.hostsOn(leaves) <= 3*g.hostsOn(withHosts) && 5*len(leaves) <= 3*len(withHosts) {
+	if !g.mostlyOn(leaves, withHosts) {
 		return withHosts, far
 	}
 	return append(leaves, g.emptyLeaves(leaves)...), far
+}
+
+// mostlyOn reports whether the leaves have a clear majority of the hosts, or a bare one because a few spines have many.
+func (g Graph) mostlyOn(leaves, withHosts []int32) bool {
+	hosts, all := g.hostsOn(leaves), g.hostsOn(withHosts)
+	return 5*hosts > 3*all || 2*hosts > all && 3*len(leaves) > 2*len(withHosts)
 }
 
 // samples bounds the searches in a large fabric. It yields runs of switches, for each of which the first can stand.

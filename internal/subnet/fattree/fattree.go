@@ -16,18 +16,22 @@ type Tiers struct {
 // Find returns the tiers of g.
 func Find(g Graph) Tiers {
 	t := Tiers{Of: g.tiersAbove(g.leaves())}
-	rising, ends := 0, 0
+	t.Rising = g.shareAcross(t.Of)
+	return t
+}
+
+// shareAcross returns the share of the cables whose ends have different levels, or 0 if there are no cables.
+func (g Graph) shareAcross(level []int) float64 {
+	across, ends := 0, 0
 	for i, s := range g {
+		ends += len(s.Neighbors)
 		for _, next := range s.Neighbors {
-			if ends++; t.Of[next] != t.Of[i] {
-				rising++
+			if level[next] != level[i] {
+				across++
 			}
 		}
 	}
-	if ends > 0 {
-		t.Rising = float64(rising) / float64(ends)
-	}
-	return t
+	return float64(across) / float64(max(ends, 1))
 }
 
 // tiersAbove returns each switch's distance from the leaves.
@@ -49,6 +53,9 @@ func (g Graph) tiersAbove(leaves []int32, far []int) []int {
 // and a small switch below a leaf would push everything up. Leaves at one depth are an even number of cables apart.
 func (g Graph) lowestLeaves(leaves []int32, far []int) []int32 {
 	distance, _ := g.Distances(leaves[0])
+	if g.shareAcross(distance) < 0.9 { // with so many shortcuts, that says nothing
+		return leaves
+	}
 	var groups [2][]int32
 	var hosts, depth [2]int
 	for _, s := range leaves {

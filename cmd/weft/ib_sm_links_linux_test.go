@@ -18,8 +18,10 @@ type strictLink struct {
 	training int                    // for how many reads the link is down after a reset
 	forgets  bool                   // whether a reset brings back the first settings
 	refuses  bool                   // whether the adapter refuses new ones
+	drops    bool                   // whether the reply to a reset is lost
 
 	downFor int
+	resetBy uint32 // the transaction of the last reset
 }
 
 type strictPort struct {
@@ -54,9 +56,13 @@ func (l *strictLink) edit(h *mad.Header, info []byte) {
 			p.sets, p.pending = append(p.sets, state.String()), [2]byte{}
 		}
 		if state == ib.Down {
+			l.resetBy = uint32(h.Transaction)
 			l.reset()
 		}
 	case mad.Response:
+		if l.drops && l.resetBy == uint32(h.Transaction) {
+			h.Transaction = 0
+		}
 		if p.pending != [2]byte{} && l.refuses {
 			h.Status = invalid
 		} else if p.pending != [2]byte{} {
@@ -92,6 +98,7 @@ func TestMTUAndVLsAreSetApartFromTheState(t *testing.T) {
 		adapterSets, switchSets string
 	}{
 		"at once":          {strictLink{}, h1, h1sLeaf, false, settings + "down " + up, settings + up},
+		"no reply":         {strictLink{drops: true}, h1, h1sLeaf, false, settings + "down " + up, settings + up},
 		"it trains":        {strictLink{training: 3}, h1, h1sLeaf, false, settings + "down " + up, settings + up},
 		"the local link":   {strictLink{training: 3}, h0, h0sLeaf, false, settings + "down " + up, settings + up},
 		"it forgets":       {strictLink{forgets: true}, h1, h1sLeaf, false, settings + "down " + settings + up, settings + settings + up},

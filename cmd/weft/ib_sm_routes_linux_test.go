@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"syscall"
 	"testing"
 
 	"github.com/weft/weft/internal/subnet/ibsim"
@@ -51,6 +52,17 @@ func TestTheOperatorNamesTheRoots(t *testing.T) {
 	}
 	save(t, "none", "# nothing yet\n")
 	onFabric(t, "sm --roots none", 1, "none:1: the file names no switch")
+}
+
+func TestSIGHUPSpreadsTheRoutesAfterARepair(t *testing.T) {
+	f := newFabric(t, ibsim.TwoLevels(12))
+	m := f.start("H0", onlyTraps)
+	m.await("after=sweep .* busiest_link=66 ")
+	f.tell(`Unlink "L5"[7]`)
+	m.await("after=repair .* busiest_link=132 ")
+	NoError(t, syscall.Kill(m.PID(), syscall.SIGHUP))
+	m.await("after=sweep .* busiest_link=84 if_even=80")
+	f.works(1)
 }
 
 func TestUnevenRoutesAreReported(t *testing.T) {

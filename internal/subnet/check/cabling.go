@@ -28,8 +28,8 @@ func (c *checker) cabling() {
 	m.replacedNodes()
 	m.actual.markHidden(m.expected)
 	m.expected.markHidden(m.actual)
-	listed := slices.ContainsFunc(c.Expect.Nodes, m.expected.IsAggregationNode)
-	leftOut := func(n *ib.Node) bool { return m.actual.IsAggregationNode(n) && (!listed || m.expected.leavesOut(n)) }
+	listed := slices.ContainsFunc(c.Expect.Nodes, m.expected.isAggregationNode)
+	leftOut := func(n *ib.Node) bool { return m.actual.isAggregationNode(n) && (!listed || m.expected.leavesOut(n)) }
 	for a, b := range c.fabric.Links() {
 		if m.inPlace(a) {
 			c.asExpected[a] = match.port[a]
@@ -89,7 +89,7 @@ func (m *comparison) replacedNodes() {
 	reported := map[*ib.Node]bool{}
 	for _, p := range m.match.byPlace(m.match.replaces) {
 		old, now := p.expected.Node, p.actual.Node
-		if !reported[old] && !reported[now] && !m.actual.IsAggregationNode(now) { // that is replaced with its switch
+		if !reported[old] && !reported[now] && !m.actual.isAggregationNode(now) { // that is replaced with its switch
 			text := nodeName(old) + " was replaced by " + nodeName(now)
 			if p.actual.Peer != nil {
 				text += ", on " + render.PortName(p.actual.Peer)
@@ -108,7 +108,7 @@ func (m *comparison) inPlace(a *ib.Port) bool {
 
 func (m *comparison) missingNodes() {
 	for _, n := range m.Expect.Nodes {
-		if !m.actual.lacks(n) || m.expected.IsAggregationNode(n) && m.actual.leavesOut(n) {
+		if !m.actual.lacks(n) || m.expected.isAggregationNode(n) && m.actual.leavesOut(n) {
 			continue
 		}
 		var at *ib.Port

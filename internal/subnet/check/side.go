@@ -12,8 +12,9 @@ import (
 // A side is one of the two fabrics of a comparison, with what it cannot tell. What it lacks is no difference if it could not
 // have shown it.
 type side struct {
-	*fattree.Structure
-	match *matching
+	*ib.Fabric
+	match       *matching
+	aggregation map[*ib.Node]bool
 
 	troubled map[*ib.Port]bool
 	// vague says that the walk was incomplete at places that are unknown.
@@ -23,10 +24,12 @@ type side struct {
 }
 
 func newSide(f *ib.Fabric, m *matching) *side {
-	s := &side{Structure: fattree.StructureOf(f), match: m, troubled: troubledPorts(f), hidden: map[*ib.Node]bool{}}
+	s := &side{Fabric: f, match: m, aggregation: fattree.AggregationNodes(f), troubled: troubledPorts(f), hidden: map[*ib.Node]bool{}}
 	s.vague = s.troubled[nil] || render.Unseen(f)
 	return s
 }
+
+func (s *side) isAggregationNode(n *ib.Node) bool { return s.aggregation[n] }
 
 // blind reports whether this side's walk could not see what is behind the counterpart of a port of the other side.
 func (s *side) blind(other *ib.Port) bool {

@@ -78,8 +78,12 @@ func (r *portsReader) readLine(line int, text string) error {
 		far.leadTo(near.from, m[5], m[6])
 		r.farEnds = append(r.farEnds, far)
 	}
+	if r.listed[near.key()] {
+		return fmt.Errorf("port %d of this node is listed twice", near.from.Number)
+	}
 	r.last = near.from
-	return r.add(near)
+	r.add(near)
+	return nil
 }
 
 // parseEnd takes the fields of endPattern.
@@ -96,16 +100,13 @@ func (p *reportedPort) leadTo(peer *ib.Port, width, speed string) {
 	parseRate(width, speed, p.from)
 }
 
-func (r *portsReader) add(end reportedPort) error {
+func (p *reportedPort) key() portKey { return portKey{p.from.GUID, p.from.Number} }
+
+func (r *portsReader) add(end reportedPort) {
 	p := end.from
-	key := portKey{p.GUID, p.Number}
-	if r.listed[key] {
-		return fmt.Errorf("port %d of this node is listed twice", p.Number)
-	}
-	r.listed[key] = true
+	r.listed[end.key()] = true
 	n := r.nodeOf(p, end.kind, end.description)
 	p.Node, n.node.NumPorts, n.ports = n.node, max(n.node.NumPorts, p.Number), append(n.ports, end.cable)
-	return nil
 }
 
 // addFarEnds adds the ports that have no line of their own, as in a report that has been through grep. It returns a problem if
@@ -113,7 +114,11 @@ func (r *portsReader) add(end reportedPort) error {
 func (r *portsReader) addFarEnds() []ib.Problem {
 	ofSwitches := 0
 	for _, end := range r.farEnds {
-		if r.add(end) == nil && end.kind == ib.Switch {
+		if r.listed[end.key()] {
+			continue
+		}
+		r.add(end)
+		if end.kind == ib.Switch {
 			ofSwitches++
 		}
 	}

@@ -42,8 +42,12 @@ linters:
             - { pkg: github.com/weft/weft/internal/colltest, desc: it is for tests }
         queue:
           list-mode: strict
-          files: ["**/queue/*.go", "!$test"]
-          allow: [$gostd, github.com/weft/weft$]
+          files: ["**/queue/**", "!$test"]
+          allow:
+            - $gostd
+            - github.com/weft/weft$
+            - github.com/weft/weft/internal/atomicfile
+            - github.com/weft/weft/internal/queue/
         rpc:
           list-mode: strict
           files: ["**/rpc/*.go", "!**/examples/**", "!$test"]
@@ -85,6 +89,7 @@ linters:
             - github.com/prometheus/client_golang
             - github.com/prometheus/client_model
             - github.com/weft/weft/ib
+            - github.com/weft/weft/internal/atomicfile
             - github.com/weft/weft/internal/subnet
             - github.com/weft/weft/internal/sys
         messaging:

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/weft/weft/internal/queue/codec"
 )
 
 const maxPosts = 4096
@@ -66,7 +68,7 @@ func (p *posts) add(e Entry) (<-chan error, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.finished {
-		return nil, errClosed
+		return nil, codec.ErrClosed
 	}
 	if p.unfinished.Load() == maxPosts {
 		return nil, ErrFull
@@ -93,7 +95,7 @@ func (p *posts) run() {
 			p.report(b, n, nil)
 		}
 		if errors.Is(err, context.Canceled) {
-			err = errClosed
+			err = codec.ErrClosed
 		}
 		err = p.end(b, err)
 	}

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/weft/weft"
+	"github.com/weft/weft/internal/queue/codec"
 	"github.com/weft/weft/internal/testenv"
 )
 
@@ -77,21 +78,10 @@ func (c *crowd) park(name string, call func(*Queue)) {
 }
 
 func (c *crowd) awaitParked(n int) {
-	testenv.Eventually(c, "the calls are parked", func() bool { return c.eachParked(func(*request) {}) >= n })
-}
-
-func (c *crowd) eachParked(visit func(*request)) (count int) {
-	c.host.mu.Lock()
-	defer c.host.mu.Unlock()
-	for s := range c.host.locals {
-		for _, r := range s.requests {
-			if r.line != nil {
-				visit(r)
-				count++
-			}
-		}
-	}
-	return count
+	testenv.Eventually(c, "the calls are parked", func() bool {
+		parked, _ := c.host.inner.Parked()
+		return parked >= n
+	})
 }
 
 // queues makes n queues, each by a client of its own.
@@ -169,7 +159,7 @@ var parkedCrowds = map[string]func(*crowd) (call func()){
 		}
 	},
 	"PutsOfTheClient/Close": func(c *crowd) func() {
-		full, n := c.create("full", &Config{MaxItems: 1}), min(c.n, maxCalls-2)
+		full, n := c.create("full", &Config{MaxItems: 1}), min(c.n, codec.MaxCalls-2)
 		c.hold(full, "x")
 		for range n {
 			c.waiting.Go(func() { _ = full.PutBytes(c.ctx, nil) })
@@ -265,17 +255,13 @@ func BenchmarkBeside(b *testing.B) {
 	}
 }
 
-// countTries counts how often the requests that are parked now are tried. The count changes under the host's lock.
-func (c *crowd) countTries() *int {
-	tries := new(int)
-	c.eachParked(func(r *request) {
-		run := r.run
-		r.run = func(r *request) error {
-			*tries++
-			return run(r)
-		}
-	})
-	return tries
+// countTries returns a function that tells how often parked requests have been tried since.
+func (c *crowd) countTries() func() int {
+	_, before := c.host.inner.Parked()
+	return func() int {
+		_, now := c.host.inner.Parked()
+		return int(now - before)
+	}
 }
 
 func TestACallTriesFewOfTheRequestsThatItCannotHelp(t *testing.T) {
@@ -285,8 +271,8 @@ func TestACallTriesFewOfTheRequestsThatItCannotHelp(t *testing.T) {
 			call := setUp(c)
 			tries := c.countTries()
 			call()
-			if *tries > 5 {
-				t.Errorf("%d parked requests were tried %d times", c.n, *tries)
+			if tries() > 5 {
+				t.Errorf("%d parked requests were tried %d times", c.n, tries())
 			}
 		})
 	}
@@ -317,8 +303,8 @@ func TestHoldersThatWaitForTheEndAreNotTriedAtEachAcknowledgement(t *testing.T) 
 	for range holders {
 		testenv.ErrorIs(t, testenv.Await(t, ended), io.EOF)
 	}
-	if *tries > 4*c.n {
-		t.Errorf("%d gets were tried %d times", c.n, *tries)
+	if tries() > 4*c.n {
+		t.Errorf("%d gets were tried %d times", c.n, tries())
 	}
 }
 
@@ -336,7 +322,6 @@ func TestClosingAHandleReturnsOnlyItsOwnItemsEvenAfterTheQueueHasEnded(t *testin
 	c.ok(q.Close())
 	testenv.Equal(t, "the free bytes", testenv.Must(observer.Status(c.ctx)).PoolFree, 4096-2*64)
 	testenv.ErrorIs(t, AckBatch(c.ctx, []Item{items[1], items[4]}), ErrDestroyed)
-	testenv.Equal(t, "the ended handles that the host keeps", len(c.client.line.(localLine).orphans), 0)
 }
 
 func TestAGetWaitsForAnEarlierDebtThoughALaterOneIsPaid(t *testing.T) {

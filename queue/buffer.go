@@ -1,6 +1,10 @@
 package queue
 
-import "context"
+import (
+	"context"
+
+	"github.com/weft/weft/internal/queue/codec"
+)
 
 // A Buffer is memory from a pool, which its client holds until it puts or releases it, or its connection ends. It is for
 // one goroutine at a time, and while a put of it is in progress it must be left alone.
@@ -23,25 +27,25 @@ func (q *Queue) NewBuffer(ctx context.Context, size int) (*Buffer, error) {
 
 // newBuffer tells the host of the put that follows, if forPut is not nil.
 func (q *Queue) newBuffer(ctx context.Context, size int, forPut *putting) (*Buffer, error) {
-	if err := checkItem(q.name, 0, size, q.maxItemSize); err != nil {
+	if err := codec.CheckItem(q.name, 0, size, q.maxItemSize); err != nil {
 		return nil, err
 	}
 	c := q.client
-	k, err := q.begin(opTake)
+	k, err := q.begin(codec.OpTake)
 	if err != nil {
 		return nil, err
 	}
 	defer c.end(k)
-	k.request.u64(flagged(forPut == nil || forPut.wait, size))
+	k.request.Uint64(codec.Flagged(forPut == nil || forPut.wait, size))
 	if forPut != nil {
-		k.request.u64(flagged(true, forPut.acks))
+		k.request.Uint64(codec.Flagged(true, forPut.acks))
 	}
 	if _, err := c.exchange(ctx, k); err != nil {
 		return nil, q.explain(err)
 	}
 	var d delivery
-	if _, ok := d.cut(k.reply[replyStart:]); !ok || d.pool == 0 || d.size != size {
-		return nil, errMalformed
+	if _, ok := d.cut(k.reply[codec.ReplyStart:]); !ok || d.pool == 0 || d.size != size {
+		return nil, codec.ErrMalformed
 	}
 	b := &Buffer{client: c, hold: d.hold, size: size, overwrote: d.deliveries > 0}
 	err = c.insistIf(ctx, b.overwrote, func(ctx context.Context) (err error) {
@@ -82,7 +86,7 @@ func (b *Buffer) Release() error {
 	}
 	b.loan.end()
 	return b.client.patiently(func(ctx context.Context) error {
-		_, err := b.client.release(ctx, returned, []uint64{b.hold})
+		_, err := b.client.release(ctx, codec.Returned, []uint64{b.hold})
 		return err
 	})
 }

@@ -7,27 +7,27 @@ import (
 	"fmt"
 
 	"github.com/weft/weft"
+	"github.com/weft/weft/internal/queue/codec"
+	"github.com/weft/weft/internal/queue/host"
 )
 
 // A call is one exchange with the host. It is used again for later ones.
 type call struct {
 	tag     uint64
-	request encoder
+	request codec.Encoder
 	reply   []byte
-	decoder decoder
+	decoder codec.Decoder
 	slab    *slab
 	// passing is the holds that the request gives up. If its outcome stays unknown, they are released for the caller.
 	passing   []uint64
 	abandoned bool // to the goroutine that awaits the reply
 
-	// With a local host, under its lock.
-	answered, receiving, sleeping bool
-	wake                          chan struct{}
+	local host.Call // if the host is in this process
 }
 
-var errNoCallFree = because(weft.ErrOutOfRange, fmt.Sprintf("a client can have %d calls in progress", maxCalls))
+var errNoCallFree = codec.Because(weft.ErrOutOfRange, fmt.Sprintf("a client can have %d calls in progress", codec.MaxCalls))
 
-func (c *Client) begin(o op, handle uint64) (*call, error) {
+func (c *Client) begin(o codec.Op, handle uint64) (*call, error) {
 	k := c.first
 	if !c.firstIdle.CompareAndSwap(true, false) {
 		if k = c.idleCall(); k == nil {
@@ -40,7 +40,7 @@ func (c *Client) begin(o op, handle uint64) (*call, error) {
 
 // beginGivingBack is begin for a call that those in progress may be waiting for. If they are all that a client can have,
 // it waits for the one in reserve, which the host always answers at once.
-func (c *Client) beginGivingBack(ctx context.Context, o op, handle uint64) (*call, error) {
+func (c *Client) beginGivingBack(ctx context.Context, o codec.Op, handle uint64) (*call, error) {
 	if k, err := c.begin(o, handle); err == nil {
 		return k, nil
 	}
@@ -53,7 +53,7 @@ func (c *Client) beginGivingBack(ctx context.Context, o op, handle uint64) (*cal
 	}
 }
 
-func (k *call) start(o op, handle uint64) {
+func (k *call) start(o codec.Op, handle uint64) {
 	k.request, k.passing = binary.LittleEndian.AppendUint64(k.request[:0], handle<<8|uint64(o)), k.passing[:0]
 }
 
@@ -65,7 +65,7 @@ func (c *Client) idleCall() *call {
 		c.idle = c.idle[:last]
 		return k
 	}
-	if c.calls == maxCalls {
+	if c.calls == codec.MaxCalls {
 		return nil
 	}
 	c.calls++
@@ -73,7 +73,7 @@ func (c *Client) idleCall() *call {
 }
 
 func newCall(tag uint64) *call {
-	return &call{tag: tag, reply: make([]byte, 0, 128), wake: make(chan struct{}, 1)}
+	return &call{tag: tag, reply: make([]byte, 0, 128)}
 }
 
 func (c *Client) end(k *call) {
@@ -87,34 +87,34 @@ func (c *Client) end(k *call) {
 }
 
 func (c *Client) shelve(k *call) {
-	if k.tag == reserveTag {
+	if k.tag == codec.ReserveTag {
 		c.reserve <- k
 		return
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if len(c.idle) >= keptReplies && max(cap(k.request), cap(k.reply)) > shortReply {
+	if len(c.idle) >= codec.KeptReplies && max(cap(k.request), cap(k.reply)) > codec.ShortReply {
 		k = newCall(k.tag)
 	}
 	c.idle = append(c.idle, k)
 }
 
-func (k *call) op() op { return op(k.request[0]) }
+func (k *call) op() codec.Op { return codec.Op(k.request[0]) }
 
 // results is valid until the call ends.
-func (k *call) results() *decoder {
-	k.decoder = decoder{data: k.reply, at: replyStart}
+func (k *call) results() *codec.Decoder {
+	k.decoder = codec.Decoder{Data: k.reply, At: codec.ReplyStart}
 	return &k.decoder
 }
 
 // outcome reads the start of the reply.
 func (k *call) outcome() (count int, err error) {
-	if len(k.reply) < replyStart {
-		return 0, errMalformed
+	if len(k.reply) < codec.ReplyStart {
+		return 0, codec.ErrMalformed
 	}
-	count = int(min(binary.LittleEndian.Uint32(k.reply[4:]), maxMessage))
+	count = int(min(binary.LittleEndian.Uint32(k.reply[4:]), codec.MaxMessage))
 	if k.reply[0] != 0 {
-		err = decodeOutcome(k.reply[0], k.reply[replyStart:])
+		err = codec.DecodeOutcome(k.reply[0], k.reply[codec.ReplyStart:])
 	}
 	return count, err
 }
@@ -130,9 +130,9 @@ func (c *Client) exchange(ctx context.Context, k *call) (count int, err error) {
 	case ctx.Err() == nil:
 		return 0, k.unanswered(c.explain(ctx, err))
 	}
-	if err := c.withdraw(k); err != nil && !k.op().reads() {
+	if err := c.withdraw(k); err != nil && !k.op().Reads() {
 		return 0, k.unanswered(err)
-	} else if k.op().reads() && (err != nil || !k.overwrote()) {
+	} else if k.op().Reads() && (err != nil || !k.overwrote()) {
 		return 0, ctx.Err()
 	}
 	if count, err = k.outcome(); errors.Is(err, context.Canceled) {
@@ -151,7 +151,7 @@ func (c *Client) explain(ctx context.Context, err error) error {
 }
 
 func (k *call) unanswered(cause error) error {
-	if k.op().reads() {
+	if k.op().Reads() {
 		return cause
 	}
 	return fmt.Errorf("%w: %w", ErrOutcomeUnknown, cause)

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/weft/weft"
+	"github.com/weft/weft/internal/queue/codec"
 )
 
 // ClientConfig is the settings of a Client. A nil ClientConfig, and each zero field, means the default.
@@ -60,7 +61,7 @@ func newClient(d *weft.Domain, grace time.Duration) *Client {
 	c.life, c.fail = context.WithCancelCause(c.domain)
 	c.firstIdle.Store(true)
 	c.reserve = make(chan *call, 1)
-	c.reserve <- newCall(reserveTag)
+	c.reserve <- newCall(codec.ReserveTag)
 	return c
 }
 
@@ -72,7 +73,7 @@ func Dial(ctx context.Context, d *weft.Domain, addr string, cfg *ClientConfig) (
 	}
 	grace := cmp.Or(cfg, &ClientConfig{}).Grace
 	if grace < 0 {
-		return nil, because(weft.ErrOutOfRange, "Grace is negative")
+		return nil, codec.Because(weft.ErrOutOfRange, "Grace is negative")
 	}
 	l, err := dialLine(ctx, d, addr)
 	if err != nil {
@@ -85,20 +86,6 @@ func Dial(ctx context.Context, d *weft.Domain, addr string, cfg *ClientConfig) (
 		c.forgetAll()
 	})
 	return c, nil
-}
-
-// NewClient returns a client in the host's own process. It does all that one from [Dial] does, by function calls.
-func (h *Host) NewClient() *Client {
-	c := newClient(h.domain, defaultGrace)
-	c.local = true
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	s := h.newSession()
-	c.line, h.locals[s] = localLine{s}, c
-	if h.closed {
-		c.fail(ErrHostLost)
-	}
-	return c
 }
 
 // Done is closed when the host is gone or the client has been closed.
@@ -116,7 +103,7 @@ func (c *Client) cause(life context.Context) error {
 	case c.local:
 		return ErrHostLost
 	}
-	return errClosed
+	return codec.ErrClosed
 }
 
 // Close ends the client's asynchronous puts as [Queue.Close] does, and then its connection. The items that it holds go
@@ -136,7 +123,7 @@ func (c *Client) Close() (err error) {
 		finishing.Wait()
 
 		c.copying.Lock()
-		c.fail(errClosed)
+		c.fail(codec.ErrClosed)
 		c.copying.Unlock()
 		c.mu.Lock()
 		c.closing = true
@@ -200,42 +187,42 @@ func (c *Client) Create(ctx context.Context, name string, cfg *Config) (*Queue, 
 			}
 		}
 	}
-	return c.open(ctx, opCreate, name, cfg.encode)
+	return c.open(ctx, codec.OpCreate, name, cfg.settings().Encode)
 }
 
 // Attach returns a handle to the queue that has this name now. It has the rights that need no token, and those of the
 // tokens given. An empty token counts as none, and a wrong one gets [weft.ErrDenied].
 func (c *Client) Attach(ctx context.Context, name string, tokens ...string) (*Queue, error) {
-	if len(tokens) > len(rightNames) {
-		return nil, because(weft.ErrOutOfRange, fmt.Sprintf("a queue has at most %d tokens", len(rightNames)))
+	if len(tokens) > len(codec.Tokens{}) {
+		return nil, codec.Because(weft.ErrOutOfRange, fmt.Sprintf("a queue has at most %d tokens", len(codec.Tokens{})))
 	}
-	return c.open(ctx, opAttach, name, func(e *encoder) {
+	return c.open(ctx, codec.OpAttach, name, func(e *codec.Encoder) {
 		for _, token := range tokens {
-			if d := digestOf(token); token != "" {
+			if d := codec.DigestOf(token); token != "" {
 				*e = append(*e, d[:]...)
 			}
 		}
 	})
 }
 
-func (c *Client) open(ctx context.Context, o op, name string, arguments func(*encoder)) (*Queue, error) {
-	if err := checkName(name); err != nil {
+func (c *Client) open(ctx context.Context, o codec.Op, name string, arguments func(*codec.Encoder)) (*Queue, error) {
+	if err := codec.CheckName(name); err != nil {
 		return nil, err
 	}
 	q := c.newQueue(name) // before the host knows it, so that no notice can come too early
 	k, err := q.begin(o)
 	if err == nil {
 		defer c.end(k)
-		k.request.bytes([]byte(name))
+		k.request.Bytes([]byte(name))
 		arguments(&k.request)
 		_, err = c.exchange(ctx, k)
 	}
 	if err != nil {
-		q.end(errClosed)
+		q.end(codec.ErrClosed)
 		return nil, err
 	}
 	results := k.results()
-	q.rights, q.maxItemSize = Rights(results.u8()), results.size()
+	q.rights, q.maxItemSize = Rights(results.Uint8()), results.Size()
 	q.opened.Store(true)
 	return q, nil
 }
@@ -243,7 +230,7 @@ func (c *Client) open(ctx context.Context, o op, name string, arguments func(*en
 // owns checks a handle that is the argument of a call.
 func (c *Client) owns(q *Queue) error {
 	if q == nil || q.client != c {
-		return because(ErrInvalid, "the other queue needs a handle of the same client")
+		return codec.Because(ErrInvalid, "the other queue needs a handle of the same client")
 	}
 	return q.Err()
 }
@@ -251,14 +238,14 @@ func (c *Client) owns(q *Queue) error {
 // notice may be called under the lock of a local host.
 func (c *Client) notice(kind byte, id uint64) {
 	switch kind {
-	case noticeDestroyed:
+	case codec.NoticeDestroyed:
 		c.mu.Lock()
 		q := c.queues[id]
 		c.mu.Unlock()
 		if q != nil {
 			q.end(ErrDestroyed)
 		}
-	case noticePoolClosed:
+	case codec.NoticePoolClosed:
 		c.forgetPool(id)
 	}
 }

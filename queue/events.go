@@ -3,17 +3,19 @@ package queue
 import (
 	"math/bits"
 	"sync"
+
+	"github.com/weft/weft/internal/queue/codec"
 )
 
 // NotEmpty returns a channel that is closed as soon as [Queue.TryGet] would not give [ErrEmpty], which may be at once: the
 // queue has an item, or is over, or the handle has ended. So no event can be missed, but another consumer may be faster.
 // It also comes early for a handle that holds items of a closed queue, whose next get lets the other consumers end. Call
 // it again for each wait.
-func (q *Queue) NotEmpty() <-chan struct{} { return q.events.watch(q, event{op: opAwaitItem}) }
+func (q *Queue) NotEmpty() <-chan struct{} { return q.events.watch(q, event{op: codec.OpAwaitItem}) }
 
 // NotFull is as [Queue.NotEmpty], for [Queue.TryPut] of e and [ErrFull]. It keeps nothing of e but its size.
 func (q *Queue) NotFull(e Entry) <-chan struct{} {
-	return q.events.watch(q, event{opAwaitRoom, e.size(), e.needsBuffer()})
+	return q.events.watch(q, event{codec.OpAwaitRoom, e.size(), e.needsBuffer()})
 }
 
 // maxExactEvents keeps the waits for room of ever new sizes from using up the client's calls. Beyond it they are for the
@@ -21,7 +23,7 @@ func (q *Queue) NotFull(e Entry) <-chan struct{} {
 const maxExactEvents = 64
 
 type event struct {
-	op          op
+	op          codec.Op
 	size        int
 	needsBuffer bool
 }
@@ -58,7 +60,7 @@ func (s *events) watch(q *Queue, e event) <-chan struct{} {
 
 // await returns after an error too, which the get or put that follows will meet as well.
 func (q *Queue) await(e event) {
-	if e.op == opAwaitRoom && q.posts.await(q.life) != nil {
+	if e.op == codec.OpAwaitRoom && q.posts.await(q.life) != nil {
 		return
 	}
 	k, err := q.begin(e.op)
@@ -66,6 +68,6 @@ func (q *Queue) await(e event) {
 		return
 	}
 	defer q.client.end(k)
-	k.request.u64(flagged(e.needsBuffer, e.size))
+	k.request.Uint64(codec.Flagged(e.needsBuffer, e.size))
 	_, _ = q.client.exchange(q.life, k)
 }

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"context"
 	"errors"
+
+	"github.com/weft/weft/internal/queue/codec"
 )
 
 // Get waits for the oldest item and takes it. The client holds it until [Item.Ack] or [Item.Return]. If the client ends
@@ -39,17 +41,17 @@ func (q *Queue) get(ctx context.Context, items []Item, wait bool) (n int, err er
 	if err := q.client.arrears.await(ctx, q); err != nil {
 		return 0, err
 	}
-	k, err := q.begin(opGet)
+	k, err := q.begin(codec.OpGet)
 	if err != nil {
 		return 0, err
 	}
 	defer q.client.end(k)
-	k.request.u64(flagged(wait, len(items)))
+	k.request.Uint64(codec.Flagged(wait, len(items)))
 	if n, err = q.client.exchange(ctx, k); err != nil {
 		return 0, q.explain(err)
 	}
 	if n == 0 || n > len(items) {
-		return 0, errMalformed
+		return 0, codec.ErrMalformed
 	}
 	if err := q.unpack(ctx, k, items[:n]); err != nil {
 		return 0, err
@@ -64,7 +66,7 @@ func (q *Queue) Peek(ctx context.Context) (Item, error) {
 		return Item{}, err
 	}
 	c := q.client
-	k, err := q.begin(opPeek)
+	k, err := q.begin(codec.OpPeek)
 	if err != nil {
 		return Item{}, err
 	}
@@ -104,10 +106,10 @@ func (q *Queue) unpack(ctx context.Context, k *call, items []Item) (err error) {
 			d = delivery{}
 		}
 		it := &items[i]
-		it.Header, it.Data, it.Deliveries = d.header(), d.inline(), int(d.deliveries)
+		it.Header, it.Data, it.Deliveries = d.Header(), d.Inline(), int(d.deliveries)
 		it.receipt = receipt{from: q, hold: d.hold, slab: slab}
 		if !ok {
-			err = errMalformed
+			err = codec.ErrMalformed
 		} else if d.pool != 0 {
 			err = it.fetch(ctx, &d)
 		}
@@ -131,8 +133,8 @@ func (it *Item) fetch(ctx context.Context, d *delivery) (err error) {
 		err = it.from.client.read(ctx, it.loan, it.Data)
 	}
 	// A Close hands the item back, and its buffer may be another's by now.
-	if err == nil && (it.from.closing.Load() || errors.Is(it.from.client.Err(), errClosed)) {
-		return errClosed
+	if err == nil && (it.from.closing.Load() || errors.Is(it.from.client.Err(), codec.ErrClosed)) {
+		return codec.ErrClosed
 	}
 	return err
 }

@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/weft/weft"
+	"github.com/weft/weft/internal/queue/codec"
 	"github.com/weft/weft/internal/testenv"
 )
 
@@ -257,18 +258,18 @@ func TestTheStatusOfVersion1(t *testing.T) {
 
 func TestTheNumbersOfVersion1(t *testing.T) {
 	for code, err := range []error{
-		0: nil, 1: errHost, 2: ErrFull, 3: ErrEmpty, 4: io.EOF, 5: context.Canceled, 6: ErrNotFound, 7: ErrExists, 8: ErrInvalid,
+		0: nil, 1: codec.ErrHost, 2: ErrFull, 3: ErrEmpty, 4: io.EOF, 5: context.Canceled, 6: ErrNotFound, 7: ErrExists, 8: ErrInvalid,
 		9: ErrWriteClosed, 10: ErrNotHeld, 11: ErrDestroyed, 12: ErrHostLost, 13: net.ErrClosed, 14: weft.ErrDenied,
 		15: weft.ErrOutOfRange, 16: weft.ErrProtocol, 17: errors.ErrUnsupported,
 	} {
-		sent, _ := encodeOutcome(err)
+		sent, _ := codec.EncodeOutcome(err)
 		testenv.Equal(t, fmt.Sprint("the outcome of ", err), int(sent), code)
-		testenv.Equal(t, "the error of that", decodeOutcome(sent, nil), err)
+		testenv.Equal(t, "the error of that", codec.DecodeOutcome(sent, nil), err)
 	}
-	testenv.Equal(t, "the verdicts", fmt.Sprint(acknowledged, returned, unseen), "1 2 3")
+	testenv.Equal(t, "the verdicts", fmt.Sprint(codec.Acknowledged, codec.Returned, codec.Unseen), "1 2 3")
 	testenv.Equal(t, "the rights", fmt.Sprintf("%d %d %d", CanPut, CanGet, CanManage), "1 2 4")
 	testenv.Equal(t, "the policies", fmt.Sprintf("%d %[1]v %d %[2]v %d %[3]v", Block, Fail, Overwrite), "0 block 1 fail 2 overwrite")
-	testenv.Equal(t, "the limits", fmt.Sprint(maxMessage, maxNotice, reserveTag, MaxName, MaxHeader, InlineSize), "16384 64 8193 128 256 8192")
+	testenv.Equal(t, "the limits", fmt.Sprint(codec.MaxMessage, codec.MaxNotice, codec.ReserveTag, MaxName, MaxHeader, InlineSize), "16384 64 8193 128 256 8192")
 }
 
 func TestWhatALaterBuildAddsCostsNoConnection(t *testing.T) {

@@ -2,11 +2,9 @@ package queue
 
 import (
 	"cmp"
-	"fmt"
-	"math"
-	"sync"
 
 	"github.com/weft/weft"
+	"github.com/weft/weft/internal/queue/host"
 )
 
 // HostConfig is the settings of a Host. A nil HostConfig, and each zero field, means the default.
@@ -24,25 +22,10 @@ type HostConfig struct {
 
 // A Host owns queues. They live in its memory, and end with it.
 type Host struct {
-	domain   *weft.Domain
-	endpoint *weft.Endpoint
-	sent     *weft.Counter // replies and notices, for which nobody waits
-	cfg      HostConfig
-	running  sync.WaitGroup
+	_ [0]func() // the API does not promise that Hosts can be compared
 
-	// mu guards all queues, pools and sessions, and nothing blocks under it. It comes before the lock of any Client.
-	mu       sync.Mutex
-	queues   map[string]*store
-	byName   tree[string, *store] // the same queues, for List
-	sessions map[*weft.Peer]*session
-	locals   map[*session]*Client
-	reserved int64 // of MaxMemory
-	lastPool uint64
-	closed   bool
-
-	desk                      desk
-	firstTouched, lastTouched *store // see settle
-	spares                    spareItems
+	domain *weft.Domain
+	inner  *host.Host
 }
 
 // NewHost returns a host without queues, on an endpoint of its own. Closing d ends it too.
@@ -50,107 +33,25 @@ func NewHost(d *weft.Domain, cfg *HostConfig) (*Host, error) {
 	if d == nil {
 		return nil, errNoDomain
 	}
-	h := &Host{
-		domain: d, sent: d.NewCounter(), cfg: *cmp.Or(cfg, &HostConfig{}),
-		queues: map[string]*store{}, sessions: map[*weft.Peer]*session{}, locals: map[*session]*Client{},
-		desk: newDesk(),
-	}
-	err := cmp.Or(within("MaxQueues", h.cfg.MaxQueues, math.MaxInt), within("MaxMemory", h.cfg.MaxMemory, math.MaxInt))
+	cfg = cmp.Or(cfg, &HostConfig{})
+	inner, err := host.New(d, host.Config{Accept: cfg.Accept, MaxQueues: cfg.MaxQueues, MaxMemory: cfg.MaxMemory})
 	if err != nil {
 		return nil, err
 	}
-	h.cfg.MaxQueues, h.cfg.MaxMemory = cmp.Or(h.cfg.MaxQueues, 1024), cmp.Or(h.cfg.MaxMemory, math.MaxInt)
-	h.endpoint, err = d.NewEndpoint(&weft.EndpointConfig{Name: protocol, MaxMessage: maxMessage, Accept: h.accept})
-	if err != nil {
-		return nil, err
-	}
-	h.running.Go(h.receive)
-	return h, nil
+	return &Host{domain: d, inner: inner}, nil
 }
 
 // Listen starts accepting clients at addr, as [weft.Endpoint.Listen] does.
-func (h *Host) Listen(addr string) (*weft.Listener, error) { return h.endpoint.Listen(addr) }
+func (h *Host) Listen(addr string) (*weft.Listener, error) { return h.inner.Listen(addr) }
+
+// NewClient returns a client in the host's own process. It does all that one from [Dial] does, by function calls.
+func (h *Host) NewClient() *Client {
+	c := newClient(h.domain, defaultGrace)
+	c.local = true
+	c.line = localLine{h.inner.Connect(host.Observer{Notice: c.notice, Fail: c.fail})}
+	return c
+}
 
 // Close ends the host and all its queues, with the items in them. Its clients get [ErrHostLost], and what they have
 // borrowed stays valid until they release it. The domain stays open.
-func (h *Host) Close() error {
-	h.shut()
-	_ = h.endpoint.Close() // an answer that is dropped was for a client that now learns that the host is gone
-	h.running.Wait()
-	return nil
-}
-
-func (h *Host) shut() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.end()
-}
-
-// end needs mu.
-func (h *Host) end() {
-	if h.closed {
-		return
-	}
-	h.closed = true
-	for _, client := range h.locals {
-		client.fail(ErrHostLost)
-	}
-	for _, q := range h.queues {
-		q.destroy(ErrHostLost)
-	}
-	h.settle()
-}
-
-func (h *Host) accept(peer *weft.Peer) error {
-	if info := peer.Info(); info.Name != protocol {
-		return fmt.Errorf("this is a host of queues, and speaks %q, not %q", protocol, info.Name)
-	} else if h.cfg.Accept != nil {
-		if err := h.cfg.Accept(info); err != nil {
-			return err
-		}
-	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.closed {
-		return ErrHostLost
-	}
-	s := h.newSession()
-	s.peer, s.expelled = peer, make(chan struct{}, 1)
-	h.sessions[peer] = s
-	h.running.Go(func() { h.outlive(s) })
-	return nil
-}
-
-// outlive ends a session when its connection has ended, and never before: until then the client can still write.
-func (h *Host) outlive(s *session) {
-	select {
-	case <-s.peer.Done():
-	case <-s.expelled:
-		_ = s.peer.Close() // it has broken the protocol, so nothing is owed to it
-	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	delete(h.sessions, s.peer)
-	s.end(errClosed)
-}
-
-// touch says that a queue has changed, so that something which waits on it may now go on.
-func (h *Host) touch(q *store) {
-	if !q.touched {
-		if q.touched = true; h.firstTouched == nil {
-			h.firstTouched = q
-		} else {
-			h.lastTouched.nextTouched = q
-		}
-		h.lastTouched = q
-	}
-}
-
-// settle follows every change, before mu is let go. It goes through the queues touched, which may touch more, so
-// that nothing recurses and no request stays parked that could be answered.
-func (h *Host) settle() {
-	for q := h.firstTouched; q != nil; q = h.firstTouched {
-		h.firstTouched, q.nextTouched, q.touched = q.nextTouched, nil, false
-		q.advance()
-	}
-}
+func (h *Host) Close() error { return h.inner.Close() }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"slices"
+
+	"github.com/weft/weft/internal/queue/codec"
 )
 
 // An Item is one delivery. Copies of an Item are the same item. Any number of goroutines may read its bytes, and all must
@@ -29,13 +31,13 @@ type receipt struct {
 
 // Ack removes the item from its queue, and ends the loan of its bytes. A second time it gets [ErrNotHeld]. With the error
 // of ctx the item is still held.
-func (it Item) Ack(ctx context.Context) error { return it.settle(ctx, acknowledged) }
+func (it Item) Ack(ctx context.Context) error { return it.settle(ctx, codec.Acknowledged) }
 
 // Return hands the item back, to be delivered again before any that was put later. For its bytes and its errors it is as
 // [Item.Ack].
-func (it Item) Return(ctx context.Context) error { return it.settle(ctx, returned) }
+func (it Item) Return(ctx context.Context) error { return it.settle(ctx, codec.Returned) }
 
-func (r receipt) settle(ctx context.Context, v verdict) error {
+func (r receipt) settle(ctx context.Context, v codec.Verdict) error {
 	if r.from == nil {
 		return ErrNotHeld
 	}
@@ -70,7 +72,7 @@ func ackSome(ctx context.Context, items []Item) error {
 	for i := range items {
 		holds[i] = items[i].hold
 	}
-	over, err := items[0].from.client.release(ctx, acknowledged, holds)
+	over, err := items[0].from.client.release(ctx, codec.Acknowledged, holds)
 	for i, counted := 0, 0; over && i < len(items); i++ {
 		items[i].loan.end()
 		if s := items[i].slab; err == nil && (i == len(items)-1 || items[i+1].slab != s) {
@@ -150,7 +152,7 @@ func (r receipt) put(ctx context.Context, to *Queue, entries []Entry, how puttin
 
 // lost returns the error for an item whose handle has ended, as the host gives it.
 func (r receipt) lost() error {
-	if errors.Is(r.from.Err(), errClosed) && r.from.client.Err() == nil {
+	if errors.Is(r.from.Err(), codec.ErrClosed) && r.from.client.Err() == nil {
 		return ErrNotHeld
 	}
 	return r.from.Err()

@@ -9,6 +9,8 @@ import (
 	"net"
 
 	"github.com/weft/weft"
+	"github.com/weft/weft/internal/queue/codec"
+	"github.com/weft/weft/internal/queue/host"
 )
 
 // A line is how a client reaches its host. Closing it ends every wait on it.
@@ -26,9 +28,9 @@ type line interface {
 func lineEnded(err error) error {
 	switch {
 	case errors.Is(err, net.ErrClosed):
-		return errClosed
+		return codec.ErrClosed
 	case errors.Is(err, io.EOF):
-		return because(ErrHostLost, "the host has closed")
+		return codec.Because(ErrHostLost, "the host has closed")
 	}
 	return fmt.Errorf("%w: %w", ErrHostLost, err)
 }
@@ -39,13 +41,13 @@ type remoteLine struct {
 }
 
 func dialLine(ctx context.Context, d *weft.Domain, addr string) (*remoteLine, error) {
-	endpoint, err := d.NewEndpoint(&weft.EndpointConfig{Name: protocol, MaxMessage: maxMessage})
+	endpoint, err := d.NewEndpoint(&weft.EndpointConfig{Name: codec.Protocol, MaxMessage: codec.MaxMessage})
 	if err != nil {
 		return nil, err
 	}
 	host, err := endpoint.Dial(ctx, addr)
-	if err == nil && host.Info().Name != protocol {
-		err = because(weft.ErrProtocol, fmt.Sprintf("%s is no host that speaks %q: its name is %q", addr, protocol, host.Info().Name))
+	if err == nil && host.Info().Name != codec.Protocol {
+		err = codec.Because(weft.ErrProtocol, fmt.Sprintf("%s is no host that speaks %q: its name is %q", addr, codec.Protocol, host.Info().Name))
 	}
 	if err != nil {
 		_ = endpoint.Close()
@@ -70,31 +72,29 @@ func (l *remoteLine) await(ctx context.Context, k *call) error {
 		} else if !errors.Is(err, io.ErrShortBuffer) {
 			return err
 		}
-		k.reply = make([]byte, 0, min(2*m.Len, maxMessage))
+		k.reply = make([]byte, 0, min(2*m.Len, codec.MaxMessage))
 	}
 }
 
-var cancelRequest = []byte{byte(opCancel), 7: 0}
-
 func (l *remoteLine) cancel(k *call) error {
-	_ = l.host.Send(context.Background(), k.tag, cancelRequest) // the reply may have come before the connection ended
+	_ = l.host.Send(context.Background(), k.tag, codec.CancelRequest) // the reply may have come before the connection ended
 	return l.await(context.Background(), k)
 }
 
 // listen hears notices until the connection ends, and returns why it did.
 func (l *remoteLine) listen(notice func(kind byte, id uint64)) error {
-	buf := make([]byte, maxNotice)
+	buf := make([]byte, codec.MaxNotice)
 	for {
-		m, err := l.endpoint.Recv(context.Background(), weft.Match{From: l.host, Tag: noticeTag}, buf)
+		m, err := l.endpoint.Recv(context.Background(), weft.Match{From: l.host, Tag: codec.NoticeTag}, buf)
 		if errors.Is(err, io.ErrShortBuffer) {
 			_ = l.host.Close()
-			err = errMalformed
+			err = codec.ErrMalformed
 		}
 		if err != nil {
 			return lineEnded(err)
 		}
-		d := decoder{data: buf[:m.Len]}
-		notice(d.u8(), d.u64())
+		d := codec.Decoder{Data: buf[:m.Len]}
+		notice(d.Uint8(), d.Uint64())
 	}
 }
 
@@ -107,9 +107,9 @@ func (l *remoteLine) attach(ctx context.Context, c *Client, as mappingKey, hold 
 	if err != nil {
 		return nil, c.explainTransfer(err)
 	}
-	if remote.Size() >= beyondLimits { // its offsets would be cut
+	if remote.Size() >= codec.BeyondLimits { // its offsets would be cut
 		_ = remote.Close()
-		return nil, because(weft.ErrOutOfRange, "the queue's pool is too large for a 32-bit program")
+		return nil, codec.Because(weft.ErrOutOfRange, "the queue's pool is too large for a 32-bit program")
 	}
 	m := &mapping{remote: remote, key: key, bytes: remote.Bytes(), size: int(remote.Size())}
 	if !as.forBuffers {
@@ -122,65 +122,29 @@ func (l *remoteLine) close() {
 	_ = l.endpoint.Close() // no call has returned nil without its reply, so nothing can be lost
 }
 
-type localLine struct{ *session }
+type localLine struct{ host host.Local }
 
 func (l localLine) ask(ctx context.Context, k *call) (sent bool, err error) {
-	if err := ctx.Err(); err != nil {
-		return false, err
+	if sent, err = l.host.Ask(ctx, k.tag, k.request, &k.local); err == nil {
+		k.reply = k.local.Reply
 	}
-	h := l.host
-	h.mu.Lock()
-	if l.over {
-		h.mu.Unlock()
-		return false, errClosed
-	}
-	if h.domain.Context().Err() != nil { // the host's goroutine may not have noticed yet
-		h.end()
-	}
-	h.desk.calls++
-	k.answered = false
-	if h.serve(l.session, k.tag, k.request, k); !k.answered {
-		h.attend(ctx, k)
-	}
-	if k.answered {
-		h.mu.Unlock()
-		return true, nil
-	}
-	k.sleeping = true
-	h.mu.Unlock()
-	select {
-	case <-k.wake:
-		return true, nil
-	case <-ctx.Done():
-		return true, ctx.Err()
-	}
+	return sent, err
 }
 
 func (l localLine) cancel(k *call) error {
-	l.host.mu.Lock()
-	l.host.serve(l.session, k.tag, cancelRequest, k)
-	l.host.mu.Unlock()
-	<-k.wake
+	l.host.Cancel(k.tag, &k.local)
+	k.reply = k.local.Reply
 	return nil
 }
 
 // attach retains the bytes of buffers too: once the domain is closed, no host is left to lend them to another.
 func (l localLine) attach(_ context.Context, c *Client, _ mappingKey, hold uint64) (*mapping, error) {
-	l.host.mu.Lock()
-	defer l.host.mu.Unlock()
 	m := new(mapping)
-	if block := l.blockOf(hold); block != nil {
-		m.retain(block.pool.region.Retain())
-	}
+	m.retain(l.host.Retain(hold))
 	if m.size = len(m.bytes); m.size == 0 { // only closing takes a hold or a region away so early
-		return nil, cmp.Or(c.Err(), errClosed)
+		return nil, cmp.Or(c.Err(), codec.ErrClosed)
 	}
 	return m, nil
 }
 
-func (l localLine) close() {
-	l.host.mu.Lock()
-	defer l.host.mu.Unlock()
-	l.end(errClosed)
-	delete(l.host.locals, l.session)
-}
+func (l localLine) close() { l.host.Close() }

@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 
 	"github.com/weft/weft"
+	"github.com/weft/weft/internal/queue/codec"
 )
 
 // A mapping is a pool as a client reaches it: in place if it can, and otherwise by remote memory, through copies.
@@ -97,16 +98,16 @@ func (c *Client) regionKey(ctx context.Context, of mappingKey, hold uint64) ([]b
 		defer other.unref()
 		return other.key, nil
 	}
-	k, err := c.begin(opKey, 0)
+	k, err := c.begin(codec.OpKey, 0)
 	if err != nil {
 		return nil, err
 	}
 	defer c.end(k)
-	k.request.u64(hold)
+	k.request.Uint64(hold)
 	if _, err := c.exchange(ctx, k); err != nil {
 		return nil, err
 	}
-	return bytes.Clone(k.results().bytes()), nil
+	return bytes.Clone(k.results().Bytes()), nil
 }
 
 // forget returns the mapping that the client had, or nil.
@@ -158,7 +159,7 @@ func (c *Client) borrow(ctx context.Context, d *delivery, asBuffer bool) (*loan,
 	end := d.offset + d.size
 	if end > m.size {
 		m.unref()
-		return nil, errMalformed
+		return nil, codec.ErrMalformed
 	}
 	l := &loan{mapping: m, offset: d.offset}
 	if m.bytes != nil {
@@ -205,7 +206,7 @@ func (l *loan) free() {
 
 // A delivery is an item or a buffer in a reply.
 type delivery struct {
-	record
+	codec.Record
 	hold         uint64
 	deliveries   uint32
 	pool         uint64 // 0 if the payload is inline
@@ -218,11 +219,11 @@ func (d *delivery) cut(b []byte) (rest []byte, ok bool) {
 		return nil, false
 	}
 	d.hold, d.deliveries, d.pool = binary.LittleEndian.Uint64(b), binary.LittleEndian.Uint32(b[8:]), 0
-	inline, rest := d.record.cut(b[12:])
-	if inline != payloadPooled {
+	inline, rest := d.Cut(b[12:])
+	if inline != codec.PayloadPooled {
 		return rest, inline >= 0
 	}
-	from := decoder{data: rest}
-	d.pool, d.offset, d.size = from.u64(), from.size(), from.size()
-	return from.rest(), !from.bad()
+	from := codec.Decoder{Data: rest}
+	d.pool, d.offset, d.size = from.Uint64(), from.Size(), from.Size()
+	return from.Rest(), !from.Bad()
 }

@@ -3,6 +3,8 @@ package queue
 import (
 	"context"
 	"errors"
+
+	"github.com/weft/weft/internal/queue/codec"
 )
 
 // An Entry is what is put: a header, and a payload that is either Data or a Buffer.
@@ -74,10 +76,10 @@ func (q *Queue) check(entries []Entry) error {
 		if b := e.Buffer; b != nil && (!b.held() || b.client != q.client) {
 			return ErrNotHeld
 		} else if b != nil && len(e.Data) > 0 {
-			return because(ErrInvalid, "an entry has both Data and a Buffer")
+			return codec.Because(ErrInvalid, "an entry has both Data and a Buffer")
 		}
 		if len(e.Header) > MaxHeader || e.size() > q.maxItemSize {
-			return checkItem(q.name, len(e.Header), e.size(), q.maxItemSize)
+			return codec.CheckItem(q.name, len(e.Header), e.size(), q.maxItemSize)
 		}
 	}
 	return nil
@@ -125,7 +127,7 @@ func (q *Queue) putLong(ctx context.Context, e *Entry, how putting) (n int, err 
 
 // putSome puts as many entries as one request carries.
 func (q *Queue) putSome(ctx context.Context, entries []Entry, how putting) (n int, err error) {
-	k, err := q.begin(opPut)
+	k, err := q.begin(codec.OpPut)
 	if err != nil {
 		return 0, err
 	}
@@ -138,7 +140,7 @@ func (q *Queue) putSome(ctx context.Context, entries []Entry, how putting) (n in
 	hasBuffers := len(k.passing) > 0
 	q.client.end(k)
 	if n > asked || err == nil && n < asked {
-		return 0, errMalformed
+		return 0, codec.ErrMalformed
 	}
 	if hasBuffers {
 		passed := n
@@ -156,19 +158,19 @@ func (q *Queue) putSome(ctx context.Context, entries []Entry, how putting) (n in
 
 func (k *call) encodePut(ctx context.Context, entries []Entry, how putting) (n int, err error) {
 	r := k.request
-	if r.u64(flagged(how.wait, how.acks)); how.acks != 0 {
+	if r.Uint64(codec.Flagged(how.wait, how.acks)); how.acks != 0 {
 		k.passing = append(k.passing, how.acks)
 	}
 	for ; n < len(entries); n++ {
 		switch e := &entries[n]; {
-		case e.needsBuffer() || !r.fits(len(e.Header)+len(e.Data)):
+		case e.needsBuffer() || !r.Fits(len(e.Header)+len(e.Data)):
 			k.request = r
 			return n, nil
 		case how.forward:
-			r.u32(sizes(len(e.Header), payloadForwarded))
+			r.Uint32(codec.Sizes(len(e.Header), codec.PayloadForwarded))
 			r = append(r, e.Header...)
 		case e.Buffer == nil:
-			if r.u32(sizes(len(e.Header), len(e.Data))); len(e.Header) > 0 {
+			if r.Uint32(codec.Sizes(len(e.Header), len(e.Data))); len(e.Header) > 0 {
 				r = append(r, e.Header...)
 			}
 			r = append(r, e.Data...)
@@ -178,10 +180,10 @@ func (k *call) encodePut(ctx context.Context, entries []Entry, how putting) (n i
 					return 0, err
 				}
 			}
-			r.u32(sizes(len(e.Header), payloadPooled))
+			r.Uint32(codec.Sizes(len(e.Header), codec.PayloadPooled))
 			r = append(r, e.Header...)
-			r.u64(e.Buffer.hold)
-			r.size(e.Buffer.size)
+			r.Uint64(e.Buffer.hold)
+			r.Size(e.Buffer.size)
 			k.passing = append(k.passing, e.Buffer.hold)
 		}
 	}

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/weft/weft/internal/queue/codec"
 )
 
 // A Queue is a client's handle to one queue, and never to a later one of the same name.
@@ -45,7 +47,7 @@ func (q *Queue) end(cause error) {
 	delete(q.client.queues, q.id)
 }
 
-func (q *Queue) begin(o op) (*call, error) {
+func (q *Queue) begin(o codec.Op) (*call, error) {
 	if q.life.Err() != nil {
 		return nil, q.Err()
 	}
@@ -53,14 +55,14 @@ func (q *Queue) begin(o op) (*call, error) {
 }
 
 // command is a call whose arguments are IDs, and that has no results.
-func (q *Queue) command(ctx context.Context, o op, ids ...uint64) error {
+func (q *Queue) command(ctx context.Context, o codec.Op, ids ...uint64) error {
 	k, err := q.begin(o)
 	if err != nil {
 		return err
 	}
 	defer q.client.end(k)
 	for _, id := range ids {
-		k.request.u64(id)
+		k.request.Uint64(id)
 	}
 	_, err = q.client.exchange(ctx, k)
 	return q.explain(err)
@@ -68,8 +70,8 @@ func (q *Queue) command(ctx context.Context, o op, ids ...uint64) error {
 
 // explain corrects the error of a call that Close has overtaken: the host takes any handle it has forgotten for destroyed.
 func (q *Queue) explain(err error) error {
-	if errors.Is(err, ErrDestroyed) && errors.Is(q.Err(), errClosed) {
-		return errClosed
+	if errors.Is(err, ErrDestroyed) && errors.Is(q.Err(), codec.ErrClosed) {
+		return codec.ErrClosed
 	}
 	return err
 }
@@ -95,7 +97,7 @@ func (q *Queue) Err() error { return q.client.cause(q.life) }
 func (q *Queue) Close() (err error) {
 	q.closed.Do(func() {
 		err = q.posts.finish(time.Now().Add(q.client.grace))
-		q.end(errClosed)
+		q.end(codec.ErrClosed)
 		q.closing.Store(true)
 		// If the host is slow this goes on, and if it is gone there is nothing to do.
 		_ = q.client.patiently(func(ctx context.Context) error {
@@ -111,13 +113,13 @@ func (q *Queue) CloseWrite(ctx context.Context) error {
 	if err := q.posts.await(ctx); err != nil {
 		return err
 	}
-	return q.command(ctx, opCloseWrite)
+	return q.command(ctx, codec.OpCloseWrite)
 }
 
 // Destroy removes the queue with its items and routes. Every call on it, waiting or later, gets [ErrDestroyed]. What
 // clients have borrowed stays valid until they release it. It needs the right to manage.
 func (q *Queue) Destroy(ctx context.Context) error {
-	err := q.command(ctx, opDestroy)
+	err := q.command(ctx, codec.OpDestroy)
 	if err == nil || errors.Is(err, ErrDestroyed) {
 		q.end(ErrDestroyed)
 	}
@@ -130,16 +132,18 @@ func (q *Queue) Destroy(ctx context.Context) error {
 // It needs the right to manage q, and handles of the same client with the right to put. A route that would close a cycle,
 // dead-letter queues included, or that leads to a queue with a lower MaxItemSize, gets [ErrInvalid]. A route ends when
 // its end is closed for writing or destroyed. A queue can have 64.
-func (q *Queue) Bind(ctx context.Context, to ...*Queue) error { return q.changeRoutes(ctx, opBind, to) }
+func (q *Queue) Bind(ctx context.Context, to ...*Queue) error {
+	return q.changeRoutes(ctx, codec.OpBind, to)
+}
 
 // Unbind removes routes. An item that was waiting for room at their ends alone stays in q.
 func (q *Queue) Unbind(ctx context.Context, from ...*Queue) error {
-	return q.changeRoutes(ctx, opUnbind, from)
+	return q.changeRoutes(ctx, codec.OpUnbind, from)
 }
 
-func (q *Queue) changeRoutes(ctx context.Context, o op, others []*Queue) error {
-	if len(others) > maxRoutes {
-		return errTooManyRoutes
+func (q *Queue) changeRoutes(ctx context.Context, o codec.Op, others []*Queue) error {
+	if len(others) > codec.MaxRoutes {
+		return codec.ErrTooManyRoutes
 	}
 	ids := make([]uint64, len(others))
 	for i, other := range others {

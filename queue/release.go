@@ -3,19 +3,21 @@ package queue
 import (
 	"context"
 	"slices"
+
+	"github.com/weft/weft/internal/queue/codec"
 )
 
 const releasesPerCall = 512
 
 // release gives up so many holds at most. It reports whether they are no longer the caller's, as after most errors.
-func (c *Client) release(ctx context.Context, v verdict, holds []uint64) (over bool, err error) {
-	k, err := c.beginGivingBack(ctx, opRelease, uint64(v))
+func (c *Client) release(ctx context.Context, v codec.Verdict, holds []uint64) (over bool, err error) {
+	k, err := c.beginGivingBack(ctx, codec.OpRelease, uint64(v))
 	if err != nil {
 		return false, err
 	}
 	request := k.request
 	for _, hold := range holds {
-		request.u64(hold)
+		request.Uint64(hold)
 	}
 	k.request = request
 	_, err = c.exchange(ctx, k)
@@ -24,7 +26,7 @@ func (c *Client) release(ctx context.Context, v verdict, holds []uint64) (over b
 }
 
 // releaseAll is for holds whose loans have ended. Where it fails they were not held, or the connection has ended.
-func (c *Client) releaseAll(v verdict, holds []uint64) {
+func (c *Client) releaseAll(v codec.Verdict, holds []uint64) {
 	for some := range slices.Chunk(holds, releasesPerCall) {
 		_, _ = c.release(context.Background(), v, some)
 	}
@@ -32,7 +34,7 @@ func (c *Client) releaseAll(v verdict, holds []uint64) {
 
 // detach closes a handle at the host. Where that fails the connection has ended, which closes it too.
 func (c *Client) detach(ctx context.Context, handle uint64) error {
-	k, err := c.beginGivingBack(ctx, opDetach, handle)
+	k, err := c.beginGivingBack(ctx, codec.OpDetach, handle)
 	if err != nil {
 		return err
 	}

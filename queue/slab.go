@@ -1,6 +1,10 @@
 package queue
 
-import "sync/atomic"
+import (
+	"sync/atomic"
+
+	"github.com/weft/weft/internal/queue/codec"
+)
 
 // A slab has the headers and inline data of the items of one reply. Its call uses it again if the host has by then
 // confirmed the release of each, which it does only once. Otherwise it is left to the garbage collector.
@@ -14,7 +18,7 @@ func (k *call) keepResults(items int) *slab {
 		k.slab = new(slab)
 	}
 	s := k.slab
-	s.bytes = append(s.bytes[:0], k.reply[replyStart:]...)
+	s.bytes = append(s.bytes[:0], k.reply[codec.ReplyStart:]...)
 	s.items.Add(int32(items))
 	return s
 }

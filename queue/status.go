@@ -3,6 +3,8 @@ package queue
 import (
 	"context"
 	"time"
+
+	"github.com/weft/weft/internal/queue/codec"
 )
 
 // Status is the settings and the figures of one queue, at one moment. A size that is too large for an int is math.MaxInt.
@@ -68,7 +70,7 @@ func (c Counts) Drops() uint64 { return c.Overwritten + c.Expired + c.Exhausted 
 
 // Status returns the queue's settings and figures. It needs no right.
 func (q *Queue) Status(ctx context.Context) (Status, error) {
-	k, err := q.begin(opStatus)
+	k, err := q.begin(codec.OpStatus)
 	if err != nil {
 		return Status{}, err
 	}
@@ -92,7 +94,7 @@ func (c *Client) List(ctx context.Context) ([]Status, error) {
 }
 
 func (c *Client) listMore(ctx context.Context, all []Status) ([]Status, error) {
-	k, err := c.begin(opList, 0)
+	k, err := c.begin(codec.OpList, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -101,14 +103,14 @@ func (c *Client) listMore(ctx context.Context, all []Status) ([]Status, error) {
 	if len(all) > 0 {
 		last = all[len(all)-1].Name
 	}
-	k.request.bytes([]byte(last))
+	k.request.Bytes([]byte(last))
 	if _, err := c.exchange(ctx, k); err != nil {
 		return nil, err
 	}
-	for results := k.results(); results.more(); {
+	for results := k.results(); results.More(); {
 		s, err := decodeStatus(results)
 		if err != nil || s.Name <= last {
-			return nil, errMalformed
+			return nil, codec.ErrMalformed
 		}
 		all, last = append(all, s), s.Name
 	}
@@ -116,17 +118,17 @@ func (c *Client) listMore(ctx context.Context, all []Status) ([]Status, error) {
 }
 
 // decodeStatus lets no text through but names, which programs will print.
-func decodeStatus(d *decoder) (s Status, err error) {
-	if unmarshalStatus(d.bytes(), &s) != nil {
-		return Status{}, errMalformed
+func decodeStatus(d *codec.Decoder) (s Status, err error) {
+	if unmarshalStatus(d.Bytes(), &s) != nil {
+		return Status{}, codec.ErrMalformed
 	}
 	texts := append([]string{s.Name, s.Generation}, s.Routes...)
 	if s.DeadLetter != "" {
 		texts = append(texts, s.DeadLetter)
 	}
 	for _, text := range texts {
-		if checkName(text) != nil {
-			return Status{}, errMalformed
+		if codec.CheckName(text) != nil {
+			return Status{}, codec.ErrMalformed
 		}
 	}
 	return s, nil

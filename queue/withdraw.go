@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"sync/atomic"
 	"time"
+
+	"github.com/weft/weft/internal/queue/codec"
 )
 
 // readGrace bounds the wait of a cancelled call that has no outcome to learn. It is for the item of a get, which is then
@@ -24,8 +26,8 @@ func (c *Client) withdraw(k *call) error {
 		if err != nil {
 			k.reply = k.reply[:0] // it is that of an earlier call
 			err = c.explain(context.Background(), err)
-		} else if k.op().lends() && !k.overwrote() {
-			c.releaseAll(unseen, k.deliveries())
+		} else if k.op().Lends() && !k.overwrote() {
+			c.releaseAll(codec.Unseen, k.deliveries())
 		}
 		select {
 		case result <- err:
@@ -35,7 +37,7 @@ func (c *Client) withdraw(k *call) error {
 		}
 	})
 	patience := c.grace
-	if k.op().reads() {
+	if k.op().Reads() {
 		patience = min(patience, readGrace)
 	}
 	select {
@@ -55,7 +57,7 @@ func (k *call) deliveries() (holds []uint64) {
 		return nil
 	}
 	var d delivery
-	for rest, ok := d.cut(k.reply[replyStart:]); ok; rest, ok = d.cut(rest) {
+	for rest, ok := d.cut(k.reply[codec.ReplyStart:]); ok; rest, ok = d.cut(rest) {
 		if d.hold != 0 {
 			holds = append(holds, d.hold)
 		}
@@ -66,11 +68,11 @@ func (k *call) deliveries() (holds []uint64) {
 // overwrote reports whether k's reply has a buffer for which items were dropped. That cannot be undone, so the call
 // goes on though its context has ended.
 func (k *call) overwrote() bool {
-	if _, err := k.outcome(); err != nil || k.op() != opTake {
+	if _, err := k.outcome(); err != nil || k.op() != codec.OpTake {
 		return false
 	}
 	var d delivery
-	_, ok := d.cut(k.reply[replyStart:])
+	_, ok := d.cut(k.reply[codec.ReplyStart:])
 	return ok && d.deliveries > 0
 }
 
@@ -96,11 +98,11 @@ func undoneBy(ctx context.Context, err error) bool {
 
 // mopUp follows the reply to a call that was abandoned. It does not matter which of the holds that has consumed.
 func (c *Client) mopUp(k *call) {
-	c.releaseAll(returned, k.passing)
+	c.releaseAll(codec.Returned, k.passing)
 	if k.overwrote() {
-		c.releaseAll(unseen, k.deliveries())
+		c.releaseAll(codec.Unseen, k.deliveries())
 	}
-	if o := k.op(); o == opCreate || o == opAttach {
+	if o := k.op(); o == codec.OpCreate || o == codec.OpAttach {
 		_ = c.detach(context.Background(), binary.LittleEndian.Uint64(k.request)>>8)
 	}
 }
@@ -110,7 +112,7 @@ func (c *Client) abandon(holds ...uint64) {
 	done := make(chan struct{})
 	c.spawn(func() {
 		defer close(done)
-		c.releaseAll(unseen, holds)
+		c.releaseAll(codec.Unseen, holds)
 	})
 	select {
 	case <-done:

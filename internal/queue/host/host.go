@@ -1,0 +1,149 @@
+// Package host owns the queues of package queue. It is a state machine under one lock, which answers each request of a client
+// or parks it until it can.
+package host
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"sync"
+
+	"github.com/weft/weft"
+	"github.com/weft/weft/internal/queue/codec"
+)
+
+// Config is a queue.HostConfig.
+type Config struct {
+	Accept               func(weft.PeerInfo) error
+	MaxQueues, MaxMemory int
+}
+
+// A Host owns queues. They live in its memory, and end with it.
+type Host struct {
+	domain   *weft.Domain
+	endpoint *weft.Endpoint
+	sent     *weft.Counter // replies and notices, for which nobody waits
+	cfg      Config
+	running  sync.WaitGroup
+
+	// mu guards all queues, pools and sessions, and nothing blocks under it. It comes before the lock of any Client.
+	mu       sync.Mutex
+	queues   map[string]*store
+	byName   tree[string, *store] // the same queues, for List
+	sessions map[*weft.Peer]*session
+	locals   map[*session]Observer
+	reserved int64 // of MaxMemory
+	lastPool uint64
+	closed   bool
+
+	receiver                  receiver
+	retries                   uint64 // see Parked
+	firstTouched, lastTouched *store // see settle
+	spares                    spareItems
+}
+
+// New returns a host without queues, on an endpoint of its own. Closing d ends it too.
+func New(d *weft.Domain, cfg Config) (*Host, error) {
+	h := &Host{
+		domain: d, sent: d.NewCounter(), cfg: cfg,
+		queues: map[string]*store{}, sessions: map[*weft.Peer]*session{}, locals: map[*session]Observer{},
+		receiver: newReceiver(),
+	}
+	err := cmp.Or(codec.Within("MaxQueues", h.cfg.MaxQueues, math.MaxInt), codec.Within("MaxMemory", h.cfg.MaxMemory, math.MaxInt))
+	if err != nil {
+		return nil, err
+	}
+	h.cfg.MaxQueues, h.cfg.MaxMemory = cmp.Or(h.cfg.MaxQueues, 1024), cmp.Or(h.cfg.MaxMemory, math.MaxInt)
+	h.endpoint, err = d.NewEndpoint(&weft.EndpointConfig{Name: codec.Protocol, MaxMessage: codec.MaxMessage, Accept: h.accept})
+	if err != nil {
+		return nil, err
+	}
+	h.running.Go(h.receive)
+	return h, nil
+}
+
+// Listen starts accepting clients at addr.
+func (h *Host) Listen(addr string) (*weft.Listener, error) { return h.endpoint.Listen(addr) }
+
+// Close ends the host and all its queues.
+func (h *Host) Close() error {
+	h.shut()
+	_ = h.endpoint.Close() // an answer that is dropped was for a client that now learns that the host is gone
+	h.running.Wait()
+	return nil
+}
+
+func (h *Host) shut() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.end()
+}
+
+// end needs mu.
+func (h *Host) end() {
+	if h.closed {
+		return
+	}
+	h.closed = true
+	for _, client := range h.locals {
+		client.Fail(codec.ErrHostLost)
+	}
+	for _, q := range h.queues {
+		q.destroy(codec.ErrHostLost)
+	}
+	h.settle()
+}
+
+func (h *Host) accept(peer *weft.Peer) error {
+	if info := peer.Info(); info.Name != codec.Protocol {
+		return fmt.Errorf("this is a host of queues, and speaks %q, not %q", codec.Protocol, info.Name)
+	} else if h.cfg.Accept != nil {
+		if err := h.cfg.Accept(info); err != nil {
+			return err
+		}
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.closed {
+		return codec.ErrHostLost
+	}
+	s := h.newSession()
+	s.peer, s.expelled = peer, make(chan struct{}, 1)
+	h.sessions[peer] = s
+	h.running.Go(func() { h.outlive(s) })
+	return nil
+}
+
+// outlive ends a session when its connection has ended, and never before: until then the client can still write.
+func (h *Host) outlive(s *session) {
+	select {
+	case <-s.peer.Done():
+	case <-s.expelled:
+		_ = s.peer.Close() // it has broken the protocol, so nothing is owed to it
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	delete(h.sessions, s.peer)
+	s.end(codec.ErrClosed)
+}
+
+// touch says that a queue has changed, so that something which waits on it may now go on.
+func (h *Host) touch(q *store) {
+	if !q.touched {
+		if q.touched = true; h.firstTouched == nil {
+			h.firstTouched = q
+		} else {
+			h.lastTouched.nextTouched = q
+		}
+		h.lastTouched = q
+	}
+}
+
+// settle follows every change, before mu is let go. It goes through the queues touched, which may touch more, so
+// that nothing recurses and no request stays parked that could be answered.
+func (h *Host) settle() {
+	for q := h.firstTouched; q != nil; q = h.firstTouched {
+		h.firstTouched, q.nextTouched, q.touched = q.nextTouched, nil, false
+		q.advance()
+	}
+}

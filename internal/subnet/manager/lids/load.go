@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/weft/weft/internal/atomicfile"
 	"github.com/weft/weft/internal/subnet/topology"
 )
 
@@ -16,7 +17,7 @@ import (
 //
 // A LID that is listed for two ports is no damage: Assign gives it to the one that has it, or else to the first that comes.
 func Load(path string) (Book, error) {
-	switch _, err := statRegular(path); {
+	switch _, err := atomicfile.Stat(path); {
 	case errors.Is(err, fs.ErrNotExist):
 		return Book{}, nil
 	case err != nil:
@@ -28,20 +29,6 @@ func Load(path string) (Book, error) {
 	}
 	defer func() { _ = f.Close() }()
 	return read(path, f)
-}
-
-// statRegular refuses anything but a plain file: opening a pipe would block, and saving would replace a device.
-func statRegular(path string) (fs.FileInfo, error) {
-	info, err := os.Stat(path)
-	switch {
-	case err != nil:
-		return nil, err
-	case info.IsDir():
-		return nil, fmt.Errorf("%s is a directory, not a file of LIDs", path)
-	case !info.Mode().IsRegular():
-		return nil, fmt.Errorf("%s is not a regular file", path)
-	}
-	return info, nil
 }
 
 func read(name string, r io.Reader) (Book, error) {

@@ -108,7 +108,7 @@ func (p *posts) advance(entries []Entry) (n int, err error) {
 		inline++
 	}
 	if inline > 1 {
-		if n, err = p.queue.putSome(p.ctx, entries[:inline], putting{}); !errors.Is(err, ErrFull) {
+		if n, err = p.queue.put(p.ctx, entries[:inline], putting{}); !errors.Is(err, ErrFull) {
 			return n, err
 		} else if n > 0 {
 			return n, nil

@@ -214,7 +214,7 @@ var otherCrowds = map[string]func(*crowd) (call func()){
 	},
 	"Queues/PageOfList": func(c *crowd) func() {
 		c.queues()
-		return func() { testenv.Must(c.client.listMore(c.ctx, nil)) }
+		return func() { testenv.Must(c.client.current.Load().listMore(c.ctx, nil)) }
 	},
 	"Sharers/NewBuffer": func(c *crowd) func() {
 		q := c.create("q", nil)
@@ -324,12 +324,12 @@ func TestClosingAHandleReturnsOnlyItsOwnItemsEvenAfterTheQueueHasEnded(t *testin
 	testenv.ErrorIs(t, AckBatch(c.ctx, []Item{items[1], items[4]}), ErrDestroyed)
 }
 
-func TestAGetWaitsForAnEarlierDebtThoughALaterOneIsPaid(t *testing.T) {
+func TestAGetWaitsForAnEarlierCleanupThoughALaterOneIsDone(t *testing.T) {
 	c := newCrowd(t, 0)
 	q, earlier, later := c.create("q", nil), make(chan struct{}), make(chan struct{})
 	c.ok(q.PutBytes(c.ctx, nil))
-	c.client.owe(earlier)
-	c.client.owe(later)
+	c.client.current.Load().addCleanup(earlier)
+	c.client.current.Load().addCleanup(later)
 	close(later)
 	_, err := q.TryGet(testenv.Briefly(t))
 	close(earlier)

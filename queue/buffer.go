@@ -9,7 +9,7 @@ import (
 // A Buffer is memory from a pool, which its client holds until it puts or releases it, or its connection ends. It is for
 // one goroutine at a time, and while a put of it is in progress it must be left alone.
 type Buffer struct {
-	client    *Client
+	conn      *conn
 	hold      uint64
 	loan      *loan
 	size      int
@@ -22,16 +22,20 @@ type Buffer struct {
 // The buffer can be put to any queue of the host. Where the client maps the pool, as a rule on the same host, its bytes
 // are never copied. Elsewhere they move by remote memory when it is put.
 func (q *Queue) NewBuffer(ctx context.Context, size int) (*Buffer, error) {
-	return q.newBuffer(ctx, size, nil)
+	var b *Buffer
+	err := q.retry(ctx, func(c *conn) (err error) {
+		b, err = q.newBuffer(ctx, c, size, nil)
+		return err
+	})
+	return b, err
 }
 
 // newBuffer tells the host of the put that follows, if forPut is not nil.
-func (q *Queue) newBuffer(ctx context.Context, size int, forPut *putting) (*Buffer, error) {
+func (q *Queue) newBuffer(ctx context.Context, c *conn, size int, forPut *putting) (*Buffer, error) {
 	if err := codec.CheckItem(q.name, 0, size, q.maxItemSize); err != nil {
 		return nil, err
 	}
-	c := q.client
-	k, err := q.begin(codec.OpTake)
+	k, err := q.begin(c, codec.OpTake)
 	if err != nil {
 		return nil, err
 	}
@@ -41,13 +45,13 @@ func (q *Queue) newBuffer(ctx context.Context, size int, forPut *putting) (*Buff
 		k.request.Uint64(codec.Flagged(true, forPut.acks))
 	}
 	if _, err := c.exchange(ctx, k); err != nil {
-		return nil, q.explain(err)
+		return nil, err
 	}
 	var d delivery
 	if _, ok := d.cut(k.reply[codec.ReplyStart:]); !ok || d.pool == 0 || d.size != size {
 		return nil, codec.ErrMalformed
 	}
-	b := &Buffer{client: c, hold: d.hold, size: size, overwrote: d.deliveries > 0}
+	b := &Buffer{conn: c, hold: d.hold, size: size, overwrote: d.deliveries > 0}
 	err = c.insistIf(ctx, b.overwrote, func(ctx context.Context) (err error) {
 		b.loan, err = c.borrow(ctx, &d, true)
 		return err
@@ -85,8 +89,8 @@ func (b *Buffer) Release() error {
 		return ErrNotHeld
 	}
 	b.loan.end()
-	return b.client.patiently(func(ctx context.Context) error {
-		_, err := b.client.release(ctx, codec.Returned, []uint64{b.hold})
+	return b.conn.patiently(func(ctx context.Context) error {
+		_, err := b.conn.release(ctx, codec.Returned, []uint64{b.hold})
 		return err
 	})
 }
@@ -96,5 +100,5 @@ func (b *Buffer) upload(ctx context.Context) error {
 	if b.loan.copy == nil {
 		return nil
 	}
-	return b.client.write(ctx, b.loan, b.Bytes())
+	return b.conn.write(ctx, b.loan, b.Bytes())
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/internal/queue/codec"
@@ -27,7 +28,7 @@ type call struct {
 
 var errNoCallFree = codec.Because(weft.ErrOutOfRange, fmt.Sprintf("a client can have %d calls in progress", codec.MaxCalls))
 
-func (c *Client) begin(o codec.Op, handle uint64) (*call, error) {
+func (c *conn) begin(o codec.Op, handle uint64) (*call, error) {
 	k := c.first
 	if !c.firstIdle.CompareAndSwap(true, false) {
 		if k = c.idleCall(); k == nil {
@@ -40,7 +41,7 @@ func (c *Client) begin(o codec.Op, handle uint64) (*call, error) {
 
 // beginGivingBack is begin for a call that those in progress may be waiting for. If they are all that a client can have,
 // it waits for the one in reserve, which the host always answers at once.
-func (c *Client) beginGivingBack(ctx context.Context, o codec.Op, handle uint64) (*call, error) {
+func (c *conn) beginGivingBack(ctx context.Context, o codec.Op, handle uint64) (*call, error) {
 	if k, err := c.begin(o, handle); err == nil {
 		return k, nil
 	}
@@ -57,7 +58,7 @@ func (k *call) start(o codec.Op, handle uint64) {
 	k.request, k.passing = binary.LittleEndian.AppendUint64(k.request[:0], handle<<8|uint64(o)), k.passing[:0]
 }
 
-func (c *Client) idleCall() *call {
+func (c *conn) idleCall() *call {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if last := len(c.idle) - 1; last >= 0 {
@@ -76,7 +77,7 @@ func newCall(tag uint64) *call {
 	return &call{tag: tag, reply: make([]byte, 0, 128)}
 }
 
-func (c *Client) end(k *call) {
+func (c *conn) end(k *call) {
 	switch {
 	case k.abandoned:
 	case k == c.first:
@@ -86,7 +87,7 @@ func (c *Client) end(k *call) {
 	}
 }
 
-func (c *Client) shelve(k *call) {
+func (c *conn) shelve(k *call) {
 	if k.tag == codec.ReserveTag {
 		c.reserve <- k
 		return
@@ -114,18 +115,18 @@ func (k *call) outcome() (count int, err error) {
 	}
 	count = int(min(binary.LittleEndian.Uint32(k.reply[4:]), codec.MaxMessage))
 	if k.reply[0] != 0 {
-		err = codec.DecodeOutcome(k.reply[0], k.reply[codec.ReplyStart:])
+		err = codec.DecodeOutcome(binary.LittleEndian.Uint16(k.reply), k.reply[codec.ReplyStart:])
 	}
 	return count, err
 }
 
 // exchange sends k's request and waits for the reply.
-func (c *Client) exchange(ctx context.Context, k *call) (count int, err error) {
+func (c *conn) exchange(ctx context.Context, k *call) (count int, err error) {
 	sent, err := c.line.ask(ctx, k)
 	switch {
 	case err == nil:
 		return k.outcome()
-	case !sent:
+	case !sent, ctx.Err() == nil && c.neverServed(err):
 		return 0, c.explain(ctx, err)
 	case ctx.Err() == nil:
 		return 0, k.unanswered(c.explain(ctx, err))
@@ -141,13 +142,23 @@ func (c *Client) exchange(ctx context.Context, k *call) (count int, err error) {
 	return count, err
 }
 
+// neverServed reports whether a request whose wait has failed with err has had no effect. A host that stops says so behind its last
+// reply to any that had one. But a reply that has arrived is dropped if this end closes.
+func (c *conn) neverServed(err error) bool {
+	if !errors.Is(err, io.EOF) && !errors.Is(err, weft.ErrPeerLost) {
+		return false
+	}
+	<-c.drained
+	return c.stopped.Load()
+}
+
 // explain puts an error of the line in this package's terms.
-func (c *Client) explain(ctx context.Context, err error) error {
+func (c *conn) explain(ctx context.Context, err error) error {
 	if cause := ctx.Err(); cause != nil && errors.Is(err, cause) {
 		return cause
 	}
 	c.fail(lineEnded(err))
-	return c.Err()
+	return c.err()
 }
 
 func (k *call) unanswered(cause error) error {

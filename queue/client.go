@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -22,79 +21,55 @@ type ClientConfig struct {
 	// Grace is how long a call whose context has ended waits for the host to say what became of it, before it gives
 	// [ErrOutcomeUnknown]. It also bounds the calls that have no context. The default is 2 seconds.
 	Grace time.Duration
+	// Name is what [Status.Holders] shows for this client, to every other. It has up to [MaxName] bytes.
+	Name string
+	// Reconnect, if set, is how long the client keeps dialling after it has lost the host, before it ends with [ErrHostLost].
+	// Meanwhile its calls wait, as they do for a slow host, and then go on. Only a call that may have taken effect is not
+	// made again: it gives ErrOutcomeUnknown.
+	//
+	// Each handle is attached again if the host still has that very queue, and otherwise ends with [ErrDestroyed]. Items
+	// and buffers belong to the connection on which they came, so calls that pass them give ErrHostLost.
+	Reconnect time.Duration
 }
 
 const defaultGrace = 2 * time.Second
 
-// A Client is a connection to a host. It never connects again, so none of its handles can reach another host's queue.
+// A Client is a connection to a host. Unless [ClientConfig.Reconnect] is set, it ends when it loses that host.
 //
 // It can have 8,192 calls in progress and 4,096 handles, and hold 1,048,576 items and buffers.
 type Client struct {
-	line   line
-	grace  time.Duration
+	cfg    ClientConfig
 	domain context.Context // of the Domain
 	local  bool
-	life   context.Context // ends with the connection; its cause says why
+	life   context.Context // its cause says why the client has ended
 	fail   context.CancelCauseFunc
 
-	// A client that makes one call at a time takes no lock for it, and keeps to one tag, for which Weft is quickest.
-	first     *call
-	firstIdle atomic.Bool
-
-	reserve chan *call // see beginGivingBack
-	arrears arrears
+	current atomic.Pointer[conn]
+	opening sync.RWMutex // read-locked from the request for a handle until that is marked as opened
 	copying sync.RWMutex // see whileHeld
 
 	mu         sync.Mutex
-	idle       []*call
-	calls      uint64
 	queues     map[uint64]*Queue
 	lastHandle uint64
-	mappings   map[mappingKey]*mapping
 	closing    bool
 	running    sync.WaitGroup
 	closed     sync.Once
 }
 
-func newClient(d *weft.Domain, grace time.Duration) *Client {
-	c := &Client{grace: grace, domain: d.Context(), first: newCall(1), calls: 1, queues: map[uint64]*Queue{}, mappings: map[mappingKey]*mapping{}}
+func newClient(d *weft.Domain, cfg ClientConfig) *Client {
+	cfg.Grace = cmp.Or(cfg.Grace, defaultGrace)
+	c := &Client{cfg: cfg, domain: d.Context(), queues: map[uint64]*Queue{}}
 	c.life, c.fail = context.WithCancelCause(c.domain)
-	c.firstIdle.Store(true)
-	c.reserve = make(chan *call, 1)
-	c.reserve <- newCall(codec.ReserveTag)
 	return c
 }
 
-// Dial connects to the host that listens at addr, from an endpoint of its own, as [weft.Endpoint.Dial] does. Closing
-// the client leaves d open, and closing d ends the client.
-func Dial(ctx context.Context, d *weft.Domain, addr string, cfg *ClientConfig) (*Client, error) {
-	if d == nil {
-		return nil, errNoDomain
-	}
-	grace := cmp.Or(cfg, &ClientConfig{}).Grace
-	if grace < 0 {
-		return nil, codec.Because(weft.ErrOutOfRange, "Grace is negative")
-	}
-	l, err := dialLine(ctx, d, addr)
-	if err != nil {
-		return nil, err
-	}
-	c := newClient(d, cmp.Or(grace, defaultGrace))
-	c.line = l
-	c.spawn(func() {
-		c.fail(l.listen(c.notice))
-		c.forgetAll()
-	})
-	return c, nil
-}
-
-// Done is closed when the host is gone or the client has been closed.
+// Done is closed when the host is gone for good, or the client has been closed.
 func (c *Client) Done() <-chan struct{} { return c.life.Done() }
 
 // Err is nil until then. Afterwards it wraps [ErrHostLost] or net.ErrClosed.
 func (c *Client) Err() error { return c.cause(c.life) }
 
-// cause returns why the life of c, or of one of its handles, has ended.
+// cause returns why the life of c, or of one of its connections or handles, has ended.
 func (c *Client) cause(life context.Context) error {
 	err := context.Cause(life)
 	switch {
@@ -110,7 +85,7 @@ func (c *Client) cause(life context.Context) error {
 // back to their queues, and the buffers to their pools. A buffer of [Host.NewClient] is the pool's own memory: stop writing first.
 func (c *Client) Close() (err error) {
 	c.closed.Do(func() {
-		deadline := time.Now().Add(c.grace)
+		deadline := time.Now().Add(c.cfg.Grace)
 		queues := c.handles()
 		results := make([]error, len(queues))
 		var finishing sync.WaitGroup
@@ -119,7 +94,7 @@ func (c *Client) Close() (err error) {
 		}
 		ctx, cancel := context.WithDeadline(context.Background(), deadline)
 		defer cancel()
-		_ = c.arrears.await(ctx, c) // the host takes it all back anyway
+		_ = c.current.Load().cleanups.await(ctx, c) // the host takes it all back anyway
 		finishing.Wait()
 
 		c.copying.Lock()
@@ -128,9 +103,10 @@ func (c *Client) Close() (err error) {
 		c.mu.Lock()
 		c.closing = true
 		c.mu.Unlock()
-		c.line.close()
+		c.current.Load().line.close()
 		c.running.Wait()
-		c.forgetAll()
+		c.current.Load().forgetPools()
+		c.forgetHandles()
 		err = errors.Join(results...)
 	})
 	return err
@@ -148,25 +124,44 @@ func (c *Client) whileHeld(transfer func()) error {
 	return nil
 }
 
+// handles returns those that have not ended, oldest first.
 func (c *Client) handles() []*Queue {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return slices.SortedFunc(maps.Values(c.queues), func(a, b *Queue) int { return cmp.Compare(a.id, b.id) })
 }
 
+// openHandles leaves out those that Create or Attach has yet to return.
+func (c *Client) openHandles() []*Queue {
+	return slices.DeleteFunc(c.handles(), func(q *Queue) bool { return !q.opened.Load() })
+}
+
+func (c *Client) endHandle(id uint64, cause error) {
+	c.mu.Lock()
+	q := c.queues[id]
+	c.mu.Unlock()
+	if q != nil {
+		q.end(cause)
+	}
+}
+
+// forgetHandles is for a client that has ended.
+func (c *Client) forgetHandles() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	clear(c.queues)
+}
+
 // Alive asks the host which of the client's open handles still have their queue, and returns those, oldest first. The
 // others need not be closed.
 func (c *Client) Alive(ctx context.Context) ([]*Queue, error) {
 	var alive []*Queue
-	for _, q := range c.handles() {
-		if !q.opened.Load() {
-			continue
-		}
+	for _, q := range c.openHandles() {
 		switch _, err := q.Status(ctx); {
 		case err == nil:
 			alive = append(alive, q)
-		case errors.Is(err, ErrDestroyed):
-			q.end(ErrDestroyed)
+		case errors.Is(err, ErrDestroyed), errors.Is(err, ErrEvicted):
+			q.end(err)
 		case q.Err() == nil:
 			return nil, err
 		}
@@ -177,88 +172,12 @@ func (c *Client) Alive(ctx context.Context) ([]*Queue, error) {
 	return alive, nil
 }
 
-// Create makes a queue, and returns a handle with all rights. The queue outlasts the handle and the client.
-func (c *Client) Create(ctx context.Context, name string, cfg *Config) (*Queue, error) {
-	cfg = cmp.Or(cfg, &Config{})
-	for _, other := range []*Queue{cfg.DeadLetter, cfg.SharePool} {
-		if other != nil {
-			if err := c.owns(other); err != nil {
-				return nil, err
-			}
-		}
-	}
-	return c.open(ctx, codec.OpCreate, name, cfg.settings().Encode)
-}
-
-// Attach returns a handle to the queue that has this name now. It has the rights that need no token, and those of the
-// tokens given. An empty token counts as none, and a wrong one gets [weft.ErrDenied].
-func (c *Client) Attach(ctx context.Context, name string, tokens ...string) (*Queue, error) {
-	if len(tokens) > len(codec.Tokens{}) {
-		return nil, codec.Because(weft.ErrOutOfRange, fmt.Sprintf("a queue has at most %d tokens", len(codec.Tokens{})))
-	}
-	return c.open(ctx, codec.OpAttach, name, func(e *codec.Encoder) {
-		for _, token := range tokens {
-			if d := codec.DigestOf(token); token != "" {
-				*e = append(*e, d[:]...)
-			}
-		}
-	})
-}
-
-func (c *Client) open(ctx context.Context, o codec.Op, name string, arguments func(*codec.Encoder)) (*Queue, error) {
-	if err := codec.CheckName(name); err != nil {
-		return nil, err
-	}
-	q := c.newQueue(name) // before the host knows it, so that no notice can come too early
-	k, err := q.begin(o)
-	if err == nil {
-		defer c.end(k)
-		k.request.Bytes([]byte(name))
-		arguments(&k.request)
-		_, err = c.exchange(ctx, k)
-	}
-	if err != nil {
-		q.end(codec.ErrClosed)
-		return nil, err
-	}
-	results := k.results()
-	q.rights, q.maxItemSize = Rights(results.Uint8()), results.Size()
-	q.opened.Store(true)
-	return q, nil
-}
-
 // owns checks a handle that is the argument of a call.
 func (c *Client) owns(q *Queue) error {
 	if q == nil || q.client != c {
 		return codec.Because(ErrInvalid, "the other queue needs a handle of the same client")
 	}
 	return q.Err()
-}
-
-// notice may be called under the lock of a local host.
-func (c *Client) notice(kind byte, id uint64) {
-	switch kind {
-	case codec.NoticeDestroyed:
-		c.mu.Lock()
-		q := c.queues[id]
-		c.mu.Unlock()
-		if q != nil {
-			q.end(ErrDestroyed)
-		}
-	case codec.NoticePoolClosed:
-		c.forgetPool(id)
-	}
-}
-
-// forgetAll frees what a client that has ended no longer needs. A mapping stays while anything in it is borrowed.
-func (c *Client) forgetAll() {
-	c.mu.Lock()
-	keys := slices.Collect(maps.Keys(c.mappings))
-	clear(c.queues)
-	c.mu.Unlock()
-	for _, key := range keys {
-		c.forget(key)
-	}
 }
 
 // spawn runs f on a goroutine that Close waits for. After that, f must find at once that the client is closed.

@@ -22,12 +22,12 @@ func TestADeliveryThatNobodySawIsNotCountedAndNoCountFalls(t *testing.T) {
 	}
 	get := func() []uint64 { return []uint64{testenv.Must(q.Get(ctx)).hold} }
 	testenv.NoError(t, q.PutBytes(ctx, nil))
-	c.releaseAll(codec.Unseen, get())
+	c.current.Load().releaseAll(codec.Unseen, get())
 	expect(0, 0)
-	c.releaseAll(codec.Returned, get())
+	c.current.Load().releaseAll(codec.Returned, get())
 	held := get()
 	expect(2, 1)
-	c.releaseAll(codec.Unseen, held)
+	c.current.Load().releaseAll(codec.Unseen, held)
 	expect(2, 1)
 	get()
 	expect(2, 1)
@@ -42,13 +42,13 @@ func TestAllIsGivenBackThoughEveryCallIsInUse(t *testing.T) {
 	testenv.Must(q.PutBatch(ctx, make([]Entry, len(items))))
 	testenv.Must(q.GetBatch(ctx, items))
 	for range codec.MaxCalls {
-		testenv.Must(c.begin(codec.OpGet, q.id))
+		testenv.Must(c.current.Load().begin(codec.OpGet, q.id))
 	}
 	testenv.ErrorIs(t, q.PutBytes(ctx, nil), weft.ErrOutOfRange)
 
 	observer := testenv.Must(h.NewClient().Attach(ctx, "q"))
 	testenv.NoError(t, items[0].Ack(ctx))
-	c.abandon(items[1].hold)
+	c.current.Load().abandon(items[1].hold)
 	testenv.Equal(t, "the deliveries of the unseen item", testenv.Must(observer.Get(ctx)).Deliveries, 1)
 	testenv.NoError(t, b.Release())
 	testenv.NoError(t, q.Close())
@@ -83,6 +83,6 @@ func TestABurstOfCallsLeavesTheClientFewLongReplies(t *testing.T) {
 	}
 	c.waiting.Wait()
 	short := func(k *call) bool { return cap(k.reply) <= codec.ShortReply && k.slab == nil }
-	kept := slices.DeleteFunc(slices.Clone(c.client.idle), short)
+	kept := slices.DeleteFunc(slices.Clone(c.client.current.Load().idle), short)
 	testenv.Equal(t, "the client keeps no more", len(kept) <= codec.KeptReplies, true)
 }

@@ -29,6 +29,10 @@ type Config struct {
 	WhenFull FullPolicy
 	// MaxAge, if set, drops an item that is waiting when so long has passed since its put.
 	MaxAge time.Duration
+	// MaxHold, if set, is how long a consumer may hold an item, from its get or its last [Item.Extend]. Then the item comes
+	// back as if it had been returned, and the consumer gets [ErrHoldExpired]. The time does not run while [Item.Forward] or
+	// [Item.Replace] waits for room in a queue.
+	MaxHold time.Duration
 
 	// MaxDeliveries, if set, is how often an item is delivered. One that comes back after that moves to DeadLetter, and
 	// counts toward this queue's bound until there is room there. With no DeadLetter, or one that has been closed or
@@ -102,7 +106,7 @@ func (p *FullPolicy) UnmarshalText(text []byte) error {
 func (cfg *Config) settings() *codec.Settings {
 	s := &codec.Settings{
 		MaxItems: cfg.MaxItems, MaxBytes: cfg.MaxBytes, MaxItemSize: cfg.MaxItemSize, MaxDeliveries: cfg.MaxDeliveries,
-		PoolBytes: cfg.PoolBytes, WhenFull: codec.FullPolicy(cfg.WhenFull), MaxAge: cfg.MaxAge,
+		PoolBytes: cfg.PoolBytes, WhenFull: codec.FullPolicy(cfg.WhenFull), MaxAge: cfg.MaxAge, MaxHold: cfg.MaxHold,
 		Tokens: codec.Tokens{codec.DigestOf(cfg.Tokens.Put), codec.DigestOf(cfg.Tokens.Get), codec.DigestOf(cfg.Tokens.Manage)},
 	}
 	if cfg.DeadLetter != nil {

@@ -24,12 +24,16 @@ var (
 	ErrWriteClosed = codec.ErrWriteClosed
 	// ErrNotHeld means that a buffer or an item is not this client's: it never was, or it has been passed on.
 	ErrNotHeld = codec.ErrNotHeld
+	// ErrHoldExpired means that an item was held for longer than [Config.MaxHold], and has gone back to its queue. It wraps
+	// ErrNotHeld. The item's bytes stay valid, and keep their place in the pool, until it is acknowledged or handed back.
+	ErrHoldExpired = codec.ErrHoldExpired
 
-	// ErrStale means that a handle has outlived its queue, and will never reach another of the same name.
+	// ErrStale means that a handle has lost its queue for good, and will never reach another of the same name.
 	ErrStale = codec.ErrStale
-	// ErrDestroyed and ErrHostLost tell why. Each wraps ErrStale.
+	// ErrDestroyed, ErrHostLost and ErrEvicted tell why. Each wraps ErrStale.
 	ErrDestroyed = codec.ErrDestroyed
 	ErrHostLost  = codec.ErrHostLost
+	ErrEvicted   = codec.ErrEvicted
 
 	// ErrOutcomeUnknown means that the host was asked and has not answered: it is gone, or the call's context has ended
 	// and [ClientConfig.Grace] has passed. The call may have taken effect, or still do so. Its buffers and items are

@@ -63,11 +63,7 @@ func (q *Queue) await(e event) {
 	if e.op == codec.OpAwaitRoom && q.posts.await(q.life) != nil {
 		return
 	}
-	k, err := q.begin(e.op)
-	if err != nil {
-		return
-	}
-	defer q.client.end(k)
-	k.request.Uint64(codec.Flagged(e.needsBuffer, e.size))
-	_, _ = q.client.exchange(q.life, k)
+	var arguments codec.Encoder
+	arguments.Uint64(codec.Flagged(e.needsBuffer, e.size))
+	_ = q.command(q.life, e.op, arguments)
 }

@@ -38,22 +38,30 @@ func (q *Queue) GetBatch(ctx context.Context, items []Item) (n int, err error) {
 }
 
 func (q *Queue) get(ctx context.Context, items []Item, wait bool) (n int, err error) {
-	if err := q.client.arrears.await(ctx, q); err != nil {
+	err = q.retry(ctx, func(c *conn) (err error) {
+		n, err = q.getOn(ctx, c, items, wait)
+		return err
+	})
+	return n, err
+}
+
+func (q *Queue) getOn(ctx context.Context, c *conn, items []Item, wait bool) (n int, err error) {
+	if err := c.cleanups.await(ctx, q); err != nil {
 		return 0, err
 	}
-	k, err := q.begin(codec.OpGet)
+	k, err := q.begin(c, codec.OpGet)
 	if err != nil {
 		return 0, err
 	}
-	defer q.client.end(k)
+	defer c.end(k)
 	k.request.Uint64(codec.Flagged(wait, len(items)))
-	if n, err = q.client.exchange(ctx, k); err != nil {
-		return 0, q.explain(err)
+	if n, err = c.exchange(ctx, k); err != nil {
+		return 0, err
 	}
 	if n == 0 || n > len(items) {
 		return 0, codec.ErrMalformed
 	}
-	if err := q.unpack(ctx, k, items[:n]); err != nil {
+	if err := q.unpack(ctx, c, k, items[:n]); err != nil {
 		return 0, err
 	}
 	return n, nil
@@ -62,18 +70,26 @@ func (q *Queue) get(ctx context.Context, items []Item, wait bool) (n int, err er
 // Peek returns a copy, the caller's for good, of the item that a get would take, or the error of [Queue.TryGet]. The item
 // stays where it is, so the copy cannot be acknowledged, and its Deliveries is how many there have been so far.
 func (q *Queue) Peek(ctx context.Context) (Item, error) {
-	if err := q.client.arrears.await(ctx, q); err != nil {
+	var it Item
+	err := q.retry(ctx, func(c *conn) (err error) {
+		it, err = q.peekOn(ctx, c)
+		return err
+	})
+	return it, err
+}
+
+func (q *Queue) peekOn(ctx context.Context, c *conn) (Item, error) {
+	if err := c.cleanups.await(ctx, q); err != nil {
 		return Item{}, err
 	}
-	c := q.client
-	k, err := q.begin(codec.OpPeek)
+	k, err := q.begin(c, codec.OpPeek)
 	if err != nil {
 		return Item{}, err
 	}
 	defer c.end(k)
 	var items [1]Item
 	if _, err = c.exchange(ctx, k); err == nil {
-		err = q.unpack(ctx, k, items[:])
+		err = q.unpack(ctx, c, k, items[:])
 	}
 	it := items[0]
 	if it.loan != nil {
@@ -82,12 +98,12 @@ func (q *Queue) Peek(ctx context.Context) (Item, error) {
 		c.abandon(it.hold)
 	}
 	if err != nil {
-		return Item{}, q.explain(err)
+		return Item{}, err
 	}
 	return Item{Header: it.Header, Data: it.Data, Deliveries: it.Deliveries}, nil
 }
 
-func (c *Client) clone(ctx context.Context, l *loan) ([]byte, error) {
+func (c *conn) clone(ctx context.Context, l *loan) ([]byte, error) {
 	if l.copy != nil {
 		return bytes.Clone(l.bytes), nil
 	}
@@ -96,7 +112,7 @@ func (c *Client) clone(ctx context.Context, l *loan) ([]byte, error) {
 }
 
 // unpack fills items from k's reply, or gives them all back.
-func (q *Queue) unpack(ctx context.Context, k *call, items []Item) (err error) {
+func (q *Queue) unpack(ctx context.Context, c *conn, k *call, items []Item) (err error) {
 	slab := k.keepResults(len(items))
 	rest := slab.bytes
 	var ok bool
@@ -107,7 +123,7 @@ func (q *Queue) unpack(ctx context.Context, k *call, items []Item) (err error) {
 		}
 		it := &items[i]
 		it.Header, it.Data, it.Deliveries = d.Header(), d.Inline(), int(d.deliveries)
-		it.receipt = receipt{from: q, hold: d.hold, slab: slab}
+		it.receipt = receipt{from: q, conn: c, hold: d.hold, slab: slab}
 		if !ok {
 			err = codec.ErrMalformed
 		} else if d.pool != 0 {
@@ -118,7 +134,7 @@ func (q *Queue) unpack(ctx context.Context, k *call, items []Item) (err error) {
 				items[j].loan.end()
 				items[j] = Item{}
 			}
-			q.client.abandon(k.deliveries()...)
+			c.abandon(k.deliveries()...)
 			return err
 		}
 	}
@@ -126,11 +142,11 @@ func (q *Queue) unpack(ctx context.Context, k *call, items []Item) (err error) {
 }
 
 func (it *Item) fetch(ctx context.Context, d *delivery) (err error) {
-	if it.loan, err = it.from.client.borrow(ctx, d, false); err != nil {
+	if it.loan, err = it.conn.borrow(ctx, d, false); err != nil {
 		return err
 	}
 	if it.Data = it.loan.bytes; it.loan.copy != nil {
-		err = it.from.client.read(ctx, it.loan, it.Data)
+		err = it.conn.read(ctx, it.loan, it.Data)
 	}
 	// A Close hands the item back, and its buffer may be another's by now.
 	if err == nil && (it.from.closing.Load() || errors.Is(it.from.client.Err(), codec.ErrClosed)) {

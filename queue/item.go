@@ -1,9 +1,10 @@
 package queue
 
 import (
+	"cmp"
 	"context"
+	"encoding/binary"
 	"errors"
-	"slices"
 
 	"github.com/weft/weft/internal/queue/codec"
 )
@@ -24,24 +25,35 @@ type Item struct {
 // A receipt is what it takes to release an item.
 type receipt struct {
 	from *Queue // nil if the item is no delivery
+	conn *conn
 	hold uint64
 	slab *slab
 	loan *loan // if Data is in a pool
 }
 
 // Ack removes the item from its queue, and ends the loan of its bytes. A second time it gets [ErrNotHeld]. With the error
-// of ctx the item is still held.
+// of ctx the item is still held. With [ErrHoldExpired], [ErrEvicted] or [ErrHostLost] the loan ends, but the acknowledgement has
+// come too late.
 func (it Item) Ack(ctx context.Context) error { return it.settle(ctx, codec.Acknowledged) }
 
 // Return hands the item back, to be delivered again before any that was put later. For its bytes and its errors it is as
 // [Item.Ack].
 func (it Item) Return(ctx context.Context) error { return it.settle(ctx, codec.Returned) }
 
+// Extend starts the item's [Config.MaxHold] afresh. It can be called while other goroutines read the item's bytes. Nil means that
+// the item is still this client's, also in a queue with no such limit. After an error, hand it back to free its memory.
+func (it Item) Extend(ctx context.Context) error {
+	if it.from == nil {
+		return ErrNotHeld
+	}
+	return it.conn.command(ctx, codec.OpExtend, 0, binary.LittleEndian.AppendUint64(nil, it.hold))
+}
+
 func (r receipt) settle(ctx context.Context, v codec.Verdict) error {
 	if r.from == nil {
 		return ErrNotHeld
 	}
-	over, err := r.from.client.release(ctx, v, []uint64{r.hold})
+	over, err := r.conn.release(ctx, v, []uint64{r.hold})
 	if over {
 		r.loan.end()
 	}
@@ -59,10 +71,13 @@ func AckBatch(ctx context.Context, items []Item) (err error) {
 			return ErrNotHeld
 		}
 	}
-	for some := range slices.Chunk(items, releasesPerCall) {
-		if failed := ackSome(ctx, some); err == nil {
-			err = failed
+	for len(items) > 0 {
+		n := 1
+		for n < min(len(items), releasesPerCall) && items[n].conn == items[0].conn {
+			n++
 		}
+		err = cmp.Or(err, ackSome(ctx, items[:n]))
+		items = items[n:]
 	}
 	return err
 }
@@ -72,7 +87,7 @@ func ackSome(ctx context.Context, items []Item) error {
 	for i := range items {
 		holds[i] = items[i].hold
 	}
-	over, err := items[0].from.client.release(ctx, codec.Acknowledged, holds)
+	over, err := items[0].conn.release(ctx, codec.Acknowledged, holds)
 	for i, counted := 0, 0; over && i < len(items); i++ {
 		items[i].loan.end()
 		if s := items[i].slab; err == nil && (i == len(items)-1 || items[i+1].slab != s) {
@@ -116,7 +131,7 @@ func (r receipt) pass(ctx context.Context, to *Queue, e Entry, forward bool) err
 	if err := to.check(entries); err != nil {
 		return err
 	}
-	err := r.put(ctx, to, entries, putting{wait: true, acks: r.hold, forward: forward})
+	err := r.put(ctx, to, entries, putting{wait: true, conn: r.conn, acks: r.hold, forward: forward})
 	if err == nil || errors.Is(err, ErrOutcomeUnknown) {
 		r.loan.end()
 	}

@@ -20,7 +20,7 @@ type line interface {
 	// cancel has the host answer k now, and waits for the reply.
 	cancel(k *call) error
 	// attach reaches the pool in which a hold lies.
-	attach(ctx context.Context, c *Client, as mappingKey, hold uint64) (*mapping, error)
+	attach(ctx context.Context, c *conn, as mappingKey, hold uint64) (*mapping, error)
 	close()
 }
 
@@ -38,22 +38,6 @@ func lineEnded(err error) error {
 type remoteLine struct {
 	endpoint *weft.Endpoint
 	host     *weft.Peer
-}
-
-func dialLine(ctx context.Context, d *weft.Domain, addr string) (*remoteLine, error) {
-	endpoint, err := d.NewEndpoint(&weft.EndpointConfig{Name: codec.Protocol, MaxMessage: codec.MaxMessage})
-	if err != nil {
-		return nil, err
-	}
-	host, err := endpoint.Dial(ctx, addr)
-	if err == nil && host.Info().Name != codec.Protocol {
-		err = codec.Because(weft.ErrProtocol, fmt.Sprintf("%s is no host that speaks %q: its name is %q", addr, codec.Protocol, host.Info().Name))
-	}
-	if err != nil {
-		_ = endpoint.Close()
-		return nil, err
-	}
-	return &remoteLine{endpoint, host}, nil
 }
 
 func (l *remoteLine) ask(ctx context.Context, k *call) (sent bool, err error) {
@@ -82,7 +66,7 @@ func (l *remoteLine) cancel(k *call) error {
 }
 
 // listen hears notices until the connection ends, and returns why it did.
-func (l *remoteLine) listen(notice func(kind byte, id uint64)) error {
+func (l *remoteLine) listen(notice func(message []byte)) error {
 	buf := make([]byte, codec.MaxNotice)
 	for {
 		m, err := l.endpoint.Recv(context.Background(), weft.Match{From: l.host, Tag: codec.NoticeTag}, buf)
@@ -93,12 +77,11 @@ func (l *remoteLine) listen(notice func(kind byte, id uint64)) error {
 		if err != nil {
 			return lineEnded(err)
 		}
-		d := codec.Decoder{Data: buf[:m.Len]}
-		notice(d.Uint8(), d.Uint64())
+		notice(buf[:m.Len])
 	}
 }
 
-func (l *remoteLine) attach(ctx context.Context, c *Client, as mappingKey, hold uint64) (*mapping, error) {
+func (l *remoteLine) attach(ctx context.Context, c *conn, as mappingKey, hold uint64) (*mapping, error) {
 	key, err := c.regionKey(ctx, as, hold)
 	if err != nil {
 		return nil, err
@@ -118,6 +101,7 @@ func (l *remoteLine) attach(ctx context.Context, c *Client, as mappingKey, hold 
 	return m, nil
 }
 
+// close also ends the client's other connections.
 func (l *remoteLine) close() {
 	_ = l.endpoint.Close() // no call has returned nil without its reply, so nothing can be lost
 }
@@ -138,11 +122,11 @@ func (l localLine) cancel(k *call) error {
 }
 
 // attach retains the bytes of buffers too: once the domain is closed, no host is left to lend them to another.
-func (l localLine) attach(_ context.Context, c *Client, _ mappingKey, hold uint64) (*mapping, error) {
+func (l localLine) attach(_ context.Context, c *conn, _ mappingKey, hold uint64) (*mapping, error) {
 	m := new(mapping)
 	m.retain(l.host.Retain(hold))
 	if m.size = len(m.bytes); m.size == 0 { // only closing takes a hold or a region away so early
-		return nil, cmp.Or(c.Err(), codec.ErrClosed)
+		return nil, cmp.Or(c.err(), codec.ErrClosed)
 	}
 	return m, nil
 }

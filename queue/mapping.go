@@ -7,8 +7,10 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
+	"maps"
 	"net"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -27,7 +29,7 @@ type mapping struct {
 	key     []byte       // of remote
 	release func()       // if the bytes are retained
 	size    int
-	refs    atomic.Int64 // one for Client.mappings, and one for each loan
+	refs    atomic.Int64 // one for conn.mappings, and one for each loan
 	copies  sync.Pool    // of *[]byte
 }
 
@@ -60,7 +62,7 @@ func (m *mapping) close() {
 }
 
 // mappingOf returns the pool in which a hold lies, with a reference.
-func (c *Client) mappingOf(ctx context.Context, key mappingKey, hold uint64) (*mapping, error) {
+func (c *conn) mappingOf(ctx context.Context, key mappingKey, hold uint64) (*mapping, error) {
 	if m := c.share(key, nil); m != nil {
 		return m, nil
 	}
@@ -70,7 +72,7 @@ func (c *Client) mappingOf(ctx context.Context, key mappingKey, hold uint64) (*m
 	}
 	attached.refs.Add(1)
 	m := c.share(key, attached)
-	if m == nil { // the client has ended
+	if m == nil { // the connection has ended
 		return attached, nil
 	}
 	attached.unref()
@@ -78,7 +80,7 @@ func (c *Client) mappingOf(ctx context.Context, key mappingKey, hold uint64) (*m
 }
 
 // share returns the client's mapping with a reference, or nil. If there is none yet, offered takes that place.
-func (c *Client) share(key mappingKey, offered *mapping) *mapping {
+func (c *conn) share(key mappingKey, offered *mapping) *mapping {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	m := c.mappings[key]
@@ -93,7 +95,7 @@ func (c *Client) share(key mappingKey, offered *mapping) *mapping {
 }
 
 // regionKey returns the key of a pool in which a hold lies.
-func (c *Client) regionKey(ctx context.Context, of mappingKey, hold uint64) ([]byte, error) {
+func (c *conn) regionKey(ctx context.Context, of mappingKey, hold uint64) ([]byte, error) {
 	if other := c.share(mappingKey{of.pool, !of.forBuffers}, nil); other != nil {
 		defer other.unref()
 		return other.key, nil
@@ -110,8 +112,18 @@ func (c *Client) regionKey(ctx context.Context, of mappingKey, hold uint64) ([]b
 	return bytes.Clone(k.results().Bytes()), nil
 }
 
+// forgetPools is for a connection that has ended. A mapping stays while anything in it is borrowed.
+func (c *conn) forgetPools() {
+	c.mu.Lock()
+	keys := slices.Collect(maps.Keys(c.mappings))
+	c.mu.Unlock()
+	for _, key := range keys {
+		c.forget(key)
+	}
+}
+
 // forget returns the mapping that the client had, or nil.
-func (c *Client) forget(key mappingKey) *mapping {
+func (c *conn) forget(key mappingKey) *mapping {
 	c.mu.Lock()
 	m := c.mappings[key]
 	delete(c.mappings, key)
@@ -123,7 +135,7 @@ func (c *Client) forget(key mappingKey) *mapping {
 }
 
 // forgetPool is for a pool in which the client holds nothing. Items of a closed handle may still refer to its mapping.
-func (c *Client) forgetPool(id uint64) {
+func (c *conn) forgetPool(id uint64) {
 	for _, forBuffers := range [...]bool{false, true} {
 		if m := c.forget(mappingKey{id, forBuffers}); m != nil {
 			m.close()
@@ -132,13 +144,13 @@ func (c *Client) forgetPool(id uint64) {
 }
 
 // explainTransfer is explain for an operation on a pool.
-func (c *Client) explainTransfer(err error) error {
+func (c *conn) explainTransfer(err error) error {
 	if errors.Is(err, weft.ErrPeerLost) || errors.Is(err, io.EOF) {
 		c.fail(lineEnded(err))
 	} else if !errors.Is(err, net.ErrClosed) && !errors.Is(err, weft.ErrDenied) {
 		return err
 	}
-	return cmp.Or(c.Err(), err)
+	return cmp.Or(c.err(), err)
 }
 
 // A loan is a range of a pool that the client holds.
@@ -151,7 +163,7 @@ type loan struct {
 }
 
 // borrow leaves it to the caller to fill a copy.
-func (c *Client) borrow(ctx context.Context, d *delivery, asBuffer bool) (*loan, error) {
+func (c *conn) borrow(ctx context.Context, d *delivery, asBuffer bool) (*loan, error) {
 	m, err := c.mappingOf(ctx, mappingKey{d.pool, asBuffer}, d.hold)
 	if err != nil {
 		return nil, err
@@ -175,19 +187,19 @@ func (c *Client) borrow(ctx context.Context, d *delivery, asBuffer bool) (*loan,
 
 // write copies data to the loan's place in the pool. Even if that is cancelled, it takes effect before any release that
 // is sent later.
-func (c *Client) write(ctx context.Context, l *loan, data []byte) error {
+func (c *conn) write(ctx context.Context, l *loan, data []byte) error {
 	if remote := l.mapping.remote; remote != nil {
 		return c.explainTransfer(remote.Put(ctx, int64(l.offset), data))
 	}
-	return c.whileHeld(func() { copy(l.bytes, data) })
+	return c.client.whileHeld(func() { copy(l.bytes, data) })
 }
 
 // read fills buf from the loan's place in the pool. Nil means that the client has held that all the while.
-func (c *Client) read(ctx context.Context, l *loan, buf []byte) error {
+func (c *conn) read(ctx context.Context, l *loan, buf []byte) error {
 	if remote := l.mapping.remote; remote != nil {
 		return c.explainTransfer(remote.Get(ctx, int64(l.offset), buf))
 	}
-	return c.whileHeld(func() { copy(buf, l.bytes) })
+	return c.client.whileHeld(func() { copy(buf, l.bytes) })
 }
 
 // end does nothing for a nil loan, or a second time.

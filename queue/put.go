@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -73,7 +74,7 @@ func (q *Queue) PutBatch(ctx context.Context, entries []Entry) (n int, err error
 func (q *Queue) check(entries []Entry) error {
 	for i := range entries {
 		e := &entries[i]
-		if b := e.Buffer; b != nil && (!b.held() || b.client != q.client) {
+		if b := e.Buffer; b != nil && (!b.held() || b.conn.client != q.client) {
 			return ErrNotHeld
 		} else if b != nil && len(e.Data) > 0 {
 			return codec.Because(ErrInvalid, "an entry has both Data and a Buffer")
@@ -88,6 +89,7 @@ func (q *Queue) check(entries []Entry) error {
 // putting is how entries are put.
 type putting struct {
 	wait    bool
+	conn    *conn  // of the item that is acknowledged
 	acks    uint64 // the hold on an item that is acknowledged in the same step
 	forward bool   // the payload is that item's
 	staged  bool   // the buffer's bytes are in the pool
@@ -95,50 +97,58 @@ type putting struct {
 
 func (q *Queue) put(ctx context.Context, entries []Entry, how putting) (n int, err error) {
 	for n < len(entries) && err == nil {
+		bound := how.conn // to which a hold binds this step
+		if b := entries[n].Buffer; bound == nil && b != nil {
+			bound = b.conn
+		}
+		c := cmp.Or(bound, q.client.current.Load())
 		var more int
 		if entries[n].needsBuffer() {
-			more, err = q.putLong(ctx, &entries[n], how)
+			more, err = q.putLong(ctx, c, &entries[n], how)
 		} else {
-			more, err = q.putSome(ctx, entries[n:], how)
+			more, err = q.putSome(ctx, c, entries[n:], how)
 		}
 		n += more
+		if err != nil && bound == nil {
+			err = c.awaitReplacement(ctx, q, err)
+		}
 	}
-	return n, err
+	return n, q.explain(err)
 }
 
-func (q *Queue) putLong(ctx context.Context, e *Entry, how putting) (n int, err error) {
-	b, err := q.newBuffer(ctx, len(e.Data), &how)
+func (q *Queue) putLong(ctx context.Context, c *conn, e *Entry, how putting) (n int, err error) {
+	b, err := q.newBuffer(ctx, c, len(e.Data), &how)
 	if err != nil {
 		return 0, err
 	}
 	how.staged = true
-	err = q.client.insistIf(ctx, b.overwrote, func(ctx context.Context) (err error) {
-		if err = q.client.write(ctx, b.loan, e.Data); err == nil {
-			n, err = q.putSome(ctx, []Entry{{Header: e.Header, Buffer: b}}, how)
+	err = c.insistIf(ctx, b.overwrote, func(ctx context.Context) (err error) {
+		if err = c.write(ctx, b.loan, e.Data); err == nil {
+			n, err = q.putSome(ctx, c, []Entry{{Header: e.Header, Buffer: b}}, how)
 		}
 		return err
 	})
 	if b.held() {
 		b.loan.end()
-		q.client.abandon(b.hold)
+		c.abandon(b.hold)
 	}
 	return n, err
 }
 
+var errMixedConnections = codec.Because(ErrHostLost, "the host was lost between the item and the buffer that replaces it")
+
 // putSome puts as many entries as one request carries.
-func (q *Queue) putSome(ctx context.Context, entries []Entry, how putting) (n int, err error) {
-	k, err := q.begin(codec.OpPut)
+func (q *Queue) putSome(ctx context.Context, c *conn, entries []Entry, how putting) (n int, err error) {
+	k, err := q.begin(c, codec.OpPut)
 	if err != nil {
 		return 0, err
 	}
-	asked, err := k.encodePut(ctx, entries, how)
+	asked, err := c.encodePut(ctx, k, entries, how)
 	if err == nil {
-		if n, err = q.client.exchange(ctx, k); err != nil {
-			err = q.explain(err)
-		}
+		n, err = c.exchange(ctx, k)
 	}
 	hasBuffers := len(k.passing) > 0
-	q.client.end(k)
+	c.end(k)
 	if n > asked || err == nil && n < asked {
 		return 0, codec.ErrMalformed
 	}
@@ -156,14 +166,16 @@ func (q *Queue) putSome(ctx context.Context, entries []Entry, how putting) (n in
 	return n, err
 }
 
-func (k *call) encodePut(ctx context.Context, entries []Entry, how putting) (n int, err error) {
+func (c *conn) encodePut(ctx context.Context, k *call, entries []Entry, how putting) (n int, err error) {
 	r := k.request
 	if r.Uint64(codec.Flagged(how.wait, how.acks)); how.acks != 0 {
 		k.passing = append(k.passing, how.acks)
 	}
 	for ; n < len(entries); n++ {
 		switch e := &entries[n]; {
-		case e.needsBuffer() || !r.Fits(len(e.Header)+len(e.Data)):
+		case e.Buffer != nil && e.Buffer.conn != c && n == 0:
+			return 0, errMixedConnections
+		case e.Buffer != nil && e.Buffer.conn != c, e.needsBuffer() || !r.Fits(len(e.Header)+len(e.Data)):
 			k.request = r
 			return n, nil
 		case how.forward:

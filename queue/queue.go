@@ -13,12 +13,12 @@ import (
 
 // A Queue is a client's handle to one queue, and never to a later one of the same name.
 type Queue struct {
-	client      *Client
-	id          uint64
-	name        string
-	rights      Rights
-	maxItemSize int
-	opened      atomic.Bool // until then the host may not know the handle
+	client  *Client
+	id      uint64
+	name    string
+	digests []byte // of its tokens, for attaching again
+	grant
+	opened atomic.Bool // until then the host may not know the handle
 
 	life    context.Context // its cause says why the handle has ended
 	cancel  context.CancelCauseFunc
@@ -47,25 +47,26 @@ func (q *Queue) end(cause error) {
 	delete(q.client.queues, q.id)
 }
 
-func (q *Queue) begin(o codec.Op) (*call, error) {
+func (q *Queue) begin(c *conn, o codec.Op) (*call, error) {
 	if q.life.Err() != nil {
 		return nil, q.Err()
 	}
-	return q.client.begin(o, q.id)
+	return c.begin(o, q.id)
 }
 
-// command is a call whose arguments are IDs, and that has no results.
-func (q *Queue) command(ctx context.Context, o codec.Op, ids ...uint64) error {
-	k, err := q.begin(o)
-	if err != nil {
-		return err
-	}
-	defer q.client.end(k)
-	for _, id := range ids {
-		k.request.Uint64(id)
-	}
-	_, err = q.client.exchange(ctx, k)
-	return q.explain(err)
+// retry is Client.retry for a call on this handle.
+func (q *Queue) retry(ctx context.Context, call func(*conn) error) error {
+	return q.explain(q.client.retry(ctx, q, call))
+}
+
+// command is a call that has no results.
+func (q *Queue) command(ctx context.Context, o codec.Op, arguments []byte) error {
+	return q.retry(ctx, func(c *conn) error {
+		if err := q.Err(); err != nil {
+			return err
+		}
+		return c.command(ctx, o, q.id, arguments)
+	})
 }
 
 // explain corrects the error of a call that Close has overtaken: the host takes any handle it has forgotten for destroyed.
@@ -88,7 +89,7 @@ func (q *Queue) MaxItemSize() int { return q.maxItemSize }
 // Done is closed when the handle has ended. It then needs no Close.
 func (q *Queue) Done() <-chan struct{} { return q.life.Done() }
 
-// Err is nil until then. Afterwards it wraps [ErrDestroyed], [ErrHostLost] or net.ErrClosed.
+// Err is nil until then. Afterwards it wraps [ErrDestroyed], [ErrEvicted], [ErrHostLost] or net.ErrClosed.
 func (q *Queue) Err() error { return q.client.cause(q.life) }
 
 // Close gives the asynchronous puts [ClientConfig.Grace] to go in, and cancels the rest. It returns the first error of
@@ -96,12 +97,13 @@ func (q *Queue) Err() error { return q.client.cause(q.life) }
 // through the handle, whose bytes are no longer valid. Buffers stay the client's, and the queue stays.
 func (q *Queue) Close() (err error) {
 	q.closed.Do(func() {
-		err = q.posts.finish(time.Now().Add(q.client.grace))
+		err = q.posts.finish(time.Now().Add(q.client.cfg.Grace))
 		q.end(codec.ErrClosed)
 		q.closing.Store(true)
 		// If the host is slow this goes on, and if it is gone there is nothing to do.
-		_ = q.client.patiently(func(ctx context.Context) error {
-			return cmp.Or(q.client.arrears.await(ctx, q.client), q.client.detach(ctx, q.id))
+		c := q.client.current.Load()
+		_ = c.patiently(func(ctx context.Context) error {
+			return cmp.Or(c.cleanups.await(ctx, q.client), c.detach(ctx, q.id))
 		})
 	})
 	return err
@@ -113,17 +115,28 @@ func (q *Queue) CloseWrite(ctx context.Context) error {
 	if err := q.posts.await(ctx); err != nil {
 		return err
 	}
-	return q.command(ctx, codec.OpCloseWrite)
+	return q.command(ctx, codec.OpCloseWrite, nil)
 }
 
 // Destroy removes the queue with its items and routes. Every call on it, waiting or later, gets [ErrDestroyed]. What
 // clients have borrowed stays valid until they release it. It needs the right to manage.
 func (q *Queue) Destroy(ctx context.Context) error {
-	err := q.command(ctx, codec.OpDestroy)
+	err := q.command(ctx, codec.OpDestroy, nil)
 	if err == nil || errors.Is(err, ErrDestroyed) {
 		q.end(ErrDestroyed)
 	}
 	return err
+}
+
+// Evict ends the handles that another client has to the queue, with [ErrEvicted], and delivers their items again. The client is
+// given as [Holder.Client]; one that has no handle gets [ErrNotFound]. It needs the right to manage.
+//
+// The client stays connected, and may attach again. Since it may still touch the bytes of its items and buffers, the host reuses
+// that memory only once the client has released it or is gone.
+func (q *Queue) Evict(ctx context.Context, client string) error {
+	var id codec.Encoder
+	id.Bytes([]byte(client[:min(len(client), MaxName)]))
+	return q.command(ctx, codec.OpEvict, id)
 }
 
 // Bind adds routes to other queues, all at once. From then on the host moves each item of q to all of them, in order and
@@ -145,12 +158,12 @@ func (q *Queue) changeRoutes(ctx context.Context, o codec.Op, others []*Queue) e
 	if len(others) > codec.MaxRoutes {
 		return codec.ErrTooManyRoutes
 	}
-	ids := make([]uint64, len(others))
-	for i, other := range others {
+	var ids codec.Encoder
+	for _, other := range others {
 		if err := q.client.owns(other); err != nil {
 			return err
 		}
-		ids[i] = other.id
+		ids.Uint64(other.id)
 	}
-	return q.command(ctx, o, ids...)
+	return q.command(ctx, o, ids)
 }

@@ -10,7 +10,7 @@ import (
 const releasesPerCall = 512
 
 // release gives up so many holds at most. It reports whether they are no longer the caller's, as after most errors.
-func (c *Client) release(ctx context.Context, v codec.Verdict, holds []uint64) (over bool, err error) {
+func (c *conn) release(ctx context.Context, v codec.Verdict, holds []uint64) (over bool, err error) {
 	k, err := c.beginGivingBack(ctx, codec.OpRelease, uint64(v))
 	if err != nil {
 		return false, err
@@ -26,14 +26,14 @@ func (c *Client) release(ctx context.Context, v codec.Verdict, holds []uint64) (
 }
 
 // releaseAll is for holds whose loans have ended. Where it fails they were not held, or the connection has ended.
-func (c *Client) releaseAll(v codec.Verdict, holds []uint64) {
+func (c *conn) releaseAll(v codec.Verdict, holds []uint64) {
 	for some := range slices.Chunk(holds, releasesPerCall) {
 		_, _ = c.release(context.Background(), v, some)
 	}
 }
 
 // detach closes a handle at the host. Where that fails the connection has ended, which closes it too.
-func (c *Client) detach(ctx context.Context, handle uint64) error {
+func (c *conn) detach(ctx context.Context, handle uint64) error {
 	k, err := c.beginGivingBack(ctx, codec.OpDetach, handle)
 	if err != nil {
 		return err

@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"sync/atomic"
 	"time"
 
 	"github.com/weft/weft/internal/queue/codec"
@@ -18,9 +17,9 @@ const readGrace = 100 * time.Millisecond
 var errNoAnswer = errors.New("the host has not answered in time")
 
 // withdraw cancels a call and waits for its reply, for a while. What a reply brings that nobody sees is given back.
-func (c *Client) withdraw(k *call) error {
+func (c *conn) withdraw(k *call) error {
 	result, gaveUp, done := make(chan error), make(chan struct{}), make(chan struct{})
-	c.spawn(func() {
+	c.client.spawn(func() {
 		defer close(done)
 		err := c.line.cancel(k)
 		if err != nil {
@@ -32,11 +31,11 @@ func (c *Client) withdraw(k *call) error {
 		select {
 		case result <- err:
 		case <-gaveUp:
-			c.shelve(newCall(k.tag)) // first, since mopping up may have to wait for it
-			c.mopUp(k)
+			c.shelve(newCall(k.tag)) // first, since cleaning up may have to wait for it
+			c.cleanUpAfter(k)
 		}
 	})
-	patience := c.grace
+	patience := c.client.cfg.Grace
 	if k.op().Reads() {
 		patience = min(patience, readGrace)
 	}
@@ -46,7 +45,7 @@ func (c *Client) withdraw(k *call) error {
 	case <-time.After(patience):
 		k.abandoned = true
 		close(gaveUp)
-		c.owe(done)
+		c.addCleanup(done)
 		return errNoAnswer
 	}
 }
@@ -78,12 +77,12 @@ func (k *call) overwrote() bool {
 
 // insistIf runs a step of a call. If the call has overwritten items and ctx ends the step, it runs the step again with
 // the grace period.
-func (c *Client) insistIf(ctx context.Context, overwrote bool, step func(context.Context) error) error {
+func (c *conn) insistIf(ctx context.Context, overwrote bool, step func(context.Context) error) error {
 	err := step(ctx)
 	if !overwrote || !undoneBy(ctx, err) {
 		return err
 	}
-	longer, cancel := context.WithTimeout(context.WithoutCancel(ctx), c.grace)
+	longer, cancel := context.WithTimeout(context.WithoutCancel(ctx), c.client.cfg.Grace)
 	defer cancel()
 	if again := step(longer); !undoneBy(longer, again) {
 		return again
@@ -96,85 +95,39 @@ func undoneBy(ctx context.Context, err error) bool {
 	return err != nil && errors.Is(err, ctx.Err()) && !errors.Is(err, ErrOutcomeUnknown)
 }
 
-// mopUp follows the reply to a call that was abandoned. It does not matter which of the holds that has consumed.
-func (c *Client) mopUp(k *call) {
+// cleanUpAfter follows the reply to a call that was abandoned. It does not matter which of the holds that has consumed.
+func (c *conn) cleanUpAfter(k *call) {
 	c.releaseAll(codec.Returned, k.passing)
 	if k.overwrote() {
 		c.releaseAll(codec.Unseen, k.deliveries())
 	}
-	if o := k.op(); o == codec.OpCreate || o == codec.OpAttach {
+	if o := k.op(); o == codec.OpCreate || o == codec.OpEnsure || o == codec.OpAttach {
 		_ = c.detach(context.Background(), binary.LittleEndian.Uint64(k.request)>>8)
 	}
 }
 
 // abandon gives back holds that the caller never saw, and waits no longer for that than a cancelled get does.
-func (c *Client) abandon(holds ...uint64) {
+func (c *conn) abandon(holds ...uint64) {
 	done := make(chan struct{})
-	c.spawn(func() {
+	c.client.spawn(func() {
 		defer close(done)
 		c.releaseAll(codec.Unseen, holds)
 	})
 	select {
 	case <-done:
-	case <-time.After(min(c.grace, readGrace)):
-		c.owe(done)
+	case <-time.After(min(c.client.cfg.Grace, readGrace)):
+		c.addCleanup(done)
 	}
 }
 
 // patiently is for calls that have no context. It waits for f for the grace period, and then leaves it to go on.
-func (c *Client) patiently(f func(context.Context) error) error {
+func (c *conn) patiently(f func(context.Context) error) error {
 	result := make(chan error, 1)
-	c.spawn(func() { result <- f(context.Background()) })
+	c.client.spawn(func() { result <- f(context.Background()) })
 	select {
 	case err := <-result:
 		return err
-	case <-time.After(c.grace):
+	case <-time.After(c.client.cfg.Grace):
 		return fmt.Errorf("%w: %w", ErrOutcomeUnknown, errNoAnswer)
-	}
-}
-
-// arrears is what a client still has to give back for calls that have returned without waiting for a slow host. A get
-// must not overtake that: it would pass over an item, or come to an end that is none. Nor must a Close, at which the host
-// counts the delivery of every item that is held.
-type arrears struct {
-	latest atomic.Pointer[debt] // nil if all is paid
-}
-
-// A debt is settled when it and all earlier ones are paid, so a call has only the latest to wait for.
-type debt struct{ settled chan struct{} }
-
-// owe keeps the client in arrears until paid is closed.
-func (c *Client) owe(paid <-chan struct{}) {
-	d := &debt{make(chan struct{})}
-	earlier := c.arrears.latest.Swap(d)
-	c.spawn(func() {
-		<-paid
-		if earlier != nil {
-			<-earlier.settled
-		}
-		c.arrears.latest.CompareAndSwap(d, nil)
-		close(d.settled)
-	})
-}
-
-// A lifetime is a client or a handle.
-type lifetime interface {
-	Done() <-chan struct{}
-	Err() error
-}
-
-// await waits for those that there are now, unless the life of the handle or the client ends first.
-func (a *arrears) await(ctx context.Context, life lifetime) error {
-	d := a.latest.Load()
-	if d == nil {
-		return nil
-	}
-	select {
-	case <-d.settled:
-		return nil
-	case <-life.Done():
-		return life.Err()
-	case <-ctx.Done():
-		return ctx.Err()
 	}
 }

@@ -5,12 +5,13 @@
 // bytes have a 16-bit length before them.
 //
 //	request   op:8 handle:56 arguments
-//	reply     outcome:8 unused:24 count:32 results, or the text of an error
-//	notice    kind:8 id:64; it has tag 0, and no reply
+//	reply     outcome:8 detail:8 unused:16 count:32 results, or the text of an error
+//	notice    kind:8 id:64 [detail:8]; it has tag 0, and no reply
 //
 // A later build can add to this under the same name. An unknown op gets errors.ErrUnsupported, and so does a setting
 // behind the known ones, unless it is zero. A client passes over unknown notices, fields of a Status, and bytes behind
-// the results of a call that has no list of them. It takes an unknown outcome for a failure of the host.
+// the results of a call that has no list of them. It takes an unknown outcome for a failure of the host, and passes over
+// an unknown detail.
 package codec
 
 import (
@@ -30,6 +31,8 @@ const (
 	// Each message starts with one word.
 	RequestStart = 8
 	ReplyStart   = 8
+	// MaxStatus is the longest Status that a reply has room for.
+	MaxStatus = MaxMessage - ReplyStart - entryOverhead
 )
 
 // An Op is what a request asks for.
@@ -38,7 +41,7 @@ type Op byte
 // The comments give arguments -> results.
 const (
 	OpCancel     Op = iota + 1 // has the request of the same tag answered now; it has no reply of its own
-	OpCreate                   // name settings -> rights:8 maxItemSize:64; the client chooses the handle
+	OpCreate                   // name settings -> rights:8 maxItemSize:64 [generation]; the client chooses the handle
 	OpAttach                   // name digest... -> the same
 	OpDetach                   //
 	OpList                     // the last name known -> Status..., each as bytes of JSON; none after the last
@@ -55,6 +58,12 @@ const (
 	OpRelease                  // hold:64...; the verdict is in the place of the handle
 	OpAwaitItem                //
 	OpAwaitRoom                // needsBuffer:1 size:63
+
+	// A host of the first release knows none of these.
+	OpEnsure  // as OpCreate
+	OpExtend  // hold:64
+	OpEvict   // the ID of a client, as bytes
+	OpSetName // the client's name, as bytes
 )
 
 // CancelRequest is the whole request of OpCancel.
@@ -63,9 +72,9 @@ var CancelRequest = []byte{byte(OpCancel), 7: 0}
 // Lends reports whether the reply has deliveries.
 func (o Op) Lends() bool { return o == OpTake || o == OpGet || o == OpPeek }
 
-// Reads reports whether the op leaves no trace, once its deliveries are given back.
+// Reads reports whether the op leaves no trace that matters to its caller, once its deliveries are given back.
 func (o Op) Reads() bool {
-	return o.Lends() || o == OpList || o == OpStatus || o == OpKey || o == OpAwaitItem || o == OpAwaitRoom
+	return o.Lends() || o == OpList || o == OpStatus || o == OpKey || o == OpAwaitItem || o == OpAwaitRoom || o == OpExtend
 }
 
 // An entry is a record, and a delivery is hold:64 deliveries:32 and a record. A record is headerSize:16 inlineSize:16,
@@ -126,4 +135,9 @@ const (
 const (
 	NoticeDestroyed  = iota + 1 // the queue of a handle
 	NoticePoolClosed            // nothing in it is held any more
+	// NoticeStopped follows the reply to every request that has had an effect. No other will have one.
+	NoticeStopped
 )
+
+// ByEviction is the detail of a NoticeDestroyed that ends only this client's handle.
+const ByEviction = 1

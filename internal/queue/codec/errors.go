@@ -24,6 +24,8 @@ var (
 	ErrStale       = errors.New("queue: stale handle")
 	ErrDestroyed   = Because(ErrStale, "destroyed")
 	ErrHostLost    = Because(ErrStale, "the host is gone")
+	ErrEvicted     = Because(ErrStale, "a manager has evicted this client")
+	ErrHoldExpired = Because(ErrNotHeld, "the item was held for longer than MaxHold, and has gone back")
 )
 
 // Errors that both ends give.
@@ -51,26 +53,38 @@ var outcomes = [...]error{
 	ErrDestroyed, ErrHostLost, net.ErrClosed, weft.ErrDenied, weft.ErrOutOfRange, weft.ErrProtocol, errors.ErrUnsupported,
 }
 
-// EncodeOutcome gives a text only if err says more than its sentinel.
-func EncodeOutcome(err error) (code byte, text string) {
+// details are errors that the first release does not have. Each is sent as the nearest outcome, with its place here, from 1,
+// in the high byte.
+var details = [...]struct{ err, nearest error }{{ErrHoldExpired, ErrNotHeld}, {ErrEvicted, ErrDestroyed}}
+
+// EncodeOutcome gives a text only if err says more than its outcome.
+func EncodeOutcome(err error) (code uint16, text string) {
 	for i, sentinel := range outcomes {
-		if err == sentinel { //nolint:errorlint // a wrapped one is for the next loop
-			return byte(i), ""
+		if err == sentinel { //nolint:errorlint // a wrapped one is for the last loop
+			return uint16(i), ""
+		}
+	}
+	for i, detail := range details {
+		if errors.Is(err, detail.err) {
+			code, _ = EncodeOutcome(detail.nearest)
+			return code | uint16(i+1)<<8, err.Error()
 		}
 	}
 	for i, sentinel := range outcomes {
 		if errors.Is(err, sentinel) {
-			return byte(i), err.Error()
+			return uint16(i), err.Error()
 		}
 	}
 	return EncodeOutcome(fmt.Errorf("%w: %s", ErrHost, err.Error()))
 }
 
 // DecodeOutcome undoes EncodeOutcome.
-func DecodeOutcome(code byte, text []byte) error {
+func DecodeOutcome(code uint16, text []byte) error {
 	sentinel := ErrHost
-	if int(code) < len(outcomes) {
-		sentinel = outcomes[code]
+	if outcome, detail := int(byte(code)), int(code>>8); detail > 0 && detail <= len(details) {
+		sentinel = details[detail-1].err
+	} else if outcome < len(outcomes) {
+		sentinel = outcomes[outcome]
 	}
 	if sentinel == nil || len(text) == 0 {
 		return sentinel

@@ -13,6 +13,7 @@ const (
 	MaxHeader  = 256
 	InlineSize = 8 << 10
 	MaxRoutes  = 64
+	MaxHolders = 32 // in a Status
 )
 
 // The limits of each client.
@@ -47,6 +48,11 @@ func CheckName(name string) error {
 
 func notInNames(r rune) bool {
 	return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && !strings.ContainsRune("_-.:/", r)
+}
+
+// CheckClientName refuses a name that is too long for a client. It can have any bytes.
+func CheckClientName(name string) error {
+	return Within("the length of a client's name", len(name), MaxName)
 }
 
 // CheckItem refuses a header or a payload that is too long for the named queue.

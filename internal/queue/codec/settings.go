@@ -3,7 +3,9 @@ package codec
 import (
 	"crypto/sha256"
 	"crypto/subtle"
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 )
@@ -74,12 +76,21 @@ func (t *Tokens) Grant(by Digest) (r Rights) {
 	return r
 }
 
+// Equal reports whether each right has the same token in both.
+func (t *Tokens) Equal(other *Tokens) bool {
+	same := 1
+	for i := range t {
+		same &= subtle.ConstantTimeCompare(t[i][:], other[i][:])
+	}
+	return same == 1
+}
+
 // Settings is a queue.Config as it travels: other queues are handles, and 0 is none.
 type Settings struct {
 	MaxItems, MaxBytes, MaxItemSize, MaxDeliveries, PoolBytes int
 
 	WhenFull                  FullPolicy
-	MaxAge                    time.Duration
+	MaxAge, MaxHold           time.Duration
 	DeadLetterID, SharePoolID uint64
 	Tokens                    Tokens
 }
@@ -96,15 +107,27 @@ func (s *Settings) Encode(e *Encoder) {
 	for _, digest := range s.Tokens {
 		*e = append(*e, digest[:]...)
 	}
+	if s.MaxHold != 0 {
+		e.Uint64(uint64(s.MaxHold))
+	}
 }
 
-// Settings reads what Encode wrote.
-func (d *Decoder) Settings() (s Settings) {
+// Settings reads what Encode wrote, which is the rest of d.
+func (d *Decoder) Settings() (s Settings, err error) {
 	s.MaxItems, s.MaxBytes, s.MaxItemSize, s.MaxDeliveries, s.PoolBytes = d.Size(), d.Size(), d.Size(), d.Size(), d.Size()
 	s.WhenFull, s.MaxAge = FullPolicy(d.Uint8()), time.Duration(d.Uint64())
 	s.DeadLetterID, s.SharePoolID = d.Uint64(), d.Uint64()
 	for i := range s.Tokens {
 		s.Tokens[i] = d.Digest()
 	}
-	return s
+	if len(d.Rest()) >= 8 {
+		s.MaxHold = time.Duration(d.Uint64())
+	}
+	switch {
+	case d.Bad():
+		return s, ErrMalformed
+	case slices.ContainsFunc(d.Rest(), func(b byte) bool { return b != 0 }):
+		return s, Because(errors.ErrUnsupported, "the host is too old for one of the settings")
+	}
+	return s, nil
 }

@@ -12,6 +12,7 @@ type Status struct {
 	MaxItemSize   int           `json:"max_item_size_bytes"`
 	WhenFull      string        `json:"when_full"`
 	MaxAge        time.Duration `json:"max_age_ns"`
+	MaxHold       time.Duration `json:"max_hold_ns"`
 	MaxDeliveries int           `json:"max_deliveries"`
 	DeadLetter    string        `json:"dead_letter,omitempty"`
 	Routes        []string      `json:"routes,omitempty"`
@@ -26,7 +27,20 @@ type Status struct {
 	WaitingPuts    int `json:"waiting_puts"`
 	WaitingGets    int `json:"waiting_gets"`
 
+	Holders []Holder `json:"holders,omitempty"`
+
 	Counts
+}
+
+// A Holder is a queue.Holder as the host writes it.
+type Holder struct {
+	Client  string        `json:"client"`
+	Name    string        `json:"name,omitempty"`
+	PID     int           `json:"pid,omitempty"`
+	Addr    string        `json:"addr,omitempty"`
+	Items   int           `json:"items"`
+	Held    time.Duration `json:"held_ns"`
+	Expired int           `json:"expired"`
 }
 
 // Counts is a queue.Counts as the host keeps it.
@@ -40,6 +54,7 @@ type Counts struct {
 	Overwritten    uint64 `json:"overwritten"`
 	Expired        uint64 `json:"expired"`
 	Exhausted      uint64 `json:"exhausted"`
+	HoldsExpired   uint64 `json:"holds_expired"`
 	NotEmptyEvents uint64 `json:"not_empty_events"`
 	NotFullEvents  uint64 `json:"not_full_events"`
 }

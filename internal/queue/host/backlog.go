@@ -16,8 +16,7 @@ type item struct {
 
 	payload
 
-	holder *handle // while a consumer has it
-	move   *move   // while it is on its way to other queues
+	move *move // while it is on its way to other queues
 }
 
 // A payload is what an item is made of.

@@ -30,7 +30,7 @@ type client struct {
 }
 
 func connect(h *Host) *client {
-	return &client{Local: h.Connect(Observer{Notice: func(byte, uint64) {}, Fail: func(error) {}}), lastParked: 1}
+	return &client{Local: h.Connect(Observer{Notice: func([]byte) {}, Fail: func(error) {}}), lastParked: 1}
 }
 
 func requestOf(o codec.Op, handle uint64, words ...uint64) codec.Encoder {
@@ -59,7 +59,7 @@ func (k *Call) outcome() (*codec.Decoder, error) {
 	if !k.answered {
 		return nil, errParked
 	}
-	return &codec.Decoder{Data: k.Reply, At: codec.ReplyStart}, codec.DecodeOutcome(k.Reply[0], k.Reply[codec.ReplyStart:])
+	return &codec.Decoder{Data: k.Reply, At: codec.ReplyStart}, codec.DecodeOutcome(binary.LittleEndian.Uint16(k.Reply), k.Reply[codec.ReplyStart:])
 }
 
 func (c *client) ask(request []byte) (*codec.Decoder, error) { return c.send(1, request).outcome() }

@@ -6,19 +6,20 @@ package host
 // consumers sums up the handles of a queue that hold items, so that no call has to look at each.
 type consumers struct {
 	holding, atWork int
+	holders         list[*handle] // those that Status names
 	// The holders that have a parked read: those still at work, and those that are done.
 	readingAtWork, readingDone list[*handle]
 }
 
 // A standing is how a handle is counted among the consumers of its queue.
 type standing struct {
-	holding, atWork int // 0 or 1
-	reading         link[*handle]
+	holding, atWork       int // 0 or 1
+	reading, amongHolders link[*handle]
 }
 
 func (h *handle) atWork() bool { return h.held.len > 0 && !h.done }
 
-// updateStanding follows each change of held, done and reads.
+// updateStanding follows each change of held, revoked, evicted, done and reads.
 func (h *handle) updateStanding() {
 	all, s := &h.queue.consumers, &h.standing
 	holding, atWork := min(h.held.len, 1), 0
@@ -28,6 +29,11 @@ func (h *handle) updateStanding() {
 	all.holding += holding - s.holding
 	all.atWork += atWork - s.atWork
 	s.holding, s.atWork = holding, atWork
+	if h.holdsAny() && !h.evicted {
+		all.holders.put(&s.amongHolders, h)
+	} else {
+		s.amongHolders.remove()
+	}
 	switch {
 	case holding == 0 || h.reads.len == 0:
 		s.reading.remove()

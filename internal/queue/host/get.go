@@ -36,6 +36,7 @@ func (r *request) get() error {
 	if holds.full() {
 		return errTooManyHolds
 	}
+	now := clock()
 	for most = min(most, q.backlog.len, holds.room()); r.count < most; {
 		it := q.backlog.pop()
 		if !r.reply.Fits(len(it.Bytes)) {
@@ -45,7 +46,7 @@ func (r *request) get() error {
 		if it.deliveries++; it.deliveries > 1 {
 			q.counts.Redeliveries++
 		}
-		r.deliver(holds.addItem(it, r.handle), it)
+		r.deliver(holds.addItem(it, r.handle, now), it)
 	}
 	q.counts.Gets += uint64(r.count)
 	r.handle.done = false
@@ -65,7 +66,7 @@ func (r *request) peek() error {
 		}
 		var hold *hold
 		hold, id = r.session.holds.add()
-		hold.block, hold.peeked = it.block, true
+		hold.block, hold.readOnly = it.block, true
 		it.block.refs++
 	}
 	r.deliver(id, it)

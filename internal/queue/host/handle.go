@@ -9,6 +9,8 @@ type handle struct {
 	queue   *store
 	rights  codec.Rights
 	held    heldItems
+	revoked heldItems // see revoke
+	evicted bool
 	done    bool // a get of its has come to the end of a closed queue, and it has got nothing since
 
 	// Its parked requests: the gets and waits for an item, and all others.
@@ -25,6 +27,7 @@ func (r *request) open(q *store, rights codec.Rights) {
 	q.clients[r.session]++
 	r.reply.Uint8(byte(rights))
 	r.reply.Size(q.MaxItemSize)
+	r.reply.Bytes([]byte(q.generation))
 }
 
 func (h *handle) addParked(r *request) {
@@ -45,7 +48,7 @@ func (h *handle) forget(cause error) {
 	if q.clients[s]--; q.clients[s] == 0 {
 		delete(q.clients, s)
 	}
-	if h.held.len > 0 {
+	if h.holdsAny() {
 		s.orphans[h.id] = h
 	}
 	s.latest = nil
@@ -64,10 +67,12 @@ func (r *request) detach() error {
 	return nil
 }
 
+func (h *handle) holdsAny() bool { return h.held.len > 0 || h.revoked.len > 0 }
+
 // released follows the release of one of the handle's items.
 func (h *handle) released() {
 	h.updateStanding()
-	if orphans := h.session.orphans; len(orphans) > 0 && h.held.len == 0 {
+	if orphans := h.session.orphans; len(orphans) > 0 && !h.holdsAny() {
 		delete(orphans, h.id)
 	}
 }

@@ -5,22 +5,31 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
+	"time"
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/internal/queue/codec"
 )
 
-// A hold is something that a client has borrowed: an item, or else a block.
+// A hold is something that a client has borrowed:
+//
+//	                    owner  item  block
+//	an item               x     x
+//	a revoked item        x           if it has one
+//	a buffer, or a peek                x
 type hold struct {
-	item   *item
-	block  *block
-	peeked bool   // the block is an item's, and cannot be put
-	serial uint32 // of the slot, so that an ID is good once
+	owner    *handle
+	item     *item
+	block    *block
+	readOnly bool   // the block is an item's, and cannot be put
+	serial   uint32 // of the slot, so that an ID is good once
 
-	prev, next uint32 // among the items of its handle
+	prev, next uint32        // among the items of its owner
+	since      time.Duration // of the get
+	timer      *holdTimer    // if the item's queue has a MaxHold
 }
 
-// heldItems is a list of holds, in the order of their gets. Slots move, so it names each by its index plus one.
+// heldItems is a list of holds, oldest first. Slots move, so it names each by its index plus one.
 type heldItems struct {
 	first, last uint32
 	len         int
@@ -49,47 +58,68 @@ func (t *holds) add() (*hold, uint64) {
 	} else {
 		index, t.slots = uint32(len(t.slots)), append(t.slots, hold{serial: t.firstSerial})
 	}
-	h := &t.slots[index]
-	return h, uint64(h.serial)<<32 | uint64(index+1)
+	return &t.slots[index], t.idOf(index + 1)
 }
 
-func (t *holds) addItem(it *item, owner *handle) (id uint64) {
+func (t *holds) idOf(slot uint32) uint64 { return uint64(t.slots[slot-1].serial)<<32 | uint64(slot) }
+
+func (t *holds) addItem(it *item, owner *handle, now time.Duration) (id uint64) {
 	h, id := t.add()
-	held := &owner.held
-	h.item, it.holder, h.prev = it, owner, held.last
-	if held.last == 0 {
-		held.first = uint32(id)
-	} else {
-		t.slots[held.last-1].next = uint32(id)
+	h.owner, h.item, h.since = owner, it, now
+	t.link(&owner.held, uint32(id))
+	if q := it.queue; q.MaxHold > 0 {
+		h.timer = &holdTimer{holds: t, id: id}
+		q.startTimer(h.timer, now)
 	}
-	held.last = uint32(id)
-	held.len++
 	return id
 }
 
-func (t *holds) unlinkItem(h *hold) {
-	held := &h.item.holder.held
+func (t *holds) link(items *heldItems, slot uint32) {
+	h := &t.slots[slot-1]
+	h.prev, h.next = items.last, 0
+	if items.last == 0 {
+		items.first = slot
+	} else {
+		t.slots[items.last-1].next = slot
+	}
+	items.last = slot
+	items.len++
+}
+
+func (t *holds) unlink(items *heldItems, h *hold) {
 	if h.prev == 0 {
-		held.first = h.next
+		items.first = h.next
 	} else {
 		t.slots[h.prev-1].next = h.next
 	}
 	if h.next == 0 {
-		held.last = h.prev
+		items.last = h.prev
 	} else {
 		t.slots[h.next-1].prev = h.prev
 	}
-	held.len--
+	items.len--
 }
 
 // find returns nil unless id is held.
 func (t *holds) find(id uint64) *hold {
 	if index := uint32(id) - 1; uint64(index) < uint64(len(t.slots)) {
-		if h := &t.slots[index]; h.serial == uint32(id>>32) && (h.item != nil || h.block != nil) {
+		if h := &t.slots[index]; h.serial == uint32(id>>32) && (h.owner != nil || h.block != nil) {
 			return h
 		}
 	}
 	return nil
+}
+
+// findItem returns the hold on an item that is still the client's, and whose queue is still there.
+func (t *holds) findItem(id uint64) (*hold, error) {
+	h := t.find(id)
+	switch {
+	case h == nil || h.owner == nil:
+		return nil, codec.ErrNotHeld
+	case h.item == nil:
+		return nil, h.owner.whyRevoked()
+	}
+	return h, h.item.queue.ended
 }
 
 // leaving returns the item that a put acknowledges, or nil for the ID 0.
@@ -97,37 +127,47 @@ func (t *holds) leaving(id uint64) (*item, error) {
 	if id == 0 {
 		return nil, nil
 	}
-	h := t.find(id)
-	if h == nil || h.item == nil {
-		return nil, codec.ErrNotHeld
+	h, err := t.findItem(id)
+	if err != nil {
+		return nil, err
 	}
-	return h.item, h.item.queue.ended
+	return h.item, nil
 }
 
-// release reports why the queue of an item has ended, if it has.
-func (t *holds) release(id uint64, v codec.Verdict) error {
+// release ends a hold. It reports why an item was no longer the client's, or why its queue has ended.
+func (t *holds) release(id uint64, v codec.Verdict) (err error) {
 	h := t.find(id)
 	if h == nil {
 		return codec.ErrNotHeld
 	}
-	it, block := h.item, h.block
-	if it != nil {
-		t.unlinkItem(h)
+	switch owner := h.owner; {
+	case h.item != nil:
+		t.giveBack(h, v)
+		err = owner.queue.ended
+	case owner != nil:
+		t.unlink(&owner.revoked, h)
+		owner.released()
+		err = owner.whyRevoked()
+	}
+	if h.block != nil {
+		h.block.release()
 	}
 	*h = hold{serial: (h.serial + 1) & math.MaxInt32}
 	t.free = append(t.free, uint32(id)-1)
 	if len(t.free) > keptSlots && len(t.free) == len(t.slots) {
 		t.dropSlots()
 	}
-	if it == nil {
-		block.release()
-		return nil
+	return err
+}
+
+// giveBack passes the item of a hold to its queue.
+func (t *holds) giveBack(h *hold, v codec.Verdict) {
+	if h.timer != nil {
+		h.timer.stop()
 	}
-	q := it.queue
-	it.holder.released()
-	it.holder = nil
-	q.takeBack(it, v)
-	return q.ended
+	t.unlink(&h.owner.held, h)
+	h.owner.released()
+	h.owner.queue.takeBack(h.item, v)
 }
 
 // dropSlots has later slots start above every serial so far, so that no old ID is good again.
@@ -139,20 +179,20 @@ func (t *holds) dropSlots() {
 }
 
 func (t *holds) returnItemsOf(h *handle) {
-	for h.held.len > 0 {
-		t.returnSlot(h.held.first - 1)
+	for h.holdsAny() {
+		t.returnSlot(cmp.Or(h.held.first, h.revoked.first))
 	}
 }
 
 func (t *holds) returnAll() {
-	for i := 0; len(t.free) < len(t.slots); i++ {
-		t.returnSlot(uint32(i))
+	for slot := uint32(1); len(t.free) < len(t.slots); slot++ {
+		t.returnSlot(slot)
 	}
 	t.dropSlots()
 }
 
-func (t *holds) returnSlot(index uint32) {
-	_ = t.release(uint64(t.slots[index].serial)<<32|uint64(index+1), codec.Returned) // the slot may be free
+func (t *holds) returnSlot(slot uint32) {
+	_ = t.release(t.idOf(slot), codec.Returned) // the slot may be free
 }
 
 // release goes on after a hold that fails, and reports the first.

@@ -5,6 +5,7 @@ package host
 import (
 	"cmp"
 	"fmt"
+	"log/slog"
 	"math"
 	"sync"
 
@@ -16,25 +17,34 @@ import (
 type Config struct {
 	Accept               func(weft.PeerInfo) error
 	MaxQueues, MaxMemory int
+	StateFile            string
+	Logger               *slog.Logger
 }
 
-// A Host owns queues. They live in its memory, and end with it.
+// A Host owns queues. They live in its memory.
 type Host struct {
 	domain   *weft.Domain
 	endpoint *weft.Endpoint
 	sent     *weft.Counter // replies and notices, for which nobody waits
 	cfg      Config
 	running  sync.WaitGroup
+	state    *stateFile // or nil
 
-	// mu guards all queues, pools and sessions, and nothing blocks under it. It comes before the lock of any Client.
-	mu       sync.Mutex
-	queues   map[string]*store
-	byName   tree[string, *store] // the same queues, for List
-	sessions map[*weft.Peer]*session
-	locals   map[*session]Observer
-	reserved int64 // of MaxMemory
-	lastPool uint64
-	closed   bool
+	closing sync.Once
+	// stopping is held during a save, and comes before mu.
+	stopping sync.Mutex
+	saveErr  error // of the last save, once closed is set
+
+	// mu guards all queues, pools and sessions, and nothing but a save blocks under it. It comes before the lock of any Client.
+	mu        sync.Mutex
+	queues    map[string]*store
+	byName    tree[string, *store] // the same queues, for List
+	sessions  map[*weft.Peer]*session
+	locals    map[*session]Observer
+	reserved  int64 // of MaxMemory
+	lastPool  uint64
+	listeners []*weft.Listener
+	closed    bool // set under both locks
 
 	receiver                  receiver
 	retries                   uint64 // see Parked
@@ -42,7 +52,7 @@ type Host struct {
 	spares                    spareItems
 }
 
-// New returns a host without queues, on an endpoint of its own. Closing d ends it too.
+// New returns a host on an endpoint of its own. Closing d ends it too.
 func New(d *weft.Domain, cfg Config) (*Host, error) {
 	h := &Host{
 		domain: d, sent: d.NewCounter(), cfg: cfg,
@@ -54,44 +64,30 @@ func New(d *weft.Domain, cfg Config) (*Host, error) {
 		return nil, err
 	}
 	h.cfg.MaxQueues, h.cfg.MaxMemory = cmp.Or(h.cfg.MaxQueues, 1024), cmp.Or(h.cfg.MaxMemory, math.MaxInt)
+	h.cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
 	h.endpoint, err = d.NewEndpoint(&weft.EndpointConfig{Name: codec.Protocol, MaxMessage: codec.MaxMessage, Accept: h.accept})
 	if err != nil {
 		return nil, err
+	}
+	if cfg.StateFile != "" {
+		if err := h.openState(); err != nil {
+			_ = h.endpoint.Close() // it has no peers
+			return nil, fmt.Errorf("queue: state file %s: %w", cfg.StateFile, err)
+		}
 	}
 	h.running.Go(h.receive)
 	return h, nil
 }
 
 // Listen starts accepting clients at addr.
-func (h *Host) Listen(addr string) (*weft.Listener, error) { return h.endpoint.Listen(addr) }
-
-// Close ends the host and all its queues.
-func (h *Host) Close() error {
-	h.shut()
-	_ = h.endpoint.Close() // an answer that is dropped was for a client that now learns that the host is gone
-	h.running.Wait()
-	return nil
-}
-
-func (h *Host) shut() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.end()
-}
-
-// end needs mu.
-func (h *Host) end() {
-	if h.closed {
-		return
+func (h *Host) Listen(addr string) (*weft.Listener, error) {
+	l, err := h.endpoint.Listen(addr)
+	if err == nil {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		h.listeners = append(h.listeners, l)
 	}
-	h.closed = true
-	for _, client := range h.locals {
-		client.Fail(codec.ErrHostLost)
-	}
-	for _, q := range h.queues {
-		q.destroy(codec.ErrHostLost)
-	}
-	h.settle()
+	return l, err
 }
 
 func (h *Host) accept(peer *weft.Peer) error {
@@ -121,6 +117,7 @@ func (h *Host) outlive(s *session) {
 	case <-s.expelled:
 		_ = s.peer.Close() // it has broken the protocol, so nothing is owed to it
 	}
+	h.stopIfDomainClosed()
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	delete(h.sessions, s.peer)

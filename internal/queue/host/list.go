@@ -21,6 +21,13 @@ func (l *list[T]) first() (none T) {
 	return l.head.value
 }
 
+// all yields the values, while the list does not change.
+func (l *list[T]) all(yield func(T) bool) {
+	for k := l.head; k != nil && yield(k.value); {
+		k = k.next
+	}
+}
+
 // put adds k at the end, and takes it from any other list. If k is a member already, it keeps its place.
 func (l *list[T]) put(k *link[T], value T) {
 	if k.list == l {

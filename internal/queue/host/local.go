@@ -11,7 +11,7 @@ type Local struct{ *session }
 
 // An Observer is a local client as the host sees it. Its functions are called under the host's lock.
 type Observer struct {
-	Notice func(kind byte, id uint64)
+	Notice func(message []byte)
 	Fail   func(error) // the host has ended
 }
 
@@ -43,13 +43,11 @@ func (l Local) Ask(ctx context.Context, tag uint64, request []byte, k *Call) (se
 		return false, err
 	}
 	h := l.host
+	h.stopIfDomainClosed()
 	h.mu.Lock()
 	if l.over {
 		h.mu.Unlock()
 		return false, codec.ErrClosed
-	}
-	if h.domain.Context().Err() != nil { // the host's goroutine may not have noticed yet
-		h.end()
 	}
 	h.receiver.calls++
 	k.answered = false
@@ -94,6 +92,7 @@ func (l Local) Retain(hold uint64) (bytes []byte, release func()) {
 
 // Close fails the client's calls, and takes back all that it holds.
 func (l Local) Close() {
+	l.host.stopIfDomainClosed()
 	l.host.mu.Lock()
 	defer l.host.mu.Unlock()
 	l.end(codec.ErrClosed)

@@ -42,15 +42,25 @@ func (h *Host) ownPool(s *settings) (*pool, error) {
 	if err := h.checkMemory(s.footprint() + int64(size)); err != nil {
 		return nil, err
 	}
-	p := h.newPool(size)
+	least := size
 	if s.PoolBytes == 0 {
-		p.least = min(size, aligned(max(s.MaxItemSize, leastPoolBytes)))
+		least = min(size, aligned(max(s.MaxItemSize, leastPoolBytes)))
 	}
+	p, err := h.makePool(size, least)
+	if err != nil {
+		return nil, fmt.Errorf("%w; lower PoolBytes, or else MaxItemSize", err)
+	}
+	return p, nil
+}
+
+// makePool returns a pool that may shrink to least bytes.
+func (h *Host) makePool(size, least int) (*pool, error) {
+	p := h.newPool(size, least)
 	// Elsewhere a region is on the Go heap, where an allocation that fails ends the process.
 	if size > mostLazyBytes && runtime.GOOS == "linux" {
 		if err := p.allocate(); err != nil {
 			p.close()
-			return nil, fmt.Errorf("%w; lower PoolBytes, or else MaxItemSize", err)
+			return nil, err
 		}
 	}
 	return p, nil
@@ -74,6 +84,13 @@ func (p *pool) allocate() (err error) {
 	}
 	if err != nil {
 		return fmt.Errorf("queue: the host cannot make a pool of %d bytes: %w", size, err)
+	}
+	if p.host.state != nil {
+		p.bytes, p.releaseBytes = p.region.Retain()
+		if p.bytes == nil { // the domain has closed in between
+			p.region = nil
+			return codec.ErrHostLost
+		}
 	}
 	p.resize(size)
 	return nil

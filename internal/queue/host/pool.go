@@ -13,29 +13,37 @@ type pool struct {
 	least  int // the size to which it may shrink when it is made
 	arena  arena
 	region *weft.Region // see mostLazyBytes
-	queues int
-	takers waitLine
-	known  map[*session]struct{} // those that have its key
+	// bytes is the region's, if the host has a state file. It is retained, since the domain may close before the last save.
+	bytes        []byte
+	releaseBytes func()
+	queues       int
+	takers       waitLine
+	known        map[*session]struct{} // those that have its key
 
 	watching tree[string, *store] // see watchPool
 	trial    trial
 }
 
-func (h *Host) newPool(size int) *pool {
+func (h *Host) newPool(size, least int) *pool {
 	h.lastPool++
-	p := &pool{host: h, id: h.lastPool, least: size, known: map[*session]struct{}{}}
+	p := &pool{host: h, id: h.lastPool, least: least, known: map[*session]struct{}{}}
 	p.resize(size)
 	return p
 }
 
 // take needs a block of this size to be free.
 func (p *pool) take(size int) (*block, error) {
-	if p.region == nil {
-		if err := p.allocate(); err != nil {
-			return nil, err
-		}
+	if err := p.ensureRegion(); err != nil {
+		return nil, err
 	}
 	return p.arena.take(size), nil
+}
+
+func (p *pool) ensureRegion() error {
+	if p.region != nil {
+		return nil
+	}
+	return p.allocate()
 }
 
 func (b *block) release() {
@@ -77,12 +85,19 @@ func (p *pool) close() {
 		delete(s.pools, p)
 		s.notify(codec.NoticePoolClosed, p.id)
 	}
-	switch {
-	case p.region == nil:
-	case h.closed:
-		_ = p.region.Close()
-	default:
-		h.running.Go(func() { _ = p.region.Close() }) // freeing its pages takes a while
+	if h.closed || p.region == nil {
+		p.closeRegion()
+	} else {
+		h.running.Go(p.closeRegion) // freeing its pages takes a while
+	}
+}
+
+func (p *pool) closeRegion() {
+	if p.region != nil {
+		_ = p.region.Close() // it cannot fail
+	}
+	if p.releaseBytes != nil {
+		p.releaseBytes()
 	}
 }
 

@@ -33,7 +33,7 @@ func (r *request) put() error {
 			return codec.CheckItem(q.name, e.HeaderSize, e.size, q.MaxItemSize)
 		}
 		if !r.mayPut(e.size, e.leaving) {
-			return r.waitToPut(wait, e.size, e.leaving)
+			return r.waitToPut(wait, e.size, acked)
 		}
 		it := q.host.spares.newItem(&e.payload)
 		if e.buffer != 0 {
@@ -54,13 +54,21 @@ func (r *request) mayPut(size int, leaving *item) bool {
 	return q.admits(size, leaving) && (q.putters.turnOf(r) || leaving.leaves(q))
 }
 
-func (r *request) waitToPut(wait bool, size int, leaving *item) error {
+// waitToPut is for a put that acknowledges the item of a valid hold, or none. That hold does not expire meanwhile: its holder
+// has done the work, and is only held back.
+func (r *request) waitToPut(wait bool, size int, acks uint64) error {
 	err := r.full(wait, &r.queue.putters)
-	if r.line != nil && leaving != nil {
-		leaving.holder.forwards.put(&r.ofOrigin, r)
-		if leaving.leaves(r.queue) {
-			r.setNeed(size - leaving.size)
-		}
+	if r.line == nil || acks == 0 {
+		return err
+	}
+	h := r.session.holds.find(acks)
+	h.owner.forwards.put(&r.ofOrigin, r)
+	if h.item.leaves(r.queue) {
+		r.setNeed(size - h.item.size)
+	}
+	if h.timer != nil {
+		h.timer.stop()
+		r.stoppedTimer = acks
 	}
 	return err
 }
@@ -102,7 +110,7 @@ func (e *entry) cut(b []byte, holds *holds, acked uint64) (rest []byte, err erro
 	from := codec.Decoder{Data: rest}
 	e.buffer, e.size = from.Uint64(), from.Size()
 	h := holds.find(e.buffer)
-	if h == nil || h.block == nil || h.peeked || e.size > h.block.size {
+	if h == nil || h.block == nil || h.readOnly || e.size > h.block.size {
 		return nil, codec.ErrNotHeld
 	}
 	e.block = h.block

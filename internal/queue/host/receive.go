@@ -47,7 +47,7 @@ func (h *Host) receive() {
 	for {
 		m, err := h.endpoint.Recv(context.Background(), weft.Any(), h.receiver.inbox)
 		if err != nil {
-			h.shut()
+			h.stop()
 			return
 		}
 		h.mu.Lock()

@@ -40,6 +40,9 @@ type operation struct {
 
 var operations = [...]operation{
 	codec.OpCreate:     {run: (*request).create},
+	codec.OpEnsure:     {run: (*request).ensure},
+	codec.OpSetName:    {run: (*request).setName},
+	codec.OpExtend:     {run: (*request).extend},
 	codec.OpAttach:     {run: (*request).attach},
 	codec.OpDetach:     {run: (*request).detach},
 	codec.OpList:       {run: (*request).list},
@@ -47,6 +50,7 @@ var operations = [...]operation{
 	codec.OpRelease:    {run: (*request).release},
 	codec.OpStatus:     {(*request).status, true, 0},
 	codec.OpDestroy:    {(*request).destroy, true, codec.CanManage},
+	codec.OpEvict:      {(*request).evict, true, codec.CanManage},
 	codec.OpCloseWrite: {(*request).closeWrite, true, codec.CanManage},
 	codec.OpBind:       {(*request).bind, true, codec.CanManage},
 	codec.OpUnbind:     {(*request).unbind, true, codec.CanManage},

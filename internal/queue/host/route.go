@@ -19,12 +19,12 @@ type move struct {
 func (q *store) route() {
 	if !q.routing && q.backlog.len > 0 {
 		q.routing = true
-		q.backlog.pop().moveTo(q.routes, false)
+		q.backlog.pop().moveTo(q.routes, new(move))
 	}
 }
 
-func (it *item) moveTo(queues []*store, deadLetter bool) {
-	it.move = &move{deadLetter: deadLetter, pending: len(queues)}
+func (it *item) moveTo(queues []*store, m *move) {
+	it.move, m.pending = m, len(queues)
 	for _, to := range queues {
 		(&request{run: (*request).arrive, moving: it, queue: to}).try()
 	}
@@ -94,9 +94,9 @@ func (q *store) routesExcept(to *store) []*store {
 
 // recall gives up the move that waits at the end of a route, if there is one.
 func (q *store) recall(to *store) {
-	for k := q.parkedOnRoutes.head; k != nil; k = k.next {
-		if k.value.queue == to {
-			k.value.answer(codec.ErrDestroyed)
+	for r := range q.parkedOnRoutes.all {
+		if r.queue == to {
+			r.answer(codec.ErrDestroyed)
 			return
 		}
 	}
@@ -125,6 +125,14 @@ func (q *store) takesAllOf(from string, maxItemSize int) error {
 	return nil
 }
 
+// mayLeadTo is the check for a new route.
+func (q *store) mayLeadTo(to *store) error {
+	if to.leadsTo(q, map[*store]bool{}) {
+		return codec.Because(codec.ErrInvalid, fmt.Sprintf("a route from %q to %q would close a cycle", q.name, to.name))
+	}
+	return to.takesAllOf(q.name, q.MaxItemSize)
+}
+
 func (q *store) leadsTo(goal *store, seen map[*store]bool) bool {
 	if seen[q] || len(goal.sources) == 0 {
 		return q == goal
@@ -143,10 +151,7 @@ func (r *request) bind() error {
 			return err
 		}
 		to := handle.queue
-		if to.leadsTo(q, map[*store]bool{}) {
-			return codec.Because(codec.ErrInvalid, fmt.Sprintf("a route from %q to %q would close a cycle", q.name, to.name))
-		}
-		if err := to.takesAllOf(q.name, q.MaxItemSize); err != nil {
+		if err := q.mayLeadTo(to); err != nil {
 			return err
 		}
 		if !slices.Contains(routes, to) {

@@ -10,21 +10,27 @@ import (
 
 // A session is all that the host knows of one client. None of it is in shared memory.
 type session struct {
-	host     *Host
-	peer     *weft.Peer // nil if the client is local
-	expelled chan struct{}
-	over     bool
+	host       *Host
+	peer       *weft.Peer // nil if the client is local
+	expelled   chan struct{}
+	id, name   string // see queue.Holder
+	over       bool
+	sendFailed bool // the client may lack a reply
 
 	requests []*request // by tag, from 1
 	handles  map[uint64]*handle
-	orphans  map[uint64]*handle // those that have ended and still hold items
-	latest   *handle            // spares a lookup
+	orphans  map[uint64]*handle  // those that have ended and still hold items
+	evicted  map[uint64]struct{} // for the requests that cross the notice of an eviction
+	latest   *handle             // spares a lookup
 	holds    holds
 	pools    map[*pool]struct{} // those whose key it has
 }
 
 func (h *Host) newSession() *session {
-	return &session{host: h, handles: map[uint64]*handle{}, orphans: map[uint64]*handle{}, pools: map[*pool]struct{}{}}
+	return &session{
+		host: h, id: randomID(),
+		handles: map[uint64]*handle{}, orphans: map[uint64]*handle{}, evicted: map[uint64]struct{}{}, pools: map[*pool]struct{}{},
+	}
 }
 
 // request returns nil for a tag that no call can have.
@@ -45,11 +51,18 @@ func (s *session) newRequest(tag uint64) *request {
 	return s.requests[tag-1]
 }
 
-// handle takes an ID that it does not know for that of a destroyed queue: a client uses none twice.
+// whyGone takes an ID that it does not know for that of a destroyed queue: a client uses none twice.
+func (s *session) whyGone(handle uint64) error {
+	if _, evicted := s.evicted[handle]; evicted {
+		return codec.ErrEvicted
+	}
+	return codec.ErrDestroyed
+}
+
 func (s *session) handle(id uint64, needs codec.Rights) (*handle, error) {
 	if s.latest == nil || s.latest.id != id {
 		if s.latest = s.handles[id]; s.latest == nil {
-			return nil, codec.ErrDestroyed
+			return nil, s.whyGone(id)
 		}
 	}
 	if s.latest.rights&needs != needs {
@@ -85,19 +98,23 @@ func (s *session) end(cause error) {
 
 // send never waits for the client. One that lets more pile up than all its calls and handles can cause is expelled.
 func (s *session) send(tag uint64, message []byte) {
-	if err := s.peer.PostSend(tag, message, weft.Notify{Counter: s.host.sent}); err != nil && errors.Is(err, weft.ErrFull) {
-		s.expel()
+	if err := s.peer.PostSend(tag, message, weft.Notify{Counter: s.host.sent}); err != nil {
+		s.sendFailed = true
+		if errors.Is(err, weft.ErrFull) {
+			s.expel()
+		}
 	}
 }
 
-func (s *session) notify(kind byte, id uint64) {
-	if s.peer == nil {
-		s.host.locals[s].Notice(kind, id)
-		return
-	}
+func (s *session) notify(kind byte, id uint64, detail ...byte) {
 	notice := codec.Encoder{kind}
 	notice.Uint64(id)
-	s.send(codec.NoticeTag, notice)
+	notice = append(notice, detail...)
+	if s.peer == nil {
+		s.host.locals[s].Notice(notice)
+	} else {
+		s.send(codec.NoticeTag, notice)
+	}
 }
 
 func (s *session) expel() {

@@ -20,6 +20,17 @@ const (
 // settings is those of one queue.
 type settings codec.Settings
 
+// readSettings returns valid settings, with the defaults that do not depend on the pool filled in.
+func readSettings(d *codec.Decoder) (settings, error) {
+	decoded, err := d.Settings()
+	s := settings(decoded)
+	if err := cmp.Or(err, s.check()); err != nil {
+		return s, err
+	}
+	s.MaxItems, s.MaxBytes = cmp.Or(s.MaxItems, defaultMaxItems), cmp.Or(s.MaxBytes, defaultMaxBytes)
+	return s, codec.Within("MaxItemSize", s.MaxItemSize, s.MaxBytes)
+}
+
 func (s *settings) check() error {
 	open := s.Tokens.Grant(codec.Digest{})
 	switch {
@@ -27,6 +38,8 @@ func (s *settings) check() error {
 		return codec.Because(codec.ErrInvalid, "WhenFull is none of Block, Fail and Overwrite")
 	case s.MaxAge < 0:
 		return codec.Because(weft.ErrOutOfRange, "MaxAge is negative")
+	case s.MaxHold < 0:
+		return codec.Because(weft.ErrOutOfRange, "MaxHold is negative")
 	case s.DeadLetterID != 0 && s.MaxDeliveries == 0:
 		return codec.Because(codec.ErrInvalid, "DeadLetter needs MaxDeliveries")
 	case s.SharePoolID != 0 && s.PoolBytes != 0:
@@ -37,12 +50,6 @@ func (s *settings) check() error {
 	return cmp.Or(
 		codec.Within("MaxItems", s.MaxItems, mostItems), codec.Within("MaxBytes", s.MaxBytes, mostBytes),
 		codec.Within("MaxDeliveries", s.MaxDeliveries, math.MaxInt32/8), codec.Within("PoolBytes", s.PoolBytes, mostPoolBytes))
-}
-
-// completeBounds fills in the defaults that do not depend on the pool.
-func (s *settings) completeBounds() error {
-	s.MaxItems, s.MaxBytes = cmp.Or(s.MaxItems, defaultMaxItems), cmp.Or(s.MaxBytes, defaultMaxBytes)
-	return codec.Within("MaxItemSize", s.MaxItemSize, s.MaxBytes)
 }
 
 // poolSize returns that of a pool of the queue's own.

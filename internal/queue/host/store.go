@@ -1,7 +1,6 @@
 package host
 
 import (
-	"math"
 	"time"
 
 	"github.com/weft/weft/internal/queue/codec"
@@ -38,7 +37,8 @@ type store struct {
 	// Its items that wait for room in other queues.
 	parkedOnRoutes, parkedDeadLetters list[*request]
 
-	alarm   *time.Timer // for MaxAge
+	timers  list[*holdTimer] // those that run
+	alarm   *time.Timer      // for MaxAge and MaxHold
 	alarmAt time.Duration
 
 	writeClosed bool
@@ -96,8 +96,7 @@ func (q *store) add(it *item) {
 	}
 	it.queue, it.sequence = q, q.counts.Puts
 	if q.MaxAge > 0 {
-		now := clock()
-		it.deadline = now + min(q.MaxAge, math.MaxInt64-now)
+		it.deadline = later(clock(), q.MaxAge)
 	}
 	q.counts.Puts++
 	q.items++
@@ -132,45 +131,9 @@ func (q *store) takeBack(it *item, v codec.Verdict) {
 	case q.deadLetter == nil:
 		q.retire(it, &q.counts.Exhausted)
 	default:
-		it.moveTo([]*store{q.deadLetter}, true)
+		it.moveTo([]*store{q.deadLetter}, &move{deadLetter: true})
 		q.host.touch(q) // even if it has to wait there, it cannot come back any more
 	}
-}
-
-var epoch = time.Now()
-
-func clock() time.Duration { return time.Since(epoch) }
-
-// expire drops the items that are too old, and sets the alarm for the next, since a put may wait for its room.
-func (q *store) expire() {
-	if q.MaxAge != 0 && q.backlog.len > 0 {
-		q.dropOld()
-	}
-}
-
-func (q *store) dropOld() {
-	now := clock()
-	for q.backlog.len > 0 && q.backlog.oldest().deadline <= now {
-		q.retire(q.backlog.pop(), &q.counts.Expired)
-	}
-	next := q.backlog.oldest()
-	if next == nil || q.alarmAt != 0 && q.alarmAt <= next.deadline {
-		return
-	}
-	if q.alarmAt = next.deadline; q.alarm == nil {
-		q.alarm = time.AfterFunc(next.deadline-now, q.ring)
-	} else {
-		q.alarm.Reset(next.deadline - now)
-	}
-}
-
-func (q *store) ring() {
-	h := q.host
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	q.alarmAt = 0
-	h.touch(q)
-	h.settle()
 }
 
 func (q *store) closeWrite() {

@@ -23,7 +23,7 @@ func (r *request) take() error {
 			return err
 		}
 		if !r.mayPut(size, leaving) {
-			return r.waitToPut(wait, size, leaving)
+			return r.waitToPut(wait, size, acked)
 		}
 	}
 	overwritten := q.counts.Overwritten

@@ -23,6 +23,8 @@ type parking struct {
 	// ofOrigin is with what a shared line does not tell: the handle of an item that is forwarded, the queue of an item
 	// that is moved, or the queue for which a buffer is taken.
 	ofOrigin link[*request]
+	// stoppedTimer is the hold whose time limit does not run while this request is parked, or 0.
+	stoppedTimer uint64
 }
 
 // park keeps the place of a request that is in this line already.
@@ -52,6 +54,10 @@ func (r *request) unpark() {
 	line.byNeed.remove(&r.byNeed)
 	r.inLine.remove()
 	r.ofOrigin.remove()
+	if r.stoppedTimer != 0 {
+		_ = r.session.holds.restartTimer(r.stoppedTimer) // unless the item is gone
+		r.stoppedTimer = 0
+	}
 	if r.handle != nil {
 		r.ofHandle.remove()
 		r.handle.updateStanding()

@@ -80,7 +80,7 @@ func (c *scriptedClient) expectNoneCanGoOn() {
 			continue
 		}
 		// A script may release what its own waiting put names, and that put hears of it only in its turn.
-		if r.try() && codec.DecodeOutcome(r.reply[0], nil) != codec.ErrNotHeld { //nolint:errorlint // it is not wrapped
+		if r.try() && codec.DecodeOutcome(uint16(r.reply[0]), nil) != codec.ErrNotHeld { //nolint:errorlint // it is not wrapped
 			c.t.Fatalf("the request %x was parked, though it could be answered with %x", request, r.reply)
 		}
 		c.host.settle()

@@ -1,0 +1,57 @@
+package host
+
+import (
+	"math"
+	"time"
+)
+
+var epoch = time.Now()
+
+func clock() time.Duration { return time.Since(epoch) }
+
+// later adds two durations that are not negative, without overflow.
+func later(t, by time.Duration) time.Duration { return t + min(by, math.MaxInt64-t) }
+
+// setAlarm has ring called at the given time, unless it will be earlier.
+func (q *store) setAlarm(at, now time.Duration) {
+	if q.alarmAt != 0 && q.alarmAt <= at {
+		return
+	}
+	q.alarmAt = at
+	if q.alarm == nil {
+		q.alarm = time.AfterFunc(at-now, q.ring)
+	} else {
+		q.alarm.Reset(at - now)
+	}
+}
+
+// ring enforces MaxHold and MaxAge, and each sets the alarm again.
+func (q *store) ring() {
+	h := q.host
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if q.ended != nil {
+		return
+	}
+	q.alarmAt = 0
+	q.revokeExpired()
+	h.touch(q)
+	h.settle()
+}
+
+// expire drops the items that are too old, and sets the alarm for the next, since a put may wait for its room.
+func (q *store) expire() {
+	if q.MaxAge != 0 && q.backlog.len > 0 {
+		q.dropOld()
+	}
+}
+
+func (q *store) dropOld() {
+	now := clock()
+	for q.backlog.len > 0 && q.backlog.oldest().deadline <= now {
+		q.retire(q.backlog.pop(), &q.counts.Expired)
+	}
+	if next := q.backlog.oldest(); next != nil {
+		q.setAlarm(next.deadline, now)
+	}
+}

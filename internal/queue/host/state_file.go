@@ -1,0 +1,103 @@
+package host
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/weft/weft/internal/atomicfile"
+	"github.com/weft/weft/internal/queue/codec"
+)
+
+// A stateFile is where a host keeps its queues between runs.
+type stateFile struct {
+	path string // absolute, since the program may change its directory
+	lock io.Closer
+}
+
+func lockStateFile(path string) (*stateFile, error) {
+	if _, err := atomicfile.Stat(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	path, err := atomicfile.Locate(path)
+	if err == nil {
+		path, err = filepath.Abs(path)
+	}
+	if err != nil {
+		return nil, err
+	}
+	lock, err := atomicfile.Lock(path)
+	if errors.Is(err, atomicfile.ErrLocked) {
+		err = fmt.Errorf("%w by another host", err)
+	}
+	return &stateFile{path, lock}, err
+}
+
+// openState takes the state file for this host, and loads it if it exists.
+func (h *Host) openState() (err error) {
+	if h.state, err = lockStateFile(h.cfg.StateFile); err != nil {
+		return err
+	}
+	if err := h.load(); err != nil {
+		return errors.Join(err, h.state.lock.Close())
+	}
+	return nil
+}
+
+func (h *Host) load() error {
+	f, err := os.Open(h.state.path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer func() { _ = f.Close() }()
+	h.mu.Lock()
+	savedAt, err := h.readState(f, time.Now())
+	loaded := h.totals()
+	h.mu.Unlock()
+	if err == nil {
+		h.cfg.Logger.Info("queue: state loaded", "file", h.state.path, "queues", loaded.queues, "items", loaded.items, "saved", savedAt)
+	}
+	return err
+}
+
+// Save replaces the state file. The host serves nobody while it writes, but does while the disk takes the file.
+func (h *Host) Save() error {
+	if h.state == nil {
+		return codec.Because(codec.ErrInvalid, "the host has no StateFile")
+	}
+	h.stopping.Lock()
+	defer h.stopping.Unlock()
+	if h.closed {
+		return codec.ErrClosed
+	}
+	return h.state.replace(func(f *os.File) error {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		start := time.Now()
+		err := h.writeState(f, start)
+		for _, q := range h.queues {
+			q.postponeTimers(time.Since(start))
+		}
+		return err
+	})
+}
+
+// saveForGood needs mu, which keeps every request out until the file is on disk. It releases the file for the next host.
+func (h *Host) saveForGood() error {
+	err := h.state.replace(func(f *os.File) error { return h.writeState(f, time.Now()) })
+	_ = h.state.lock.Close() // nothing was written to it
+	return err
+}
+
+func (s *stateFile) replace(write func(*os.File) error) error {
+	if err := atomicfile.Replace(s.path, write); err != nil {
+		return fmt.Errorf("queue: saving the state to %s: %w", s.path, err)
+	}
+	return nil
+}

@@ -9,6 +9,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -27,15 +28,15 @@ func newQueue() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "queue",
 		Short: "Host queues, and use them in a shell pipeline",
-		Long:  "Named, bounded queues. They live in the memory of their host, and end with it.",
+		Long:  "Named, bounded queues. They live in the memory of their host, which can keep them across an orderly restart.",
 		Example: `  weft queue serve &
   weft queue create jobs
   seq 10 | weft queue put jobs --close
-  weft queue get jobs`,
+  weft queue work jobs -j 4 --arg -- echo`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(newQueueServe(), newQueueCreate(), newQueuePut(), newQueueGet(), newQueueList(), newQueueRemove())
+	cmd.AddCommand(newQueueServe(), newQueueCreate(), newQueuePut(), newQueueGet(), newQueueWork(), newQueueList(), newQueueEvict(), newQueueRemove())
 	return cmd
 }
 
@@ -43,6 +44,7 @@ func newQueue() *cobra.Command {
 type queueOptions struct {
 	addr, tokenFile string
 	json            bool
+	reconnect       time.Duration
 	security        securityOptions
 }
 
@@ -56,29 +58,48 @@ func (o *queueOptions) registerTokens(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&o.tokenFile, "token-file", "", "`file` with a token at the end of each line (default: $"+queueTokenVariable+")")
 }
 
+func (o *queueOptions) registerReconnect(cmd *cobra.Command, byDefault time.Duration) {
+	cmd.Flags().DurationVar(&o.reconnect, "reconnect", byDefault, "how long to wait for a host that has gone to come back with the same queue")
+}
+
 func (o *queueOptions) address() string {
 	return cmp.Or(o.addr, os.Getenv(queueAddrVariable), defaultQueueAddr)
+}
+
+func (o *queueOptions) dial(cmd *cobra.Command) (client *queue.Client, disconnect func() error, err error) {
+	cfg, err := o.security.config()
+	if err != nil {
+		return nil, nil, err
+	}
+	domain, err := weft.Open(&cfg)
+	if err != nil {
+		return nil, nil, err
+	}
+	client, err = queue.Dial(cmd.Context(), domain, o.address(), &queue.ClientConfig{Name: clientName(cmd), Reconnect: o.reconnect})
+	if err != nil {
+		return nil, nil, errors.Join(err, domain.Close())
+	}
+	return client, func() error { return errors.Join(client.Close(), domain.Close()) }, nil
+}
+
+// clientName lets an operator find this process, also from another machine or container. It leaves out the arguments, which
+// every client could read.
+func clientName(cmd *cobra.Command) string {
+	host, _ := os.Hostname() // the rest still helps
+	return fmt.Sprintf("%s, process %d on %.64s", cmd.CommandPath(), os.Getpid(), host)
 }
 
 // withClient makes body a command's work. An interrupt does not wait for body, which may be blocked on its input or output.
 // The client then ends with the process, and what it holds goes back.
 func (o *queueOptions) withClient(body func(*cobra.Command, *queue.Client) error) func(*cobra.Command, []string) error {
 	return work(func(cmd *cobra.Command) error {
-		cfg, err := o.security.config()
+		client, disconnect, err := o.dial(cmd)
 		if err != nil {
 			return err
-		}
-		domain, err := weft.Open(&cfg)
-		if err != nil {
-			return err
-		}
-		client, err := queue.Dial(cmd.Context(), domain, o.address(), nil)
-		if err != nil {
-			return errors.Join(err, domain.Close())
 		}
 		select {
 		case err := <-start(func() error { return body(cmd, client) }):
-			return errors.Join(err, client.Close(), domain.Close())
+			return errors.Join(err, disconnect())
 		case <-cmd.Context().Done():
 			return cmd.Context().Err()
 		}

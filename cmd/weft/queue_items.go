@@ -31,6 +31,7 @@ that has its name as the header; "-" is all of standard input. An error names th
 	cmd.Flags().BoolVar(&o.close, "close", false, "then close the queue for writing, so that its consumers end")
 	o.register(cmd)
 	o.registerTokens(cmd)
+	o.registerReconnect(cmd, 0)
 	return cmd
 }
 
@@ -74,11 +75,12 @@ func newQueueGet() *cobra.Command {
 		Use:   "get NAME",
 		Short: "Get items, as lines or as files",
 		Long: `Write each item as a line, until the queue is closed and empty. An item is acknowledged once it is
-written, and a pipe takes more than its reader may read: use --count rather than head.
+written, and a pipe takes more than its reader may read: use --count rather than head, and
+weft queue work to run a command for each item.
 
 With --dir each item becomes a file, named by its header, and the output has the paths. No file is
 replaced. With --json each item is an object on a line of its own.`,
-		Example: `  weft queue get jobs | xargs -n1 convert
+		Example: `  weft queue get results > results.txt
   weft queue get frames --count 1 --raw > frame.raw
   weft queue get frames --dir out --no-wait`,
 		Args: cobra.MatchAll(cobra.ExactArgs(1), func(cmd *cobra.Command, _ []string) error {
@@ -97,6 +99,7 @@ replaced. With --json each item is an object on a line of its own.`,
 	flags.StringVar(&o.getter.Dir, "dir", "", "write each item to a file in this `directory`")
 	o.register(cmd)
 	o.registerTokens(cmd)
+	o.registerReconnect(cmd, 0)
 	cmd.MarkFlagsMutuallyExclusive("raw", "json")
 	cmd.MarkFlagsMutuallyExclusive("raw", "dir")
 	return cmd
@@ -111,6 +114,7 @@ func (o *getOptions) run(cmd *cobra.Command, c *queue.Client) error {
 		return err
 	}
 	o.getter.JSON, o.getter.Terminal = o.json, isTerminal(cmd.OutOrStdout())
+	o.getter.Reconnects = o.reconnect > 0
 	got, err := o.getter.Run(cmd.Context(), q, cmd.OutOrStdout())
 	if err == nil && got < o.getter.Count {
 		return fmt.Errorf("%q had %d of %d items", q.Name(), got, o.getter.Count)

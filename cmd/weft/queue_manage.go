@@ -1,19 +1,15 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
-	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
-	"github.com/weft/weft/internal/perf"
 	"github.com/weft/weft/queue"
 )
 
@@ -22,7 +18,7 @@ type createOptions struct {
 	cfg                   queue.Config
 	deadLetter, sharePool string
 	routes                []string
-	guarded               bool
+	guarded, existOK      bool
 }
 
 func newQueueCreate() *cobra.Command {
@@ -32,6 +28,7 @@ func newQueueCreate() *cobra.Command {
 		Short: "Make a queue",
 		Example: `  weft queue create frames --max-items 8 --max-bytes 64M --when-full overwrite
   weft queue create failed && weft queue create jobs --max-deliveries 3 --dead-letter failed
+  weft queue create tasks --max-hold 30s --exist-ok
   weft queue create private --tokens > tokens`,
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: cobra.NoFileCompletions,
@@ -43,14 +40,17 @@ func newQueueCreate() *cobra.Command {
 	flags.Var(sizeFlag{&o.cfg.MaxItemSize}, "max-item-size", "the longest item (default: as long as fits)")
 	flags.TextVar(&o.cfg.WhenFull, "when-full", queue.Block, "`policy` for a put that finds no room: block, fail or overwrite")
 	flags.DurationVar(&o.cfg.MaxAge, "max-age", 0, "drop items that have waited so long")
+	flags.DurationVar(&o.cfg.MaxHold, "max-hold", 0, "deliver an item again once a consumer has held it so long without extending that")
 	flags.IntVar(&o.cfg.MaxDeliveries, "max-deliveries", 0, "deliver an item so often, then drop it or move it to --dead-letter")
 	flags.StringVar(&o.deadLetter, "dead-letter", "", "the `queue` for items past --max-deliveries")
 	flags.Var(sizeFlag{&o.cfg.PoolBytes}, "pool-bytes", "the size of the pool of buffers (default: twice a full queue)")
 	flags.StringVar(&o.sharePool, "share-pool", "", "use the pool of this `queue`")
 	flags.StringSliceVar(&o.routes, "route", nil, "pass every item on to each of these `queues`")
 	flags.BoolVar(&o.guarded, "tokens", false, "require a token for each of put, get and manage, and print the three")
+	flags.BoolVar(&o.existOK, "exist-ok", false, "succeed if a queue with this name and equal settings exists")
 	o.register(cmd)
 	o.registerTokens(cmd)
+	cmd.MarkFlagsMutuallyExclusive("tokens", "exist-ok") // new tokens never equal those of an existing queue
 	return cmd
 }
 
@@ -74,7 +74,9 @@ func (o *createOptions) run(cmd *cobra.Command, c *queue.Client) (err error) {
 		o.cfg.Tokens = queue.Tokens{Put: rand.Text(), Get: rand.Text(), Manage: rand.Text()}
 	}
 	q, err := c.Create(ctx, cmd.Flags().Arg(0), &o.cfg)
-	if err != nil {
+	if o.existOK && errors.Is(err, queue.ErrExists) {
+		return o.checkExisting(cmd, c)
+	} else if err != nil {
 		return err
 	}
 	if err = q.Bind(ctx, routes...); err == nil {
@@ -84,6 +86,24 @@ func (o *createOptions) run(cmd *cobra.Command, c *queue.Client) (err error) {
 		return errors.Join(err, q.Destroy(ctx))
 	}
 	return nil
+}
+
+// checkExisting changes nothing about a queue that somebody else has made, so it compares the routes too.
+func (o *createOptions) checkExisting(cmd *cobra.Command, c *queue.Client) error {
+	ctx := cmd.Context()
+	q, err := c.Ensure(ctx, cmd.Flags().Arg(0), &o.cfg)
+	if err != nil {
+		return err
+	}
+	s, err := q.Status(ctx)
+	if err != nil {
+		return err
+	}
+	set := func(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
+	if !slices.Equal(set(s.Routes), set(o.routes)) {
+		return fmt.Errorf("%q exists already, and differs in its routes", s.Name)
+	}
+	return o.print(ctx, cmd.OutOrStdout(), q)
 }
 
 func (o *createOptions) print(ctx context.Context, w io.Writer, q *queue.Queue) (err error) {
@@ -103,61 +123,6 @@ func (o *createOptions) print(ctx context.Context, w io.Writer, q *queue.Queue) 
 		return err
 	}
 	return printJSON(w, made)
-}
-
-func newQueueList() *cobra.Command {
-	var o queueOptions
-	cmd := &cobra.Command{
-		Use:               "ls [NAME...]",
-		Short:             "Show queues and their figures",
-		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: o.withClient(func(cmd *cobra.Command, c *queue.Client) error {
-			all, err := c.List(cmd.Context())
-			if err == nil {
-				all, err = named(all, cmd.Flags().Args())
-			}
-			if err != nil {
-				return err
-			} else if o.json {
-				return printJSON(cmd.OutOrStdout(), append([]queue.Status{}, all...))
-			}
-			return printQueues(cmd.OutOrStdout(), all)
-		}),
-	}
-	o.register(cmd)
-	return cmd
-}
-
-// named picks the queues that have these names, or all if there are none.
-func named(all []queue.Status, names []string) (picked []queue.Status, err error) {
-	if len(names) == 0 {
-		return all, nil
-	}
-	for _, name := range names {
-		i := slices.IndexFunc(all, func(s queue.Status) bool { return s.Name == name })
-		if i < 0 {
-			return nil, fmt.Errorf("the host has no queue %q", name)
-		}
-		picked = append(picked, all[i])
-	}
-	return picked, nil
-}
-
-func printQueues(w io.Writer, all []queue.Status) error {
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	_, _ = fmt.Fprintln(table, "NAME\tDEPTH\tUNACKED\tBYTES\tBOUND\tCLIENTS\tPUTS\tGETS\tREDELIVERED\tDROPS\tSTATE")
-	for _, s := range all {
-		var state []string
-		if s.WriteClosed {
-			state = append(state, "closed")
-		}
-		if len(s.Routes) > 0 {
-			state = append(state, "to "+strings.Join(s.Routes, ","))
-		}
-		_, _ = fmt.Fprintf(table, "%s\t%d\t%d\t%d\t%d, %v\t%d\t%d\t%d\t%d\t%d\t%s\n", s.Name, s.Depth, s.Unacknowledged, s.Bytes,
-			s.MaxItems, perf.Size(s.MaxBytes), s.Clients, s.Puts, s.Gets, s.Redeliveries, s.Drops(), cmp.Or(strings.Join(state, ", "), "open"))
-	}
-	return table.Flush()
 }
 
 func newQueueRemove() *cobra.Command {
@@ -182,6 +147,32 @@ func newQueueRemove() *cobra.Command {
 				return errors.Join(failures, printJSON(cmd.OutOrStdout(), map[string][]string{"removed": removed}))
 			}
 			return failures
+		}),
+	}
+	o.register(cmd)
+	o.registerTokens(cmd)
+	return cmd
+}
+
+func newQueueEvict() *cobra.Command {
+	var o queueOptions
+	cmd := &cobra.Command{
+		Use:   "evict NAME CLIENT",
+		Short: "Take a queue's items away from a client",
+		Long: `Detach a client from a queue, and deliver the items that it holds again. CLIENT is the ID that
+weft queue ls shows. The memory of long items is reused only once that client has released it or exited.`,
+		Args:              cobra.ExactArgs(2),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: o.withClient(func(cmd *cobra.Command, c *queue.Client) error {
+			ctx, client := cmd.Context(), cmd.Flags().Arg(1)
+			q, err := o.attach(ctx, c, cmd.Flags().Arg(0), queue.CanManage)
+			if err == nil {
+				err = q.Evict(ctx, client)
+			}
+			if err != nil || !o.json {
+				return err
+			}
+			return printJSON(cmd.OutOrStdout(), map[string]string{"evicted": client})
 		}),
 	}
 	o.register(cmd)

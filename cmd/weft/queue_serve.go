@@ -1,10 +1,13 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -16,8 +19,9 @@ import (
 
 type serveOptions struct {
 	queueOptions
-	host    queue.HostConfig
-	metrics string
+	host      queue.HostConfig
+	metrics   string
+	saveEvery time.Duration
 }
 
 func newQueueServe() *cobra.Command {
@@ -25,13 +29,23 @@ func newQueueServe() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Host queues until interrupted",
-		Long:  "Host queues until interrupted. They end with this process, and so do the items in them.",
-		Example: `  weft queue serve --metrics localhost:9470
+		Long: `Host queues until interrupted. Without --state they end with this process, and so do the items in them.
+
+With --state the host starts from that file, and saves to it when it stops, so an orderly restart loses
+nothing. A crash loses what came since the last save.`,
+		Example: `  weft queue serve --state queues.state --metrics localhost:9470
   weft queue serve --addr :7000 --secret-file secret     # for other machines too`,
-		Args: cobra.NoArgs,
+		Args: cobra.MatchAll(cobra.NoArgs, func(*cobra.Command, []string) error {
+			if o.saveEvery < 0 || o.saveEvery > 0 && o.host.StateFile == "" {
+				return errors.New("--save-every needs --state, and cannot be negative")
+			}
+			return nil
+		}),
 		RunE: work(o.run),
 	}
 	cmd.Flags().StringVar(&o.metrics, "metrics", "", "serve Prometheus metrics at this `host:port`, to anyone who can reach it")
+	cmd.Flags().StringVar(&o.host.StateFile, "state", "", "start from this `file` if it exists, and save the queues to it when stopping")
+	cmd.Flags().DurationVar(&o.saveEvery, "save-every", 0, "also save so often; requests wait while the items are written")
 	cmd.Flags().IntVar(&o.host.MaxQueues, "max-queues", 1024, "how many queues there may be")
 	cmd.Flags().Var(sizeFlag{&o.host.MaxMemory}, "max-memory", "the most that all queues could take if full (default: no limit)")
 	o.register(cmd)
@@ -49,6 +63,7 @@ func (o *serveOptions) run(cmd *cobra.Command) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, domain.Close()) }()
+	o.host.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
 	host, err := queue.NewHost(domain, &o.host)
 	if err != nil {
 		return err
@@ -68,8 +83,26 @@ func (o *serveOptions) run(cmd *cobra.Command) (err error) {
 		where.Metrics = server.URL
 	}
 	where.print(cmd.OutOrStdout(), o.json)
-	<-cmd.Context().Done()
+	o.saveUntilDone(cmd.Context(), host)
 	return nil
+}
+
+// saveUntilDone only logs a failed save, since stopping would lose what the file lacks.
+func (o *serveOptions) saveUntilDone(ctx context.Context, host *queue.Host) {
+	for {
+		var due <-chan time.Time
+		if o.saveEvery > 0 {
+			due = time.After(o.saveEvery) // from the end of the last save, so that a slow one cannot starve the clients
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-due:
+		}
+		if err := host.Save(); err != nil {
+			o.host.Logger.Error("queue: the state file is out of date", "err", err)
+		}
+	}
 }
 
 type served struct {

@@ -20,12 +20,13 @@ import (
 
 // A Getter writes items out, and acknowledges each only after that.
 type Getter struct {
-	Count    int  // 0 for no limit
-	NoWait   bool // stop when the queue is empty
-	Raw      bool // no "\n" after an item
-	JSON     bool
-	Terminal bool   // the output is one, so that only text may reach it
-	Dir      string // has a file for each item, of which the output then has the path
+	Count      int  // 0 for no limit
+	NoWait     bool // stop when the queue is empty
+	Raw        bool // no "\n" after an item
+	JSON       bool
+	Reconnects bool   // the client does
+	Terminal   bool   // the output is one, so that only text may reach it
+	Dir        string // has a file for each item, of which the output then has the path
 
 	numbers map[string]int // the last that each name in Dir was given
 }
@@ -50,7 +51,7 @@ func (g *Getter) Run(ctx context.Context, q *queue.Queue, output io.Writer) (got
 			err = out.Flush()
 		}
 		if err == nil {
-			err = queue.AckBatch(context.WithoutCancel(ctx), items[:n])
+			err = g.acknowledge(ctx, items[:n])
 		}
 		if err != nil {
 			return got, err
@@ -58,6 +59,15 @@ func (g *Getter) Run(ctx context.Context, q *queue.Queue, output io.Writer) (got
 		got += n
 	}
 	return got, nil
+}
+
+// acknowledge passes over a lost host if the client reconnects. The items are then written a second time.
+func (g *Getter) acknowledge(ctx context.Context, items []queue.Item) error {
+	err := queue.AckBatch(context.WithoutCancel(ctx), items)
+	if g.Reconnects && errors.Is(err, queue.ErrHostLost) {
+		return nil
+	}
+	return err
 }
 
 func (g *Getter) next(ctx context.Context, q *queue.Queue, items []queue.Item, got int) (n int, err error) {

@@ -44,9 +44,15 @@ func seriesOf(s *queue.Status) (all []series) {
 	gauge("clients", "Clients that have a handle.", s.Clients)
 	gauge("waiting_calls", waiting, s.WaitingPuts, "call", "put")
 	gauge("waiting_calls", waiting, s.WaitingGets, "call", "get")
+	var longest queue.Holder
+	if len(s.Holders) > 0 {
+		longest = s.Holders[0]
+	}
+	add(prometheus.GaugeValue, "longest_hold_seconds", "For how long the oldest item that a consumer holds has been held.", longest.Held.Seconds())
 	counter("puts", "Items put.", s.Puts)
 	counter("gets", "Deliveries.", s.Gets)
 	counter("redeliveries", "Deliveries that were not an item's first.", s.Redeliveries)
+	counter("holds_expired", "Deliveries that were held past the time limit.", s.HoldsExpired)
 	counter("acks", "Items acknowledged.", s.Acks)
 	counter("routed", "Items moved along the routes.", s.Routed)
 	counter("dead_lettered", "Items moved to the dead-letter queue.", s.DeadLettered)

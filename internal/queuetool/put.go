@@ -1,4 +1,5 @@
-// Package queuetool is what `weft queue` does: it moves lines and files in and out of queues, and exports their figures.
+// Package queuetool is what `weft queue` does: it moves lines and files in and out of queues, runs commands for their items, and
+// exports their figures.
 package queuetool
 
 import (

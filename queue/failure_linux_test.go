@@ -42,8 +42,12 @@ var roles = map[string]Role{
 		Say(fmt.Sprint(q.Put(background, queue.Entry{Buffer: b})))
 		Hear()
 	},
-	"producer": produce,
-	"consumer": consume,
+	"reader":       readLate,
+	"saver":        saveOften,
+	"large saver":  saveLargeState,
+	"large loader": loadLargeState,
+	"producer":     produce,
+	"consumer":     consume,
 }
 
 // A mark names an item of the killing test. Its size and bytes follow from it.

@@ -272,6 +272,52 @@ func TestTheNumbersOfVersion1(t *testing.T) {
 	testenv.Equal(t, "the limits", fmt.Sprint(codec.MaxMessage, codec.MaxNotice, codec.ReserveTag, MaxName, MaxHeader, InlineSize), "16384 64 8193 128 256 8192")
 }
 
+func TestTheAdditionsOfTheSecondRelease(t *testing.T) {
+	r := newRelay(t)
+	var q *Queue
+	ensured := testenv.Go(into(&q, func() (*Queue, error) { return r.client.Ensure(r.ctx, "q", &Config{MaxHold: 1 << 48}) }))
+	r.request("13 01000000000000 0100 71" + strings.Repeat("00", 161) + "0000000000000100")
+	reply := r.answer(r.tag, zero+"07 0000000400000000 1000")
+	r.tell(r.tag, reply)
+	testenv.NoError(t, testenv.Await(t, ensured))
+	testenv.Equal(t, "the generation", q.generation, string(reply[19:]))
+
+	r.ask("16 00000000000000 0100 6e", zero)
+	r.ask("0d 01000000000000"+zero+"0000 0000", one)
+	var item Item
+	testenv.NoError(t, r.call(into(&item, func() (Item, error) { return q.Get(r.ctx) }),
+		"0e 01000000000000 0300000000000000", one+"0100000000000000 01000000 0000 0000"))
+	testenv.NoError(t, r.call(func() error { return item.Extend(r.ctx) }, "14 00000000000000 0100000000000000", zero))
+	testenv.ErrorIs(t, r.call(func() error { return q.Evict(r.ctx, "c") }, "15 01000000000000 0100 63", "06000000 00000000"), ErrNotFound)
+	r.tell(0, testenv.Unhex("01 0100000000000000 01"))
+	testenv.Await(t, q.Done())
+	testenv.ErrorIs(t, q.Err(), ErrEvicted)
+
+	for code, err := range map[uint16]error{0x010a: ErrHoldExpired, 0x020b: ErrEvicted} {
+		sent, _ := codec.EncodeOutcome(err)
+		testenv.Equal(t, fmt.Sprint("the outcome of ", err), sent, code)
+		testenv.Equal(t, "the error of that", codec.DecodeOutcome(code, nil), err)
+	}
+	testenv.Equal(t, "an outcome with an unknown detail", codec.DecodeOutcome(0xff0a, nil), ErrNotHeld)
+}
+
+// A put that has no reply may have gone in, unless the host has said that it answered all that did.
+func TestAHostThatStopsLeavesNoOutcomeUnknown(t *testing.T) {
+	for _, notice := range []bool{false, true} {
+		r := newRelay(t)
+		q, _, _ := r.open()
+		put := testenv.Go(func() error { return q.PutBytes(r.ctx, nil) })
+		r.hear(r.toClient, 0, ^uint64(0))
+		if notice {
+			r.tell(0, testenv.Unhex("03"+zero))
+		}
+		testenv.NoError(t, r.toClient.peer.Close())
+		err := testenv.Await(t, put)
+		testenv.ErrorIs(t, err, ErrHostLost)
+		testenv.Equal(t, fmt.Sprint("the outcome is unknown, with a notice ", notice), errors.Is(err, ErrOutcomeUnknown), !notice)
+	}
+}
+
 func TestWhatALaterBuildAddsCostsNoConnection(t *testing.T) {
 	r := newRelay(t)
 	q, _, _ := r.open()

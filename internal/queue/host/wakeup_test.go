@@ -2,8 +2,10 @@ package host
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"testing"
+	"time"
 
 	"pgregory.net/rapid"
 
@@ -11,18 +13,31 @@ import (
 	"github.com/weft/weft/internal/testenv"
 )
 
-// A scriptedClient makes random requests, with the host's lock held.
+// A scriptedClient makes random requests.
 type scriptedClient struct {
-	*session
+	*client
 	t    *rapid.T
 	sent [][]byte // by tag, from 1
 }
 
 const scriptedHandles = 6 // two for each of three queues
 
+func newScriptedClient(t *rapid.T, h *Host) *scriptedClient {
+	c := &scriptedClient{client: connect(h), t: t}
+	s := codec.Settings{MaxItems: 4, MaxBytes: 6 * alignment, PoolBytes: 8 * alignment, MaxHold: time.Hour}
+	for i := range scriptedHandles / 2 {
+		s.WhenFull = []codec.FullPolicy{codec.Block, codec.Overwrite}[c.draw("policy", 1)]
+		s.SharePoolID, s.PoolBytes = c.create(fmt.Sprint(i), s), 0
+		s.MaxDeliveries = c.draw("deliveries", 2)
+		s.DeadLetterID = s.SharePoolID * uint64(min(s.MaxDeliveries, 1))
+		testenv.Must(c.attach(fmt.Sprint(i)))
+	}
+	return c
+}
+
 func (c *scriptedClient) send(request []byte) {
 	c.sent = append(c.sent, request)
-	c.host.serve(c.session, uint64(len(c.sent)), request, new(Call))
+	c.client.send(uint64(len(c.sent)), request)
 }
 
 func (c *scriptedClient) draw(what string, most int) int {
@@ -33,7 +48,7 @@ func (c *scriptedClient) draw(what string, most int) int {
 func (c *scriptedClient) anyHold(item bool) uint64 {
 	ids := []uint64{0}
 	for i, h := range c.holds.slots {
-		if item && h.item != nil || !item && h.block != nil {
+		if item && h.owner != nil || !item && h.block != nil {
 			ids = append(ids, uint64(h.serial)<<32|uint64(i+1))
 		}
 	}
@@ -63,7 +78,13 @@ func (c *scriptedClient) step(choices string) {
 	case 'w':
 		c.send(requestOf(codec.OpAwaitItem+codec.Op(c.draw("event", 1)), handle, codec.Flagged(c.draw("buffer", 1) == 0, size)))
 	case 'x':
-		c.host.serve(c.session, uint64(1+c.draw("tag", len(c.sent))), codec.CancelRequest, nil)
+		c.client.send(uint64(1+c.draw("tag", len(c.sent))), codec.CancelRequest)
+	case 'k':
+		if h := c.handles[handle]; h != nil {
+			h.queue.elapse(time.Hour)
+		}
+	case 'v':
+		c.send(evictRequest(handle, c.id))
 	case 'b':
 		c.send(requestOf(codec.OpBind+codec.Op(c.draw("unbind", 1)), handle, uint64(1+c.draw("end", scriptedHandles-1))))
 	case 'e':
@@ -73,6 +94,8 @@ func (c *scriptedClient) step(choices string) {
 
 // expectNoneCanGoOn tries every parked request, as a host that paid no heed to cost would after each change.
 func (c *scriptedClient) expectNoneCanGoOn() {
+	c.host.mu.Lock()
+	defer c.host.mu.Unlock()
 	for i, request := range c.sent {
 		r := c.requests[i]
 		// A buffer is of no use to a put that has to wait anyway.
@@ -80,7 +103,7 @@ func (c *scriptedClient) expectNoneCanGoOn() {
 			continue
 		}
 		// A script may release what its own waiting put names, and that put hears of it only in its turn.
-		if r.try() && codec.DecodeOutcome(uint16(r.reply[0]), nil) != codec.ErrNotHeld { //nolint:errorlint // it is not wrapped
+		if r.try() && !errors.Is(codec.DecodeOutcome(uint16(r.reply[0]), nil), codec.ErrNotHeld) {
 			c.t.Fatalf("the request %x was parked, though it could be answered with %x", request, r.reply)
 		}
 		c.host.settle()
@@ -96,17 +119,8 @@ func TestNoRequestStaysParkedThatCouldBeAnswered(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		host := testenv.Must(New(domain, Config{}))
 		defer func() { _ = host.Close() }()
-		client := connect(host)
-		c := &scriptedClient{session: client.session, t: t}
-		s := codec.Settings{MaxItems: 4, MaxBytes: 6 * alignment, PoolBytes: 8 * alignment}
-		for i := range scriptedHandles / 2 {
-			s.WhenFull = []codec.FullPolicy{codec.Block, codec.Overwrite}[c.draw("policy", 1)]
-			s.SharePoolID, s.PoolBytes = client.create(fmt.Sprint(i), s), 0
-			testenv.Must(client.attach(fmt.Sprint(i)))
-		}
-		host.mu.Lock()
-		defer host.mu.Unlock()
-		for _, choices := range []string{"ppttgrwx", "pppttggrrwwxb", "ggrrwwxe"} {
+		c := newScriptedClient(t, host)
+		for _, choices := range []string{"ppttgrwx", "pppttggrrwwxbk", "ggggrrrrwwwwxxeekv"} {
 			for range 50 {
 				c.step(choices)
 				c.expectNoneCanGoOn()

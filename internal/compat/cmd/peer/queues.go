@@ -21,6 +21,16 @@ var itemSizes = []int{0, 1, 513, queue.InlineSize, queue.InlineSize + 1, 64<<10 
 // queueConfig has room for fewer items than are put, so that puts wait for acknowledgements.
 var queueConfig = queue.Config{MaxItems: 2, MaxItemSize: 2 << 20}
 
+// The queues of a later host, in which a client of the first release loses items.
+const limitedQueue, evictingQueue = "limited", "evicting"
+
+// laterQueues has the parts that use calls which the first release lacks. They are nil in that release.
+var laterQueues = struct {
+	clientConfig queue.ClientConfig
+	client       func(context.Context, *queue.Client)
+	host         func(context.Context, *queue.Client) (revoke func())
+}{clientConfig: queue.ClientConfig{Grace: timeLimit}}
+
 func runQueues(ctx context.Context, e *end) {
 	if e.dials() {
 		runQueueClient(ctx, e)
@@ -38,17 +48,43 @@ func runQueueHost(ctx context.Context, e *end) {
 	local := host.NewClient()
 	requests := must(local.Create(ctx, requestQueue, &queueConfig))
 	replies := must(local.Create(ctx, replyQueue, &queueConfig))
+	revoke := func() {}
+	if laterQueues.host != nil {
+		revoke = laterQueues.host(ctx, local)
+	}
 	fmt.Println(must(host.Listen(e.listenAddr)).Addr())
 	consume(ctx, requests, requestSeed)
 	produce(ctx, replies, replySeed)
+	revoke()
 }
 
 func runQueueClient(ctx context.Context, e *end) {
-	client := must(queue.Dial(ctx, e.domain, e.dialAddr, &queue.ClientConfig{Grace: timeLimit}))
+	client := must(queue.Dial(ctx, e.domain, e.dialAddr, &laterQueues.clientConfig))
 	produce(ctx, must(client.Attach(ctx, requestQueue)), requestSeed)
 	consume(ctx, must(client.Attach(ctx, replyQueue)), replySeed)
 	manageQueue(ctx, client)
+	if laterQueues.client != nil {
+		laterQueues.client(ctx, client)
+	} else {
+		loseItems(ctx, client)
+	}
 	check(client.Close())
+}
+
+// loseItems checks that an expired hold and an eviction come as errors that the first release knows.
+func loseItems(ctx context.Context, client *queue.Client) {
+	limited := must(client.Attach(ctx, limitedQueue))
+	item := must(limited.Get(ctx))
+	for held := 1; held > 0; {
+		held = must(limited.Status(ctx)).Unacknowledged
+	}
+	errorIs(item.Ack(ctx), queue.ErrNotHeld)
+
+	evicting := must(client.Attach(ctx, evictingQueue))
+	item = must(evicting.Get(ctx))
+	<-evicting.Done()
+	errorIs(evicting.Err(), queue.ErrStale)
+	errorIs(item.Ack(ctx), queue.ErrStale)
 }
 
 func headerOf(seed uint64, size int) []byte { return pattern(seed, size%(queue.MaxHeader+1)) }

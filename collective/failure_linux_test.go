@@ -397,3 +397,29 @@ func TestARankWithoutDescriptorsIsNamedInsteadOfThoseItCannotDial(t *testing.T) 
 		ErrorSays(t, errors.New(p.Line()), "rank 3: ")
 	}
 }
+
+// The first AllToAll of a job has every rank dial most others, so the failure finds dials at every stage.
+func TestRanksThatAreInterruptedWhileTheyDialAreNotBlamed(t *testing.T) {
+	for round := range Rounds(24) {
+		const size = 10
+		groups, impatient := newJob(t, "tcp", size), round%size
+		ctx, cancel := context.WithTimeout(Context(t), time.Duration(round+1)*250*time.Microsecond)
+		contexts := slices.Repeat([]context.Context{Context(t)}, size)
+		contexts[impatient] = ctx
+		for _, err := range together(size, func(rank int) (err error) {
+			for buf := make([]int32, 100*size); err == nil; {
+				err = collective.AllToAll(contexts[rank], groups[rank], buf, buf)
+			}
+			if round%2 == 0 {
+				_ = groups[rank].Close()
+			}
+			return err
+		}) {
+			blames(t, err, impatient, "context")
+		}
+		cancel()
+		for _, g := range groups {
+			NoError(t, g.Close())
+		}
+	}
+}

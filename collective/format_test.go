@@ -16,7 +16,7 @@ func TestTheMessagesOfAGroupStay(t *testing.T) {
 	Equal(t, "a rankAddr", string(Must(json.Marshal(rankAddr{1, "2"}))), `{"rank":1,"port":"2"}`)
 	SameBytes(t, "a notice", weft.Bytes(notice{rank: 7, cause: gaveUp, after: 258, awaited: 1}.words()[:]),
 		"0700000000000000 0300000000000000 0201000000000000 0100000000000000")
-	Equal(t, "the causes", [...]cause{lost, closed, gaveUp, shrinks, failed}, [...]cause{1, 2, 3, 4, 5})
+	Equal(t, "the causes", [...]cause{lost, closed, gaveUp, shrinks, failed, greets}, [...]cause{1, 2, 3, 4, 5, 6})
 	Equal(t, "the tags", [...]int{tagData, tagNotice, tagMemory, tagSurvivor, tagProposal, tagCommit}, [...]int{1, 2, 3, 4, 5, 6})
 	Equal(t, "a digest", digest("job", "2"), "775c82ec01ee82ab3e88df7f")
 }

@@ -24,10 +24,6 @@ const (
 	tagCommit
 )
 
-// noticeGrace is how long a rank whose connection has failed waits for a notice before it blames the peer, which may only have
-// left because of another.
-const noticeGrace = 100 * time.Millisecond
-
 // defaultPeerTimeout is that of weft.Config.
 const defaultPeerTimeout = 10 * time.Second
 
@@ -43,6 +39,7 @@ type mesh struct {
 	links     []link // by rank
 
 	peerTimeout time.Duration
+	dials       sync.WaitGroup
 
 	cq *weft.CQ
 	// cancelAll returns once the buffers of all exchanges are free.
@@ -87,6 +84,7 @@ func (m *mesh) close() error {
 		m.leave(m.rank)
 	}
 	err := m.endpoint.Close()
+	m.dials.Wait()
 	m.watchers.Wait()
 	m.cancelAll()
 	_ = m.sent.Close()
@@ -119,22 +117,49 @@ func (m *mesh) connect(ctx context.Context, rank int) (*link, error) {
 	return l, nil
 }
 
-// reach returns the peer of a rank. It waits for a process that is stopped, as all of Weft does, but not for a host that is silent.
+// reach returns the peer of a rank. If ctx ends, the dial goes on until the mesh is closed: the other rank may be using the
+// connection already, and would blame this one if it were dropped.
 func (m *mesh) reach(ctx context.Context, rank int) (*weft.Peer, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	var p *weft.Peer
+	dialled := make(chan error, 1)
+	m.dials.Go(func() {
+		var err error
+		p, err = m.dial(rank)
+		dialled <- err
+	})
+	select {
+	case err := <-dialled:
+		return p, err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+// localDialTimeout is in effect no limit. Only a network can lose a handshake without a sign, and an attempt that times out leaves
+// a dead connection, which a stopped rank can take for a live one when it continues.
+const localDialTimeout = 24 * time.Hour
+
+// dial connects to a rank. It waits for a process that is stopped, as all of Weft does, but not for a host that is silent.
+func (m *mesh) dial(rank int) (*weft.Peer, error) {
+	addr, _ := m.vector.Lookup(rank)
+	timeout := m.peerTimeout
+	if isLocal(addr) {
+		timeout = localDialTimeout
+	}
 	for {
-		// A socket that had the deadline of ctx could fail before ctx has ended, which would look like a fault.
-		attempt, cancel := context.WithTimeout(context.WithoutCancel(ctx), m.peerTimeout)
-		stop := context.AfterFunc(ctx, cancel)
+		start := time.Now()
+		attempt, cancel := context.WithTimeout(context.Background(), timeout)
 		p, err := m.job.dial(attempt, m.vector, rank, m.id, m.rankAddrs[rank].JobRank)
-		stop()
 		cancel()
-		switch {
-		case err != nil && ctx.Err() != nil:
-			return nil, ctx.Err()
-		case !errors.Is(err, context.DeadlineExceeded):
+		// A slow attempt has timed out here, or at a listener that has waited for this process while it was stopped.
+		if err == nil || time.Since(start) < m.peerTimeout {
 			return p, err
-		case !m.hostAnswers(ctx, rank):
-			return nil, cmp.Or(ctx.Err(), errSilent)
+		}
+		if !m.hostAnswers(addr) {
+			return nil, errSilent
 		}
 	}
 }
@@ -142,12 +167,11 @@ func (m *mesh) reach(ctx context.Context, rank int) (*weft.Peer, error) {
 var errSilent = errors.New("its host does not answer")
 
 // hostAnswers reports whether the kernel of a rank's host takes a connection for it.
-func (m *mesh) hostAnswers(ctx context.Context, rank int) bool {
-	addr, _ := m.vector.Lookup(rank)
+func (m *mesh) hostAnswers(addr string) bool {
 	if isLocal(addr) {
 		return true
 	}
-	conn, err := (&net.Dialer{Timeout: m.peerTimeout}).DialContext(ctx, "tcp", addr)
+	conn, err := (&net.Dialer{Timeout: m.peerTimeout}).DialContext(m.stopped, "tcp", addr)
 	if err == nil {
 		_ = conn.Close()
 	}
@@ -210,11 +234,6 @@ func (m *mesh) fail(ctx context.Context, rank int, err error) error {
 	if sys.OutOfDescriptors(err) {
 		return err
 	}
-	select {
-	case <-m.interrupted.Done():
-	case <-ctx.Done():
-	case <-time.After(noticeGrace):
-		m.announce(notice{rank: rank, cause: lost, detail: fmt.Errorf("%w: %w", errLost, err)})
-	}
+	m.announceAfterGrace(ctx, notice{rank: rank, cause: lost, detail: fmt.Errorf("%w: %w", errLost, err)})
 	return &coll.Interruption{Awaited: rank}
 }

@@ -9,6 +9,7 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/weft/weft"
 )
@@ -32,7 +33,12 @@ const (
 	gaveUp
 	shrinks
 	failed
+	greets // the sender watches this connection; the notice rules out nothing
 )
+
+// noticeGrace is how long a rank whose connection has failed waits for a notice before it blames the peer, which may only have
+// left because of another.
+const noticeGrace = 100 * time.Millisecond
 
 type noticeWords [4]uint64
 
@@ -73,6 +79,9 @@ type monitor struct {
 	// interrupted ends when the collective in progress cannot complete.
 	interrupted context.Context
 	interrupt   context.CancelFunc
+	// stopped ends when this rank leaves the group.
+	stopped context.Context
+	stop    context.CancelFunc
 
 	endpoint *weft.Endpoint
 	sent     *weft.Counter
@@ -81,13 +90,13 @@ type monitor struct {
 	mu      sync.Mutex
 	notices []notice // in the order of arrival; each rules out more than those before it
 	peers   []*weft.Peer
-	stopped bool
 }
 
 func newMonitor(d *weft.Domain, e *weft.Endpoint) *monitor {
 	m := &monitor{endpoint: e, sent: d.NewCounter()}
 	m.last.Store(math.MaxUint64)
 	m.interrupted, m.interrupt = context.WithCancel(context.Background())
+	m.stopped, m.stop = context.WithCancel(context.Background())
 	return m
 }
 
@@ -115,7 +124,7 @@ func (m *monitor) firstCause() error {
 func (m *monitor) announce(n notice) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.stopped || n.after >= m.last.Load() {
+	if m.stopped.Err() != nil || n.after >= m.last.Load() {
 		return
 	}
 	for _, p := range m.peers {
@@ -128,12 +137,22 @@ func (m *monitor) announce(n notice) {
 	}
 }
 
+// announceAfterGrace announces a notice after noticeGrace, unless the collective is interrupted or ctx ends first.
+func (m *monitor) announceAfterGrace(ctx context.Context, n notice) {
+	select {
+	case <-m.interrupted.Done():
+	case <-ctx.Done():
+	case <-time.After(noticeGrace):
+		m.announce(n)
+	}
+}
+
 // leave tells every peer all that is known, and that this rank has done its part in the collectives that it has begun. Later
 // notices are ignored, such as those of the connections that it is about to close.
 func (m *monitor) leave(self int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.stopped = true
+	m.stop()
 	for _, p := range m.endpoint.Peers() {
 		for _, n := range append(m.notices, notice{rank: self, cause: closed, after: m.begun.Load()}) {
 			m.tell(p, n)
@@ -153,26 +172,37 @@ func (m *monitor) watch(rank int, p *weft.Peer, self int) {
 	for _, n := range m.notices {
 		m.tell(p, n)
 	}
-	m.watchers.Go(func() {
-		switch left, err := m.listenTo(rank, p); {
-		case errors.Is(err, net.ErrClosed):
-			m.announce(notice{rank: self, cause: closed, detail: net.ErrClosed})
-		case !errors.Is(err, io.EOF):
-			m.announce(notice{rank: rank, cause: lost})
-		case !left: // it has closed its domain, and not its group
-			m.announce(notice{rank: rank, cause: closed})
-		}
-	})
+	m.tell(p, notice{rank: self, cause: greets, after: math.MaxUint64})
+	m.watchers.Go(func() { m.listenTo(rank, p, self) })
 }
 
-// listenTo takes a rank's notices until its connection ends, and reports whether one was about that rank itself.
-func (m *monitor) listenTo(rank int, p *weft.Peer) (left bool, err error) {
-	for words := new(noticeWords); ; {
-		if _, err := m.endpoint.Recv(context.Background(), weft.Match{From: p, Tag: tagNotice}, weft.Bytes(words[:])); err != nil {
-			return left, err
-		}
-		n := words.notice()
+// listenTo takes a rank's notices until its connection ends, and then announces that end.
+//
+// A rank that has sent anything has sent all its notices, so the end of its connection is news. Otherwise the rank may have left
+// because of another while it was still dialling, and its notices come through its neighbours.
+func (m *monitor) listenTo(rank int, p *weft.Peer, self int) {
+	var heard, left bool
+	n, err := m.receive(p)
+	for ; err == nil; n, err = m.receive(p) {
 		m.announce(n)
-		left = left || n.rank == rank
+		heard, left = true, left || n.rank == rank && n.cause != greets
 	}
+	end := notice{rank: rank, cause: lost}
+	if errors.Is(err, io.EOF) {
+		end.cause = closed // unless it has left, it has closed its domain and not its group
+	}
+	switch {
+	case errors.Is(err, net.ErrClosed):
+		m.announce(notice{rank: self, cause: closed, detail: net.ErrClosed})
+	case !heard:
+		m.announceAfterGrace(m.stopped, end)
+	case end.cause == lost || !left:
+		m.announce(end)
+	}
+}
+
+func (m *monitor) receive(p *weft.Peer) (notice, error) {
+	var words noticeWords
+	_, err := m.endpoint.Recv(context.Background(), weft.Match{From: p, Tag: tagNotice}, weft.Bytes(words[:]))
+	return words.notice(), err
 }

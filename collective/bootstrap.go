@@ -114,21 +114,30 @@ func (m *bootstrap) register(ctx context.Context, h hello) (welcome, error) {
 // sendHello reports no answer if rank 0 hangs up in good order, as that of an earlier bootstrap at the same address does.
 func (m *bootstrap) sendHello(ctx context.Context, p *weft.Peer, h hello) (w welcome, answered bool, err error) {
 	defer func() { _ = p.Close() }()
-	if err = sendJSON(ctx, p, 0, h); err == nil {
-		w, _, err = recvJSON[welcome](ctx, m.endpoint, weft.Match{From: p})
+	if err = sendJSON(ctx, p, 0, h); err == nil || ctx.Err() != nil {
+		w, err = m.awaitWelcome(ctx, p, h)
 	}
-	if err != nil && ctx.Err() != nil {
-		grace, cancel := context.WithTimeout(context.Background(), bootstrapGrace)
-		defer cancel()
-		h.GivesUp = true
-		_ = sendJSON(grace, p, 0, h) // the answer may have come already
-		w, _, err = recvJSON[welcome](grace, m.endpoint, weft.Match{From: p})
+	if ctx.Err() != nil {
 		return w, err == nil, nil
 	}
 	if errors.Is(err, weft.ErrPeerLost) || errors.Is(err, weft.ErrProtocol) {
 		return w, true, &RankError{Rank: 0, Err: err}
 	}
 	return w, err == nil, nil
+}
+
+// awaitWelcome asks who is missing when ctx ends, and then waits for bootstrapGrace. One receive spans both waits, because a
+// receive that ended with ctx could have claimed the answer already.
+func (m *bootstrap) awaitWelcome(ctx context.Context, p *weft.Peer, h hello) (welcome, error) {
+	waiting, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	defer context.AfterFunc(ctx, func() {
+		time.AfterFunc(bootstrapGrace, cancel)
+		h.GivesUp = true
+		_ = sendJSON(waiting, p, 0, h) // the answer may have come already
+	})()
+	w, _, err := recvJSON[welcome](waiting, m.endpoint, weft.Match{From: p})
+	return w, err
 }
 
 // sendJSON returns once the message has been received.

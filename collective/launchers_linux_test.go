@@ -3,7 +3,9 @@ package collective_test
 import (
 	"context"
 	"fmt"
+	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -14,18 +16,13 @@ import (
 )
 
 func init() {
-	// This one says its rank, its job's size, and how it reaches the next rank. The argument is a rank that stays away.
+	// This one says its rank, its job's size, and how it reaches the next rank.
 	roles["launched"] = func(args []string) {
-		ctx := context.Background()
 		if len(args) > 0 {
-			if os.Getenv("PMI_RANK") == args[0] {
-				time.Sleep(2 * patienceOfRanks) // a launcher ends the job when a rank exits early
-				return
-			}
-			var cancel context.CancelFunc
-			ctx, cancel = context.WithTimeout(ctx, patienceOfRanks)
-			defer cancel()
+			joinWithoutRankOne(args[0], Must(time.ParseDuration(args[1])))
+			return
 		}
+		ctx := context.Background()
 		g, err := collective.Join(ctx, nil)
 		if err != nil {
 			Say(err.Error())
@@ -38,7 +35,29 @@ func init() {
 	}
 }
 
-const patienceOfRanks = time.Second
+// joinWithoutRankOne has ranks 0 and 2 leave the error of Join in a directory. Rank 1 stays until they have, since a launcher ends
+// the job when a rank exits early.
+func joinWithoutRankOne(dir string, timeout time.Duration) {
+	rank := os.Getenv("PMI_RANK")
+	meet(dir, rank, "started") // so that the timeout need not cover the start of a process
+	if rank != "1" {
+		ctx, cancel := context.WithTimeout(context.Background(), timeout)
+		defer cancel()
+		_, err := collective.Join(ctx, nil)
+		Must(0, os.WriteFile(filepath.Join(dir, "error"+rank), fmt.Append(nil, err), 0o600))
+	}
+	meet(dir, rank, "finished")
+}
+
+// meet waits until all three ranks have come to a stage.
+func meet(dir, rank, stage string) {
+	Must(0, os.WriteFile(filepath.Join(dir, stage+rank), nil, 0o600))
+	for deadline := time.Now().Add(Patience); len(Must(fs.Glob(os.DirFS(dir), stage+"?"))) < 3; time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			panic("not all ranks have " + stage)
+		}
+	}
+}
 
 // A cluster runs launchers on a host that has only loopback.
 type cluster struct {
@@ -82,12 +101,23 @@ func (c *cluster) runs(launcher, transport string) {
 	}
 }
 
-// names checks that both ranks which arrive name the one that does not.
+// names checks that both ranks which arrive name the one that does not, and no other. Nothing outside Join shows when a rank has
+// arrived, and one that is slower than the timeout is rightly named too. So the timeout grows until it suits the machine.
 func (c *cluster) names(launcher string) {
 	c.t.Helper()
-	lines, err := c.launch(launcher, "1")
-	if strings.Count(strings.Join(lines, ""), "rank 1 has not arrived") != 2 {
-		c.t.Fatalf("%s: the ranks say %q, and the launcher: %v", launcher, lines, err)
+	for timeout := 250 * time.Millisecond; ; timeout *= 4 {
+		dir := c.t.TempDir()
+		_, err := c.launch(launcher, dir, timeout.String())
+		first, _ := os.ReadFile(filepath.Join(dir, "error0"))
+		second, _ := os.ReadFile(filepath.Join(dir, "error2"))
+		const want = "Join: rank 1 has not arrived"
+		if strings.Contains(string(first), want) && strings.Contains(string(second), want) {
+			return
+		}
+		c.t.Logf("%s: after %v the ranks say %q and %q, and the launcher: %v", launcher, timeout, first, second, err)
+		if timeout > Patience/4 {
+			c.t.FailNow()
+		}
 	}
 }
 

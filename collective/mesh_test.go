@@ -2,17 +2,17 @@ package collective
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/weft/weft"
 	. "github.com/weft/weft/internal/testenv"
 )
 
-// A meshRig is the mesh of rank 0, in its second collective, and a bare endpoint that stands for rank 1.
+// A meshRig is the mesh of rank 0, in a group that is forming, and a bare endpoint that stands for rank 1.
 type meshRig struct {
 	*mesh
 	other    *weft.Endpoint
@@ -33,7 +33,7 @@ func newMeshRig(t *testing.T) *meshRig {
 	}}))
 	j.newGroup(r.mesh, []rankAddr{{JobRank: 0}, {JobRank: 1}})
 	Must(r.vector.Insert(member{}.addr(r.port), Must(r.other.Listen("127.0.0.1:0")).Addr().String()))
-	NoError(t, errors.Join(r.begin(), r.begin()))
+	NoError(t, r.begin())
 	t.Cleanup(func() {
 		r.admit()
 		_ = r.close()
@@ -107,6 +107,7 @@ func TestTheEndOfAConnectionIsNewsOnlyIfTheOtherRankHasWatchedIt(t *testing.T) {
 			NoError(t, p.Send(Context(t), tagNotice, weft.Bytes(greeting[:])))
 		}
 		if c.interrupted {
+			NoError(t, r.begin())
 			r.announce(notice{rank: 2, cause: failed, after: 1})
 		}
 		NoError(t, p.Close())
@@ -116,5 +117,29 @@ func TestTheEndOfAConnectionIsNewsOnlyIfTheOtherRankHasWatchedIt(t *testing.T) {
 			named = append(named, n.rank)
 		}
 		Equal(t, fmt.Sprintf("the ranks that are named with %+v", c), fmt.Sprint(named), c.want)
+	}
+}
+
+func TestAFormedGroupWaitsLongerForTheFirstCause(t *testing.T) {
+	d := Must(weft.Open(nil))
+	defer func() { _ = d.Close() }()
+	for _, c := range []struct {
+		collectives int
+		delay       time.Duration // of the notice about rank 2
+		want        string
+	}{
+		{1, time.Second, "rank 1: "},
+		{2, time.Second, "rank 2: "},
+		{2, time.Minute, "rank 1: "},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			m := newMonitor(d, nil)
+			for range c.collectives {
+				NoError(t, m.begin())
+			}
+			defer time.AfterFunc(c.delay, func() { m.announce(notice{rank: 2, cause: failed}) }).Stop()
+			m.announceAfterGrace(t.Context(), notice{rank: 1, cause: lost})
+			ErrorSays(t, m.firstCause(), c.want)
+		})
 	}
 }

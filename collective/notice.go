@@ -36,9 +36,13 @@ const (
 	greets // the sender watches this connection; the notice rules out nothing
 )
 
-// noticeGrace is how long a rank whose connection has failed waits for a notice before it blames the peer, which may only have
-// left because of another.
-const noticeGrace = 100 * time.Millisecond
+// A rank whose connection has failed waits for a notice before it blames the peer, which may only have left because of another.
+const (
+	// noticeGrace is long enough for a busy host. It does not delay the news of a death, which the dead rank's neighbours announce.
+	noticeGrace = 2 * time.Second
+	// formingGrace applies while the group forms, when a rank may have no neighbour that watches it.
+	formingGrace = 100 * time.Millisecond
+)
 
 type noticeWords [4]uint64
 
@@ -137,12 +141,16 @@ func (m *monitor) announce(n notice) {
 	}
 }
 
-// announceAfterGrace announces a notice after noticeGrace, unless the collective is interrupted or ctx ends first.
+// announceAfterGrace announces a notice after the grace period, unless the collective is interrupted or ctx ends first.
 func (m *monitor) announceAfterGrace(ctx context.Context, n notice) {
+	grace := noticeGrace
+	if m.begun.Load() <= 1 {
+		grace = formingGrace
+	}
 	select {
 	case <-m.interrupted.Done():
 	case <-ctx.Done():
-	case <-time.After(noticeGrace):
+	case <-time.After(grace):
 		m.announce(n)
 	}
 }

@@ -26,6 +26,12 @@ type Domain struct {
 	closing   sync.Once
 	life      context.Context
 	end       context.CancelCauseFunc
+
+	// retired has the totals of the endpoints that are closed. An endpoint leaves the list under this lock, so Stats counts it once.
+	retired struct {
+		sync.Mutex
+		totals Stats
+	}
 }
 
 // Open returns a new domain.
@@ -49,6 +55,10 @@ var errDomainClosed = fmt.Errorf("weft: the Domain is closed: %w", net.ErrClosed
 // Context returns a context that [Domain.Close] cancels before it closes anything, with a cause that wraps
 // [net.ErrClosed]. It is for ending what is built on the domain.
 func (d *Domain) Context() context.Context { return d.life }
+
+// Endpoints returns the endpoints that are open, oldest first. They include those of packages such as rpc and queue, on which a
+// program must not send or receive.
+func (d *Domain) Endpoints() []*Endpoint { return d.endpoints.list() }
 
 // Close closes the domain's endpoints, all within one [Config.Linger], and reports what that dropped. Then it
 // closes its regions. Completions that its queues hold can still be taken.
@@ -78,7 +88,7 @@ func (d *Domain) closeEndpoints(endpoints ...*Endpoint) error {
 	for _, e := range endpoints {
 		failures = append(failures, e.messages.FinishClose(ctx))
 		e.awaitPostedDials()
-		d.endpoints.remove(e)
+		d.retire(e)
 	}
 	return errors.Join(failures...)
 }

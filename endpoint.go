@@ -27,6 +27,7 @@ type Endpoint struct {
 	messages *msg.Endpoint[*Peer]
 	memory   *rma.Endpoint[*Peer]
 	hello    wire.Hello
+	cfg      EndpointConfig
 	accept   func(*Peer) error
 
 	shared    pairing.Table[*Peer]
@@ -42,7 +43,7 @@ func (d *Domain) NewEndpoint(cfg *EndpointConfig) (*Endpoint, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &Endpoint{domain: d, accept: c.Accept, hello: wire.Hello{
+	e := &Endpoint{domain: d, cfg: c, accept: c.Accept, hello: wire.Hello{
 		Name: c.Name, MaxMessage: uint64(c.MaxMessage), Caps: uint64(c.Caps), Features: wire.AllFeatures,
 	}}
 	e.scope.Engine = d.engine
@@ -136,6 +137,9 @@ func (e *Endpoint) dialled(addr string, p *Peer, err error) (*Peer, error) {
 	e.domain.log(slog.LevelDebug, "weft: peer connected", p)
 	return p, nil
 }
+
+// Config returns the endpoint's settings, with the defaults of its limits filled in.
+func (e *Endpoint) Config() EndpointConfig { return e.cfg }
 
 // Peers returns the peers that are connected, oldest first.
 func (e *Endpoint) Peers() []*Peer { return e.messages.Peers() }

@@ -1,6 +1,7 @@
 package weft
 
 import (
+	"cmp"
 	"maps"
 	"net"
 	"slices"
@@ -10,7 +11,8 @@ import (
 // owned is the set of things that their owner's Close must close.
 type owned[T comparable] struct {
 	mu     sync.Mutex
-	items  map[T]struct{}
+	items  map[T]uint64 // to the order in which they were added
+	added  uint64
 	closed bool
 }
 
@@ -21,16 +23,26 @@ func (o *owned[T]) add(item T) error {
 		return net.ErrClosed
 	}
 	if o.items == nil {
-		o.items = map[T]struct{}{}
+		o.items = map[T]uint64{}
 	}
-	o.items[item] = struct{}{}
+	o.added++
+	o.items[item] = o.added
 	return nil
 }
 
-func (o *owned[T]) remove(item T) {
+func (o *owned[T]) remove(item T) (found bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	_, found = o.items[item]
 	delete(o.items, item)
+	return found
+}
+
+// list returns the items, oldest first.
+func (o *owned[T]) list() []T {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return slices.SortedFunc(maps.Keys(o.items), func(a, b T) int { return cmp.Compare(o.items[a], o.items[b]) })
 }
 
 // close returns the items, and admits no more.

@@ -65,6 +65,25 @@ func (r *Region) Window(off, size int64, a Access) (*Region, error) {
 	return made(w, "window", r.inner.Window(&w.inner, off, size, rma.Access(a)))
 }
 
+// RegionInfo describes a region, and gives no access to it.
+type RegionInfo struct {
+	_ struct{}
+
+	Kind   string // "allocated", "registered", "file", "window" or "pool"
+	Size   int64
+	Access Access
+}
+
+// Regions describes the regions that are open, including those of pools, in no particular order.
+func (d *Domain) Regions() []RegionInfo {
+	open := d.regions.Regions()
+	regions := make([]RegionInfo, len(open))
+	for i, r := range open {
+		regions[i] = RegionInfo{Kind: r.Kind, Size: r.Size, Access: Access(r.Access)}
+	}
+	return regions
+}
+
 func made[T any](v *T, call string, err error) (*T, error) {
 	if err != nil {
 		return nil, fmt.Errorf("weft: %s: %w", call, err)

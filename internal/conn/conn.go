@@ -67,6 +67,8 @@ type Memory interface {
 	// to be false.
 	Owing() bool
 	Maps() bool
+	// Counts returns how many operations are in progress, and how many regions of the peer are attached.
+	Counts() (operations, remotes int)
 }
 
 // Order is what messages need to know of remote memory.
@@ -193,3 +195,6 @@ func (c *Conn) Stats() Stats {
 	}
 	return c.stats
 }
+
+// MemoryCounts returns Memory.Counts.
+func (c *Conn) MemoryCounts() (operations, remotes int) { return c.memory.Counts() }

@@ -37,6 +37,8 @@ type inbound[P any] struct {
 	readCount uint64
 	leftSince time.Duration
 	kept      int // messages that maintenance has taken since then
+
+	silence silence
 }
 
 // matching is what the endpoint knows of them, under its lock.

@@ -77,3 +77,29 @@ func (c *Conn[P]) showMessages() {
 		m.Value.seekReceive()
 	}
 }
+
+// silence is how Stats learns that the peer has stopped in a large message, also if the receive names the peer.
+type silence struct {
+	pieces uint32 // the connection's count at the latest sweep
+	sweeps uint8  // in a row that have found a pull, and the same count
+}
+
+// silentSweeps are at least one whole period apart.
+const silentSweeps = 2
+
+// checkSilence reports whether it needs another sweep.
+func (c *Conn[P]) checkSilence() (waiting bool) {
+	s := &c.silence
+	if c.pulls.Empty() || s.pieces != c.pieces {
+		*s = silence{pieces: c.pieces}
+	}
+	if c.pulls.Empty() {
+		return false
+	}
+	s.sweeps = min(s.sweeps+1, silentSweeps)
+	return s.sweeps < silentSweeps
+}
+
+func (c *Conn[P]) isSilent() bool {
+	return c.silence == silence{c.pieces, silentSweeps} && !c.pulls.Empty()
+}

@@ -2,7 +2,7 @@ package msg
 
 import "slices"
 
-// Stats has the fields of weft.Stats that are about messages, which documents them.
+// Stats has the fields of weft.Stats that are about messages or need the connection's lock. That type documents them.
 type Stats struct {
 	MessagesSent, BytesSent         uint64
 	MessagesReceived, BytesReceived uint64
@@ -12,6 +12,10 @@ type Stats struct {
 
 	Unmatched, UnmatchedBytes int
 	HeldBack                  int
+
+	AwaitingBudget, AwaitingLink, Stalled           int
+	PendingSends, PendingReceives, PendingMemoryOps int
+	Attached                                        int
 }
 
 func (s *Stats) countSent(length int) {
@@ -35,6 +39,13 @@ func (s *Stats) add(o Stats) {
 	s.WakeupsSent += o.WakeupsSent
 	s.WakeupsReceived += o.WakeupsReceived
 	s.HeldBack += o.HeldBack
+	s.AwaitingBudget += o.AwaitingBudget
+	s.AwaitingLink += o.AwaitingLink
+	s.Stalled += o.Stalled
+	s.PendingSends += o.PendingSends
+	s.PendingReceives += o.PendingReceives
+	s.PendingMemoryOps += o.PendingMemoryOps
+	s.Attached += o.Attached
 }
 
 func (c *Conn[P]) countWaiting(messages, cost int) {
@@ -45,7 +56,7 @@ func (c *Conn[P]) countWaiting(messages, cost int) {
 	c.ep.totals.UnmatchedBytes += cost
 }
 
-// linkStats returns the figures that the connection's lock guards.
+// linkStats returns the totals that the connection's lock guards.
 func (c *Conn[P]) linkStats() Stats {
 	s, link := c.stats, c.conn.Stats()
 	s.LinkStalls, s.WakeupsSent, s.WakeupsReceived = link.Stalls, link.RingsSent, link.RingsReceived
@@ -57,19 +68,40 @@ func (c *Conn[P]) Stats() Stats {
 	c.conn.Lock()
 	defer c.conn.Unlock()
 	s := c.linkStats()
+	if !c.conn.Ended() {
+		c.describeWaits(&s)
+	}
 	c.ep.mu.Lock()
 	defer c.ep.mu.Unlock()
 	s.Errors, s.Unmatched, s.UnmatchedBytes = s.Errors+c.failedReceives, c.unmatched, c.unmatchedBytes
-	if c.account.need != 0 {
-		s.HeldBack = 1
-	}
+	s.HeldBack = oneIf(c.account.need != 0)
+	s.PendingReceives += c.waiting.Load() - c.unmatched
 	return s
+}
+
+// describeWaits fills in what the connection is waiting for now.
+func (c *Conn[P]) describeWaits(s *Stats) {
+	s.AwaitingBudget, s.AwaitingLink = oneIf(c.requestedCredit != 0), oneIf(c.conn.Blocked())
+	s.Stalled = oneIf(c.stalled || c.isSilent())
+	s.PendingSends = c.pending
+	s.PendingMemoryOps, s.Attached = c.conn.MemoryCounts()
+	for range c.pulls.All() {
+		s.PendingReceives++
+	}
+}
+
+func oneIf(holds bool) int {
+	if holds {
+		return 1
+	}
+	return 0
 }
 
 // Stats returns the figures of all connections that the endpoint ever had.
 func (e *Endpoint[P]) Stats() Stats {
 	e.mu.Lock()
 	s, conns := e.totals, slices.Collect(e.conns.All())
+	s.PendingReceives = e.wildcards
 	e.mu.Unlock()
 	for _, c := range conns {
 		s.add(c.Stats())

@@ -15,6 +15,7 @@ func (e *Endpoint[P]) sweepPeriod() time.Duration {
 func (c *Conn[P]) Sweep() (idle bool) {
 	// Stalls are counted in sweeps rather than by the clock, which also runs while this process is stopped.
 	waiting := c.checkStalls(int((c.ep.cfg.PeerTimeout-1)/c.ep.sweepPeriod()) + 1)
+	waiting = c.checkSilence() || waiting
 	traffic := c.stats.MessagesSent + c.stats.MessagesReceived
 	idle, c.sweptAt = !waiting && traffic == c.sweptAt, traffic
 	if idle {

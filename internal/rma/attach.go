@@ -223,6 +223,7 @@ func (r *Remote[P]) endAttach(err error) error {
 	}
 	l.startCounting()
 	l.remotes.Push(&r.attached)
+	l.remoteCount++
 	if r.mapping != nil {
 		r.useMapping()
 	}

@@ -50,6 +50,8 @@ type initiator[P any] struct {
 	mappings int // of Remotes, which may still reach the peer's memory
 	slots    slots
 
+	remoteCount, opCount int // the lengths of remotes and ops
+
 	ops        list.List[op[P]]                // all in progress
 	posted     list.List[op[P]]                // posted ones with parts to issue, which go in order
 	held       [classes]list.List[op[P]]       // blocking ones that wait for posted ones, oldest first
@@ -146,6 +148,9 @@ func (l *Link[P]) Mute() { l.muted = true }
 
 // Busy implements conn.Protocol.
 func (l *Link[P]) Busy() bool { return !l.ops.Empty() }
+
+// Counts returns how many operations are in progress, and how many Remotes are attached.
+func (l *Link[P]) Counts() (operations, remotes int) { return l.opCount, l.remoteCount }
 
 // Owing reports whether it has a request to answer.
 func (l *Link[P]) Owing() bool { return l.answers.Len() > 0 || l.keyFrames.Len() > 0 }

@@ -66,6 +66,7 @@ func (o *op[P]) mapped() bool { return o.remote.mapping != nil && o.remote.mappi
 // enlist puts o among the operations in progress, and in a queue.
 func (o *op[P]) enlist(queue *list.List[op[P]]) {
 	o.remote.link.ops.Push(&o.member)
+	o.remote.link.opCount++
 	o.remote.ops.Push(&o.ofRemote)
 	o.queued.MoveTo(queue)
 }
@@ -134,7 +135,10 @@ func (o *op[P]) finish(err error) {
 		return
 	}
 	err, o.stopped = cmp.Or(o.stopped, err), nil
-	l.ops.Remove(&o.member)
+	if o.member.Linked() {
+		l.ops.Remove(&o.member)
+		l.opCount--
+	}
 	o.remote.ops.Remove(&o.ofRemote)
 	o.queued.MoveTo(nil)
 	o.reader.reset()

@@ -180,7 +180,10 @@ func (r *Remote[P]) detach() (m *mapping) {
 		r.unshare()
 	}
 	r.usable.Store(nil) // before the mapping turns to zeros
-	l.remotes.Remove(&r.attached)
+	if r.attached.Linked() {
+		l.remotes.Remove(&r.attached)
+		l.remoteCount--
+	}
 	l.ep.mu.Lock()
 	l.ep.mapped.Remove(&r.kept)
 	l.ep.mu.Unlock()

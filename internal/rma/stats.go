@@ -74,3 +74,35 @@ func (e *Endpoint[P]) Stats() Stats {
 	}
 	return s
 }
+
+// RegionInfo has the fields of weft.RegionInfo, which documents them.
+type RegionInfo struct {
+	Kind   string
+	Size   int64
+	Access Access
+}
+
+// Regions describes the open regions.
+func (t *Table[P]) Regions() []RegionInfo {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	regions := make([]RegionInfo, 0, len(t.regions))
+	for _, r := range t.regions {
+		regions = append(regions, RegionInfo{r.kind(), r.size, r.access})
+	}
+	return regions
+}
+
+func (r *Region[P]) kind() string {
+	switch {
+	case r.parent != nil:
+		return "window"
+	case r.only != nil:
+		return "pool"
+	case r.file != nil:
+		return "file"
+	case r.mapping != nil:
+		return "allocated"
+	}
+	return "registered"
+}

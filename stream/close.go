@@ -32,6 +32,7 @@ func (c *Conn) close(cleanly bool) error {
 	}
 	c.announce()
 	c.onDrop.Stop()
+	c.owned.listed.leave(c.owned.totals)
 	watcher := c.watcher.Value()
 	c.mu.Unlock()
 

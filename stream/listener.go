@@ -16,10 +16,12 @@ import (
 type Listener struct {
 	_ [0]func() // the API does not promise that Listeners can be compared
 
+	// Nothing here changes or leads back to the Listener. So package metrics can watch a copy, and the original can still be dropped.
 	settings settings
 	addr     net.Addr
 	backlog  backlog
 	arrivals *arrivals
+	roster   *roster
 	onDrop   runtime.Cleanup
 }
 
@@ -54,7 +56,7 @@ func Listen(addr string, cfg *Config) (*Listener, error) {
 	s, err := cfg.resolve()
 	a := new(arrivals)
 	a.arrival.L = &a.mu
-	l := &Listener{settings: s, backlog: make(backlog, s.backlog), arrivals: a}
+	l := &Listener{settings: s, backlog: make(backlog, s.backlog), arrivals: a, roster: new(roster)}
 	if err == nil {
 		a.source, err = connect.Listen(s.Config, addr, hello, l.backlog, a.arrive)
 	}
@@ -96,6 +98,7 @@ func (l *Listener) AcceptConn() (*Conn, error) {
 		l.backlog.Leave()
 		c, err := newConn(met, l.settings, false)
 		if err == nil {
+			l.roster.add(c)
 			return c, nil
 		}
 		l.settings.Logger.Error("weft: cannot add a stream", "addr", l.addr.String(), "err", err)
@@ -111,6 +114,12 @@ func (a *arrivals) next() *connect.Conn {
 		a.arrival.Wait()
 	}
 	return a.pop()
+}
+
+func (a *arrivals) backlog() int {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.waiting.Len()
 }
 
 func (a *arrivals) pop() (met *connect.Conn) {

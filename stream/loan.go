@@ -151,6 +151,9 @@ func (c *Conn) Commit(n int) error {
 	}
 	// The link gives the same place again, so this copies nothing. Until then the loan keeps that place as it is.
 	err := c.awaitRoom(func() bool { return c.commit(w.loan.bytes[:n]) })
+	if err == nil {
+		c.owned.totals.written += uint64(n)
+	}
 	_ = c.takeBack(&w.side, &w.loan, n) // a Close meanwhile shows in err
 	return c.flush(err)
 }

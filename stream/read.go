@@ -51,6 +51,7 @@ func (c *Conn) Read(p []byte) (int, error) {
 		}
 		if _, _, n := c.link.Read(wire.Data, 0, 0, p[:min(len(p), wire.MaxPayload)]); n > 0 {
 			c.out.heard = true
+			c.owned.totals.read += uint64(n)
 			if c.out.answering && n <= transport.MaxInline { // looking for more would delay the next answer
 				c.out.answering = false
 			} else if n < len(p) {
@@ -166,6 +167,7 @@ func (c *Conn) take(p []byte) (n int) {
 
 func (c *Conn) consume(n int) {
 	c.in.rest = c.in.rest[n:]
+	c.owned.totals.read += uint64(n)
 	if len(c.in.rest) == 0 {
 		c.in.rest, c.out.heard = nil, true
 		c.link.Release()

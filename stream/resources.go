@@ -11,6 +11,7 @@ import (
 // cleanup frees it once the program has dropped that. For the same reason the reactor and the timers hold the Conn weakly.
 // The Conn's lock guards it until the Conn is closed or dropped.
 type resources struct {
+	totals   totals
 	link     transport.Link
 	reactor  *wait.Reactor
 	doorbell wait.Doorbell
@@ -19,11 +20,14 @@ type resources struct {
 	readTimer, writeTimer, trimTimer timer
 
 	loans int // how many slices of Borrow and Reserve the program has
+
+	listed *entry // nil if the Conn was dialled
 }
 
 // drop is Abort for a Conn that the program can no longer reach. It may still have a slice that was lent, and can now never
 // say that it is done with that. So the link's memory then stays.
 func (r *resources) drop() {
+	r.listed.leave(r.totals)
 	r.detach()
 	if !r.hangUpIfLending() {
 		_ = r.closeLink() // nobody is left to tell

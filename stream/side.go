@@ -135,6 +135,9 @@ func (c *Conn) park(s *side) {
 	if c.arm(s.want) {
 		c.trimLater()
 		s.parked = true
+		if s.want == transport.Writable {
+			c.owned.totals.stalls++
+		}
 		c.mu.Unlock()
 		<-s.wakeup
 		c.mu.Lock()

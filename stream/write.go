@@ -35,6 +35,7 @@ func (c *Conn) Write(p []byte) (int, error) {
 	if w := &c.out; w.state == 0 && len(p) > 0 && len(p) <= maxDirect && c.socket == nil {
 		if position, sent := c.link.Write(wire.Header{Kind: wire.Data}, p); sent || position != 0 && c.flushed() {
 			w.answering = true
+			c.owned.totals.written += uint64(len(p))
 			if len(p) > transport.MaxInline && !c.trimming {
 				c.trimLater()
 			}
@@ -69,6 +70,7 @@ func (c *Conn) write(p []byte) (n int, err error) {
 		})
 		if err == nil {
 			n += piece
+			c.owned.totals.written += uint64(piece)
 		}
 		if err == nil && n < len(p) && c.mu.Wanted() {
 			c.giveWay()

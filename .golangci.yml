@@ -33,7 +33,7 @@ linters:
       rules:
         library:
           list-mode: strict
-          files: ["$all", "!$test", "!**/cmd/**", "!**/internal/ibv/**", "!**/bench/**", "!**/examples/**", "!**/internal/perf/**", "!**/rpc/weftgrpc/**", "!**/libfabric/**", "!**/internal/{proxy,queuetool,metrics,subnet}/**", "!**/internal/{testenv,enginetest}/**"]
+          files: ["$all", "!$test", "!**/cmd/**", "!**/internal/ibv/**", "!**/bench/**", "!**/examples/**", "!**/internal/perf/**", "!**/rpc/weftgrpc/**", "!**/libfabric/**", "!**/internal/{proxy,queuetool,metrics,subnet}/**", "!**/metrics/*.go", "!**/internal/{testenv,enginetest}/**"]
           allow: [$gostd, golang.org/x/, github.com/weft/weft/internal/, github.com/weft/weft$, github.com/weft/weft/ib/mad]
           deny:
             - { pkg: github.com/weft/weft/internal/perf, desc: it is above the library }
@@ -51,7 +51,17 @@ linters:
         rpc:
           list-mode: strict
           files: ["**/rpc/*.go", "!**/examples/**", "!$test"]
-          allow: [$gostd, github.com/weft/weft$]
+          allow: [$gostd, github.com/weft/weft$, github.com/weft/weft/internal/meter$]
+        metrics:
+          list-mode: strict
+          files: ["**/metrics/*.go", "!**/internal/metrics/**", "!$test"]
+          allow:
+            - $gostd
+            - github.com/prometheus/client_golang/prometheus$
+            - github.com/weft/weft$
+            - github.com/weft/weft/internal/snapshot$
+            - github.com/weft/weft/rpc$
+            - github.com/weft/weft/stream$
         collective:
           list-mode: strict
           files: ["**/collective/*.go", "**/internal/{coll,node,reduce,launch}/**", "!$test"]
@@ -68,7 +78,7 @@ linters:
         weftgrpc:
           list-mode: strict
           files: ["**/rpc/weftgrpc/*.go", "!$test"]
-          allow: [$gostd, google.golang.org/, github.com/weft/weft$, github.com/weft/weft/rpc$]
+          allow: [$gostd, google.golang.org/, github.com/weft/weft$, github.com/weft/weft/internal/meter$, github.com/weft/weft/rpc$]
         provider:
           list-mode: strict
           files: ["**/libfabric/{binding,internal}/**", "!$test"]

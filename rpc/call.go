@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/weft/weft"
+	"github.com/weft/weft/internal/meter"
 )
 
 // An Invoker makes a call. An interceptor's may change the call before it passes the same pointer on, may pass it on again
@@ -23,6 +24,7 @@ type Call struct {
 	streaming, borrows bool
 	stream             *Stream // once it is open
 	in                 reader  // whose buffer has the head of the request first
+	sampler            meter.Sampler
 }
 
 // Streaming reports whether the call is that of [Client.Open], which has no Reply.

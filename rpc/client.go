@@ -129,6 +129,18 @@ const maxAttempts = 3
 
 // invoke is the innermost Invoker.
 func (c *Client) invoke(ctx context.Context, call *Call) error {
+	metered := c.host.made.Find(call.Method).Begin(&call.sampler)
+	failure := c.deliver(ctx, call)
+	if failure == nil && call.streaming {
+		call.stream.meterUntilEnd(metered)
+	} else {
+		metered.End(failure.code())
+	}
+	return asError(failure)
+}
+
+// deliver tries a call on one connection after another.
+func (c *Client) deliver(ctx context.Context, call *Call) *Error {
 	for attempt := 1; ; attempt++ {
 		cn, failure := c.connect(ctx)
 		if failure != nil {

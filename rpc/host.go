@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 
 	"github.com/weft/weft"
+	"github.com/weft/weft/internal/meter"
 )
 
 // A host is what a Server and a Client have in common: an endpoint, handlers, and the limits that its connections share.
@@ -32,6 +33,8 @@ type host struct {
 
 	registering sync.Mutex
 	methods     atomic.Pointer[map[string]*method] // replaced, never changed
+
+	served, made meter.Table
 }
 
 func (h *host) init(d *weft.Domain, cfg *ServerConfig) (err error) {
@@ -61,6 +64,7 @@ type method struct {
 	name    string
 	handler Handler
 	speed   speed
+	meter   *meter.Method
 }
 
 func (h *host) handle(name string, handler Handler) {
@@ -75,7 +79,7 @@ func (h *host) handle(name string, handler Handler) {
 	case methods[name] != nil:
 		panic(fmt.Sprintf("rpc: the method %q has a handler already", name))
 	}
-	methods[name] = &method{name: name, handler: chain(handler, h.cfg.Interceptors)}
+	methods[name] = &method{name: name, handler: chain(handler, h.cfg.Interceptors), meter: h.served.Register(name)}
 	methods[name].speed.init()
 	h.methods.Store(&methods)
 }

@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/weft/weft"
+	"github.com/weft/weft/internal/meter"
 )
 
 // A Handler serves one call. Its context has the caller's deadline, and ends when the caller gives up, the connection ends or the handler
@@ -33,6 +34,8 @@ type Request struct {
 	bodyErr      *Error // why the body cannot be read
 	refused      *Error // why the last Reply has sent nothing
 	clock        clock
+	metered      meter.Call
+	sampler      meter.Sampler
 	expiry       expiry
 	work         func() // runApart, made once so that starting a goroutine does not allocate
 

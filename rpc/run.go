@@ -87,6 +87,7 @@ func (r *Request) conclude(failure *Error) {
 	}
 	r.ctx.end(cancelled)
 	r.in.release()
+	r.metered.End(failure.code())
 	if r.admitted {
 		r.conn.served.shared.give(1)
 	}

@@ -70,6 +70,7 @@ func (r *Request) begin(id uint64, length int, start time.Duration) error {
 	r.id, in.match.Tag, r.out.tag = id, kindToCallee.tag(id), kindToCaller.tag(id)
 	r.method, r.Method = c.host.find(in.method)
 	r.Len, r.From, r.lone = in.bodyLen, c.peer, in.flags&flagLone != 0
+	r.metered = c.host.meterOf(r.method).Begin(&r.sampler)
 	return nil
 }
 
@@ -179,6 +180,7 @@ func (r *Request) awaitAdmission(admitted func()) {
 	c := r.conn
 	if c.served.own.take(context.Background(), 1) != nil { // the connection has ended
 		r.ctx.end(cancelled)
+		r.metered.End(uint32(Unavailable))
 		admitted()
 		return
 	}

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/stats"
 
 	"github.com/weft/weft"
+	"github.com/weft/weft/internal/meter"
 	"github.com/weft/weft/rpc"
 )
 
@@ -57,6 +58,7 @@ type Client struct {
 	options     []grpc.CallOption
 	credentials []credentials.PerRPCCredentials
 	codec       codec
+	made        meter.Table // package rpc does not see the status of a call
 
 	authority, userAgent string
 	waitForReady         bool
@@ -125,6 +127,12 @@ func (c *Client) withDefaults(options []grpc.CallOption) []grpc.CallOption {
 		return options
 	}
 	return slices.Concat(c.options, options)
+}
+
+// Stats returns the figures of the client's calls. The code of an error is that of its status.
+func (c *Client) Stats() rpc.Stats {
+	closed := c.ctx.Err() != nil
+	return rpc.Stats{Closed: closed, Made: meter.Read[rpc.MethodStats](&c.made)}
 }
 
 // Close ends the calls in progress, and later ones, with the code Canceled. It always returns nil.

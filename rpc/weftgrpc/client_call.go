@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/stats"
 	"google.golang.org/grpc/status"
 
+	"github.com/weft/weft/internal/meter"
 	"github.com/weft/weft/rpc"
 )
 
@@ -26,6 +27,7 @@ type clientCall struct {
 	inner   *rpc.Client
 	conn    *connection
 	request envelope
+	metered meter.Call
 	began   time.Time // zero until the stats handlers know of the call
 	started bool      // the request is ready to be sent
 
@@ -35,6 +37,7 @@ type clientCall struct {
 
 // start does all that comes before the request is sent.
 func (c *clientCall) start(desc *grpc.StreamDesc) error {
+	c.metered = c.client.made.Find(c.method).Begin(new(meter.Sampler))
 	c.options = c.client.defaultOptions()
 	if err := c.options.apply(c.given); err != nil {
 		return err
@@ -172,8 +175,9 @@ func (c *clientCall) onTrailer(e *envelope, wireLength int) {
 	}
 }
 
-// end reports the outcome to the stats handlers, and fills what the options point to.
+// end counts the outcome, reports it to the stats handlers, and fills what the options point to.
 func (c *clientCall) end(err error) {
+	c.metered.End(uint32(status.Code(err)))
 	if !c.began.IsZero() {
 		event := &stats.End{Client: true, BeginTime: c.began, EndTime: time.Now(), Error: err}
 		if c.started {

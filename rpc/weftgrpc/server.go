@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/weft/weft"
+	"github.com/weft/weft/internal/meter"
 	"github.com/weft/weft/rpc"
 )
 
@@ -49,6 +50,7 @@ type Server struct {
 	observers          observers
 	forcedCodec        codec // or nil
 	maxSend, maxRecv   int
+	served             meter.Table // package rpc does not see the status of a call
 
 	mu       sync.Mutex
 	services map[string]grpc.ServiceInfo
@@ -61,6 +63,7 @@ type method struct {
 	service any
 	unary   *grpc.MethodDesc
 	stream  *grpc.StreamDesc
+	meter   *meter.Method
 }
 
 // NewServer returns a server without services, which does not listen yet.
@@ -118,6 +121,7 @@ func (s *Server) RegisterService(desc *grpc.ServiceDesc, impl any) {
 
 // handle gives each method a handler of its own, because package rpc learns for each handler whether it is quick.
 func (s *Server) handle(name string, m *method) {
+	m.meter = s.served.Register(name)
 	s.inner.Handle(name, func(ctx context.Context, r *rpc.Request) error { return s.serve(ctx, r, m) })
 }
 
@@ -154,6 +158,12 @@ func (s *Server) unimplemented(name string) error {
 		return status.Errorf(codes.Unimplemented, "unknown service %s", service)
 	}
 	return status.Errorf(codes.Unimplemented, "unknown method %s for service %s", method, service)
+}
+
+// Stats returns the figures of the server's calls. The code of an error is that of its status.
+func (s *Server) Stats() rpc.Stats {
+	closed := s.inner.Stats().Closed
+	return rpc.Stats{Closed: closed, Served: meter.Read[rpc.MethodStats](&s.served)}
 }
 
 // Listen starts serving the clients that connect to addr, and returns at once. A server can listen at several addresses.

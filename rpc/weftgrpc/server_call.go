@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/stats"
 	"google.golang.org/grpc/status"
 
+	"github.com/weft/weft/internal/meter"
 	"github.com/weft/weft/rpc"
 )
 
@@ -32,6 +33,7 @@ type serverCall struct {
 	mu               sync.Mutex
 	header, trailer  metadata.MD
 	headerSent, done bool
+	code             codes.Code // of the status, once the call is done
 }
 
 // serve is the rpc.Handler of every method.
@@ -74,6 +76,8 @@ var errPanicked = status.Error(codes.Internal, "the handler has panicked")
 
 // run calls the handler and ends the call, also after a panic, which package rpc then logs.
 func (c *serverCall) run(m *method) {
+	metered := m.meter.Begin(new(meter.Sampler))
+	defer func() { metered.End(uint32(c.code)) }() // every path has called finish, so the code no longer changes
 	if m.unary == nil {
 		if _, _, ok := splitMethod(c.method); !ok || m.stream == nil {
 			c.finish(c.server.unimplemented(c.method), nil)
@@ -298,6 +302,7 @@ func (c *serverCall) conclude(err error) (e envelope, ok bool) {
 		e.flags, e.header = flagHeader, c.header
 	}
 	e.setStatus(err, c.trailer)
+	c.code = e.code
 	if c.server.observers != nil && c.base.Err() == nil {
 		c.server.observers.report(c.ctx, &stats.OutTrailer{Trailer: c.trailer.Copy()})
 	}

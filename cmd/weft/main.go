@@ -81,7 +81,7 @@ versions may add fields.`,
 			return errors.Join(refuseEmpty(cmd.Flags()), checkTLSSwitch(cmd.Flags()))
 		},
 	}
-	root.AddCommand(newCat(), newProxy(), newQueue(), newRun(), newIB(), newPerf(), newInfo())
+	root.AddCommand(newCat(), newProxy(), newQueue(), newTop(), newRun(), newIB(), newPerf(), newInfo())
 	root.SetOut(stdout)
 	checkBuiltins(root)
 	return root

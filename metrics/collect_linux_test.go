@@ -115,22 +115,38 @@ func TestNamesCannotAddSeriesWithoutBound(t *testing.T) {
 	Equal(t, "the calls", calls, clients*methods)
 
 	for i := range 300 {
-		w.AddRPC(fmt.Sprint(i), &finished{})
+		w.AddRPC(fmt.Sprint(i), &client{closed: true})
 	}
 	Equal(t, "the names beside the first two", len(w.snapshot().Methods)-int(names)-2, 256-2+1)
 }
 
-// finished is a client that has made one call, and is closed.
-type finished struct{ _ byte }
+// A client has made one call, which took so many seconds.
+type client struct {
+	closed  bool
+	seconds float64
+}
 
-func (*finished) Stats() rpc.Stats {
-	return rpc.Stats{Closed: true, Made: map[string]rpc.MethodStats{"once": {Calls: 1}}}
+func (c *client) Stats() rpc.Stats {
+	return rpc.Stats{Closed: c.closed, Made: map[string]rpc.MethodStats{"once": {Calls: 1, LatencySeconds: c.seconds}}}
+}
+
+func TestRoundingNeverLowersASum(t *testing.T) {
+	w := newWorld(t, nil)
+	for i := range 20 {
+		w.AddRPC("idle", &client{seconds: 1 / float64(3+i)})
+	}
+	last := 0.0
+	for range 50 {
+		now := w.snapshot().Methods[0].LatencySeconds
+		Equal(t, fmt.Sprint(now, " is at least ", last), now >= last, true)
+		last = now
+	}
 }
 
 func TestClosedClientsDoNotAccumulate(t *testing.T) {
 	w := newWorld(t, nil)
 	for range 1000 {
-		w.AddRPC("brief", &finished{})
+		w.AddRPC("brief", &client{closed: true})
 	}
 	Equal(t, "they are let go without a scrape", w.Watched() < 10, true)
 	w.await(map[string]float64{`weft_rpc_client_calls_total{method="once",name="brief"}`: 1000})

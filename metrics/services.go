@@ -14,6 +14,7 @@ type services struct {
 	methods map[string]*labelSet // by name
 	watched map[RPC]string       // to their names
 	retired methodSums           // of those that are no longer watched
+	latest  methodSums           // what read has returned last
 	pruning pruning
 }
 
@@ -53,6 +54,11 @@ func (ss *services) read() methodSums {
 			delete(ss.watched, source)
 		}
 	}
+	for key, s := range sums { // rounding depends on the order of a sum, and Prometheus takes the least fall for a restart
+		s.LatencySeconds = max(s.LatencySeconds, ss.latest[key].LatencySeconds)
+		sums[key] = s
+	}
+	ss.latest = sums
 	return sums
 }
 

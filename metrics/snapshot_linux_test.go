@@ -59,7 +59,7 @@ func TestTheSnapshotHasNoSecretKeyOrPayload(t *testing.T) {
 	encodings := []func([]byte) string{
 		func(b []byte) string { return string(b) },
 		func(b []byte) string { return strings.ToUpper(hex.EncodeToString(b)) },
-		func(b []byte) string { return strings.ReplaceAll(strings.Trim(fmt.Sprint(b), "[]"), " ", ",") },
+		func(b []byte) string { return strings.ReplaceAll(strings.Trim(fmt.Sprintf("%d", b), "[]"), " ", ",") },
 		hex.EncodeToString, base64.StdEncoding.EncodeToString, base64.URLEncoding.EncodeToString,
 	}
 	const part = 9 // bytes; any part at any offset counts, so the alignment of base64 hides nothing

@@ -31,10 +31,11 @@ func TestStatsCountEveryKindOfReadAndWrite(t *testing.T) {
 }
 
 func TestStatsShowAReaderThatDoesNotRead(t *testing.T) {
+	tooMuch := make([]byte, endless)
 	onEveryTransport(t, func(w *world) {
 		c, s := w.pair()
 		Equal(w, "an idle connection", s.Stats(), stream.Stats{Open: 1})
-		written := Go(func() error { return errorOf(c.Write(make([]byte, endless))) })
+		written := Go(func() error { return errorOf(c.Write(tooMuch)) })
 		Eventually(w, "both ends show it", func() bool { return c.Stats().Full == 1 && s.Stats().Unread == 1 })
 		Equal(w, "the write has stalled, and counts so far", c.Stats().WriteStalls > 0 && c.Stats().BytesWritten > 0, true)
 		NoError(w, s.Abort())

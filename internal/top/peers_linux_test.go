@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http/httptest"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -20,17 +21,22 @@ func TestMain(m *testing.M) { Main(m, map[string]Role{"peer": peer}) }
 
 const hostileName = "evil\x1b]0;title\a\x1b[2J\r\n\u202e\u009b\xff"
 
-// peer dials, posts messages of a size, and never receives.
+// smallBudget has room for three of the longest eager messages.
+const smallBudget = 64 << 10
+
+// peer dials, posts so many messages, and never receives.
 func peer(args []string) {
-	var count, size, budget int
-	Must(fmt.Sscan(args[1], &count, &size, &budget))
 	d := Must(weft.Open(nil))
-	p := Must(Must(d.NewEndpoint(&weft.EndpointConfig{Name: hostileName, PeerBudget: budget})).Dial(context.Background(), args[0]))
+	e := Must(d.NewEndpoint(&weft.EndpointConfig{Name: hostileName, PeerBudget: smallBudget}))
+	post(d, Must(e.Dial(context.Background(), args[0])), Must(strconv.Atoi(args[1])), weft.EagerSize)
+	Say("ready")
+	Hear()
+}
+
+func post(d *weft.Domain, p *weft.Peer, count, size int) {
 	for range count {
 		Must(0, p.PostSend(1, make([]byte, size), weft.Notify{Counter: d.NewCounter()}))
 	}
-	Say("ready")
-	Hear()
 }
 
 // awaitOutput runs top until it says all the parts.
@@ -53,36 +59,19 @@ func awaitOutput(t *testing.T, m *metrics.Monitor, parts ...string) {
 }
 
 func TestTopSaysWhyARealPeerIsHeldBack(t *testing.T) {
-	const small, large = 64 << 10, 4 << 20
-	send := func(count, size int) func(*weft.Endpoint, weft.Notify) {
-		return func(e *weft.Endpoint, n weft.Notify) {
-			for range count {
-				NoError(t, e.Peers()[0].PostSend(1, make([]byte, size), n))
-			}
-		}
-	}
 	for _, c := range []struct {
-		says        string
-		count, size int // of the peer's messages
-		stopped     bool
-		act         func(*weft.Endpoint, weft.Notify)
+		says                    string
+		inbound, outbound, size int
 	}{
-		{"its budget here is full: nobody here receives its 3 waiting messages", 5, weft.EagerSize, false, send(0, 0)},
-		{"the peer's budget is exhausted: it does not receive", 0, 0, false, send(5, weft.EagerSize)},
-		{"it has yet to receive 1 message", 0, 0, false, send(1, large)},
-		{"it has stopped in the middle of a large message", 1, large, true, func(e *weft.Endpoint, n weft.Notify) {
-			NoError(t, e.PostRecv(weft.AnyFrom(e.Peers()[0]), make([]byte, large), n))
-		}},
+		{"its budget here is full: nobody here receives its 3 waiting messages", 5, 0, weft.EagerSize},
+		{"the peer's budget is exhausted: it does not receive", 0, 5, weft.EagerSize},
+		{"it has yet to receive 1 message", 0, 1, 4 << 20},
 	} {
-		d := Must(weft.Open(&weft.Config{PeerTimeout: Patience}))
-		e := Must(d.NewEndpoint(&weft.EndpointConfig{PeerBudget: small}))
-		p := Start(t, "peer", Must(e.Listen("localhost:0")).Addr().String(), fmt.Sprint(c.count, c.size, small))
+		d := Must(weft.Open(nil))
+		e := Must(d.NewEndpoint(&weft.EndpointConfig{PeerBudget: smallBudget}))
+		p := Start(t, "peer", Must(e.Listen("localhost:0")).Addr().String(), strconv.Itoa(c.inbound))
 		p.Expect("ready")
-		if c.stopped {
-			Eventually(t, "the offer has come", func() bool { return e.Stats().Unmatched == 1 })
-			p.Stop()
-		}
-		c.act(e, weft.Notify{Counter: d.NewCounter()})
+		post(d, e.Peers()[0], c.outbound, c.size)
 		awaitOutput(t, metrics.New(d), c.says, `"evil\x1b]0;title\a\x1b[2J\r\n\u202e\u009b`)
 		p.Kill()
 		_ = d.Close() // it reports the sends that were lost

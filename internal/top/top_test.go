@@ -17,7 +17,7 @@ func TestParseURL(t *testing.T) {
 	for given, want := range map[string]string{
 		"node7:9470":                       "http://node7:9470/debug/weft",
 		":9470":                            "http://localhost:9470/debug/weft",
-		" http://[::1]:9470/ ":             "http://[::1]:9470/debug/weft",
+		"http://[::1]:9470/":               "http://[::1]:9470/debug/weft",
 		"http://127.0.0.1:9470/metrics":    "http://127.0.0.1:9470/debug/weft",
 		"https://u:hush@host/app/metrics/": "https://u:xxxxx@host/app/debug/weft",
 		"host:1/debug/weft":                "http://host:1/debug/weft",

@@ -1,6 +1,7 @@
 package stream_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -50,12 +51,13 @@ func TestStatsHideNothingFromAPoller(t *testing.T) {
 		c, s := w.pair()
 		p, out := stream.NewPoller[int](), make([]stream.Ready[int], 1)
 		NoError(w, p.Add(s, 0))
-		for i := range 50 {
+		for i := range 20 {
+			_, reported := Asleep(w, func(ctx context.Context) error { return errorOf(p.Wait(ctx, out)) })
 			w.write(c, []byte{byte(i)})
 			for s.Stats().Unread == 0 && w.ctx.Err() == nil {
 				continue
 			}
-			Must(p.Wait(w.ctx, out))
+			NoError(w, Await(w, reported))
 			w.expect(s, []byte{byte(i)})
 		}
 	})

@@ -21,6 +21,10 @@ type Listener struct {
 // Listen starts accepting peers at addr. It replaces a socket file on which nobody listens, and never any
 // other file. An address with a live owner gives [syscall.EADDRINUSE]. A host beyond loopback, or none, gets
 // [ErrDenied] unless [Config] has a Secret, TLS or Insecure.
+//
+// On Linux, fd://3 is the listening socket that the process has inherited as descriptor 3, and fd://NAME is the one
+// that LISTEN_FDNAMES calls so, as with systemd's socket activation. A TCP socket counts as the host:port that it is
+// bound to, and a Unix socket as its shm:// address. The descriptor stays open, and is marked close-on-exec.
 func (e *Endpoint) Listen(addr string) (*Listener, error) {
 	l, err := e.listen(addr)
 	if err != nil {
@@ -86,6 +90,9 @@ func (e *Endpoint) screenShared(p *Peer) bool {
 func (l *Listener) Addr() net.Addr { return l.inner.Addr }
 
 // Close stops accepting and frees the address. The peers that came through it stay.
+//
+// An inherited socket goes on listening, and dials wait there for the next listener. Close waits up to a third of
+// [Config.Linger] for the handshakes in progress on it, which either complete or start again with that listener.
 func (l *Listener) Close() error {
 	defer l.endpoint.listeners.remove(l)
 	return l.inner.Close()

@@ -51,7 +51,8 @@ func (b backlog) Enter(ctx context.Context) error {
 
 func (b backlog) Leave() { <-b }
 
-// Listen starts accepting connections at addr, as [weft.Endpoint.Listen] does.
+// Listen starts accepting connections at addr, as [weft.Endpoint.Listen] does. That includes fd://3 and fd://NAME, for
+// an inherited socket.
 func Listen(addr string, cfg *Config) (*Listener, error) {
 	s, err := cfg.resolve()
 	a := new(arrivals)

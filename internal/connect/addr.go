@@ -41,6 +41,17 @@ func (a Addr) String() string {
 
 func (a Addr) isFile() bool { return strings.HasPrefix(a.Target, "/") }
 
+// abstractPrefix starts the name of the abstract socket behind shm://name.
+const abstractPrefix = "@weft/"
+
+// socketName returns the Unix socket on which the two ends of a meet.
+func socketName(a Addr) string {
+	if a.isFile() {
+		return a.Target
+	}
+	return abstractPrefix + a.Target
+}
+
 // ParseAddr parses an address.
 func ParseAddr(address string) (Addr, error) {
 	scheme, target, ok := strings.Cut(address, "://")
@@ -54,6 +65,8 @@ func ParseAddr(address string) (Addr, error) {
 		return a, nil
 	case scheme == "tcp" || scheme == "rdma":
 		return Addr{}, badAddress("it needs a host and a port from 0 to 65535, with an IPv6 address in brackets")
+	case IsInherited(address):
+		return Addr{}, badAddress("only a listener can take an inherited socket, and diallers use the address that it is bound to")
 	case scheme != "shm":
 		return Addr{}, badAddress(fmt.Sprintf("there is no transport %q", scheme))
 	}

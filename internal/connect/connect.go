@@ -35,6 +35,9 @@ type Conn struct {
 	TLS           *tls.ConnectionState
 }
 
+// maxAttempts bounds the dials to a listener that keeps saying that it is restarting.
+const maxAttempts = 16
+
 // Dial connects to a listener.
 func Dial(ctx context.Context, cfg *Config, address string, hello wire.Hello) (conn *Conn, err error) {
 	addr, err := cfg.parse(address)
@@ -47,10 +50,15 @@ func Dial(ctx context.Context, cfg *Config, address string, hello wire.Hello) (c
 	if err != nil {
 		return nil, err
 	}
+	dial := dialNetwork
 	if addr.Transport == "shm" {
-		conn, err = dialLocal(ctx, cfg, addr, hello)
-	} else {
-		conn, err = dialNetwork(ctx, cfg, addr, hello)
+		dial = dialLocal
+	}
+	for range maxAttempts {
+		conn, err = dial(ctx, cfg, addr, hello)
+		if !errors.Is(err, errRestarting) {
+			break
+		}
 	}
 	switch deadline, timed := ctx.Deadline(); {
 	case errors.Is(err, os.ErrDeadlineExceeded) && ctx.Err() != nil:

@@ -23,6 +23,9 @@ import (
 
 func dialLocal(ctx context.Context, cfg *Config, addr Addr, hello wire.Hello) (*Conn, error) {
 	socket, err := dialSocket(ctx, addr)
+	if err == nil && cfg.mayBeServiceManager(socket) {
+		socket, err = dialOnceAccepted(ctx, socket, addr)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -41,6 +44,24 @@ func dialLocal(ctx context.Context, cfg *Config, addr Addr, hello wire.Hello) (*
 	return conn, err
 }
 
+// mayBeServiceManager reports whether the credentials of socket's peer may be those of a service manager, in a case where
+// that matters. Until a service first listens on the socket that it inherits, diallers see the process that made it.
+func (cfg *Config) mayBeServiceManager(socket *net.UnixConn) bool {
+	pid, uid, gids, err := sys.PeerCredentials(socket)
+	return err == nil && uid == 0 && (pid == 1 || cfg.admit(uid, gids) != nil)
+}
+
+// dialOnceAccepted sends nothing on first, and waits until a process has accepted it and hung up. A new connection then
+// has the credentials of that process.
+func dialOnceAccepted(ctx context.Context, first *net.UnixConn, addr Addr) (*net.UnixConn, error) {
+	stop := interruptOn(ctx, first)
+	_ = first.CloseWrite()
+	_, _ = first.Read(make([]byte, 1)) // however it ends, the next dial finds out
+	stop()
+	_ = first.Close()
+	return dialSocket(ctx, addr)
+}
+
 func localConn(addr Addr) *Conn {
 	return &Conn{Addr: addr, Transport: "shm", Route: "the address asks for shared memory"}
 }
@@ -53,6 +74,10 @@ func listenLocal(cfg *Config, addr Addr, hello wire.Hello) (*door, error) {
 	if err != nil {
 		return nil, err
 	}
+	return localDoor(cfg, l, addr, hello), nil
+}
+
+func localDoor(cfg *Config, l net.Listener, addr Addr, hello wire.Hello) *door {
 	hello.Layout = shm.Layout
 	return &door{Listener: l, addr: addr, handshake: func(_ context.Context, socket net.Conn, vet func(wire.Hello) error) (*Conn, error) {
 		defer func() { _ = socket.Close() }()
@@ -65,7 +90,7 @@ func listenLocal(cfg *Config, addr Addr, hello wire.Hello) (*door, error) {
 			}
 		}
 		return conn, err
-	}}, nil
+	}}
 }
 
 func (c *Conn) answerLocal(cfg *Config, socket *net.UnixConn, hello wire.Hello, vet func(wire.Hello) error) (err error) {

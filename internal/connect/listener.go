@@ -27,7 +27,8 @@ func RestFromAccepting(ctx context.Context) {
 // A door is a listening socket of some kind.
 type door struct {
 	net.Listener
-	addr Addr
+	addr      Addr
+	inherited bool // the socket outlives this listener, and another process may accept on it next
 	// handshake closes the socket or hands it to a link, and tells a dialler why it is refused. It has vet
 	// decide on the dialler's hello before it answers that.
 	handshake func(ctx context.Context, socket net.Conn, vet func(wire.Hello) error) (*Conn, error)
@@ -63,26 +64,21 @@ type Listener struct {
 	door    *door
 	spare   int // a descriptor to give up at the limit, so that a dialler can be told; or -1
 
-	life    context.Context
-	stop    context.CancelFunc
-	running sync.WaitGroup
-	closing sync.Once
+	life      context.Context // ends when Close begins
+	stop      context.CancelFunc
+	answering context.Context // ends when Close gives up on the handshakes in progress
+	interrupt context.CancelFunc
+	running   sync.WaitGroup // serve, and the handshakes
+	arriving  sync.WaitGroup // serve, and the handshakes with their calls of accept
+	closing   sync.Once
 }
 
 // Listen starts a listener. Each connection goes to accept, on a goroutine of its own. The gate may be nil.
 func Listen(cfg *Config, address string, hello wire.Hello, gate Gate, accept func(*Conn)) (*Listener, error) {
-	addr, err := cfg.parse(address)
-	if err == nil {
-		err = sys.CheckRoom(headroom)
-	}
-	if err != nil {
+	if err := sys.CheckRoom(headroom); err != nil {
 		return nil, err
 	}
-	listen := listenNetwork
-	if addr.Transport == "shm" {
-		listen = listenLocal
-	}
-	door, err := listen(cfg, addr, hello)
+	door, err := openDoor(cfg, address, hello)
 	if err != nil {
 		return nil, err
 	}
@@ -91,21 +87,59 @@ func Listen(cfg *Config, address string, hello wire.Hello, gate Gate, accept fun
 		return nil, errors.Join(err, door.Close())
 	}
 	l.life, l.stop = context.WithCancel(context.Background())
-	l.running.Go(l.serve)
+	l.answering, l.interrupt = context.WithCancel(context.Background())
+	l.running.Add(1)
+	l.arriving.Go(func() {
+		defer l.running.Done()
+		l.serve()
+	})
 	return l, nil
+}
+
+func openDoor(cfg *Config, address string, hello wire.Hello) (*door, error) {
+	if IsInherited(address) {
+		return inheritDoor(cfg, address, hello)
+	}
+	addr, err := cfg.parse(address)
+	switch {
+	case err != nil:
+		return nil, err
+	case addr.Transport == "shm":
+		return listenLocal(cfg, addr, hello)
+	}
+	return listenNetwork(cfg, addr, hello)
 }
 
 // Bound returns the address of the listening socket itself.
 func (l *Listener) Bound() net.Addr { return l.door.Addr() }
 
-// Close stops accepting, and ends the handshakes in progress. It does not wait for calls of accept.
+// Close stops accepting, and ends the handshakes in progress. It does not wait for calls of accept, except briefly on an
+// inherited socket.
 func (l *Listener) Close() (err error) {
 	l.closing.Do(func() {
 		l.stop()
 		err = l.door.Close()
+		if l.door.inherited {
+			l.drain()
+		}
+		l.interrupt()
 		l.running.Wait()
 	})
 	return err
+}
+
+// drain gives the diallers that were taken from an inherited socket an answer, so that none of them fails: vet sends a
+// dialler to the next process, and one that has passed vet gets its connection. Most of Linger is left for closing those.
+func (l *Listener) drain() {
+	drained := make(chan struct{})
+	go func() {
+		l.arriving.Wait()
+		close(drained)
+	}()
+	select {
+	case <-drained:
+	case <-time.After(l.cfg.Linger / 3):
+	}
 }
 
 func (l *Listener) serve() {
@@ -157,7 +191,7 @@ func (l *Listener) greet(socket net.Conn) {
 		return
 	}
 	l.running.Add(1)
-	go func() {
+	l.arriving.Go(func() {
 		conn, err := l.handshake(socket)
 		if err != nil {
 			l.logRefusal(socket, err)
@@ -165,7 +199,7 @@ func (l *Listener) greet(socket net.Conn) {
 		if l.running.Done(); err == nil {
 			l.accept(conn)
 		}
-	}()
+	})
 }
 
 // refuseAtOnce waits for nothing from the dialler, so that a silent one cannot keep the descriptor.
@@ -181,24 +215,38 @@ func (l *Listener) refuseAtOnce(socket net.Conn, why error) {
 }
 
 func (l *Listener) handshake(socket net.Conn) (*Conn, error) {
-	ctx, cancel := context.WithTimeout(l.life, l.cfg.PeerTimeout)
+	ctx, cancel := context.WithTimeout(l.answering, l.cfg.PeerTimeout)
 	defer cancel()
 	defer interruptOn(ctx, socket)()
 	entered := false
 	conn, err := l.door.handshake(ctx, socket, func(dialler wire.Hello) (err error) {
 		if err = l.checkKind(dialler); err == nil && l.gate != nil {
-			err = l.gate.Enter(ctx)
+			err = l.enterGate(ctx)
 			entered = err == nil
 		}
-		if err == nil {
-			err = sys.CheckRoom(headroom)
+		switch {
+		case l.life.Err() != nil && l.door.inherited:
+			return errRestarting
+		case l.life.Err() != nil: // the dialler is told nothing, like the others whose handshakes Close ends
+			_ = socket.SetDeadline(time.Unix(1, 0))
+			return net.ErrClosed
+		case err != nil:
+			return err
 		}
-		return err
+		return sys.CheckRoom(headroom)
 	})
 	if err != nil && entered {
 		l.gate.Leave()
 	}
 	return conn, err
+}
+
+// enterGate stops waiting as soon as Close begins.
+func (l *Listener) enterGate(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(l.life, cancel)()
+	return l.gate.Enter(ctx)
 }
 
 func (l *Listener) checkKind(dialler wire.Hello) error {

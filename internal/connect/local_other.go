@@ -21,6 +21,9 @@ func dialLocal(context.Context, *Config, Addr, wire.Hello) (*Conn, error) { retu
 
 func listenLocal(*Config, Addr, wire.Hello) (*door, error) { return nil, errNotLinux }
 
+// localDoor is never called, since probeLocal fails.
+func localDoor(*Config, net.Listener, Addr, wire.Hello) *door { return nil }
+
 type meetingPlace struct{}
 
 func openMeetingPlace(*wire.Hello) (*meetingPlace, error) { return nil, errNotLinux }

@@ -190,14 +190,24 @@ func ResolveListening(hostPort string, allowed bool, refusal error) (*net.TCPAdd
 	return local, err
 }
 
-func listenNetwork(cfg *Config, addr Addr, hello wire.Hello) (*door, error) {
-	forOtherHosts := len(cfg.Secret) > 0 || cfg.TLS != nil || cfg.Insecure
-	local, err := ResolveListening(addr.Target, forOtherHosts, errExposed)
+func (cfg *Config) forOtherHosts() bool { return len(cfg.Secret) > 0 || cfg.TLS != nil || cfg.Insecure }
+
+// resolveListening returns where to listen, or why cfg does not allow listening there.
+func (cfg *Config) resolveListening(addr Addr) (*net.TCPAddr, error) {
+	local, err := ResolveListening(addr.Target, cfg.forOtherHosts(), errExposed)
 	switch {
 	case err != nil:
 		return nil, err
 	case cfg.TLS != nil && len(cfg.TLS.Certificates) == 0 && cfg.TLS.GetCertificate == nil && cfg.TLS.GetConfigForClient == nil:
 		return nil, errors.New("Config.TLS has no certificate, which a listener needs")
+	}
+	return local, nil
+}
+
+func listenNetwork(cfg *Config, addr Addr, hello wire.Hello) (*door, error) {
+	local, err := cfg.resolveListening(addr)
+	if err != nil {
+		return nil, err
 	}
 	if addr.Transport == "rdma" {
 		if err := cfg.Probe("rdma"); err != nil {
@@ -210,11 +220,14 @@ func listenNetwork(cfg *Config, addr Addr, hello wire.Hello) (*door, error) {
 	if err != nil {
 		return nil, cause(err)
 	}
-	if forOtherHosts {
+	if cfg.forOtherHosts() {
 		WarnOfLoopback(cfg.Logger, addr.Target, l.Addr().String())
 	}
-	addr = addr.withPort(l.Addr().(*net.TCPAddr).Port)
-	return &door{Listener: hangingUp{l}, addr: addr, handshake: func(ctx context.Context, socket net.Conn, vet func(wire.Hello) error) (*Conn, error) {
+	return networkDoor(cfg, hangingUp{l}, addr.withPort(l.Addr().(*net.TCPAddr).Port), hello), nil
+}
+
+func networkDoor(cfg *Config, l net.Listener, addr Addr, hello wire.Hello) *door {
+	return &door{Listener: l, addr: addr, handshake: func(ctx context.Context, socket net.Conn, vet func(wire.Hello) error) (*Conn, error) {
 		g := newGreeting(cfg, addr, socket, false)
 		refusal := g.answer(ctx, hello, vet)
 		conn, err := g.finish(refusal)
@@ -224,7 +237,7 @@ func listenNetwork(cfg *Config, addr Addr, hello wire.Hello) (*door, error) {
 			_ = socket.Close()
 		}
 		return conn, explainTLS(err)
-	}}, nil
+	}}
 }
 
 // refusalPatience is how long a listener waits for a dialler to have read its refusal.

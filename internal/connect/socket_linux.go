@@ -29,14 +29,6 @@ const (
 	bindPatience = 2 * time.Second
 )
 
-// socketName returns the Unix socket on which the two ends of a meet.
-func socketName(a Addr) string {
-	if a.isFile() {
-		return a.Target
-	}
-	return "@weft/" + a.Target
-}
-
 func dialUnix(ctx context.Context, name string) (*net.UnixConn, error) {
 	dialer := net.Dialer{Control: leaveReserve}
 	return dialer.DialUnix(ctx, "unix", nil, &net.UnixAddr{Name: name})

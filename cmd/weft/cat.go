@@ -45,8 +45,15 @@ if the other end died. With --listen it serves one connection.`,
 	return cmd
 }
 
-func (o *catOptions) run(cmd *cobra.Command) error {
-	conn, err := o.connect(cmd, cmd.Flags().Arg(0))
+func (o *catOptions) run(cmd *cobra.Command) (err error) {
+	var conn *stream.Conn
+	if o.listen {
+		service := newService(cmd)
+		defer service.close()
+		conn, err = o.accept(cmd, service)
+	} else {
+		conn, err = o.dial(cmd)
+	}
 	if err != nil {
 		return err
 	}
@@ -120,23 +127,28 @@ func send(conn *stream.Conn, from io.Reader) error {
 	return conn.CloseWrite()
 }
 
-func (o *catOptions) connect(cmd *cobra.Command, addr string) (*stream.Conn, error) {
-	security, err := o.security.config()
+func (o *catOptions) dial(cmd *cobra.Command) (*stream.Conn, error) {
+	cfg, err := o.security.config()
 	if err != nil {
 		return nil, err
 	}
-	cfg := &stream.Config{Config: security, Backlog: 1}
-	if !o.listen {
-		return stream.Dial(cmd.Context(), addr, cfg)
+	return stream.Dial(cmd.Context(), cmd.Flags().Arg(0), &stream.Config{Config: cfg})
+}
+
+func (o *catOptions) accept(cmd *cobra.Command, service *service) (*stream.Conn, error) {
+	cfg, err := service.config(&o.security)
+	if err != nil {
+		return nil, err
 	}
 	cfg.Logger = warningLog(cmd)
-	l, err := stream.Listen(addr, cfg)
+	l, err := stream.Listen(cmd.Flags().Arg(0), &stream.Config{Config: cfg, Backlog: 1})
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = l.Close() }()
 	defer context.AfterFunc(cmd.Context(), func() { _ = l.Close() })()
 	perf.Announce(cmd.ErrOrStderr())(l.Addr().String())
+	service.ready()
 	return l.AcceptConn()
 }
 

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"slices"
 	"time"
 
@@ -38,7 +37,7 @@ never touches the fabric. Alert rules and a Grafana dashboard are in Weft's dire
 		}),
 		RunE: work(o.run),
 	}
-	cmd.Flags().StringVar(&o.metrics, "metrics", "localhost:9315", "serve Prometheus metrics at this `host:port`, to anyone who can reach it")
+	cmd.Flags().StringVar(&o.metrics, "metrics", "localhost:9315", "serve Prometheus metrics at this `host:port` or fd://NAME, to anyone who can reach it")
 	cmd.Flags().DurationVar(&o.interval, "interval", time.Minute, "from one sweep to the next")
 	o.register(cmd)
 	return cmd
@@ -46,6 +45,8 @@ never touches the fabric. Alert rules and a Grafana dashboard are in Weft's dire
 
 // run opens the port anew for each sweep, so that it outlasts a reset of the adapter.
 func (o *exporterOptions) run(cmd *cobra.Command) error {
+	service := newService(cmd)
+	defer service.close()
 	if err := o.readFiles(); err != nil {
 		return err
 	}
@@ -54,11 +55,10 @@ func (o *exporterOptions) run(cmd *cobra.Command) error {
 		return err
 	}
 	_ = port.Close() // it was only to fail early
-	log := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
 	e := exporter.New(func(ctx context.Context) (*ib.Fabric, error) {
 		f, err := o.visit(ctx, io.Discard, sweepCounters)
 		if err != nil && ctx.Err() == nil {
-			log.Error("the sweep has failed", "err", err)
+			service.log.Error("the sweep has failed", "err", err)
 		}
 		return f, err
 	})
@@ -67,6 +67,7 @@ func (o *exporterOptions) run(cmd *cobra.Command) error {
 		return err
 	}
 	_, _ = fmt.Fprintln(cmd.OutOrStdout(), "metrics at", server.URL)
+	service.ready()
 	e.Run(cmd.Context(), o.interval)
 	return server.Close()
 }

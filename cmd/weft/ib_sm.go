@@ -6,9 +6,7 @@ import (
 	"io"
 	"log/slog"
 	"os"
-	"os/signal"
 	"path/filepath"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -70,7 +68,7 @@ SIGHUP starts a sweep. It has run only on the simulator.`,
 	flags.DurationVar(&o.HoldDown, "hold-down", time.Minute, "a link that goes down 5 times in this time is unused until quiet for as long; likewise with 10 error traps")
 	flags.IntVar(&o.BroadcastMTU, "ipoib-mtu", 0, "the MTU of IPoIB's broadcast group in `bytes`, such as 4096 (default: the last master's, or 2048)")
 	flags.Float64Var(&o.BroadcastGbps, "ipoib-rate", 0, "the rate of IPoIB's broadcast group in `Gb/s`, such as 100 (default: the last master's, or 10)")
-	flags.StringVar(&o.metrics, "metrics", "", "serve Prometheus metrics at this `host:port`")
+	flags.StringVar(&o.metrics, "metrics", "", "serve Prometheus metrics at this `host:port` or fd://NAME")
 	flags.BoolVarP(&o.verbose, "verbose", "v", false, "log every trap too")
 	o.portOptions.register(cmd)
 	o.rootsOption.register(cmd)
@@ -93,11 +91,11 @@ func (o *managerOptions) checkBroadcast(cmd *cobra.Command, _ []string) error {
 }
 
 func (o *managerOptions) run(cmd *cobra.Command) (err error) {
-	preview, hangups := o.dryRun || !o.write && !o.sim, make(chan os.Signal, 1)
-	if !preview { // with --once it is ignored, so that the fabric is not left half configured
-		signal.Notify(hangups, syscall.SIGHUP)
-		defer close(hangups)
-		defer signal.Stop(hangups)
+	preview := o.dryRun || !o.write && !o.sim
+	var service *service
+	if !preview { // --once survives SIGHUP too, so that the fabric is not left half configured
+		service = newService(cmd)
+		defer service.close()
 	}
 	m, err := o.open(cmd)
 	if err != nil {
@@ -123,11 +121,8 @@ func (o *managerOptions) run(cmd *cobra.Command) (err error) {
 		defer func() { _ = server.Close() }()
 		_, _ = fmt.Fprintln(cmd.OutOrStdout(), "metrics at", server.URL)
 	}
-	go func() {
-		for range hangups {
-			m.RequestSweep()
-		}
-	}()
+	service.onHangup = m.RequestSweep
+	service.ready() // not only once the fabric is up, which a standby may never see to
 	return m.Run(cmd.Context())
 }
 

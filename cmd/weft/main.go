@@ -69,7 +69,10 @@ func newRoot(stdout io.Writer) *cobra.Command {
 
 A command exits with 1 if it fails, and with 2 if it was used wrongly; ib check also has 3, and run
 passes on the status of a rank. One that serves until interrupted then exits with 0. With --json, later
-versions may add fields.`,
+versions may add fields.
+
+A command that serves takes an inherited socket as fd://3 or fd://NAME, tells systemd when it is ready,
+uses renewed certificate files without a restart, and survives SIGHUP.`,
 		Example: `  weft perf
   weft info
   source <(weft completion bash)`,

@@ -164,24 +164,20 @@ func (o *perfOptions) parseCallers() error {
 }
 
 func (o *perfOptions) run(cmd *cobra.Command) error {
+	if cmd.Flags().Changed("listen") && !o.child {
+		return o.serve(cmd)
+	}
 	ctx := cmd.Context()
 	cfg, err := o.security.config()
 	if err != nil {
 		return err
 	}
-	if o.transport != "" {
-		cfg.Transports = []string{o.transport}
-	}
+	cfg.Transports = o.transports()
 	switch {
 	case o.inJob:
 		return o.measureInJob(ctx, cmd, cfg)
-	case cmd.Flags().Changed("listen"):
-		if o.child {
-			ctx = perf.WhileParentLives(ctx)
-		} else {
-			cfg.Logger = warningLog(cmd)
-		}
-		return perf.Serve(ctx, &cfg, o.listen, perf.Announce(cmd.OutOrStdout()))
+	case cmd.Flags().Changed("listen"): // as the second process, which is no service
+		return perf.Serve(perf.WhileParentLives(ctx), &cfg, o.listen, perf.Announce(cmd.OutOrStdout()))
 	case cmd.Flags().Changed("connect"):
 		return o.measure(ctx, cmd, &cfg, o.connect)
 	}
@@ -197,6 +193,27 @@ func (o *perfOptions) run(cmd *cobra.Command) error {
 		return err
 	}
 	return errors.Join(o.measure(ctx, cmd, &cfg, child.Addr), child.Stop())
+}
+
+func (o *perfOptions) transports() []string {
+	if o.transport == "" {
+		return nil
+	}
+	return []string{o.transport}
+}
+
+func (o *perfOptions) serve(cmd *cobra.Command) error {
+	service := newService(cmd)
+	defer service.close()
+	cfg, err := service.config(&o.security)
+	if err != nil {
+		return err
+	}
+	cfg.Transports, cfg.Logger = o.transports(), warningLog(cmd)
+	return perf.Serve(cmd.Context(), &cfg, o.listen, func(addr string) {
+		perf.Announce(cmd.OutOrStdout())(addr)
+		service.ready()
+	})
 }
 
 func (o *perfOptions) measure(ctx context.Context, cmd *cobra.Command, cfg *weft.Config, addr string) error {

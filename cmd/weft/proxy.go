@@ -2,12 +2,9 @@ package main
 
 import (
 	"errors"
-	"log/slog"
-	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/weft/weft/internal/connect"
 	"github.com/weft/weft/internal/perf"
 	"github.com/weft/weft/internal/proxy"
 	"github.com/weft/weft/stream"
@@ -23,6 +20,7 @@ without Weft use a Weft stream. One address is Weft's, and the other an ordinary
 
   plain://host:port     ordinary TCP
   unix:///dir/x.sock    a Unix socket
+  plain+fd://3          as FROM, an inherited socket of either kind; fd://3 is one for Weft
 
 The flags for secrets and TLS are for the Weft side. An ordinary socket has neither, so listening on
 one beyond loopback takes --insecure. A Unix socket is made for this user alone.`,
@@ -31,23 +29,28 @@ one beyond loopback takes --insecure. A Unix socket is made for this user alone.
   weft proxy :7000 plain://localhost:6379 --secret-file secret`,
 		Args: cobra.MatchAll(cobra.ExactArgs(2), func(_ *cobra.Command, args []string) error {
 			if proxy.IsOrdinary(args[0]) == proxy.IsOrdinary(args[1]) {
-				return errors.New("exactly one of FROM and TO must start with plain:// or unix://")
+				return errors.New("exactly one of FROM and TO must start with plain://, unix:// or plain+fd://")
 			}
 			return nil
 		}),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: work(func(cmd *cobra.Command) error {
-			cfg, err := security.config()
+			service := newService(cmd)
+			defer service.close()
+			cfg, err := service.config(&security)
 			if err != nil {
 				return err
 			}
-			cfg.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+			cfg.Logger = service.log
+			current := func() *stream.Config {
+				c := &stream.Config{Config: cfg}
+				c.TLS = service.currentTLS()
+				return c
+			}
 			args := cmd.Flags().Args()
-			return proxy.Run(cmd.Context(), &stream.Config{Config: cfg}, args[0], args[1], func(addr string) {
-				if bound, plain := strings.CutPrefix(addr, "plain://"); plain && cfg.Insecure {
-					connect.WarnOfLoopback(cfg.Logger, strings.TrimPrefix(args[0], "plain://"), bound)
-				}
+			return proxy.Run(cmd.Context(), current, args[0], args[1], func(addr string) {
 				perf.Announce(cmd.OutOrStdout())(addr)
+				service.ready()
 			})
 		}),
 	}

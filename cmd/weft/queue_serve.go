@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -43,7 +42,7 @@ nothing. A crash loses what came since the last save.`,
 		}),
 		RunE: work(o.run),
 	}
-	cmd.Flags().StringVar(&o.metrics, "metrics", "", "serve Prometheus metrics at this `host:port`, to anyone who can reach it")
+	cmd.Flags().StringVar(&o.metrics, "metrics", "", "serve Prometheus metrics at this `host:port` or fd://NAME, to anyone who can reach it")
 	cmd.Flags().StringVar(&o.host.StateFile, "state", "", "start from this `file` if it exists, and save the queues to it when stopping")
 	cmd.Flags().DurationVar(&o.saveEvery, "save-every", 0, "also save so often; requests wait while the items are written")
 	cmd.Flags().IntVar(&o.host.MaxQueues, "max-queues", 1024, "how many queues there may be")
@@ -53,7 +52,9 @@ nothing. A crash loses what came since the last save.`,
 }
 
 func (o *serveOptions) run(cmd *cobra.Command) (err error) {
-	cfg, err := o.security.config()
+	service := newService(cmd)
+	defer service.close()
+	cfg, err := service.config(&o.security)
 	if err != nil {
 		return err
 	}
@@ -63,7 +64,7 @@ func (o *serveOptions) run(cmd *cobra.Command) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, domain.Close()) }()
-	o.host.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+	o.host.Logger = service.log
 	host, err := queue.NewHost(domain, &o.host)
 	if err != nil {
 		return err
@@ -73,6 +74,7 @@ func (o *serveOptions) run(cmd *cobra.Command) (err error) {
 	if err != nil {
 		return err
 	}
+	defer func() { _ = l.Close() }() // before the host, which would refuse the dials in progress
 	where := served{Addr: l.Addr().String()}
 	if o.metrics != "" {
 		server, err := serveMetrics(cmd, o.metrics, queuetool.Collector{Client: host.NewClient()})
@@ -83,6 +85,7 @@ func (o *serveOptions) run(cmd *cobra.Command) (err error) {
 		where.Metrics = server.URL
 	}
 	where.print(cmd.OutOrStdout(), o.json)
+	service.ready()
 	o.saveUntilDone(cmd.Context(), host)
 	return nil
 }

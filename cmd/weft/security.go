@@ -1,9 +1,6 @@
 package main
 
 import (
-	"crypto/tls"
-	"crypto/x509"
-	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -54,15 +51,26 @@ func checkTLSSwitch(flags *pflag.FlagSet) (err error) {
 	return err
 }
 
-func (o *securityOptions) config() (cfg weft.Config, err error) {
+// config returns the settings with the certificates as they are now. A command that serves calls service.config instead.
+func (o *securityOptions) config() (weft.Config, error) {
+	cfg, _, err := o.load()
+	return cfg, err
+}
+
+// load also returns the files behind cfg.TLS, or nil if there is no TLS.
+func (o *securityOptions) load() (cfg weft.Config, files *tlsFiles, err error) {
 	cfg.Insecure = o.insecure
 	if cfg.Secret, err = o.secret(); err == nil && (o.tls || o.cert+o.ca+o.serverName != "") {
-		cfg.TLS, err = o.tlsConfig()
+		files, err = readTLSFiles(o)
 	}
-	if err == nil {
-		cfg.RDMA, err = o.rdma.driver()
+	if err != nil {
+		return cfg, nil, err
 	}
-	return cfg, err
+	if files != nil {
+		cfg.TLS = files.config()
+	}
+	cfg.RDMA, err = o.rdma.driver()
+	return cfg, files, err
 }
 
 // secret takes a line ending off the variable too, as Kubernetes fills one with the bytes of a file.
@@ -75,33 +83,6 @@ func (o *securityOptions) secret() ([]byte, error) {
 		return nil, nil
 	}
 	return []byte(strings.TrimRight(text, "\r\n")), nil
-}
-
-func (o *securityOptions) tlsConfig() (*tls.Config, error) {
-	cfg := &tls.Config{ServerName: o.serverName, MinVersion: tls.VersionTLS13}
-	if o.cert != "" {
-		cert, certErr := readCredential("--tls-cert", o.cert)
-		key, keyErr := readCredential("--tls-key", o.key)
-		if err := errors.Join(certErr, keyErr); err != nil {
-			return nil, err
-		}
-		pair, err := tls.X509KeyPair(cert, key)
-		if err != nil {
-			return nil, fmt.Errorf("--tls-cert and --tls-key: %w", err)
-		}
-		cfg.Certificates = []tls.Certificate{pair}
-	}
-	if o.ca != "" {
-		roots, err := readCredential("--tls-ca", o.ca)
-		if err != nil {
-			return nil, err
-		}
-		if cfg.RootCAs = x509.NewCertPool(); !cfg.RootCAs.AppendCertsFromPEM(roots) {
-			return nil, fmt.Errorf("--tls-ca: %q has no PEM certificate", o.ca)
-		}
-		cfg.ClientCAs, cfg.ClientAuth = cfg.RootCAs, tls.RequireAndVerifyClientCert
-	}
-	return cfg, nil
 }
 
 func readCredential(flag, path string) ([]byte, error) {

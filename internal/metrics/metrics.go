@@ -2,6 +2,7 @@
 package metrics
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -10,6 +11,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/weft/weft/internal/connect"
 )
 
 // A Server answers at /metrics, to anyone who can reach it.
@@ -18,9 +21,10 @@ type Server struct {
 	server *http.Server
 }
 
-// Serve serves what c collects, and the figures of this process, until Close.
+// Serve serves what c collects, and the figures of this process, until Close. The address is a host:port, or that of
+// an inherited TCP socket.
 func Serve(addr string, c prometheus.Collector) (*Server, error) {
-	l, err := net.Listen("tcp", addr)
+	l, err := listen(addr)
 	if err != nil {
 		return nil, fmt.Errorf("metrics: %w", err)
 	}
@@ -31,6 +35,22 @@ func Serve(addr string, c prometheus.Collector) (*Server, error) {
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 5 * time.Minute}
 	go func() { _ = server.Serve(l) }() // it retries every error but that of Close
 	return &Server{"http://" + l.Addr().String() + "/metrics", server}, nil
+}
+
+func listen(addr string) (net.Listener, error) {
+	if !connect.IsInherited(addr) {
+		return net.Listen("tcp", addr)
+	}
+	l, err := connect.ListenInherited(addr, func(bound net.Addr) error {
+		if bound.Network() != "tcp" {
+			return errors.New("a TCP socket is needed")
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("listen %q: %w", addr, err)
+	}
+	return l, nil
 }
 
 // Close stops the server.

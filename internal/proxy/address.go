@@ -14,11 +14,18 @@ import (
 const (
 	plainPrefix = "plain://"
 	unixPrefix  = "unix://"
+	// inheritedMark comes before the fd:// address of an inherited socket, TCP or Unix, that is an ordinary one.
+	inheritedMark = "plain+"
 )
 
 // IsOrdinary reports whether addr is that of an ordinary socket.
 func IsOrdinary(addr string) bool {
-	return strings.HasPrefix(addr, plainPrefix) || strings.HasPrefix(addr, unixPrefix)
+	return strings.HasPrefix(addr, plainPrefix) || strings.HasPrefix(addr, unixPrefix) || isInherited(addr)
+}
+
+func isInherited(addr string) bool {
+	rest, marked := strings.CutPrefix(addr, inheritedMark)
+	return marked && connect.IsInherited(rest)
 }
 
 // ordinary returns what package net calls such an address.
@@ -34,7 +41,9 @@ func ordinary(addr string) (network, address string, err error) {
 }
 
 func checkDialable(addr string) (err error) {
-	if IsOrdinary(addr) {
+	if isInherited(addr) {
+		err = fmt.Errorf("%w %q: only the listening side can take an inherited socket", connect.ErrAddress, addr)
+	} else if IsOrdinary(addr) {
 		_, _, err = ordinary(addr)
 	} else if err = connect.CheckDialable(addr); err != nil {
 		err = fmt.Errorf("%q: %w", addr, err)
@@ -42,9 +51,9 @@ func checkDialable(addr string) (err error) {
 	return err
 }
 
-func dial(ctx context.Context, cfg *stream.Config, addr string) (duplex, error) {
+func dial(ctx context.Context, config func() *stream.Config, addr string) (duplex, error) {
 	if !IsOrdinary(addr) {
-		return stream.Dial(ctx, addr, cfg)
+		return stream.Dial(ctx, addr, config())
 	}
 	network, address, _ := ordinary(addr) // it was checked
 	conn, err := new(net.Dialer).DialContext(ctx, network, address)
@@ -54,21 +63,35 @@ func dial(ctx context.Context, cfg *stream.Config, addr string) (duplex, error) 
 	return conn.(duplex), nil
 }
 
-func listen(cfg *stream.Config, addr string) (l net.Listener, listening string, err error) {
-	prefix := ""
-	if IsOrdinary(addr) {
-		prefix = addr[:strings.Index(addr, "://")+len("://")]
-		l, err = listenOrdinary(cfg, addr)
-	} else {
-		l, err = stream.Listen(addr, cfg)
+// listen also returns the address to dial.
+func listen(cfg *stream.Config, addr string) (net.Listener, string, error) {
+	if !IsOrdinary(addr) {
+		l, err := stream.Listen(addr, cfg)
+		if err != nil {
+			return nil, "", err
+		}
+		return l, l.Addr().String(), nil
 	}
-	if err != nil {
+	l, err := listenOrdinary(cfg, addr)
+	switch {
+	case err != nil:
 		return nil, "", err
+	case l.Addr().Network() == "unix":
+		return l, unixPrefix + l.Addr().String(), nil
 	}
-	return l, prefix + l.Addr().String(), nil
+	return l, plainPrefix + l.Addr().String(), nil
 }
 
 func listenOrdinary(cfg *stream.Config, addr string) (net.Listener, error) {
+	exposed := errs.Deniedf("%q admits anyone who can reach it, with no secret or TLS; listen on loopback, or give --insecure", addr)
+	if isInherited(addr) {
+		return connect.ListenInherited(strings.TrimPrefix(addr, inheritedMark), func(bound net.Addr) (err error) {
+			if bound.Network() == "tcp" {
+				_, err = connect.ResolveListening(bound.String(), cfg.Insecure, exposed)
+			}
+			return err
+		})
+	}
 	network, address, err := ordinary(addr)
 	if err != nil {
 		return nil, err
@@ -76,12 +99,15 @@ func listenOrdinary(cfg *stream.Config, addr string) (net.Listener, error) {
 	if network == "unix" {
 		return connect.ListenFile(address, 0o600)
 	}
-	exposed := errs.Deniedf("%q admits anyone who can reach it, with no secret or TLS; listen on loopback, or give --insecure", addr)
 	local, err := connect.ResolveListening(address, cfg.Insecure, exposed)
 	if err != nil {
 		return nil, err
 	}
 	var config net.ListenConfig
 	config.SetMultipathTCP(false) // such a socket ends cleanly where it should reset
-	return config.Listen(context.Background(), network, local.String())
+	l, err := config.Listen(context.Background(), network, local.String())
+	if err == nil && cfg.Insecure {
+		connect.WarnOfLoopback(cfg.Logger, address, l.Addr().String())
+	}
+	return l, err
 }

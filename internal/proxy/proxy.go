@@ -13,11 +13,13 @@ import (
 	"github.com/weft/weft/stream"
 )
 
-// Run serves until ctx ends, and logs to cfg.Logger. It calls listening with the address once that can be dialled.
-func Run(ctx context.Context, cfg *stream.Config, from, to string, listening func(addr string)) error {
+// Run serves until ctx ends, and logs to the Logger of the settings. It calls config at the start and for each dial, so
+// that dials use renewed certificates. It calls listening with the address once that can be dialled.
+func Run(ctx context.Context, config func() *stream.Config, from, to string, listening func(addr string)) error {
 	if err := checkDialable(to); err != nil {
 		return err
 	}
+	cfg := config()
 	l, addr, err := listen(cfg, from)
 	if err != nil {
 		return err
@@ -35,7 +37,7 @@ func Run(ctx context.Context, cfg *stream.Config, from, to string, listening fun
 			connect.RestFromAccepting(ctx)
 		default:
 			joined.Go(func() {
-				if err := serve(ctx, cfg, conn.(duplex), to); err != nil && ctx.Err() == nil {
+				if err := serve(ctx, config, conn.(duplex), to); err != nil && ctx.Err() == nil {
 					cfg.Logger.Warn("connection failed", "err", err)
 				}
 			})
@@ -49,8 +51,8 @@ type duplex interface {
 	CloseWrite() error
 }
 
-func serve(ctx context.Context, cfg *stream.Config, client duplex, to string) error {
-	server, err := dial(ctx, cfg, to)
+func serve(ctx context.Context, config func() *stream.Config, client duplex, to string) error {
+	server, err := dial(ctx, config, to)
 	if err != nil {
 		abort(client)
 		return err

@@ -18,7 +18,7 @@ import (
 
 // The test binary is the command too, so that `weft perf` can start itself.
 func TestMain(m *testing.M) {
-	Main(m, map[string]Role{"weft": func([]string) { main() }, "weft with hosts": weftWithHosts})
+	Main(m, map[string]Role{"weft": func([]string) { main() }, "weft with hosts": weftWithHosts, "weft confined": weftConfined})
 }
 
 func command(t *testing.T, args ...string) (stdout, stderr string, status int) {

@@ -185,9 +185,9 @@ func TestClosingAnInheritedListenerNeverHangs(t *testing.T) {
 	Must(io.ReadAll(silent))
 }
 
-func asUser(cmd *exec.Cmd, uid uint32) *exec.Cmd {
+func byOtherUser(cmd *exec.Cmd) *exec.Cmd {
 	cmd.Path, cmd.Dir = "/proc/self/exe", "/"
-	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uid, Gid: uid}}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: otherUser, Gid: otherGroup}}
 	return cmd
 }
 
@@ -195,11 +195,11 @@ func asUser(cmd *exec.Cmd, uid uint32) *exec.Cmd {
 func TestUsersAreCheckedAgainstTheServiceAndNotItsParent(t *testing.T) {
 	needRoot(t)
 	s, addr := HoldAbstractSocket(t)
-	first := Run(t, asUser(Command(t, "dial plainly", addr), otherUser))
+	first := Run(t, byOtherUser(Command(t, "dial plainly", addr)))
 	Eventually(t, "the first dial waits", s.HasDialler)
-	Run(t, asUser(withSocket(Command(t, "serve inherited"), s), otherUser))
+	Run(t, byOtherUser(withSocket(Command(t, "serve inherited"), s)))
 	first.Expect("ok")
-	Run(t, asUser(Command(t, "dial plainly", addr), otherUser)).Expect("ok")
+	Run(t, byOtherUser(Command(t, "dial plainly", addr))).Expect("ok")
 	err := exchange(Context(t), newEndpoint(t, &weft.Config{AllowUIDs: []int{otherUser}}), addr)
 	ErrorSays(t, err, "denied by the listener")
 }
@@ -211,7 +211,7 @@ func beProcessOne(args []string) {
 	for held := (HeldSocket{FD: int(socket.Fd())}); !held.HasDialler(); {
 		runtime.Gosched()
 	}
-	service := asUser(exec.Command("/proc/self/exe", "fd://3"), otherUser)
+	service := byOtherUser(exec.Command("/proc/self/exe", "fd://3"))
 	service.Env, service.ExtraFiles = append(os.Environ(), "WEFT_TEST_ROLE=serve"), []*os.File{socket}
 	Must(service.StdinPipe())
 	Must(0, service.Start())

@@ -122,7 +122,7 @@ func (o *managerOptions) run(cmd *cobra.Command) (err error) {
 		_, _ = fmt.Fprintln(cmd.OutOrStdout(), "metrics at", server.URL)
 	}
 	service.onHangup = m.RequestSweep
-	service.ready() // not only once the fabric is up, which a standby may never see to
+	service.ready() // before the fabric is up, since a standby never brings it up
 	return m.Run(cmd.Context())
 }
 

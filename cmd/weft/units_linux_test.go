@@ -49,9 +49,6 @@ func queueUnitCommand(t *testing.T, without string) *exec.Cmd {
 	service := readUnit("weft-queue.service")
 	calls := slices.DeleteFunc(service.allowedCalls(t), func(call string) bool { return call == without })
 	cmd := service.command(t, calls, "--metrics", "127.0.0.1:0")
-	// TODO: delete the next two lines once queue serve has --state.
-	state := slices.Index(cmd.Args, "--state")
-	cmd.Args = slices.Delete(cmd.Args, state, state+2)
 	cmd.Env = append(cmd.Env, "LISTEN_FDS=1", "LISTEN_FDNAMES="+readUnit("weft-queue.socket")["FileDescriptorName"][0])
 	return cmd
 }
@@ -97,12 +94,17 @@ func TestTheQueueHostWorksUnderItsUnitsFilter(t *testing.T) {
 	} {
 		t.Chdir(t.TempDir())
 		host := startService(t, queueUnitCommand(t, ""), c.socket)
-		host.Line()
-		metrics := strings.TrimPrefix(host.Line(), "metrics at ")
 		host.signal(syscall.SIGHUP)
 		for name, addr := range c.queues {
 			NoError(t, useQueue(t, addr, name))
-			Equal(t, "the metrics have the item left in "+name, strings.Contains(metricsAt(t, metrics), `weft_queue_depth{queue="`+name+`"} 1`), true)
+		}
+		host.stop()
+
+		host = startService(t, queueUnitCommand(t, ""), c.socket)
+		host.Line()
+		metrics := strings.TrimPrefix(host.Line(), "metrics at ")
+		for name := range c.queues {
+			Equal(t, "the next host has the item left in "+name, strings.Contains(metricsAt(t, metrics), `weft_queue_depth{queue="`+name+`"} 1`), true)
 		}
 		host.stop()
 	}

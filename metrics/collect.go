@@ -91,7 +91,7 @@ func (m *Monitor) Collect(out chan<- prometheus.Metric) {
 		m.collectStats(out)
 	}
 	m.mu.Lock()
-	listeners, methods := m.listeners.read(), m.services.read()
+	listeners, methods := m.streams.read(), m.services.read()
 	m.mu.Unlock()
 	for _, l := range listeners {
 		collectListener(out, l)

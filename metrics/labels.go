@@ -3,7 +3,7 @@ package metrics
 import "github.com/weft/weft/internal/snapshot"
 
 const (
-	// maxNames is for the names of AddListener, and likewise of AddRPC. maxMethods is for each of the latter.
+	// maxNames is for the names of AddListener and AddStream, and likewise of AddRPC. maxMethods is for each of the latter.
 	maxNames   = 256
 	maxMethods = 1024
 

@@ -31,10 +31,10 @@ type Monitor struct {
 	requests chan struct{} // has a token for each snapshot that is being served
 	maxList  int
 
-	mu        sync.Mutex
-	listeners listeners
-	services  services
-	ids       struct {
+	mu       sync.Mutex
+	streams  streamSources
+	services services
+	ids      struct {
 		endpoints numbering[weft.Endpoint]
 		peers     numbering[weft.Peer]
 		streams   numbering[stream.Conn]
@@ -45,6 +45,7 @@ type Monitor struct {
 // nil is ignored. The metrics of several are added up.
 func New(domains ...*weft.Domain) *Monitor {
 	m := &Monitor{instance: rand.Text(), start: time.Now(), requests: make(chan struct{}, maxRequests), maxList: snapshot.MaxList}
+	m.streams = newStreamSources()
 	for _, d := range domains {
 		if d != nil && !slices.Contains(m.domains, d) {
 			m.domains = append(m.domains, d)
@@ -58,7 +59,15 @@ func New(domains ...*weft.Domain) *Monitor {
 func (m *Monitor) AddListener(name string, l *stream.Listener) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.listeners.add(name, l)
+	m.streams.addListener(name, l)
+}
+
+// AddStream watches a stream that the program has dialled, and counts it as if a listener of this name had accepted it. The monitor
+// keeps the stream from the garbage collector until it is closed, so do close it.
+func (m *Monitor) AddStream(name string, c *stream.Conn) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.streams.addStream(name, c)
 }
 
 // An RPC is a server or a client of package rpc or weftgrpc.

@@ -24,7 +24,7 @@ func (m *Monitor) snapshot() *snapshot.Snapshot {
 	s.Peers, s.Omitted.Peers = shorten(peers, m.maxList, func(p snapshot.Peer) int { return urgency(p.Stats) })
 	s.Streams, s.Omitted.Streams = shorten(m.describeStreams(), m.maxList, func(c snapshot.Stream) int { return c.Full + c.Unread })
 	s.Methods, s.Omitted.Methods = shorten(m.describeMethods(), m.maxList, func(c snapshot.Method) int { return c.InProgress })
-	s.Listeners = slices.AppendSeq(snapshot.List[snapshot.Listener]{}, maps.Values(m.listeners.read()))
+	s.Listeners = slices.AppendSeq(snapshot.List[snapshot.Listener]{}, maps.Values(m.streams.read()))
 	slices.SortFunc(s.Listeners, func(a, b snapshot.Listener) int { return cmp.Compare(a.Name, b.Name) })
 	return s
 }
@@ -103,11 +103,10 @@ func (m *Monitor) regions() []snapshot.Regions {
 
 func (m *Monitor) describeStreams() (streams []snapshot.Stream) {
 	m.ids.streams.begin()
-	for _, l := range m.listeners.watched {
-		for _, c := range l.view.Conns() {
-			s := c.Stats()
+	for c, name := range m.streams.all() {
+		if s := c.Stats(); s.Open > 0 {
 			streams = append(streams, snapshot.Stream{
-				ID: m.ids.streams.of(c), Listener: l.name, Connection: connectionOf(c.Info()),
+				ID: m.ids.streams.of(c), Listener: name, Connection: connectionOf(c.Info()),
 				StreamStats: snapshot.StreamStats{
 					BytesRead: s.BytesRead, BytesWritten: s.BytesWritten, WriteStalls: s.WriteStalls, Full: s.Full, Unread: s.Unread,
 				},

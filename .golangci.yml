@@ -33,7 +33,7 @@ linters:
       rules:
         library:
           list-mode: strict
-          files: ["$all", "!$test", "!**/cmd/**", "!**/internal/ibv/**", "!**/bench/**", "!**/examples/**", "!**/internal/perf/**", "!**/rpc/weftgrpc/**", "!**/libfabric/**", "!**/internal/{proxy,queuetool,metrics,subnet}/**", "!**/metrics/*.go", "!**/internal/{testenv,enginetest}/**"]
+          files: ["$all", "!$test", "!**/cmd/**", "!**/internal/ibv/**", "!**/bench/**", "!**/examples/**", "!**/internal/perf/**", "!**/rpc/weftgrpc/**", "!**/libfabric/**", "!**/internal/{proxy,queuetool,metricserver,subnet}/**", "!**/metrics/*.go", "!**/internal/{testenv,enginetest}/**"]
           allow: [$gostd, golang.org/x/, github.com/weft/weft/internal/, github.com/weft/weft$, github.com/weft/weft/ib/mad]
           deny:
             - { pkg: github.com/weft/weft/internal/perf, desc: it is above the library }
@@ -54,7 +54,7 @@ linters:
           allow: [$gostd, github.com/weft/weft$, github.com/weft/weft/internal/meter$]
         metrics:
           list-mode: strict
-          files: ["**/metrics/*.go", "!**/internal/metrics/**", "!$test"]
+          files: ["**/metrics/*.go", "!$test"]
           allow:
             - $gostd
             - github.com/prometheus/client_golang/prometheus$

@@ -28,7 +28,6 @@ type Endpoint struct {
 	memory   *rma.Endpoint[*Peer]
 	hello    wire.Hello
 	cfg      EndpointConfig
-	accept   func(*Peer) error
 
 	shared    pairing.Table[*Peer]
 	listeners owned[*Listener]
@@ -43,7 +42,7 @@ func (d *Domain) NewEndpoint(cfg *EndpointConfig) (*Endpoint, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &Endpoint{domain: d, cfg: c, accept: c.Accept, hello: wire.Hello{
+	e := &Endpoint{domain: d, cfg: c, hello: wire.Hello{
 		Name: c.Name, MaxMessage: uint64(c.MaxMessage), Caps: uint64(c.Caps), Features: wire.AllFeatures,
 	}}
 	e.scope.Engine = d.engine

@@ -61,8 +61,8 @@ func (e *Endpoint) admit(conn *connect.Conn) {
 	if shared && !e.screenShared(p) {
 		return
 	}
-	if e.accept != nil {
-		if err := e.accept(p); err != nil {
+	if e.cfg.Accept != nil {
+		if err := e.cfg.Accept(p); err != nil {
 			e.domain.log(slog.LevelInfo, "weft: peer refused by Accept", p, slog.Any("err", err))
 			p.conn.Refuse(err.Error())
 			return

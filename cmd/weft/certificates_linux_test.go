@@ -13,6 +13,7 @@ import (
 
 	"github.com/weft/weft"
 	. "github.com/weft/weft/internal/testenv"
+	"github.com/weft/weft/queue"
 	"github.com/weft/weft/stream"
 )
 
@@ -133,4 +134,33 @@ func TestAProxyDialsWithRenewedCertificates(t *testing.T) {
 		NoError(t, errors.Join(err, l.Close(), Await(t, served)))
 		Equal(t, "the proxy's certificate", string(name), c.dir)
 	}
+}
+
+func TestAWorkerSurvivesSIGHUPAndReconnectsWithARenewedCertificate(t *testing.T) {
+	t.Chdir(t.TempDir())
+	issue(t, oldAuthority, "first")
+	issue(t, oldAuthority, "second")
+	link(t, "first")
+	socket, names := HoldSocket(t, "tcp", "127.0.0.1:0"), make(chan string, 1)
+	domain := Must(weft.Open(&weft.Config{TLS: oldAuthority.Mutual("server")}))
+	defer func() { NoError(t, domain.Close()) }()
+	serve := func() *queue.Host {
+		host := Must(queue.NewHost(domain, &queue.HostConfig{StateFile: "state", Accept: func(info weft.PeerInfo) error {
+			names <- info.TLS.PeerCertificates[0].Subject.CommonName
+			return nil
+		}}))
+		Must(host.NewClient().Ensure(Context(t), "q", nil))
+		Must(host.Listen(fmt.Sprint("fd://", socket.FD)))
+		return host
+	}
+	host := serve()
+	worker := startService(t, weftCommand(t, "queue work q --addr "+socket.Addr+" --tls-cert live/cert --tls-key live/key --tls-ca live/ca -- true"))
+	Equal(t, "the worker's certificate", Await(t, names), "first")
+	worker.signal(syscall.SIGHUP)
+	link(t, "second")
+	NoError(t, host.Close())
+	host = serve()
+	Equal(t, "the worker's certificate", Await(t, names), "second")
+	worker.stop()
+	NoError(t, host.Close())
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/weft/weft/ib"
 	"github.com/weft/weft/ib/mad"
 	"github.com/weft/weft/internal/subnet/exporter"
+	"github.com/weft/weft/metrics"
 )
 
 type exporterOptions struct {
@@ -37,7 +38,7 @@ never touches the fabric. Alert rules and a Grafana dashboard are in Weft's dire
 		}),
 		RunE: work(o.run),
 	}
-	cmd.Flags().StringVar(&o.metrics, "metrics", "localhost:9315", "serve Prometheus metrics at this `host:port` or fd://NAME, to anyone who can reach it")
+	registerMetrics(cmd, &o.metrics, "localhost:9315")
 	cmd.Flags().DurationVar(&o.interval, "interval", time.Minute, "from one sweep to the next")
 	o.register(cmd)
 	return cmd
@@ -62,7 +63,7 @@ func (o *exporterOptions) run(cmd *cobra.Command) error {
 		}
 		return f, err
 	})
-	server, err := serveMetrics(cmd, o.metrics, e)
+	server, err := serveMetrics(cmd, o.metrics, metrics.New(), e)
 	if err != nil {
 		return err
 	}

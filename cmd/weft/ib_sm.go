@@ -14,6 +14,7 @@ import (
 	"github.com/weft/weft/ib/mad"
 	"github.com/weft/weft/internal/subnet/manager"
 	"github.com/weft/weft/internal/subnet/manager/admin"
+	"github.com/weft/weft/metrics"
 )
 
 type managerOptions struct {
@@ -68,7 +69,7 @@ SIGHUP starts a sweep. It has run only on the simulator.`,
 	flags.DurationVar(&o.HoldDown, "hold-down", time.Minute, "a link that goes down 5 times in this time is unused until quiet for as long; likewise with 10 error traps")
 	flags.IntVar(&o.BroadcastMTU, "ipoib-mtu", 0, "the MTU of IPoIB's broadcast group in `bytes`, such as 4096 (default: the last master's, or 2048)")
 	flags.Float64Var(&o.BroadcastGbps, "ipoib-rate", 0, "the rate of IPoIB's broadcast group in `Gb/s`, such as 100 (default: the last master's, or 10)")
-	flags.StringVar(&o.metrics, "metrics", "", "serve Prometheus metrics at this `host:port` or fd://NAME")
+	registerMetrics(cmd, &o.metrics, "")
 	flags.BoolVarP(&o.verbose, "verbose", "v", false, "log every trap too")
 	o.portOptions.register(cmd)
 	o.rootsOption.register(cmd)
@@ -114,7 +115,7 @@ func (o *managerOptions) run(cmd *cobra.Command) (err error) {
 		}
 		return err
 	case o.metrics != "":
-		server, err := serveMetrics(cmd, o.metrics, m)
+		server, err := serveMetrics(cmd, o.metrics, metrics.New(), m)
 		if err != nil {
 			return err
 		}

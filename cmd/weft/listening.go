@@ -8,7 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weft/weft/internal/connect"
-	"github.com/weft/weft/internal/metrics"
+	"github.com/weft/weft/internal/metricserver"
+	"github.com/weft/weft/metrics"
 )
 
 // warningLog returns the log of a command that listens.
@@ -16,9 +17,14 @@ func warningLog(cmd *cobra.Command) *slog.Logger {
 	return slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: slog.LevelWarn}))
 }
 
+func registerMetrics(cmd *cobra.Command, addr *string, byDefault string) {
+	cmd.Flags().StringVar(addr, "metrics", byDefault,
+		"serve Prometheus metrics, and a snapshot for weft top, at this `host:port` or fd://NAME, to anyone who can reach it")
+}
+
 // serveMetrics serves at the address of a --metrics flag.
-func serveMetrics(cmd *cobra.Command, addr string, c prometheus.Collector) (*metrics.Server, error) {
-	server, err := metrics.Serve(addr, c)
+func serveMetrics(cmd *cobra.Command, addr string, m *metrics.Monitor, others ...prometheus.Collector) (*metricserver.Server, error) {
+	server, err := metricserver.Serve(addr, m, others...)
 	if err != nil {
 		return nil, err
 	}

@@ -47,7 +47,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		return int(status)
 	}
 	ending, failed := errors.AsType[exit](err)
-	if ctx.Err() != nil {
+	if _, whileStopping := errors.AsType[stopError](err); ctx.Err() != nil && !whileStopping {
 		ending, failed = exit{max(ending.status, exitFailure), errors.New("interrupted")}, true
 		err = ending
 	}
@@ -124,6 +124,10 @@ func (e exit) Error() string {
 	}
 	return e.cause.Error()
 }
+
+// A stopError is a failure of what a command does once it is interrupted. Any other error of such a command is only a
+// consequence of the interrupt, and is not shown.
+type stopError struct{ error }
 
 // work makes the errors of a command's body failures.
 func work(body func(*cobra.Command) error) func(*cobra.Command, []string) error {

@@ -17,19 +17,22 @@ import (
 	"github.com/weft/weft/ib/mad"
 	"github.com/weft/weft/internal/perf"
 	"github.com/weft/weft/internal/queuetool"
+	"github.com/weft/weft/internal/snapshot"
 	"github.com/weft/weft/internal/subnet/check"
 	"github.com/weft/weft/internal/subnet/exporter"
 	"github.com/weft/weft/internal/subnet/manager"
 	"github.com/weft/weft/internal/subnet/survey"
 	"github.com/weft/weft/internal/subnet/topology"
 	. "github.com/weft/weft/internal/testenv"
+	"github.com/weft/weft/metrics"
+	"github.com/weft/weft/queue"
 )
 
 // Scripts depend on these names. Each sample has the fields that can be left out, too.
 func TestJSONFieldsStay(t *testing.T) {
 	record := Must(filepath.Abs("testdata/json.txt"))
 	var fields []string
-	for _, samples := range []func(*testing.T) map[string]string{machineJSON, fabricJSON, queueJSON} {
+	for _, samples := range []func(*testing.T) map[string]string{machineJSON, fabricJSON, queueJSON, snapshotJSON} {
 		for command, text := range samples(t) {
 			for values := json.NewDecoder(strings.NewReader(text)); values.More(); {
 				var v any
@@ -111,7 +114,23 @@ func queueJSON(t *testing.T) map[string]string {
 	} {
 		samples["queue "+strings.Fields(args)[0]] += succeeds(t, "", args+" --json")
 	}
+	succeeds(t, "", "create q")
+	succeeds(t, "a\n", "put q --close")
+	startWorker(t, "", "echo; exec sleep 600").Line()
+	held := statusOf(t, "q")
+	held.Holders[0].Addr = "127.0.0.1:1" // as from another machine
+	samples["queue ls"] += string(Must(json.Marshal([]queue.Status{held})))
+	samples["queue evict"] = succeeds(t, "", "evict q --json "+held.Holders[0].Client)
+	samples["queue work"] = succeeds(t, "", "work q --json -- true")
 	return samples
+}
+
+func snapshotJSON(*testing.T) map[string]string {
+	connection := snapshot.Connection{RemoteAddr: "127.0.0.1:1", PID: 1, UID: 1, TLS: true, Inbound: true}
+	return map[string]string{snapshot.Path: string(Must(snapshot.Encode(&snapshot.Snapshot{
+		Endpoints: []snapshot.Endpoint{{}}, Peers: []snapshot.Peer{{Connection: connection}}, Regions: []snapshot.Regions{{}},
+		Listeners: []snapshot.Listener{{}}, Streams: []snapshot.Stream{{Connection: connection}}, Methods: []snapshot.Method{{}},
+	})))}
 }
 
 // An endedPort is enough to make a manager.
@@ -130,13 +149,13 @@ func TestMetricsStay(t *testing.T) {
 	descriptions := make(chan *prometheus.Desc)
 	go func() {
 		defer close(descriptions)
-		for _, c := range []prometheus.Collector{exporter.New(nil), m, queuetool.Collector{}} {
+		for _, c := range []prometheus.Collector{exporter.New(nil), m, queuetool.Collector{}, metrics.New()} {
 			c.Describe(descriptions)
 		}
 	}()
-	var metrics []string
+	var names []string
 	for d := range descriptions {
-		metrics = append(metrics, strings.Join(described.FindStringSubmatch(d.String())[1:], ""))
+		names = append(names, strings.Join(described.FindStringSubmatch(d.String())[1:], ""))
 	}
-	Recorded(t, "testdata/metrics.txt", metrics)
+	Recorded(t, "testdata/metrics.txt", names)
 }

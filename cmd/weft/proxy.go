@@ -5,13 +5,18 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/weft/weft/internal/perf"
 	"github.com/weft/weft/internal/proxy"
+	"github.com/weft/weft/metrics"
 	"github.com/weft/weft/stream"
 )
 
+type proxyOptions struct {
+	security securityOptions
+	metrics  string
+}
+
 func newProxy() *cobra.Command {
-	var security securityOptions
+	var o proxyOptions
 	cmd := &cobra.Command{
 		Use:   "proxy FROM TO",
 		Short: "Join a Weft address to an ordinary TCP or Unix socket",
@@ -34,26 +39,38 @@ one beyond loopback takes --insecure. A Unix socket is made for this user alone.
 			return nil
 		}),
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: work(func(cmd *cobra.Command) error {
-			service := newService(cmd)
-			defer service.close()
-			cfg, err := service.config(&security)
-			if err != nil {
-				return err
-			}
-			cfg.Logger = service.log
-			current := func() *stream.Config {
-				c := &stream.Config{Config: cfg}
-				c.TLS = service.currentTLS()
-				return c
-			}
-			args := cmd.Flags().Args()
-			return proxy.Run(cmd.Context(), current, args[0], args[1], func(addr string) {
-				perf.Announce(cmd.OutOrStdout())(addr)
-				service.ready()
-			})
-		}),
+		RunE:              work(o.run),
 	}
-	security.register(cmd)
+	registerMetrics(cmd, &o.metrics, "")
+	o.security.register(cmd)
 	return cmd
+}
+
+func (o *proxyOptions) run(cmd *cobra.Command) error {
+	service := newService(cmd)
+	defer service.close()
+	cfg, err := service.config(&o.security)
+	if err != nil {
+		return err
+	}
+	cfg.Logger = service.log
+	p := proxy.Proxy{From: cmd.Flags().Arg(0), To: cmd.Flags().Arg(1), Config: func() *stream.Config {
+		c := &stream.Config{Config: cfg}
+		c.TLS = service.currentTLS()
+		return c
+	}}
+	var metricsURL string
+	if o.metrics != "" {
+		p.Monitor = metrics.New()
+		server, err := serveMetrics(cmd, o.metrics, p.Monitor)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = server.Close() }()
+		metricsURL = server.URL
+	}
+	return p.Run(cmd.Context(), func(addr string) {
+		served{Addr: addr, Metrics: metricsURL}.print(cmd.OutOrStdout(), false)
+		service.ready()
+	})
 }

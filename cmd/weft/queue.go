@@ -66,12 +66,8 @@ func (o *queueOptions) address() string {
 	return cmp.Or(o.addr, os.Getenv(queueAddrVariable), defaultQueueAddr)
 }
 
-func (o *queueOptions) dial(cmd *cobra.Command) (client *queue.Client, disconnect func() error, err error) {
-	cfg, err := o.security.config()
-	if err != nil {
-		return nil, nil, err
-	}
-	domain, err := weft.Open(&cfg)
+func (o *queueOptions) dial(cmd *cobra.Command, cfg *weft.Config) (client *queue.Client, disconnect func() error, err error) {
+	domain, err := weft.Open(cfg)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -93,7 +89,11 @@ func clientName(cmd *cobra.Command) string {
 // The client then ends with the process, and what it holds goes back.
 func (o *queueOptions) withClient(body func(*cobra.Command, *queue.Client) error) func(*cobra.Command, []string) error {
 	return work(func(cmd *cobra.Command) error {
-		client, disconnect, err := o.dial(cmd)
+		cfg, err := o.security.config()
+		if err != nil {
+			return err
+		}
+		client, disconnect, err := o.dial(cmd, &cfg)
 		if err != nil {
 			return err
 		}

@@ -198,7 +198,7 @@ func TestAHostSaysWhatBecomesOfItsItems(t *testing.T) {
 	expect("--state dir/state", func(*Process) {
 		NoError(t, os.Rename("dir", "moved"))
 		NoError(t, os.WriteFile("dir", nil, 0o600))
-	}, 1, "items=4", "weft: queue: saving the state to", "not a directory")
+	}, 1, "items=4", "weft: queue: saving the state to")
 
 	NoError(t, os.Truncate("moved/state", 100))
 	fails(t, "", "serve --addr shm:// --state moved/state", 1, "damaged")

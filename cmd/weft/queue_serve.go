@@ -13,6 +13,7 @@ import (
 	"github.com/weft/weft"
 	"github.com/weft/weft/internal/perf"
 	"github.com/weft/weft/internal/queuetool"
+	"github.com/weft/weft/metrics"
 	"github.com/weft/weft/queue"
 )
 
@@ -42,7 +43,7 @@ nothing. A crash loses what came since the last save.`,
 		}),
 		RunE: work(o.run),
 	}
-	cmd.Flags().StringVar(&o.metrics, "metrics", "", "serve Prometheus metrics at this `host:port` or fd://NAME, to anyone who can reach it")
+	registerMetrics(cmd, &o.metrics, "")
 	cmd.Flags().StringVar(&o.host.StateFile, "state", "", "start from this `file` if it exists, and save the queues to it when stopping")
 	cmd.Flags().DurationVar(&o.saveEvery, "save-every", 0, "also save so often; requests wait while the items are written")
 	cmd.Flags().IntVar(&o.host.MaxQueues, "max-queues", 1024, "how many queues there may be")
@@ -69,15 +70,18 @@ func (o *serveOptions) run(cmd *cobra.Command) (err error) {
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, host.Close()) }()
+	defer func() {
+		if saveErr := host.Close(); saveErr != nil {
+			err = errors.Join(err, stopError{saveErr})
+		}
+	}()
 	l, err := host.Listen(o.address())
 	if err != nil {
 		return err
 	}
-	defer func() { _ = l.Close() }() // before the host, which would refuse the dials in progress
 	where := served{Addr: l.Addr().String()}
 	if o.metrics != "" {
-		server, err := serveMetrics(cmd, o.metrics, queuetool.Collector{Client: host.NewClient()})
+		server, err := serveMetrics(cmd, o.metrics, metrics.New(domain), queuetool.Collector{Client: host.NewClient()})
 		if err != nil {
 			return err
 		}

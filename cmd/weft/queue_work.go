@@ -59,12 +59,15 @@ func (o *workOptions) checkArgs(cmd *cobra.Command, args []string) error {
 
 // run does not use withClient, since an interrupt has to wait for the commands.
 func (o *workOptions) run(cmd *cobra.Command) (err error) {
+	service := newService(cmd)
+	defer service.close()
 	ctx, args := cmd.Context(), cmd.Flags().Args()
-	o.worker.Command.Args, o.worker.Log = args[1:], warningLog(cmd)
-	if err := o.worker.Command.Check(); err != nil {
+	o.worker.Command.Args, o.worker.Log = args[1:], service.log
+	cfg, err := service.config(&o.security)
+	if err := errors.Join(err, o.worker.Command.Check()); err != nil {
 		return err
 	}
-	client, disconnect, err := o.dial(cmd)
+	client, disconnect, err := o.dial(cmd, &cfg)
 	if err != nil {
 		return err
 	}
@@ -73,7 +76,11 @@ func (o *workOptions) run(cmd *cobra.Command) (err error) {
 	if err != nil {
 		return err
 	}
+	service.ready()
 	summary, err := o.worker.Run(ctx, q)
+	if ctx.Err() != nil {
+		err = nil
+	}
 	if o.json {
 		err = errors.Join(err, printJSON(cmd.OutOrStdout(), summary))
 	}

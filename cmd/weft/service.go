@@ -48,7 +48,7 @@ func (s *service) config(o *securityOptions) (cfg weft.Config, err error) {
 }
 
 // currentTLS returns the TLS settings as the files have them now, or nil without TLS. A listener that has them asks again
-// for each connection. A dialler must ask again by itself, since crypto/tls has no callback for its authorities.
+// for each connection, and so does a dialler for its own certificate. crypto/tls has no callback for a dialler's authorities.
 func (s *service) currentTLS() *tls.Config {
 	if s.files == nil {
 		return nil
@@ -57,6 +57,9 @@ func (s *service) currentTLS() *tls.Config {
 	cfg := s.files.config()
 	if len(cfg.Certificates) > 0 { // without one, Listen must still refuse
 		cfg.GetConfigForClient = func(*tls.ClientHelloInfo) (*tls.Config, error) { return s.currentTLS(), nil }
+		cfg.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+			return &s.currentTLS().Certificates[0], nil
+		}
 	}
 	return cfg
 }

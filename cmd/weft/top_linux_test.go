@@ -1,7 +1,10 @@
 package main
 
 import (
+	"errors"
+	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -138,5 +141,46 @@ func TestTopFollowsARestartAndRestoresTheTerminal(t *testing.T) {
 			ErrorIs(t, Await(t, copied), syscall.EIO)
 			Equal(t, "the cursor and the screen are back", strings.HasSuffix(shown.String(), "\x1b[?25h\x1b[?1049l"), true)
 		})
+	}
+}
+
+// topOf returns what top prints of a command, given the URL of its metrics.
+func topOf(t *testing.T, url string) string {
+	t.Helper()
+	stdout, stderr, status := command(t, "top", url, "--interval", "10ms")
+	Equal(t, "the status of top, with "+stderr, status, 0)
+	return stdout
+}
+
+func TestTopShowsTheClientsOfAQueueHost(t *testing.T) {
+	where := serveQueues(t, "--metrics", "127.0.0.1:0")
+	succeeds(t, "", "create q")
+	succeeds(t, "a\n", "put q")
+	worker := startWorker(t, "", "echo; exec sleep 600")
+	worker.Line()
+	ErrorSays(t, errors.New(topOf(t, where.Metrics)), fmt.Sprint("pid ", worker.PID()))
+	ErrorSays(t, errors.New(metricsAt(t, where.Metrics)), `weft_peers{transport=`, `weft_queue_longest_hold_seconds{queue="q"}`)
+}
+
+func TestAProxyShowsTheStreamsThatItAcceptsAndThoseThatItDials(t *testing.T) {
+	exit := Must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))
+	defer func() { NoError(t, exit.Close()) }()
+	addr, urls := "plain://"+exit.Addr().String(), []string(nil)
+	for _, from := range []string{"shm://", "plain://127.0.0.1:0"} {
+		p := Start(t, "weft", "proxy", from, addr, "--metrics", "127.0.0.1:0")
+		addr = strings.TrimPrefix(p.Line(), "listening on ")
+		urls = append(urls, strings.TrimPrefix(p.Line(), "metrics at "))
+	}
+	client := dialOrdinary(t, addr)
+	Must(client.Write([]byte("hello")))
+	server := Must(exit.Accept())
+	Must(io.ReadFull(server, make([]byte, 5)))
+	for _, url := range urls {
+		ErrorSays(t, errors.New(topOf(t, url)), "1 stream")
+	}
+	NoError(t, errors.Join(client.Close(), server.Close()))
+	for i, direction := range []string{"read", "written"} {
+		Eventually(t, "the stream has closed", func() bool { return strings.Contains(metricsAt(t, urls[i]), `weft_streams{listener="proxy"} 0`) })
+		ErrorSays(t, errors.New(metricsAt(t, urls[i])), "weft_stream_"+direction+`_bytes_total{listener="proxy"} 5`, `weft_streams_accepted_total{listener="proxy"} 1`)
 	}
 }

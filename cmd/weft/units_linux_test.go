@@ -135,10 +135,12 @@ func TestTheManagerAndTheExporterWorkUnderTheirUnitsFilters(t *testing.T) {
 	manager.signal(syscall.SIGHUP)
 	manager.awaitLog("a sweep is requested")
 	Equal(t, "it is the master", strings.Contains(metricsAt(t, metrics), `weft_ib_sm_state{state="master"} 1`), true)
+	ErrorSays(t, errors.New(topOf(t, metrics)), "0 peers")
 
 	exporter, metrics := start("weft-ib-exporter.service")
 	exporter.signal(syscall.SIGHUP)
 	Eventually(t, "a sweep has succeeded", func() bool { return strings.Contains(metricsAt(t, metrics), "weft_ib_sweep_success 1") })
+	ErrorSays(t, errors.New(topOf(t, metrics)), "0 peers")
 	Equal(t, "the exporter's log", exporter.logged(), "")
 	exporter.stop()
 	manager.stop()

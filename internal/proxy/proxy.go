@@ -10,19 +10,33 @@ import (
 	"sync"
 
 	"github.com/weft/weft/internal/connect"
+	"github.com/weft/weft/metrics"
 	"github.com/weft/weft/stream"
 )
 
-// Run serves until ctx ends, and logs to the Logger of the settings. It calls config at the start and for each dial, so
-// that dials use renewed certificates. It calls listening with the address once that can be dialled.
-func Run(ctx context.Context, config func() *stream.Config, from, to string, listening func(addr string)) error {
-	if err := checkDialable(to); err != nil {
+// monitorName is the label of the proxy's streams, whether it accepts or dials them.
+const monitorName = "proxy"
+
+// A Proxy joins each connection that comes to From to a new one to To.
+type Proxy struct {
+	From, To string
+	// Config is called at the start and for each dial, so that dials use renewed certificates. The proxy logs to its Logger.
+	Config  func() *stream.Config
+	Monitor *metrics.Monitor // or nil
+}
+
+// Run serves until ctx ends. It calls listening with the address once that can be dialled.
+func (p *Proxy) Run(ctx context.Context, listening func(addr string)) error {
+	if err := checkDialable(p.To); err != nil {
 		return err
 	}
-	cfg := config()
-	l, addr, err := listen(cfg, from)
+	cfg := p.Config()
+	l, addr, err := listen(cfg, p.From)
 	if err != nil {
 		return err
+	}
+	if streams, ok := l.(*stream.Listener); ok && p.Monitor != nil {
+		p.Monitor.AddListener(monitorName, streams)
 	}
 	var joined sync.WaitGroup
 	defer joined.Wait()
@@ -37,7 +51,7 @@ func Run(ctx context.Context, config func() *stream.Config, from, to string, lis
 			connect.RestFromAccepting(ctx)
 		default:
 			joined.Go(func() {
-				if err := serve(ctx, config, conn.(duplex), to); err != nil && ctx.Err() == nil {
+				if err := p.serve(ctx, conn.(duplex)); err != nil && ctx.Err() == nil {
 					cfg.Logger.Warn("connection failed", "err", err)
 				}
 			})
@@ -51,11 +65,14 @@ type duplex interface {
 	CloseWrite() error
 }
 
-func serve(ctx context.Context, config func() *stream.Config, client duplex, to string) error {
-	server, err := dial(ctx, config, to)
+func (p *Proxy) serve(ctx context.Context, client duplex) error {
+	server, err := dial(ctx, p.Config, p.To)
 	if err != nil {
 		abort(client)
 		return err
+	}
+	if dialled, ok := server.(*stream.Conn); ok && p.Monitor != nil {
+		p.Monitor.AddStream(monitorName, dialled)
 	}
 	fail := func() {
 		abort(client)

@@ -58,8 +58,8 @@ type run struct {
 	done, failed, late atomic.Int64
 }
 
-// Run works until the queue is closed and every item is acknowledged, or ctx ends, and then returns nil. It stops the commands
-// that are still running, and their items go back.
+// Run works until the queue is closed and every item is acknowledged, and then returns nil. If ctx ends first, it stops the
+// commands that are running, and their items go back.
 func (w *Worker) Run(ctx context.Context, q *queue.Queue) (Summary, error) {
 	status, err := q.Status(ctx)
 	if err != nil {
@@ -80,7 +80,8 @@ func (w *Worker) Run(ctx context.Context, q *queue.Queue) (Summary, error) {
 	})
 	stop(r.dispatch(working, &jobs))
 	jobs.Wait()
-	if err = context.Cause(working); errors.Is(err, io.EOF) || ctx.Err() != nil {
+	err = context.Cause(working)
+	if errors.Is(err, io.EOF) {
 		err = nil
 	}
 	return Summary{r.done.Load(), r.failed.Load(), r.late.Load()}, err

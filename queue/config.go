@@ -30,8 +30,8 @@ type Config struct {
 	// MaxAge, if set, drops an item that is waiting when so long has passed since its put.
 	MaxAge time.Duration
 	// MaxHold, if set, is how long a consumer may hold an item, from its get or its last [Item.Extend]. Then the item comes
-	// back as if it had been returned, and the consumer gets [ErrHoldExpired]. The time does not run while [Item.Forward] or
-	// [Item.Replace] waits for room in a queue.
+	// back as if it had been returned, and the consumer gets [ErrHoldExpired]. A hold does not expire while [Item.Forward] or
+	// [Item.Replace] waits for room or for a buffer, unless that call is waiting behind asynchronous puts.
 	MaxHold time.Duration
 
 	// MaxDeliveries, if set, is how often an item is delivered. One that comes back after that moves to DeadLetter, and
@@ -69,7 +69,7 @@ type Rights uint8
 const (
 	CanPut    Rights = 1 << iota // put, take buffers, and be the end of a route
 	CanGet                       // get and peek
-	CanManage                    // close for writing, route, share the pool, destroy
+	CanManage                    // close for writing, route, share the pool, evict, destroy
 )
 
 // String returns "put", "get" and "manage", as far as they are set, joined by "|".

@@ -76,15 +76,15 @@ func (d *dialer) connect(ctx context.Context) (*conn, error) {
 		close(c.drained)
 		c.forgetPools()
 	})
-	if err := c.introduce(ctx); err != nil {
+	if err := c.restoreSession(ctx); err != nil {
 		_ = host.Close()
 		return nil, err
 	}
 	return c, nil
 }
 
-// introduce tells the host the client's name and handles.
-func (c *conn) introduce(ctx context.Context) error {
+// restoreSession tells the host the client's name and handles.
+func (c *conn) restoreSession(ctx context.Context) error {
 	if name := c.client.cfg.Name; name != "" {
 		var arguments codec.Encoder
 		arguments.Bytes([]byte(name))

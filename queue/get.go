@@ -39,8 +39,12 @@ func (q *Queue) GetBatch(ctx context.Context, items []Item) (n int, err error) {
 
 func (q *Queue) get(ctx context.Context, items []Item, wait bool) (n int, err error) {
 	err = q.retry(ctx, func(c *conn) (err error) {
-		n, err = q.getOn(ctx, c, items, wait)
-		return err
+		for {
+			n, err = q.getOn(ctx, c, items, wait)
+			if !wait || !q.limitsHolds || !errors.Is(err, ErrEmpty) { // see codec.GetRepeats
+				return err
+			}
+		}
 	})
 	return n, err
 }
@@ -55,6 +59,9 @@ func (q *Queue) getOn(ctx context.Context, c *conn, items []Item, wait bool) (n 
 	}
 	defer c.end(k)
 	k.request.Uint64(codec.Flagged(wait, len(items)))
+	if q.limitsHolds {
+		k.request.Uint8(codec.GetRepeats)
+	}
 	if n, err = c.exchange(ctx, k); err != nil {
 		return 0, err
 	}
@@ -142,14 +149,15 @@ func (q *Queue) unpack(ctx context.Context, c *conn, k *call, items []Item) (err
 }
 
 func (it *Item) fetch(ctx context.Context, d *delivery) (err error) {
-	if it.loan, err = it.conn.borrow(ctx, d, false); err != nil {
-		return err
-	}
-	if it.Data = it.loan.bytes; it.loan.copy != nil {
-		err = it.conn.read(ctx, it.loan, it.Data)
+	it.loan, err = it.conn.borrow(ctx, d, false)
+	if err == nil {
+		it.Data = it.loan.bytes
+		if it.loan.copy != nil {
+			err = it.conn.read(ctx, it.loan, it.Data)
+		}
 	}
 	// A Close hands the item back, and its buffer may be another's by now.
-	if err == nil && (it.from.closing.Load() || errors.Is(it.from.client.Err(), codec.ErrClosed)) {
+	if it.from.closing.Load() || errors.Is(it.from.client.Err(), codec.ErrClosed) {
 		return codec.ErrClosed
 	}
 	return err

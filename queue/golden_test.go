@@ -280,13 +280,14 @@ func TestTheAdditionsOfTheSecondRelease(t *testing.T) {
 	reply := r.answer(r.tag, zero+"07 0000000400000000 1000")
 	r.tell(r.tag, reply)
 	testenv.NoError(t, testenv.Await(t, ensured))
-	testenv.Equal(t, "the generation", q.generation, string(reply[19:]))
+	testenv.Equal(t, "the generation", q.generation, string(reply[19:35]))
+	testenv.SameBytes(t, "the limit", reply[35:], "0000000000000100")
 
 	r.ask("16 00000000000000 0100 6e", zero)
 	r.ask("0d 01000000000000"+zero+"0000 0000", one)
 	var item Item
 	testenv.NoError(t, r.call(into(&item, func() (Item, error) { return q.Get(r.ctx) }),
-		"0e 01000000000000 0300000000000000", one+"0100000000000000 01000000 0000 0000"))
+		"0e 01000000000000 0300000000000000 01", one+"0100000000000000 01000000 0000 0000"))
 	testenv.NoError(t, r.call(func() error { return item.Extend(r.ctx) }, "14 00000000000000 0100000000000000", zero))
 	testenv.ErrorIs(t, r.call(func() error { return q.Evict(r.ctx, "c") }, "15 01000000000000 0100 63", "06000000 00000000"), ErrNotFound)
 	r.tell(0, testenv.Unhex("01 0100000000000000 01"))
@@ -341,4 +342,16 @@ func TestAMismatchOfVersionsNamesBoth(t *testing.T) {
 	testenv.ErrorSays(t, err, "weft queue 1", "weft queue 2")
 	_, err = later.Dial(ctx, testenv.Must(testenv.Must(NewHost(d, nil)).Listen(anyPort)).Addr().String())
 	testenv.ErrorSays(t, err, "weft queue 1", "weft queue 2")
+}
+
+func TestAGetThatCloseOvertakesSaysSo(t *testing.T) {
+	r := newRelay(t)
+	q, _, _ := r.open()
+	get := testenv.Go(into(new(Item), func() (Item, error) { return q.Get(r.ctx) }))
+	tag, _ := r.hear(r.toClient, 0, ^uint64(0))
+	r.tell(tag, testenv.Unhex(one+"0100000000000000 01000000 0000 ffff 0100000000000000"+zero+"0400000000000000"))
+	askedForKey, _ := r.hear(r.toClient, 0, ^uint64(0))
+	testenv.NoError(t, r.call(q.Close, "04 01000000000000", zero))
+	r.tell(askedForKey, testenv.Unhex("0a000000 00000000"))
+	testenv.ErrorIs(t, testenv.Await(t, get), net.ErrClosed)
 }

@@ -142,9 +142,20 @@ func TestEnsureAcceptsOnlyAnEqualQueue(t *testing.T) {
 			ErrorIs(w, err, queue.ErrExists)
 			ErrorSays(w, err, "differs in "+setting)
 		}
+		NoError(w, dead.CloseWrite(w.ctx))
+		Must(w.admin.Ensure(w.ctx, "q", &cfg))
 		for range 2 {
 			Must(w.admin.Ensure(w.ctx, "sharer", &queue.Config{SharePool: other}))
 		}
 		ErrorSays(w, failure(w.admin.Ensure(w.ctx, "sharer", nil)), "differs in SharePool")
+	})
+}
+
+func TestAGetGoesOnWaitingWhenAnotherHoldOfItsClientExpires(t *testing.T) {
+	onEveryWay(t, func(w *world) {
+		q := w.create("q", &queue.Config{MaxHold: 20 * time.Millisecond})
+		w.put(q, "a")
+		w.get(q, "a", 1)
+		w.get(q, "a", 2)
 	})
 }

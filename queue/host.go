@@ -39,6 +39,7 @@ type Host struct {
 // in use, or too large for the limits in cfg, and leaves that file as it is.
 //
 // Closing d ends the host too. [Host.Close] must still be called to wait for the last save, and to learn of its error.
+// Close the host first where you can: otherwise the calls in progress get [ErrOutcomeUnknown].
 func NewHost(d *weft.Domain, cfg *HostConfig) (*Host, error) {
 	if d == nil {
 		return nil, errNoDomain
@@ -67,11 +68,12 @@ func (h *Host) NewClient() *Client {
 }
 
 // Save replaces the state file now, so that a crash loses less. Requests wait while the host writes its items, but not while the
-// disk stores them. After an error the old file is intact, and the host goes on.
+// disk stores them. After an error the file is still whole, and the host goes on.
 func (h *Host) Save() error { return h.inner.Save() }
 
 // Close saves the queues if the host has a state file, and then ends them, even if that has failed. The file has the effect of
-// every call that has succeeded, and items that were held wait in it for their next delivery.
+// every call that has succeeded, and items that were held wait in it for their next delivery. Only the first call reports
+// a failed save.
 //
 // Clients get [ErrHostLost], and what they have borrowed stays valid until they release it. The domain stays open.
 func (h *Host) Close() error { return h.inner.Close() }

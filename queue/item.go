@@ -101,6 +101,7 @@ func ackSome(ctx context.Context, items []Item) error {
 // Forward acknowledges the item and puts its payload to another queue, or to the end of its own, in one step and with no
 // copy of a buffer. So a stage that dies neither loses nor repeats it. The new item has this header, or if that is nil the
 // old one. It waits as [Queue.Put] does, and after an error the item is still held, unless that is [ErrOutcomeUnknown].
+// After [ErrHoldExpired], [ErrEvicted] or [ErrHostLost] only its bytes are: hand it back to free them.
 // On the way to its own queue it passes the puts that wait, asynchronous ones too, since they may need its room.
 //
 // A buffer stays in the pool that it came from until its last acknowledgement, so that pool bounds the whole pipeline.

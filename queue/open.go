@@ -16,7 +16,8 @@ func (c *Client) Create(ctx context.Context, name string, cfg *Config) (*Queue, 
 
 // Ensure is a [Client.Create] that also succeeds if an equal queue exists, so that every process of a pipeline can call it at
 // its start. Equal means the same settings once the defaults are filled in, the same tokens, and the same dead-letter queue
-// and shared pool. Otherwise the error wraps [ErrExists], and names a setting that differs.
+// and shared pool; a dead-letter queue that has been closed counts as none.
+// Otherwise the error wraps [ErrExists], and names a setting that differs.
 func (c *Client) Ensure(ctx context.Context, name string, cfg *Config) (*Queue, error) {
 	return c.create(ctx, codec.OpEnsure, name, cfg)
 }
@@ -80,6 +81,7 @@ type grant struct {
 	rights      Rights
 	maxItemSize int
 	generation  string // empty if the host is of the first release
+	limitsHolds bool
 }
 
 func (c *conn) open(ctx context.Context, o codec.Op, q *Queue, arguments []byte) (g grant, err error) {
@@ -94,5 +96,5 @@ func (c *conn) open(ctx context.Context, o codec.Op, q *Queue, arguments []byte)
 		return g, err
 	}
 	results := k.results()
-	return grant{Rights(results.Uint8()), results.Size(), string(results.Bytes())}, nil
+	return grant{Rights(results.Uint8()), results.Size(), string(results.Bytes()), results.Uint64() != 0}, nil
 }

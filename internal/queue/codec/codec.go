@@ -41,7 +41,7 @@ type Op byte
 // The comments give arguments -> results.
 const (
 	OpCancel     Op = iota + 1 // has the request of the same tag answered now; it has no reply of its own
-	OpCreate                   // name settings -> rights:8 maxItemSize:64 [generation]; the client chooses the handle
+	OpCreate                   // name settings -> rights:8 maxItemSize:64 [generation maxHold:64]; the client chooses the handle
 	OpAttach                   // name digest... -> the same
 	OpDetach                   //
 	OpList                     // the last name known -> Status..., each as bytes of JSON; none after the last
@@ -53,7 +53,7 @@ const (
 	OpTake                     // wait:1 size:63, and if it is for long Data, 1:1 acknowledged:63 of that put -> delivery
 	OpKey                      // hold:64 -> the key of the pool in which that lies
 	OpPut                      // wait:1 acknowledged:63 entry... -> in count, how many went in, even after an error
-	OpGet                      // wait:1 most:63 -> count deliveries
+	OpGet                      // wait:1 most:63 [GetRepeats:8] -> count deliveries
 	OpPeek                     // -> delivery
 	OpRelease                  // hold:64...; the verdict is in the place of the handle
 	OpAwaitItem                //
@@ -65,6 +65,9 @@ const (
 	OpEvict   // the ID of a client, as bytes
 	OpSetName // the client's name, as bytes
 )
+
+// GetRepeats lets the host answer a get that waits with ErrEmpty, after which the client makes it again.
+const GetRepeats = 1
 
 // CancelRequest is the whole request of OpCancel.
 var CancelRequest = []byte{byte(OpCancel), 7: 0}

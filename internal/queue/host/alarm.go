@@ -12,21 +12,21 @@ func clock() time.Duration { return time.Since(epoch) }
 // later adds two durations that are not negative, without overflow.
 func later(t, by time.Duration) time.Duration { return t + min(by, math.MaxInt64-t) }
 
-// setAlarm has ring called at the given time, unless it will be earlier.
+// setAlarm has onAlarm called at the given time, unless it will be earlier.
 func (q *store) setAlarm(at, now time.Duration) {
 	if q.alarmAt != 0 && q.alarmAt <= at {
 		return
 	}
 	q.alarmAt = at
 	if q.alarm == nil {
-		q.alarm = time.AfterFunc(at-now, q.ring)
+		q.alarm = time.AfterFunc(at-now, q.onAlarm)
 	} else {
 		q.alarm.Reset(at - now)
 	}
 }
 
-// ring enforces MaxHold and MaxAge, and each sets the alarm again.
-func (q *store) ring() {
+// onAlarm enforces MaxHold and MaxAge, and each sets the alarm again.
+func (q *store) onAlarm() {
 	h := q.host
 	h.mu.Lock()
 	defer h.mu.Unlock()

@@ -5,10 +5,17 @@ import (
 	"encoding/json"
 	"testing"
 
+	"go.uber.org/goleak"
+
 	"github.com/weft/weft"
 	"github.com/weft/weft/internal/queue/codec"
 	"github.com/weft/weft/internal/testenv"
 )
+
+func TestMain(m *testing.M) {
+	testenv.Seed()
+	goleak.VerifyTestMain(m)
+}
 
 func openDomain(tb testing.TB) *weft.Domain {
 	d := testenv.Must(weft.Open(nil))

@@ -115,6 +115,9 @@ func (q *store) compare(s settings, client *session) error {
 	if err := cmp.Or(err, sharerErr); err != nil {
 		return err
 	}
+	if deadLetter != nil && deadLetter.writeClosed { // closing it has removed it from every queue
+		deadLetter = nil
+	}
 	differs := func(setting string, same bool) error {
 		if same {
 			return nil

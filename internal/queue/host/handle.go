@@ -28,6 +28,7 @@ func (r *request) open(q *store, rights codec.Rights) {
 	r.reply.Uint8(byte(rights))
 	r.reply.Size(q.MaxItemSize)
 	r.reply.Bytes([]byte(q.generation))
+	r.reply.Uint64(uint64(q.MaxHold))
 }
 
 func (h *handle) addParked(r *request) {

@@ -31,20 +31,21 @@ type Host struct {
 	state    *stateFile // or nil
 
 	closing sync.Once
-	// stopping is held during a save, and comes before mu.
-	stopping sync.Mutex
-	saveErr  error // of the last save, once closed is set
+	// saveMu is held during a save and while the host stops, and comes before mu.
+	saveMu  sync.Mutex
+	saveErr error // of the last save, once closed is set
 
 	// mu guards all queues, pools and sessions, and nothing but a save blocks under it. It comes before the lock of any Client.
-	mu        sync.Mutex
-	queues    map[string]*store
-	byName    tree[string, *store] // the same queues, for List
-	sessions  map[*weft.Peer]*session
-	locals    map[*session]Observer
-	reserved  int64 // of MaxMemory
-	lastPool  uint64
-	listeners []*weft.Listener
-	closed    bool // set under both locks
+	mu                 sync.Mutex
+	queues             map[string]*store
+	byName             tree[string, *store] // the same queues, for List
+	sessions           map[*weft.Peer]*session
+	locals             map[*session]Observer
+	reserved           int64            // of MaxMemory
+	retained           map[*pool]func() // releases pool.bytes
+	lastPool, lastMove uint64
+	listeners          []*weft.Listener
+	closed             bool // set under both locks
 
 	receiver                  receiver
 	retries                   uint64 // see Parked
@@ -57,7 +58,7 @@ func New(d *weft.Domain, cfg Config) (*Host, error) {
 	h := &Host{
 		domain: d, sent: d.NewCounter(), cfg: cfg,
 		queues: map[string]*store{}, sessions: map[*weft.Peer]*session{}, locals: map[*session]Observer{},
-		receiver: newReceiver(),
+		retained: map[*pool]func(){}, receiver: newReceiver(),
 	}
 	err := cmp.Or(codec.Within("MaxQueues", h.cfg.MaxQueues, math.MaxInt), codec.Within("MaxMemory", h.cfg.MaxMemory, math.MaxInt))
 	if err != nil {
@@ -72,6 +73,7 @@ func New(d *weft.Domain, cfg Config) (*Host, error) {
 	if cfg.StateFile != "" {
 		if err := h.openState(); err != nil {
 			_ = h.endpoint.Close() // it has no peers
+			h.running.Wait()
 			return nil, fmt.Errorf("queue: state file %s: %w", cfg.StateFile, err)
 		}
 	}

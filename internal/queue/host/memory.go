@@ -86,11 +86,12 @@ func (p *pool) allocate() (err error) {
 		return fmt.Errorf("queue: the host cannot make a pool of %d bytes: %w", size, err)
 	}
 	if p.host.state != nil {
-		p.bytes, p.releaseBytes = p.region.Retain()
-		if p.bytes == nil { // the domain has closed in between
+		bytes, release := p.region.Retain()
+		if bytes == nil { // the domain has closed in between
 			p.region = nil
 			return codec.ErrHostLost
 		}
+		p.bytes, p.host.retained[p] = bytes, release
 	}
 	p.resize(size)
 	return nil

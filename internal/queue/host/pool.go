@@ -13,12 +13,11 @@ type pool struct {
 	least  int // the size to which it may shrink when it is made
 	arena  arena
 	region *weft.Region // see mostLazyBytes
-	// bytes is the region's, if the host has a state file. It is retained, since the domain may close before the last save.
-	bytes        []byte
-	releaseBytes func()
-	queues       int
-	takers       waitLine
-	known        map[*session]struct{} // those that have its key
+	// bytes is the region's, if the host has a state file. It is retained until the last save, since the domain may close first.
+	bytes  []byte
+	queues int
+	takers waitLine
+	known  map[*session]struct{} // those that have its key
 
 	watching tree[string, *store] // see watchPool
 	trial    trial
@@ -85,19 +84,16 @@ func (p *pool) close() {
 		delete(s.pools, p)
 		s.notify(codec.NoticePoolClosed, p.id)
 	}
-	if h.closed || p.region == nil {
-		p.closeRegion()
-	} else {
-		h.running.Go(p.closeRegion) // freeing its pages takes a while
+	if release := h.retained[p]; release != nil {
+		release()
+		delete(h.retained, p)
 	}
-}
-
-func (p *pool) closeRegion() {
-	if p.region != nil {
-		_ = p.region.Close() // it cannot fail
-	}
-	if p.releaseBytes != nil {
-		p.releaseBytes()
+	switch {
+	case p.region == nil:
+	case h.closed:
+		_ = p.region.Close()
+	default:
+		h.running.Go(func() { _ = p.region.Close() }) // freeing its pages takes a while
 	}
 }
 

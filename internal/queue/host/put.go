@@ -54,8 +54,7 @@ func (r *request) mayPut(size int, leaving *item) bool {
 	return q.admits(size, leaving) && (q.putters.turnOf(r) || leaving.leaves(q))
 }
 
-// waitToPut is for a put that acknowledges the item of a valid hold, or none. That hold does not expire meanwhile: its holder
-// has done the work, and is only held back.
+// waitToPut is for a put that acknowledges the item of a valid hold, or none.
 func (r *request) waitToPut(wait bool, size int, acks uint64) error {
 	err := r.full(wait, &r.queue.putters)
 	if r.line == nil || acks == 0 {
@@ -66,10 +65,7 @@ func (r *request) waitToPut(wait bool, size int, acks uint64) error {
 	if h.item.leaves(r.queue) {
 		r.setNeed(size - h.item.size)
 	}
-	if h.timer != nil {
-		h.timer.stop()
-		r.stoppedTimer = acks
-	}
+	r.stopTimer(acks)
 	return err
 }
 

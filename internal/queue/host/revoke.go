@@ -2,6 +2,7 @@ package host
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/weft/weft/internal/queue/codec"
@@ -51,14 +52,28 @@ func (q *store) startTimer(t *holdTimer, now time.Duration) {
 
 // revokeExpired is called by the queue's alarm.
 func (q *store) revokeExpired() {
-	now := clock()
+	now, late := clock(), map[*holds]bool{}
 	for t := q.timers.first(); t != nil; t = q.timers.first() {
 		if t.due > now {
 			q.setAlarm(t.due, now)
-			return
+			break
 		}
 		q.counts.HoldsExpired++
+		late[t.holds] = true
 		t.holds.revoke(t.id)
+	}
+	if len(late) > 0 {
+		q.dismissGets(late)
+	}
+}
+
+// dismissGets has the clients whose holds have expired make their waiting gets again, which a stopped one cannot. Its gets would
+// otherwise take the same items, and use up their deliveries.
+func (q *store) dismissGets(late map[*holds]bool) {
+	for _, r := range slices.Collect(q.getters.all) {
+		if _, _, rest := r.args.Flagged(); late[&r.session.holds] && len(rest) > 0 && rest[0] == codec.GetRepeats {
+			r.answer(codec.ErrEmpty)
+		}
 	}
 }
 
@@ -76,6 +91,15 @@ func (t *holds) restartTimer(id uint64) error {
 		h.item.queue.startTimer(h.timer, clock())
 	}
 	return err
+}
+
+// stopTimer is for a parked request that leads to the acknowledgement of this hold, or 0. The holder has done the work and is only
+// held back, so the hold must not expire. Its time starts afresh when the request is answered.
+func (r *request) stopTimer(acks uint64) {
+	if h := r.session.holds.find(acks); h != nil && h.timer != nil {
+		h.timer.stop()
+		r.stoppedTimer = acks
+	}
 }
 
 func (r *request) extend() error { return r.session.holds.restartTimer(r.args.Uint64()) }

@@ -17,7 +17,7 @@ func (q *store) elapse(d time.Duration) {
 		t.due -= d
 	}
 	q.host.mu.Unlock()
-	q.ring()
+	q.onAlarm()
 }
 
 func (c *client) extend(hold uint64) error {
@@ -145,4 +145,27 @@ func TestAStatusWithManyHoldersAndRoutesFitsInAReply(t *testing.T) {
 	request.Bytes([]byte("p"))
 	listed := testenv.Must(c.ask(request))
 	testenv.Equal(t, "a page of the list has it", listed.More() && len(listed.Data) <= codec.MaxMessage, true)
+}
+
+func TestAnExpiredItemDoesNotGoToTheWaitingGetsOfItsOldHolder(t *testing.T) {
+	c := connect(newHost(t, Config{}))
+	q, stopped := c.create("q", codec.Settings{MaxHold: time.Hour}), connect(c.host)
+	stopped.hold(testenv.Must(stopped.attach("q")))
+	get := func(c *client, handle uint64) *Call {
+		return c.park(append(requestOf(codec.OpGet, handle, codec.Flagged(true, 1)), codec.GetRepeats))
+	}
+	first, second := get(stopped, testenv.Must(stopped.attach("q"))), get(c, q)
+	c.host.queues["q"].elapse(time.Hour)
+	_, err := first.outcome()
+	testenv.ErrorIs(t, err, codec.ErrEmpty)
+	testenv.Must(second.outcome())
+}
+
+func TestAHoldDoesNotExpireWhileItsReplacementWaitsForABuffer(t *testing.T) {
+	c := connect(newHost(t, Config{}))
+	q := c.create("q", codec.Settings{MaxHold: time.Hour, PoolBytes: alignment})
+	c.take(q, alignment)
+	c.park(requestOf(codec.OpTake, q, codec.Flagged(true, alignment), codec.Flagged(true, c.hold(q))))
+	c.host.queues["q"].elapse(2 * time.Hour)
+	testenv.Equal(t, "expiries while it waits", c.status(q).HoldsExpired, 0)
 }

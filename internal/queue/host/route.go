@@ -10,6 +10,7 @@ import (
 // A move takes an item to other queues, along the routes or as a dead letter. It waits at each among the other puts,
 // and meanwhile the item counts in its own queue. That is how back-pressure carries through.
 type move struct {
+	number     uint64 // among all of the host's, so that a state file keeps their order
 	deadLetter bool
 	pending    int
 	arrived    bool // anywhere
@@ -24,7 +25,8 @@ func (q *store) route() {
 }
 
 func (it *item) moveTo(queues []*store, m *move) {
-	it.move, m.pending = m, len(queues)
+	it.queue.host.lastMove++
+	it.move, m.number, m.pending = m, it.queue.host.lastMove, len(queues)
 	for _, to := range queues {
 		(&request{run: (*request).arrive, moving: it, queue: to}).try()
 	}
@@ -70,11 +72,14 @@ func (it *item) moved(arrived bool) {
 }
 
 // onward returns the queues to which the host may move q's items.
-func (q *store) onward() []*store {
+func (q *store) onward() []*store { return slices.Concat(q.routes, q.deadLetters()) }
+
+// deadLetters returns the dead-letter queue, if there is one.
+func (q *store) deadLetters() []*store {
 	if q.deadLetter == nil {
-		return q.routes
+		return nil
 	}
-	return append(slices.Clone(q.routes), q.deadLetter)
+	return []*store{q.deadLetter}
 }
 
 // setOnward is the only way to change q's routes and dead-letter queue, since their ends must know q as a source.

@@ -71,8 +71,8 @@ func (h *Host) Save() error {
 	if h.state == nil {
 		return codec.Because(codec.ErrInvalid, "the host has no StateFile")
 	}
-	h.stopping.Lock()
-	defer h.stopping.Unlock()
+	h.saveMu.Lock()
+	defer h.saveMu.Unlock()
 	if h.closed {
 		return codec.ErrClosed
 	}
@@ -88,8 +88,8 @@ func (h *Host) Save() error {
 	})
 }
 
-// saveForGood needs mu, which keeps every request out until the file is on disk. It releases the file for the next host.
-func (h *Host) saveForGood() error {
+// saveAndUnlock needs mu, which keeps every request out until the file is on disk. It releases the file for the next host.
+func (h *Host) saveAndUnlock() error {
 	err := h.state.replace(func(f *os.File) error { return h.writeState(f, time.Now()) })
 	_ = h.state.lock.Close() // nothing was written to it
 	return err

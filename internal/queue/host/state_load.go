@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"math/bits"
 	"slices"
 	"time"
 
@@ -23,8 +24,15 @@ type loader struct {
 	now, downtime time.Duration
 	queues        []*store
 	pools         []*pool
-	shared        []*item  // the first item of each shared block
-	moves         []func() // they start once every queue has its items
+	shared        []*item     // the first item of each shared block
+	moves         []savedMove // they start once every queue has its items
+}
+
+// A savedMove is an item that waits for room in other queues.
+type savedMove struct {
+	*move
+	item *item
+	ends []*store
 }
 
 // readState fills a new host. It needs mu. After an error the host is of no use, and has no memory to free.
@@ -39,12 +47,13 @@ func (h *Host) readState(from io.Reader, now time.Time) (savedAt time.Time, err 
 	l.contents()
 	if l.err != nil {
 		for _, p := range l.pools {
-			p.closeRegion()
+			p.close()
 		}
 		return savedAt, l.err
 	}
-	for _, start := range l.moves {
-		start()
+	slices.SortFunc(l.moves, func(a, b savedMove) int { return cmp.Compare(a.number, b.number) })
+	for _, m := range l.moves {
+		m.item.moveTo(m.ends, m.move)
 	}
 	for _, q := range l.queues {
 		h.touch(q)
@@ -95,7 +104,10 @@ func (l *loader) number(most uint64) uint64 {
 		return 0
 	}
 	n, err := binary.ReadUvarint(l.from)
-	if l.fail(err) || l.refuse(n > most, "a number is out of range") {
+	if err == nil && n > most {
+		err = fmt.Errorf("it has the number %d where a %d-bit host takes at most %d", n, bits.UintSize, most)
+	}
+	if l.fail(err) {
 		return 0
 	}
 	return n
@@ -197,8 +209,8 @@ func (l *loader) item(q *store, place int) {
 }
 
 func (l *loader) move(it *item, place int) {
-	q, m := it.queue, &move{deadLetter: place == placeDeadLetter}
-	ends := q.onward()[len(q.routes):]
+	q, m := it.queue, &move{number: l.number(math.MaxUint64), deadLetter: place == placeDeadLetter}
+	ends := q.deadLetters()
 	if !m.deadLetter {
 		m.arrived, ends = l.flag(), l.queueList(codec.MaxRoutes)
 		noRoute := func(to *store) bool { return !slices.Contains(q.routes, to) }
@@ -206,7 +218,7 @@ func (l *loader) move(it *item, place int) {
 		q.routing = true
 	}
 	l.refuse(len(ends) == 0, "an item is on its way to no queue")
-	l.moves = append(l.moves, func() { it.moveTo(ends, m) })
+	l.moves = append(l.moves, savedMove{m, it, ends})
 }
 
 func (l *loader) payload(it *item) {

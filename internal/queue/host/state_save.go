@@ -18,8 +18,9 @@ import (
 //	pool       index, and at its first mention size least; pools are numbered in the order of their first mention
 //	links      list(deadLetter) list(route)
 //	items      item... 0
-//	item       place sequence deliveries [timeLeft] [arrived list(route)] bytes(header) storage
-//	           timeLeft is there if the queue has a MaxAge, and what follows it if the place is placeRouting.
+//	item       place sequence deliveries [timeLeft] [move] [arrived list(route)] bytes(header) storage
+//	           timeLeft is there if the queue has a MaxAge. move, the number of the item's move, is there at the last two
+//	           places, and what follows it at placeRouting.
 //	storage    storedInline bytes | storedBlock pool bytes | storedSharedBlock pool bytes | storedBefore index
 //	           The index counts the items that are stored as storedSharedBlock.
 
@@ -54,7 +55,7 @@ type saver struct {
 	shared map[*block]int
 }
 
-// writeState needs mu. It changes nothing, and copies no more than a frame at a time.
+// writeState needs mu. It copies no more than a frame at a time.
 func (h *Host) writeState(to io.Writer, at time.Time) error {
 	s := saver{newFrameWriter(to), clock(), map[*store]int{}, map[*pool]int{}, map[*block]int{}}
 	s.number(uint64(at.UnixNano()))
@@ -63,7 +64,7 @@ func (h *Host) writeState(to io.Writer, at time.Time) error {
 		s.queue(q)
 	}
 	for q := range h.allQueues {
-		s.queueList(q.onward()[len(q.routes):])
+		s.queueList(q.deadLetters())
 		s.queueList(q.routes)
 	}
 	for q := range h.allQueues {
@@ -110,7 +111,7 @@ func (s *saver) queue(q *store) {
 	settings.Encode(&encoded)
 	s.bytes(encoded)
 	s.flag(q.writeClosed)
-	for _, count := range savedCounts(&q.counts) {
+	for _, count := range savedCounts(new(q.showCounts())) {
 		s.number(*count)
 	}
 	s.pool(q.pool)
@@ -155,6 +156,9 @@ func (s *saver) item(it *item, place int) {
 	s.number(uint64(it.deliveries))
 	if it.queue.MaxAge > 0 {
 		s.number(uint64(max(it.deadline-s.now, 0)))
+	}
+	if place >= placeRouting {
+		s.number(it.move.number)
 	}
 	if place == placeRouting {
 		var pending []*store

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -81,7 +82,7 @@ func (h *Host) describe() string {
 		}
 		for _, moves := range []*list[*request]{&q.parkedOnRoutes, &q.parkedDeadLetters} {
 			for r := range moves.all {
-				describeItem(fmt.Sprint("moves to ", r.queue.name, " ", *r.moving.move), r.moving)
+				describeItem(fmt.Sprint("moves to ", r.queue.name, ", arrived elsewhere ", r.moving.move.arrived), r.moving)
 			}
 		}
 	}
@@ -137,14 +138,14 @@ jobs [1024 256 128 2 4096 0 100 1 0] 62c6 closed true, 3 items of 4 bytes, pool 
   leads to dead, by a route false
   1, delivered 1, waits: "" "x"
   2, delivered 0, waits: "h" "ab"
-  0, delivered 2, moves to dead {true 1 false}: "" "x"
+  0, delivered 2, moves to dead, arrived elsewhere false: "" "x"
 open [1 256 256 0 4096 0 0 0 0] 0000 closed false, 1 items of 6 bytes, pool 3 of 4096, {1 0 0 0 0 0 0 0 0 0 0 0}
   0, delivered 0, waits in block 0 of pool 1: "" "routed"
 source [1024 256 256 0 0 1 0 0 1] 0000 closed false, 2 items of 35 bytes, pool 1 of 4096, {2 0 0 0 0 0 0 0 0 0 0 0}
   leads to full, by a route true
   leads to open, by a route true
   1, delivered 0, waits in block 1 of pool 4: "" "from a pool that has no queue"
-  0, delivered 0, moves to full {false 1 true} in block 0 of pool 1: "" "routed"
+  0, delivered 0, moves to full, arrived elsewhere true in block 0 of pool 1: "" "routed"
 `
 
 func TestAStateHasEverything(t *testing.T) {
@@ -264,4 +265,33 @@ func expectAllFreed(t *testing.T, h *Host) {
 		h.settle()
 	}
 	testenv.Equal(t, "the memory reserved once all queues are destroyed", h.reserved, 0)
+}
+
+func TestACancelledGetDoesNotUseUpTheDeliveryThatARestartGives(t *testing.T) {
+	d := openDomain(t)
+	h, end := savingHost(d, Config{})
+	defer end()
+	c := connect(h)
+	c.hold(c.create("q", codec.Settings{MaxDeliveries: 1}))
+	testenv.NoError(t, withLoaded(d, Config{}, h.saved(), someTime, func(loaded *Host) {
+		c := connect(loaded)
+		q := testenv.Must(c.attach("q"))
+		hold, _ := c.tryGet(q)
+		testenv.NoError(t, c.release(codec.Unseen, hold))
+		_, deliveries := c.tryGet(q)
+		testenv.Equal(t, "the deliveries", deliveries, 2)
+	}))
+}
+
+func TestAHostThatStopsRetainsNoPoolForAClientThatIsNeverClosed(t *testing.T) {
+	h := newHost(t, Config{StateFile: filepath.Join(t.TempDir(), "state")})
+	c := connect(h)
+	pool := c.holds.find(c.take(c.create("q", codec.Settings{}), 1)).block.pool
+	release, released := h.retained[pool], false
+	h.retained[pool] = func() {
+		release()
+		released = true
+	}
+	testenv.NoError(t, h.Close())
+	testenv.Equal(t, "the pool is released", released, true)
 }

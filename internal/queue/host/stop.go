@@ -29,15 +29,15 @@ func (h *Host) stopIfDomainClosed() {
 
 // stop saves and ends the queues in one step, so that the file has the effect of every request that has succeeded.
 func (h *Host) stop() {
-	h.stopping.Lock()
-	defer h.stopping.Unlock()
+	h.saveMu.Lock()
+	defer h.saveMu.Unlock()
 	if h.closed {
 		return
 	}
 	h.mu.Lock()
 	last := h.totals()
 	if h.state != nil {
-		h.saveErr = h.saveForGood()
+		h.saveErr = h.saveAndUnlock()
 	}
 	h.endQueues()
 	h.mu.Unlock()
@@ -61,6 +61,9 @@ func (h *Host) endQueues() {
 		q.destroy(codec.ErrHostLost)
 	}
 	h.settle()
+	for _, release := range h.retained { // a client that is never closed must not keep a pool beyond its domain
+		release()
+	}
 	for _, s := range h.sessions {
 		if !s.sendFailed {
 			s.notify(codec.NoticeStopped, 0)

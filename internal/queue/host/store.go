@@ -125,13 +125,13 @@ func (q *store) takeBack(it *item, v codec.Verdict) {
 	switch {
 	case v == codec.Acknowledged || q.ended != nil:
 		q.retire(it, &q.counts.Acks)
-	case q.MaxDeliveries == 0 || int(it.deliveries) < q.MaxDeliveries:
+	case v == codec.Unseen || q.MaxDeliveries == 0 || int(it.deliveries) < q.MaxDeliveries:
 		q.backlog.restore(it)
 		q.host.touch(q)
 	case q.deadLetter == nil:
 		q.retire(it, &q.counts.Exhausted)
 	default:
-		it.moveTo([]*store{q.deadLetter}, &move{deadLetter: true})
+		it.moveTo(q.deadLetters(), &move{deadLetter: true})
 		q.host.touch(q) // even if it has to wait there, it cannot come back any more
 	}
 }

@@ -17,7 +17,8 @@ func (r *request) take() error {
 	q.expire()
 	// Nothing is dropped for a put that could not go in. An older client does not say that a put follows, but only
 	// its TryPut takes a buffer without waiting.
-	if forPut, acked, _ := (&codec.Decoder{Data: rest}).Flagged(); (forPut || !wait) && q.mustOverwriteFor(size) {
+	forPut, acked, _ := (&codec.Decoder{Data: rest}).Flagged()
+	if (forPut || !wait) && q.mustOverwriteFor(size) {
 		leaving, err := r.session.holds.leaving(acked)
 		if err != nil {
 			return err
@@ -28,7 +29,7 @@ func (r *request) take() error {
 	}
 	overwritten := q.counts.Overwritten
 	if !q.pool.takers.turnOf(r) || !q.makePoolRoom(size) {
-		return r.waitToTake(wait)
+		return r.waitToTake(wait, acked)
 	}
 	block, err := q.pool.take(size)
 	if err != nil {
@@ -44,10 +45,11 @@ func (q *store) mustOverwriteFor(size int) bool {
 	return q.overwritesForPool() && q.pool.arena.widest() < aligned(size)
 }
 
-func (r *request) waitToTake(wait bool) error {
+func (r *request) waitToTake(wait bool, acks uint64) error {
 	err := r.full(wait, &r.queue.pool.takers)
 	if r.line != nil {
 		r.queue.takers.put(&r.ofOrigin, r)
+		r.stopTimer(acks)
 	}
 	return err
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"log/slog"
 	"maps"
 	"slices"
 	"sync"
@@ -30,6 +31,8 @@ type ClientConfig struct {
 	// Each handle is attached again if the host still has that very queue, and otherwise ends with [ErrDestroyed]. Items
 	// and buffers belong to the connection on which they came, so calls that pass them give ErrHostLost.
 	Reconnect time.Duration
+	// Logger is told when a client that reconnects loses its host, and when it is back. By default nothing is logged.
+	Logger *slog.Logger
 }
 
 const defaultGrace = 2 * time.Second
@@ -58,6 +61,7 @@ type Client struct {
 
 func newClient(d *weft.Domain, cfg ClientConfig) *Client {
 	cfg.Grace = cmp.Or(cfg.Grace, defaultGrace)
+	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
 	c := &Client{cfg: cfg, domain: d.Context(), queues: map[uint64]*Queue{}}
 	c.life, c.fail = context.WithCancelCause(c.domain)
 	return c

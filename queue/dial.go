@@ -133,6 +133,7 @@ func (d *dialer) keepConnected() {
 		if c.life.Err() != nil {
 			return
 		}
+		d.logLoss(old)
 		attached := c.handles()
 		next, err := d.redial()
 		if err != nil {
@@ -141,11 +142,21 @@ func (d *dialer) keepConnected() {
 		}
 		c.current.Store(next)
 		close(old.replaced)
+		c.cfg.Logger.Info("queue: connected again", "addr", d.addr)
 		for _, q := range attached {
 			if q.closing.Load() { // its Close may have told only the old connection
 				_ = next.detach(c.life, q.id)
 			}
 		}
+	}
+}
+
+func (d *dialer) logLoss(of *conn) {
+	log := d.client.cfg.Logger.With("addr", d.addr, "patience", d.client.cfg.Reconnect)
+	if of.stopped.Load() {
+		log.Info("queue: the host has stopped; dialling again")
+	} else {
+		log.Warn("queue: the host is lost, and if it has crashed, so is what came since its last save; dialling again", "err", of.err())
 	}
 }
 

@@ -289,6 +289,7 @@ func TestTheAdditionsOfTheSecondRelease(t *testing.T) {
 	testenv.NoError(t, r.call(into(&item, func() (Item, error) { return q.Get(r.ctx) }),
 		"0e 01000000000000 0300000000000000 01", one+"0100000000000000 01000000 0000 0000"))
 	testenv.NoError(t, r.call(func() error { return item.Extend(r.ctx) }, "14 00000000000000 0100000000000000", zero))
+	testenv.NoError(t, r.call(func() error { return item.Requeue(r.ctx) }, "10 04000000000000 0100000000000000", zero))
 	testenv.ErrorIs(t, r.call(func() error { return q.Evict(r.ctx, "c") }, "15 01000000000000 0100 63", "06000000 00000000"), ErrNotFound)
 	r.tell(0, testenv.Unhex("01 0100000000000000 01"))
 	testenv.Await(t, q.Done())

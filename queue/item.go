@@ -40,6 +40,16 @@ func (it Item) Ack(ctx context.Context) error { return it.settle(ctx, codec.Ackn
 // [Item.Ack].
 func (it Item) Return(ctx context.Context) error { return it.settle(ctx, codec.Returned) }
 
+// Requeue is [Item.Return] for a consumer that gives up through no fault of the item, as when it shuts down. The delivery counts in
+// Deliveries, but the item is delivered again even if it has reached [Config.MaxDeliveries]. With a host of the first release
+// it is the same as Return.
+func (it Item) Requeue(ctx context.Context) error {
+	if it.from != nil && it.from.generation == "" {
+		return it.Return(ctx)
+	}
+	return it.settle(ctx, codec.Requeued)
+}
+
 // Extend starts the item's [Config.MaxHold] afresh. It can be called while other goroutines read the item's bytes. Nil means that
 // the item is still this client's, also in a queue with no such limit. After an error, hand it back to free its memory.
 func (it Item) Extend(ctx context.Context) error {

@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"io"
+	"log/slog"
 	"net"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -130,7 +132,8 @@ func TestAHandleNeverReconnectsToAnotherQueue(t *testing.T) {
 func TestAClientStopsReconnectingWhenItsTimeIsUpOrItIsClosed(t *testing.T) {
 	onRestarts(t, func(w *world, _ string) {
 		q := w.create("q", nil)
-		brief := dial(w.T, w.addr, &queue.ClientConfig{Reconnect: 30 * time.Millisecond})
+		var log strings.Builder
+		brief := dial(w.T, w.addr, &queue.ClientConfig{Reconnect: 30 * time.Millisecond, Logger: slog.New(slog.NewTextHandler(&log, nil))})
 		impatient := Must(brief.Attach(w.ctx, "q"))
 		waiting := Go(func() error { return failure(q.Get(w.ctx)) })
 		NoError(w, w.host.Close())
@@ -138,6 +141,7 @@ func TestAClientStopsReconnectingWhenItsTimeIsUpOrItIsClosed(t *testing.T) {
 		ErrorIs(w, err, queue.ErrHostLost)
 		ErrorSays(w, err, "has not come back within 30ms")
 		Await(w, brief.Done())
+		ErrorSays(w, errors.New(log.String()), "the host has stopped")
 
 		NoError(w, w.admin.Err())
 		NoError(w, w.admin.Close())
@@ -182,5 +186,23 @@ func TestEachPutGoesInOnceThroughAnyNumberOfRestarts(t *testing.T) {
 		NoError(w, Await(w, produced))
 		ErrorIs(w, Await(w, consumed), io.EOF)
 		Equal(w, "the items consumed, and those that the host counts", [2]int{next, int(w.status(q).Puts)}, [2]int{put, put})
+	})
+}
+
+func TestAPutThatACrashCutsOffIsNotRepeated(t *testing.T) {
+	withHostProcess(t, func(w *world, host *Process) {
+		var log strings.Builder
+		w.admin = dial(w.T, w.addr, &queue.ClientConfig{Reconnect: Patience, Logger: slog.New(slog.NewTextHandler(&log, nil))})
+		q := w.create("q", &queue.Config{MaxItems: 1})
+		w.put(q, "a")
+		put := Go(func() error { return q.Put(w.ctx, text("b")) })
+		w.awaitWaiting(q, 1, 0)
+		host.Kill()
+		ErrorIs(w, Await(w, put), queue.ErrOutcomeUnknown)
+		Start(w, "host", w.addr).Expect(w.addr)
+		w.create("q", nil)
+		ErrorIs(w, q.Err(), queue.ErrDestroyed)
+		NoError(w, w.admin.Close())
+		ErrorSays(w, errors.New(log.String()), "WARN", "if it has crashed", "connected again")
 	})
 }

@@ -84,6 +84,7 @@ func TestAFileThatCannotBeUsedIsRefusedAndLeftAlone(t *testing.T) {
 	NoError(t, os.WriteFile(path, whole[:len(whole)-1], 0o600))
 	refused(path, "damaged")
 	Equal(t, "the file is as it was", bytes.Equal(Must(os.ReadFile(path)), whole[:len(whole)-1]), true)
+	refused(filepath.Join(filepath.Dir(path), strings.Repeat("x", 245)), "could not be saved") // the name of a new file would be too long
 	refused(filepath.Dir(path), "is a directory")
 	NoError(t, syscall.Mkfifo(path+".pipe", 0o600))
 	refused(path+".pipe", "not a regular file")

@@ -117,7 +117,7 @@ func queueJSON(t *testing.T) map[string]string {
 	succeeds(t, "", "create q")
 	succeeds(t, "a\n", "put q --close")
 	startWorker(t, "", "echo; exec sleep 600").Line()
-	held := statusOf(t, "q")
+	held := statusOfQ(t)
 	held.Holders[0].Addr = "127.0.0.1:1" // as from another machine
 	samples["queue ls"] += string(Must(json.Marshal([]queue.Status{held})))
 	samples["queue evict"] = succeeds(t, "", "evict q --json "+held.Holders[0].Client)

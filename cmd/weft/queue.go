@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"math"
 	"os"
 	"strconv"
@@ -71,7 +72,9 @@ func (o *queueOptions) dial(cmd *cobra.Command, cfg *weft.Config) (client *queue
 	if err != nil {
 		return nil, nil, err
 	}
-	client, err = queue.Dial(cmd.Context(), domain, o.address(), &queue.ClientConfig{Name: clientName(cmd), Reconnect: o.reconnect})
+	client, err = queue.Dial(cmd.Context(), domain, o.address(), &queue.ClientConfig{
+		Name: clientName(cmd), Reconnect: o.reconnect, Logger: slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)),
+	})
 	if err != nil {
 		return nil, nil, errors.Join(err, domain.Close())
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weft/weft/internal/perf"
+	"github.com/weft/weft/internal/queue/codec"
 	"github.com/weft/weft/queue"
 )
 
@@ -66,10 +67,25 @@ func printQueues(w io.Writer, all []queue.Status) error {
 		if len(s.Routes) > 0 {
 			state = append(state, "to "+strings.Join(s.Routes, ","))
 		}
+		if n := waitingDeadLetters(&s); n > 0 {
+			state = append(state, fmt.Sprintf("%d wait for room in %s", n, s.DeadLetter))
+		}
 		_, _ = fmt.Fprintf(table, "%s\t%d\t%d\t%d\t%d, %v\t%d\t%d\t%d\t%d\t%d\t%s\n", s.Name, s.Depth, s.Unacknowledged, s.Bytes,
 			s.MaxItems, perf.Size(s.MaxBytes), s.Clients, s.Puts, s.Gets, s.Redeliveries, s.Drops(), cmp.Or(strings.Join(state, ", "), "open"))
 	}
 	return table.Flush()
+}
+
+// waitingDeadLetters returns 0 where the status does not tell them from held or routed items.
+func waitingDeadLetters(s *queue.Status) int {
+	if s.DeadLetter == "" || len(s.Routes) > 0 || len(s.Holders) >= codec.MaxHolders {
+		return 0
+	}
+	n := s.Unacknowledged
+	for _, h := range s.Holders {
+		n -= h.Items
+	}
+	return n
 }
 
 // printHolders prints nothing if no item is held.

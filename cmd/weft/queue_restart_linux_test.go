@@ -92,7 +92,9 @@ func runJobs(t *testing.T, jobs, restarts int) {
 	domain := Must(weft.Open(nil))
 	defer func() { NoError(t, domain.Close()) }()
 	p.observer = Must(Must(queue.Dial(Context(t), domain, p.host.addr, &queue.ClientConfig{Reconnect: Patience})).Attach(Context(t), "q"))
-	producer := Start(t, "weft", "queue", "put", "q", "--reconnect", "1m")
+	put := weftCommand(t, "queue put q --reconnect 1m")
+	put.Stderr = nil
+	producer := Run(t, put)
 	for i := range p.workers {
 		p.workers[i] = startWorker(t, "-j 3 --arg", journalJob)
 	}

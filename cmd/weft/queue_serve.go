@@ -45,7 +45,7 @@ nothing. A crash loses what came since the last save.`,
 	}
 	registerMetrics(cmd, &o.metrics, "")
 	cmd.Flags().StringVar(&o.host.StateFile, "state", "", "start from this `file` if it exists, and save the queues to it when stopping")
-	cmd.Flags().DurationVar(&o.saveEvery, "save-every", 0, "also save so often; requests wait while the items are written")
+	cmd.Flags().DurationVar(&o.saveEvery, "save-every", 0, "also save at this interval; requests wait while the items are written")
 	cmd.Flags().IntVar(&o.host.MaxQueues, "max-queues", 1024, "how many queues there may be")
 	cmd.Flags().Var(sizeFlag{&o.host.MaxMemory}, "max-memory", "the most that all queues could take if full (default: no limit)")
 	o.register(cmd)

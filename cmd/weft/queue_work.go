@@ -27,8 +27,8 @@ $WEFT_ITEM_DELIVERIES how often it has been delivered.
 
 An item is acknowledged only if the command exits with 0. Otherwise it goes back, until the queue's
 --max-deliveries is reached; a queue without that retries for ever. Any number of workers can share a
-queue, and the items of one that is killed go to the others. An interrupt stops the running commands,
-and their items go back too.`,
+queue, and the items of one that is killed go to the others, which counts as a failed delivery. An
+interrupt stops the running commands, and their items go back even after their last delivery.`,
 		Example: `  weft queue work jobs -j 8 --arg -- gzip --
   weft queue work frames --timeout 1m -- ./encode`,
 		Args:              o.checkArgs,
@@ -38,7 +38,7 @@ and their items go back too.`,
 	flags := cmd.Flags()
 	flags.IntVarP(&o.worker.Jobs, "jobs", "j", 1, "how many commands run at once")
 	flags.BoolVar(&o.worker.Command.ItemAsArgument, "arg", false, "pass the item as the last argument")
-	flags.DurationVar(&o.worker.Command.Timeout, "timeout", 0, "stop a command that has run for so long, and count it as failed")
+	flags.DurationVar(&o.worker.Command.Timeout, "timeout", 0, "stop a command that has run for longer than this, and count it as failed")
 	o.register(cmd)
 	o.registerTokens(cmd)
 	o.registerReconnect(cmd, 5*time.Minute)

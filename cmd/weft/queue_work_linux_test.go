@@ -26,9 +26,9 @@ func startWorker(t *testing.T, flags, script string) *Process {
 	return Run(t, cmd)
 }
 
-func statusOf(t *testing.T, name string) queue.Status {
+func statusOfQ(t *testing.T) queue.Status {
 	var listed []queue.Status
-	NoError(t, json.Unmarshal([]byte(succeeds(t, "", "ls --json "+name)), &listed))
+	NoError(t, json.Unmarshal([]byte(succeeds(t, "", "ls --json q")), &listed))
 	return listed[0]
 }
 
@@ -48,7 +48,7 @@ func TestAnItemReachesTheCommandAsItIs(t *testing.T) {
 	succeeds(t, "", "create q")
 	succeeds(t, "", "put q frame --close")
 	stdout, _, _ := workWith(t, "--json", `cmp - "$WEFT_ITEM_HEADER" && echo "$WEFT_ITEM_DELIVERIES"`)
-	Equal(t, "the output", strings.Join(strings.Fields(stdout), ""), `1{"done":1,"failed":0,"late":0}`)
+	Equal(t, "the output", strings.Join(strings.Fields(stdout), ""), `1{"done":1,"failed":0,"given_up":0,"late":0}`)
 }
 
 func TestItemsThatFailEndAsDeadLetters(t *testing.T) {
@@ -60,31 +60,66 @@ func TestItemsThatFailEndAsDeadLetters(t *testing.T) {
 	_, stderr, status := workWith(t, "-j 2 --arg", `case $0 in fails*) exit 3;; killed) kill -9 $$;; second) [ $WEFT_ITEM_DELIVERIES = 2 ];; esac`)
 	Equal(t, "the status", status, 0)
 	Harmless(t, stderr)
-	ErrorSays(t, errors.New(stderr), `item="fails\x1b[2J" deliveries=2 err="exit status 3"`, "signal: killed", "zero byte", "argument list too long")
+	ErrorSays(t, errors.New(stderr), `is a dead letter" item="fails\x1b[2J" deliveries=2 err="exit status 3"`, "signal: killed", "zero byte", "argument list too long")
 	dead := strings.Fields(succeeds(t, "", "get dead --no-wait"))
 	Equal(t, "the dead letters are the bad items", slices.Equal(slices.Sorted(slices.Values(dead)), slices.Sorted(slices.Values(bad))), true)
-	Equal(t, "the items acknowledged", statusOf(t, "q").Acks, 2)
+	Equal(t, "the items acknowledged", statusOfQ(t).Acks, 2)
 }
 
-func TestAnItemThatAlwaysFailsHoldsUpNoOther(t *testing.T) {
+func TestItemsThatAlwaysFailHoldUpNoOther(t *testing.T) {
 	serveQueues(t)
 	succeeds(t, "", "create q")
-	succeeds(t, "bad\ngood\n", "put q")
+	succeeds(t, strings.Repeat("bad\n", 80)+"good\n", "put q")
 	startWorker(t, "--arg", `[ "$0" = good ] && echo done`).Expect("done")
 }
 
-func TestACommandThatCannotRunUsesUpNoItems(t *testing.T) {
+func TestLsSaysThatDeadLettersWaitForRoom(t *testing.T) {
 	serveQueues(t)
-	succeeds(t, "", "create q --max-deliveries 2")
-	succeeds(t, "a\nb\nc\n", "put q")
+	succeeds(t, "", "create dead --max-items 1")
+	succeeds(t, "", "create q --max-deliveries 1 --dead-letter dead")
+	succeeds(t, "a\nb\nc\n", "put q --close")
+	stdout, _, _ := workWith(t, "--json", "false")
+	ErrorSays(t, errors.New(stdout+succeeds(t, "", "ls")), `"given_up": 3`, "2 wait for room in dead")
+}
+
+func TestAWorkerThatCannotRunItsCommandUsesUpNoItems(t *testing.T) {
+	serveQueues(t)
+	succeeds(t, "", "create q --max-deliveries 1")
+	succeeds(t, strings.Repeat("a\n", 20), "put q")
 	NoError(t, os.WriteFile("no-program", []byte{0}, 0o700))
+	NoError(t, os.WriteFile("no-interpreter", []byte("#!/nonexistent\n"), 0o700))
 	fails(t, "", "work q -- ./missing", 1, "missing")
-	Equal(t, "the deliveries", statusOf(t, "q").Gets, 0)
-	fails(t, "", "work q -- ./no-program", 1, "exec format error")
-	s := statusOf(t, "q")
-	Equal(t, "the deliveries and the items left", fmt.Sprint(s.Gets, s.Depth), "1 3")
+	Equal(t, "the deliveries", statusOfQ(t).Gets, 0)
+	fails(t, "", "work q -j 4 -- ./no-program", 1, "exec format error")
+	fails(t, "", "work q -j 4 -- ./no-interpreter", 1, "interpreter")
+
+	reader, writer, err := os.Pipe()
+	NoError(t, errors.Join(err, reader.Close()))
+	var stderr strings.Builder
+	cmd := Command(t, "weft", strings.Fields("queue work q -j 4 -- echo")...)
+	cmd.Stdout, cmd.Stderr = writer, &stderr
+	ErrorSays(t, errors.Join(cmd.Run(), writer.Close(), errors.New(stderr.String())), "status 1", "standard output")
+	Equal(t, "the items left", statusOfQ(t).Depth, 20)
+
 	fails(t, "", "work q true", 2, "after --")
 	fails(t, "", "work q -j 0 -- true", 2, "--jobs must be")
+}
+
+func TestABusyWorkerTakesItemsThatComeBackToAClosedQueue(t *testing.T) {
+	serveQueues(t)
+	succeeds(t, "", "create q")
+	succeeds(t, "a\n", "put q")
+	const job = `echo "$0"; exec sleep 600`
+	other := startWorker(t, "-j 2 --arg", job)
+	other.Expect("a")
+	Eventually(t, "its second get waits", func() bool { return statusOfQ(t).WaitingGets == 1 })
+	succeeds(t, "b\n", "put q")
+	other.Expect("b")
+	succeeds(t, "c\n", "put q --close")
+	busy := startWorker(t, "-j 3 --arg", job)
+	busy.Expect("c")
+	succeeds(t, "", "evict q "+statusOfQ(t).Holders[0].Client)
+	Equal(t, "the items that came back", len(busy.Line()+busy.Line()), 2)
 }
 
 // slowJob says the ID of a process that it has started, waits, and exits with 0 when it is told to stop.
@@ -100,36 +135,36 @@ func awaitGone(t *testing.T, pid string) {
 
 func TestACommandThatIsStoppedHasNotSucceeded(t *testing.T) {
 	serveQueues(t)
-	succeeds(t, "", "create q --max-deliveries 4")
+	succeeds(t, "", "create q --max-deliveries 3")
 	succeeds(t, "a\n", "put q --close")
 	expectBack := func(pid string) {
 		t.Helper()
 		awaitGone(t, pid)
-		Eventually(t, "the item is back", func() bool { return statusOf(t, "q").Depth == 1 })
+		Eventually(t, "the item is back", func() bool { return statusOfQ(t).Depth == 1 })
 	}
-	interrupted := startWorker(t, "", slowJob)
-	pid := interrupted.Line()
-	NoError(t, syscall.Kill(interrupted.PID(), syscall.SIGTERM))
-	interrupted.Wait()
-	expectBack(pid)
-
 	killed := startWorker(t, "", "echo $$; exec sleep 600")
-	pid = killed.Line()
+	pid := killed.Line()
 	killed.Kill()
 	expectBack(pid)
 
 	evicted := startWorker(t, "", slowJob)
 	pid = evicted.Line()
-	client := statusOf(t, "q").Holders[0].Client
+	client := statusOfQ(t).Holders[0].Client
 	ErrorSays(t, errors.New(succeeds(t, "", "ls")), client, fmt.Sprint("weft queue work, process ", evicted.PID()))
 	succeeds(t, "", "evict q "+client)
 	evicted.Expect("")
 	expectBack(pid)
 	fails(t, "", "evict q "+client, 1, "has no client")
 
+	interrupted := startWorker(t, "", slowJob) // on the item's last delivery
+	pid = interrupted.Line()
+	NoError(t, syscall.Kill(interrupted.PID(), syscall.SIGTERM))
+	interrupted.Wait()
+	expectBack(pid)
+
 	_, stderr, _ := workWith(t, "--timeout 50ms", slowJob)
 	ErrorSays(t, errors.New(stderr), "longer than 50ms")
-	Equal(t, "the items dropped after their last delivery", statusOf(t, "q").Exhausted, 1)
+	Equal(t, "the items dropped after their last delivery", statusOfQ(t).Exhausted, 1)
 }
 
 func TestAWorkerKeepsItsItemOnlyWhileItRuns(t *testing.T) {
@@ -139,7 +174,7 @@ func TestAWorkerKeepsItsItemOnlyWhileItRuns(t *testing.T) {
 	succeeds(t, "a\n", "put q --close")
 	worker := startWorker(t, "", "exec sleep 600")
 	Eventually(t, "the item is held beyond the limit", func() bool {
-		holders := statusOf(t, "q").Holders
+		holders := statusOfQ(t).Holders
 		if len(holders) > 0 && holders[0].Expired > 0 { // a machine that is very busy has kept the worker from running
 			worker.Kill()
 			worker = startWorker(t, "", "exec sleep 600")
@@ -148,8 +183,8 @@ func TestAWorkerKeepsItsItemOnlyWhileItRuns(t *testing.T) {
 	})
 	worker.Stop()
 	stdout, _, status := workWith(t, "", "cat")
-	Equal(t, "what another worker gets, and its status", fmt.Sprint(stdout, status), "a0")
-	Equal(t, "the stopped worker is still named", statusOf(t, "q").Holders[0].PID, worker.PID())
+	Equal(t, "another worker has done the job", strings.HasPrefix(stdout, "a") && status == 0, true)
+	Equal(t, "the stopped worker is still named", statusOfQ(t).Holders[0].PID, worker.PID())
 }
 
 func TestCreateWithExistOKAcceptsOnlyAnEqualQueue(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"slices"
@@ -25,10 +26,8 @@ type Command struct {
 	Timeout        time.Duration // 0 for none
 }
 
-// A startError means that the command cannot run, whatever the item. Going on would only use up deliveries.
-type startError struct{ error }
-
-func (e startError) Unwrap() error { return e.error }
+// A workerError means that the command would fail for any item. Going on would only use up their deliveries.
+type workerError struct{ error }
 
 // Check finds out, before any item is taken, whether the program exists.
 func (c *Command) Check() error {
@@ -59,8 +58,14 @@ func (c *Command) run(ctx context.Context, item queue.Item) error {
 		return nil
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
-	case cmd.Process == nil && !(c.ItemAsArgument && errors.Is(err, syscall.E2BIG)):
-		return startError{err}
+	case c.ItemAsArgument && errors.Is(err, syscall.E2BIG):
+		return err
+	case errors.Is(err, fs.ErrNotExist):
+		return workerError{fmt.Errorf("%w; the program or its interpreter is missing", err)}
+	case cmd.Process == nil:
+		return workerError{err}
+	case outputIsGone():
+		return workerError{errors.New("standard output or standard error is closed")}
 	default:
 		return err
 	}

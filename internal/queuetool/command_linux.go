@@ -10,7 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// runProcess runs cmd in a process group of its own, so that stopping it stops what it has started. It dies with the worker.
+// runProcess runs cmd in a session of its own, so that stopping it stops what it has started, and it cannot wait for input from a
+// terminal. It dies with the worker.
 func runProcess(cmd *exec.Cmd, input []byte) error {
 	file, err := fileWith(input)
 	if err != nil {
@@ -18,14 +19,16 @@ func runProcess(cmd *exec.Cmd, input []byte) error {
 	}
 	defer func() { _ = file.Close() }()
 	cmd.Stdin = file
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}
 	cancelled := false // Run returns only after Cancel has
 	cmd.Cancel = func() error {
 		if err := cmd.Process.Signal(syscall.Signal(0)); err != nil { // it has ended by itself
 			return err
 		}
 		cancelled = true
-		return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM)
+		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) // WaitDelay follows in any case
+		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGCONT)
+		return nil
 	}
 	runtime.LockOSThread() // the kernel sends Pdeathsig when this thread exits
 	defer runtime.UnlockOSThread()
@@ -51,4 +54,10 @@ func fileWith(data []byte) (*os.File, error) {
 		return nil, err
 	}
 	return file, nil
+}
+
+// outputIsGone reports whether the commands write to a pipe without a reader, or to a terminal that has hung up.
+func outputIsGone() bool {
+	n, _ := unix.Poll([]unix.PollFd{{Fd: int32(unix.Stdout)}, {Fd: int32(unix.Stderr)}}, 0) // with no events, only those two count
+	return n > 0
 }

@@ -12,3 +12,5 @@ func runProcess(cmd *exec.Cmd, input []byte) error {
 	cmd.Stdin = bytes.NewReader(input)
 	return cmd.Run()
 }
+
+func outputIsGone() bool { return false }

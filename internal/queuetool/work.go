@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// MaxJobs leaves room among a client's calls for each job to extend and acknowledge its item.
+	// MaxJobs and maxPaused together leave each item one of a client's 8,192 calls.
 	MaxJobs = 4096
 
 	// A failed item goes back after a pause, which doubles with each delivery from the first of these to the second.
@@ -21,7 +21,10 @@ const (
 	lastRetryPause  = 10 * time.Second
 	// maxPaused is how many failed items can wait out their pause while others run. An item returns to the head of its queue,
 	// so one that always fails would otherwise hold up all the rest.
-	maxPaused = 64
+	maxPaused = 4000
+
+	// endPoll is how often a worker with a free slot asks for items that have come back to a closed queue.
+	endPoll = 200 * time.Millisecond
 
 	// releaseTimeout bounds the wait for the host once the worker is stopping.
 	releaseTimeout = 2 * time.Second
@@ -38,24 +41,25 @@ type Worker struct {
 
 // A Summary counts a worker's deliveries.
 type Summary struct {
-	Done   int64 `json:"done"`   // acknowledged
-	Failed int64 `json:"failed"` // the command has failed
-	Late   int64 `json:"late"`   // the command has succeeded, but the item was no longer this worker's
+	Done    int64 `json:"done"`     // acknowledged
+	Failed  int64 `json:"failed"`   // the command has failed
+	GivenUp int64 `json:"given_up"` // those of the failures that were an item's last delivery
+	Late    int64 `json:"late"`     // the command has succeeded, but the item was no longer this worker's
 }
 
 // A run is one call of Worker.Run.
 type run struct {
 	*Worker
-	queue   *queue.Queue
-	maxHold time.Duration
-	stop    context.CancelCauseFunc
+	queue    *queue.Queue
+	settings queue.Status
+	stop     context.CancelCauseFunc
 
-	// Each has a token for an item whose command runs, or that waits out its pause.
+	// An item takes a slot in running while its command runs, and one in paused while it waits to go back.
 	running, paused chan struct{}
 	held            atomic.Int64
 	released        chan struct{} // signalled after held has fallen
 
-	done, failed, late atomic.Int64
+	done, failed, givenUp, late atomic.Int64
 }
 
 // Run works until the queue is closed and every item is acknowledged, and then returns nil. If ctx ends first, it stops the
@@ -67,7 +71,7 @@ func (w *Worker) Run(ctx context.Context, q *queue.Queue) (Summary, error) {
 	}
 	working, stop := context.WithCancelCause(ctx)
 	r := &run{
-		Worker: w, queue: q, maxHold: status.MaxHold, stop: stop,
+		Worker: w, queue: q, settings: status, stop: stop,
 		running: make(chan struct{}, w.Jobs), paused: make(chan struct{}, maxPaused), released: make(chan struct{}, 1),
 	}
 	var jobs sync.WaitGroup
@@ -84,7 +88,7 @@ func (w *Worker) Run(ctx context.Context, q *queue.Queue) (Summary, error) {
 	if errors.Is(err, io.EOF) {
 		err = nil
 	}
-	return Summary{r.done.Load(), r.failed.Load(), r.late.Load()}, err
+	return Summary{r.done.Load(), r.failed.Load(), r.givenUp.Load(), r.late.Load()}, err
 }
 
 // dispatch takes an item only when its command can start, so that the others are left to other workers.
@@ -121,50 +125,75 @@ func (r *run) next(ctx context.Context) (queue.Item, error) {
 		}
 		select {
 		case <-r.released:
+		case <-time.After(endPoll):
 		case <-ctx.Done():
 			return item, ctx.Err()
 		}
 	}
 }
 
-// work has a token of running, and gives that back.
+// work runs the command for an item, and releases the item. It frees the slot in running that dispatch has taken for it.
 func (r *run) work(ctx context.Context, item queue.Item) {
 	stopExtending := r.keepHolding(ctx, item)
 	err := r.Command.run(ctx, item)
-	_, cannotStart := errors.AsType[startError](err)
-	tokens := r.running
-	switch {
-	case cannotStart:
+	if _, fatal := errors.AsType[workerError](err); fatal {
 		r.stop(err)
-	case err != nil && ctx.Err() == nil:
-		r.failed.Add(1)
-		r.Log.Warn("the command has failed, and the item goes back", describe(item), "err", err)
-		tokens = r.pause(ctx, item.Deliveries)
+	}
+	slots, release := r.running, r.acknowledge
+	switch {
+	case err == nil:
+	case ctx.Err() != nil:
+		release = giveBack(queue.Item.Requeue)
+	default:
+		release = giveBack(queue.Item.Return)
+		if r.logFailure(item, err) {
+			slots = r.pause(ctx, item.Deliveries)
+		}
 	}
 	stopExtending()
-	r.release(ctx, item, err == nil)
-	<-tokens
+	// A command that has succeeded counts even if the worker is stopping.
+	releasing, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(releaseTimeout, cancel) })()
+	release(releasing, item)
+	<-slots
 }
 
-// pause lets another command start meanwhile, if it can. It returns the channel in which the item now has its token.
-func (r *run) pause(ctx context.Context, deliveries int) (tokens chan struct{}) {
+// logFailure reports whether the item will be tried again.
+func (r *run) logFailure(item queue.Item, err error) (again bool) {
+	r.failed.Add(1)
+	switch s := &r.settings; {
+	case s.MaxDeliveries == 0 || item.Deliveries < s.MaxDeliveries:
+		r.Log.Warn("the command has failed, and the item goes back", describe(item), "err", err)
+		return true
+	case s.DeadLetter != "":
+		r.Log.Error("the command has failed for the last time, and the item is a dead letter", describe(item), "err", err, "queue", s.DeadLetter)
+	default:
+		r.Log.Error("the command has failed for the last time, and the item is dropped", describe(item), "err", err)
+	}
+	r.givenUp.Add(1)
+	return false
+}
+
+// pause lets another command start meanwhile, if it can. It returns the channel in which the item now has its slot.
+func (r *run) pause(ctx context.Context, deliveries int) (slots chan struct{}) {
 	select {
 	case r.paused <- struct{}{}:
 		<-r.running
-		tokens = r.paused
+		slots = r.paused
 	default:
-		tokens = r.running
+		slots = r.running
 	}
 	select {
 	case <-time.After(min(firstRetryPause<<min(max(deliveries-1, 0), 16), lastRetryPause)):
 	case <-ctx.Done():
 	}
-	return tokens
+	return slots
 }
 
 // keepHolding extends the item's hold until stop is called, so that it expires only if this process cannot run.
 func (r *run) keepHolding(ctx context.Context, item queue.Item) (stop func()) {
-	if r.maxHold == 0 {
+	if r.settings.MaxHold == 0 {
 		return func() {}
 	}
 	ctx, cancel := context.WithCancel(ctx)
@@ -172,7 +201,7 @@ func (r *run) keepHolding(ctx context.Context, item queue.Item) (stop func()) {
 	extending.Go(func() {
 		for err := error(nil); err == nil; {
 			select {
-			case <-time.After(r.maxHold / 4):
+			case <-time.After(r.settings.MaxHold / 4):
 				err = item.Extend(ctx) // the release reports what went wrong
 			case <-ctx.Done():
 				err = ctx.Err()
@@ -185,15 +214,12 @@ func (r *run) keepHolding(ctx context.Context, item queue.Item) (stop func()) {
 	}
 }
 
-// release acknowledges or returns the item. A command that has succeeded counts even if the worker is stopping.
-func (r *run) release(working context.Context, item queue.Item, succeeded bool) {
-	ctx, cancel := context.WithCancel(context.WithoutCancel(working))
-	defer cancel()
-	defer context.AfterFunc(working, func() { time.AfterFunc(releaseTimeout, cancel) })()
-	if !succeeded {
-		_ = item.Return(ctx) // after any error it has gone back already, or does when the client ends
-		return
-	}
+// giveBack ignores errors, after which the item has gone back already, or does when the client ends.
+func giveBack(how func(queue.Item, context.Context) error) func(context.Context, queue.Item) {
+	return func(ctx context.Context, item queue.Item) { _ = how(item, ctx) }
+}
+
+func (r *run) acknowledge(ctx context.Context, item queue.Item) {
 	described := describe(item) // its bytes end with the call
 	if err := item.Ack(ctx); err != nil {
 		r.late.Add(1)

@@ -131,7 +131,8 @@ type Verdict byte
 const (
 	Acknowledged Verdict = iota + 1
 	Returned
-	Unseen // its get was cancelled, so that the delivery does not count
+	Unseen   // its get was cancelled, so that the delivery does not count
+	Requeued // it goes back even after its last delivery; a host of the first release does not know this
 )
 
 // The kinds of notice.

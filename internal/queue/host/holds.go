@@ -198,7 +198,7 @@ func (t *holds) returnSlot(slot uint32) {
 // release goes on after a hold that fails, and reports the first.
 func (r *request) release() (err error) {
 	v := codec.Verdict(r.id)
-	if v < codec.Acknowledged || v > codec.Unseen {
+	if v < codec.Acknowledged || v > codec.Requeued {
 		return codec.ErrMalformed
 	}
 	for ids := r.args.Rest(); len(ids) >= 8; ids = ids[8:] {

@@ -1,6 +1,7 @@
 package host
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -32,7 +33,7 @@ func lockStateFile(path string) (*stateFile, error) {
 	}
 	lock, err := atomicfile.Lock(path)
 	if errors.Is(err, atomicfile.ErrLocked) {
-		err = fmt.Errorf("%w by another host", err)
+		err = fmt.Errorf("%w by another host, which may still be saving", err)
 	}
 	return &stateFile{path, lock}, err
 }
@@ -42,10 +43,26 @@ func (h *Host) openState() (err error) {
 	if h.state, err = lockStateFile(h.cfg.StateFile); err != nil {
 		return err
 	}
-	if err := h.load(); err != nil {
+	if err = h.state.probe(); err == nil {
+		err = h.load()
+	}
+	if err != nil {
 		return errors.Join(err, h.state.lock.Close())
 	}
 	return nil
+}
+
+// probe begins a save and abandons it. A host that cannot save should find that out before it takes any item.
+func (s *stateFile) probe() error {
+	abandoned := errors.New("abandoned")
+	err := atomicfile.Replace(s.path, func(f *os.File) error {
+		_, err := f.WriteString(stateMagic)
+		return cmp.Or(err, abandoned)
+	})
+	if errors.Is(err, abandoned) {
+		return nil
+	}
+	return fmt.Errorf("it could not be saved: %w", err)
 }
 
 func (h *Host) load() error {

@@ -125,7 +125,7 @@ func (q *store) takeBack(it *item, v codec.Verdict) {
 	switch {
 	case v == codec.Acknowledged || q.ended != nil:
 		q.retire(it, &q.counts.Acks)
-	case v == codec.Unseen || q.MaxDeliveries == 0 || int(it.deliveries) < q.MaxDeliveries:
+	case v != codec.Returned || q.MaxDeliveries == 0 || int(it.deliveries) < q.MaxDeliveries:
 		q.backlog.restore(it)
 		q.host.touch(q)
 	case q.deadLetter == nil:

@@ -26,7 +26,8 @@ func askTooMuch(ctx context.Context, client *queue.Client) {
 	item := must(q.Get(ctx))
 	errorIs(item.Extend(ctx), errors.ErrUnsupported)
 	errorIs(q.Evict(ctx, "anybody"), errors.ErrUnsupported)
-	check(item.Ack(ctx))
+	check(item.Requeue(ctx))
+	check(must(q.Get(ctx)).Ack(ctx))
 }
 
 // revokeItems is the host's side of loseItems.

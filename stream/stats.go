@@ -1,5 +1,7 @@
 package stream
 
+import "github.com/weft/weft/internal/transport"
+
 // Stats is the figures of a [Conn], or of a [Listener] with all the connections that it ever accepted. Those of type uint64 are totals,
 // which never fall. Those of type int describe the present.
 type Stats struct {
@@ -56,7 +58,16 @@ func (c *Conn) hasUnread() (unread, polled bool) {
 	case len(r.rest) > 0:
 		return true, false
 	}
-	unread = c.probe(nil)
+	// Reading a socket takes a buffer, and counts as use. Arming an empty one gives the buffer back, and saves the next read until
+	// something has come. So a stream that is watched can still be idle.
+	if c.armed&transport.Readable != 0 {
+		unread = c.peek(nil)
+	} else {
+		unread = c.probe(nil)
+	}
+	if !unread && c.socket != nil && c.in.state&ended == 0 {
+		c.arm(transport.Readable)
+	}
 	c.trimLater()
 	return unread, true
 }

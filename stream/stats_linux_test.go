@@ -63,6 +63,25 @@ func TestStatsHideNothingFromAPoller(t *testing.T) {
 	})
 }
 
+func TestStatsLeaveAnIdleTCPStreamIdle(t *testing.T) {
+	const streams = 70 // so that a buffer for each end is well over the limit, even if the pool has spare ones
+	w := worlds(t, "tcp IPv4")[0]
+	l := w.listen(nil)
+	var conns []*stream.Conn
+	for range streams {
+		conns = append(conns, w.dial(l, nil), w.own(l.AcceptConn()))
+	}
+	before := heapKiB()
+	for _, c := range conns {
+		Equal(t, "an idle connection", c.Stats(), stream.Stats{Open: 1})
+	}
+	Equal(t, "they have kept no buffer", heapKiB()-before < 1500, true)
+
+	w.write(conns[0], []byte("late"))
+	Eventually(t, "what comes later shows", func() bool { return conns[1].Stats().Unread == 1 })
+	w.expect(conns[1], []byte("late"))
+}
+
 func TestAListenerListsItsConnectionsAndKeepsTheirTotals(t *testing.T) {
 	onEveryTransport(t, func(w *world) {
 		l := w.listen(nil)

@@ -15,7 +15,7 @@ type Stats struct {
 	// are under "". A call lasts from its arrival until its handler has returned.
 	Served map[string]MethodStats
 	// Made has the calls that this end has made: a server's are those through [Request.Caller]. The first 128 methods have their names, and
-	// the rest are under "". A call includes connecting, and a stream lasts until it is closed or its end is read.
+	// the rest are under "". A call includes connecting, and a stream lasts until its end is read, or it or its client is closed.
 	Made map[string]MethodStats
 	// Closed is true once the server or client, or its domain, is closed.
 	Closed bool
@@ -65,9 +65,13 @@ func (e *Error) code() uint32 {
 	return uint32(e.Code)
 }
 
-// meterUntilEnd counts the outcome of a stream that this end has opened.
+// meterUntilEnd counts the outcome of a stream that this end has opened. Closing the host ends the call, but not the stream's context.
 func (s *Stream) meterUntilEnd(call meter.Call) {
+	stop := context.AfterFunc(s.conn.host.ctx, func() { call.End(errClosed.code()) })
 	context.AfterFunc(s.ctx, func() {
+		if !stop() {
+			return
+		}
 		failure := contextError(s.ctx)
 		if failure == handlerReturned.failure { // recvErr was set before that, and is final
 			failure, _ = errors.AsType[*Error](s.recvErr)

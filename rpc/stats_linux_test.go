@@ -74,6 +74,17 @@ func TestStatsCountAStreamWhenItEnds(t *testing.T) {
 	})
 }
 
+func TestStatsEndAStreamWithItsClient(t *testing.T) {
+	onEveryWay(t, func(t *testing.T, way way) {
+		w := newWorld(t, way, nil, nil)
+		w.handleGate("wait")
+		Must(w.client.Open(w.ctx, "wait", sized(0))) // it is neither read nor closed
+		w.awaitCountsAtBothEnds("wait", "0 map[] 1")
+		NoError(w, w.client.Close())
+		w.awaitCountsAtBothEnds("wait", "1 map[canceled:1] 0")
+	})
+}
+
 func TestStatsCountCallsBackAndOutliveClose(t *testing.T) {
 	onEveryWay(t, func(t *testing.T, way way) {
 		w := newWorld(t, way, nil, nil)

@@ -85,6 +85,23 @@ func TestTheMetricsOfCalls(t *testing.T) {
 	}
 }
 
+func TestWatchingACallerCountsNothingTwice(t *testing.T) {
+	w := newWorld(t, nil)
+	server, addr := w.serve("api")
+	server.Handle("watch", func(_ context.Context, r *rpc.Request) error {
+		w.AddRPC("api", r.Caller())
+		return nil
+	})
+	c := w.client("api", addr)
+	NoError(t, c.Call(w.ctx, "watch", rpc.Message{}, nil))
+	w.await(map[string]float64{`weft_rpc_server_calls_total{method="watch",name="api"}`: 1})
+	NoError(t, c.Close())
+	Eventually(t, "only the server is still watched", func() bool {
+		w.scrape()
+		return w.Watched() == 1
+	})
+}
+
 func TestTheDocsNameEveryMetric(t *testing.T) {
 	descriptions, docs := make(chan *prometheus.Desc, 100), string(Must(os.ReadFile("../docs/monitoring.md")))
 	metrics.New().Describe(descriptions)

@@ -41,8 +41,14 @@ type MethodStats struct {
 // Stats returns the figures of the server's calls. It does not wait for any of them.
 func (s *Server) Stats() Stats { return s.host.stats() }
 
-// Stats returns the figures of the client's calls. For a client from [Request.Caller], they are those of its whole server.
-func (c *Client) Stats() Stats { return c.host.stats() }
+// Stats returns the figures of the client's calls. A client from [Request.Caller] has none of its own: its calls count in the Stats of
+// the server or client that it has come from.
+func (c *Client) Stats() Stats {
+	if c.dialer == nil {
+		return Stats{Closed: isClosed(c.conn.Load().peerDone)}
+	}
+	return c.host.stats()
+}
 
 func (h *host) stats() Stats {
 	closed := h.ctx.Err() != nil // first, so that the figures have every call that began before

@@ -107,7 +107,8 @@ func TestWhatAPeerChoosesStaysTextAndAddsNoSeries(t *testing.T) {
 	for i := range 20 {
 		peer.Tell(fmt.Sprint(i))
 		peer.Expect("true")
-		if i == 1 { // by now the first is counted
+		if i == 0 { // the server counts a call after it has answered
+			Eventually(t, "the first error has its series", func() bool { return strings.Contains(w.exposition(), `code="unimplemented"`) })
 			series = len(w.scrape())
 		}
 	}

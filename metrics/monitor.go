@@ -73,8 +73,8 @@ func (m *Monitor) AddStream(name string, c *stream.Conn) {
 // An RPC is a server or a client of package rpc or weftgrpc.
 type RPC interface{ Stats() rpc.Stats }
 
-// AddRPC watches the calls of a server or a client, with the label name=name. Those of one name are added up, and adding one again does
-// nothing. Once it is closed, the monitor keeps only its totals.
+// AddRPC watches the calls of a server or a client, with the label name=name. Those of one name are added up, and adding one again while
+// it is open does nothing. Once it is closed, the monitor keeps only its totals.
 func (m *Monitor) AddRPC(name string, serverOrClient RPC) {
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -2,12 +2,16 @@ package metrics
 
 import (
 	"net/http"
+	"time"
 
 	"github.com/weft/weft/internal/snapshot"
 )
 
-// maxRequests bounds the memory that slow readers can hold.
-const maxRequests = 8
+const (
+	// maxRequests bounds the memory that slow readers can hold, and writeTimeout for how long.
+	maxRequests  = 8
+	writeTimeout = time.Minute
+)
 
 // ServeHTTP answers a GET at any path with a JSON snapshot of the peers, regions, streams and calls. That has names, addresses and
 // process IDs, and never a secret, a key or a payload. It checks no credentials, so serve it only where its readers are trusted.
@@ -34,5 +38,6 @@ func (m *Monitor) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Cache-Control", "no-store")
-	_, _ = w.Write(text) // the reader has left
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(writeTimeout)) // not every writer has deadlines
+	_, _ = w.Write(text)                                                             // the reader has left
 }

@@ -63,8 +63,10 @@ func (m *Monitor) AddListener(name string, l *stream.Listener) {
 }
 
 // AddStream watches a stream that the program has dialled, and counts it as if a listener of this name had accepted it. The monitor
-// keeps the stream from the garbage collector until it is closed, so do close it.
+// keeps the stream from the garbage collector until it is closed, so do close it. Add each stream once, and none that a watched
+// listener has accepted.
 func (m *Monitor) AddStream(name string, c *stream.Conn) {
+	_ = c.Info() // a nil one panics here, and not in a later scrape
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.streams.addStream(name, c)
@@ -76,6 +78,7 @@ type RPC interface{ Stats() rpc.Stats }
 // AddRPC watches the calls of a server or a client, with the label name=name. Those of one name are added up, and adding one again while
 // it is open does nothing. Once it is closed, the monitor keeps only its totals.
 func (m *Monitor) AddRPC(name string, serverOrClient RPC) {
+	_ = serverOrClient.Stats() // a nil one panics here, and not in a later scrape
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.services.add(name, serverOrClient)

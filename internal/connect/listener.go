@@ -224,10 +224,10 @@ func (l *Listener) handshake(socket net.Conn) (*Conn, error) {
 			err = l.enterGate(ctx)
 			entered = err == nil
 		}
-		switch {
-		case l.life.Err() != nil && l.door.inherited:
+		switch closing := l.life.Err() != nil; { // read once, since Close may begin between two cases
+		case closing && l.door.inherited:
 			return errRestarting
-		case l.life.Err() != nil: // the dialler is told nothing, like the others whose handshakes Close ends
+		case closing: // the dialler is told nothing, like the others whose handshakes Close ends
 			_ = socket.SetDeadline(time.Unix(1, 0))
 			return net.ErrClosed
 		case err != nil:

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	. "github.com/weft/weft/internal/testenv"
+	"github.com/weft/weft/internal/wire"
 )
 
 // atLimit is a socket in a process without descriptors, where accepting fails whether or not anybody has dialled.
@@ -41,4 +42,30 @@ func TestTheSpareDescriptorIsKeptUntilSomebodyDials(t *testing.T) {
 	}}}
 	l.serve()
 	ErrorIs(t, l.life.Err(), context.Canceled)
+}
+
+// endsAfter is a context that is cancelled once Err has been called a number of times.
+type endsAfter struct {
+	context.Context
+	calls int
+}
+
+func (c *endsAfter) Err() error {
+	if c.calls--; c.calls < 0 {
+		return context.Canceled
+	}
+	return nil
+}
+
+func TestADiallerOfAnInheritedSocketIsAnsweredWheneverCloseBegins(t *testing.T) {
+	for calls := range 4 {
+		l := &Listener{cfg: &Config{PeerTimeout: Patience}, life: &endsAfter{t.Context(), calls}, answering: t.Context()}
+		l.door = &door{inherited: true, handshake: func(_ context.Context, _ net.Conn, vet func(wire.Hello) error) (*Conn, error) {
+			return nil, vet(wire.Hello{})
+		}}
+		socket, _ := net.Pipe()
+		if _, err := l.handshake(socket); err != nil || calls == 0 {
+			ErrorIs(t, err, errRestarting)
+		}
+	}
 }

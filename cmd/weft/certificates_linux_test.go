@@ -164,3 +164,22 @@ func TestAWorkerSurvivesSIGHUPAndReconnectsWithARenewedCertificate(t *testing.T)
 	worker.stop()
 	NoError(t, host.Close())
 }
+
+func TestASessionIsNotResumedOnceItsAuthorityIsRemoved(t *testing.T) {
+	t.Chdir(t.TempDir())
+	issue(t, newAuthority, "next")
+	oldAuthority.WriteFiles(t, "first")
+	socket := HoldSocket(t, "tcp", "127.0.0.1:0")
+	startService(t, weftCommand(t, "perf --listen fd://3 --tls-cert cert --tls-key key --tls-ca ca"), socket)
+	cfg := oldAuthority.Mutual("client")
+	cfg.ClientSessionCache = tls.NewLRUClientSessionCache(1)
+	d := Must(weft.Open(&weft.Config{TLS: cfg}))
+	defer func() { NoError(t, d.Close()) }()
+	e := Must(d.NewEndpoint(nil))
+	for _, resumed := range []bool{false, true} {
+		Equal(t, "the session is resumed", Must(e.Dial(Context(t), socket.Addr)).Info().TLS.DidResume, resumed)
+	}
+	NoError(t, os.Rename("next/ca", "ca"))
+	_, err := e.Dial(Context(t), socket.Addr)
+	ErrorIs(t, err, weft.ErrDenied)
+}

@@ -183,3 +183,25 @@ func TestASessionIsNotResumedOnceItsAuthorityIsRemoved(t *testing.T) {
 	_, err := e.Dial(Context(t), socket.Addr)
 	ErrorIs(t, err, weft.ErrDenied)
 }
+
+func TestAProxyWithholdsACertificateThatTheListenerWouldRefuse(t *testing.T) {
+	t.Chdir(t.TempDir())
+	issue(t, oldAuthority, "listener")
+	issue(t, newAuthority, "proxy")
+	cfg := oldAuthority.Mutual("server")
+	cfg.ClientAuth = tls.VerifyClientCertIfGiven
+	l := Must(stream.Listen("127.0.0.1:0", &stream.Config{Config: weft.Config{TLS: cfg}}))
+	served := Go(func() error {
+		conn, err := l.Accept()
+		if err != nil {
+			return err
+		}
+		_, err = io.WriteString(conn, "hello")
+		return errors.Join(err, conn.Close())
+	})
+	flags := " --tls-cert proxy/cert --tls-key proxy/key --tls-ca listener/ca"
+	proxy := startService(t, weftCommand(t, "proxy plain://127.0.0.1:0 "+l.Addr().String()+flags))
+	greeting, err := io.ReadAll(dialOrdinary(t, strings.TrimPrefix(proxy.Line(), "listening on ")))
+	NoError(t, errors.Join(err, l.Close(), Await(t, served)))
+	Equal(t, "the greeting", string(greeting), "hello")
+}

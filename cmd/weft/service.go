@@ -57,11 +57,17 @@ func (s *service) currentTLS() *tls.Config {
 	cfg := s.files.config()
 	if len(cfg.Certificates) > 0 { // without one, Listen must still refuse
 		cfg.GetConfigForClient = func(*tls.ClientHelloInfo) (*tls.Config, error) { return s.currentTLS(), nil }
-		cfg.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
-			return &s.currentTLS().Certificates[0], nil
-		}
+		cfg.GetClientCertificate = s.clientCertificate
 	}
 	return cfg
+}
+
+// clientCertificate sends none where the listener would refuse it, as crypto/tls does without a callback.
+func (s *service) clientCertificate(request *tls.CertificateRequestInfo) (*tls.Certificate, error) {
+	if cert := &s.currentTLS().Certificates[0]; request.SupportsCertificate(cert) == nil {
+		return cert, nil
+	}
+	return new(tls.Certificate), nil
 }
 
 // ready tells systemd that the command serves. It is told of the stop when the command is interrupted, or at close.

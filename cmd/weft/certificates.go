@@ -149,5 +149,6 @@ func (f pemFile) isCutShort() bool {
 	for block != nil {
 		block, rest = pem.Decode(rest)
 	}
-	return bytes.Contains(rest, []byte("-----BEGIN")) || bytes.HasPrefix(bytes.TrimSpace(rest), []byte("-"))
+	begin, lastLine := []byte("-----BEGIN"), rest[bytes.LastIndexByte(rest, '\n')+1:]
+	return bytes.Contains(rest, begin) || len(lastLine) > 0 && bytes.HasPrefix(begin, lastLine)
 }

@@ -205,3 +205,14 @@ func TestAProxyWithholdsACertificateThatTheListenerWouldRefuse(t *testing.T) {
 	NoError(t, errors.Join(err, l.Close(), Await(t, served)))
 	Equal(t, "the greeting", string(greeting), "hello")
 }
+
+func TestOnlyAFileThatEndsWithinABlockIsCutShort(t *testing.T) {
+	block := string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: oldAuthority.Root().Raw}))
+	cutShort := func(text string) bool { return pemFile{content: []byte(text)}.isCutShort() }
+	for _, between := range []string{"", "\n", "# a comment\n", "---\nServer certificate\n---\n"} { // the last is from openssl s_client
+		Equal(t, fmt.Sprintf("a file that ends with %q is cut short", between), cutShort(block+between), false)
+		for n := 1; n < len(block)-1; n++ {
+			Equal(t, fmt.Sprintf("a file that ends with %q is cut short", between+block[:n]), cutShort(block+between+block[:n]), true)
+		}
+	}
+}

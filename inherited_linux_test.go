@@ -42,10 +42,12 @@ func serveInherited([]string) {
 	_ = d.Close() // it may drop an echo
 }
 
-// dialPlainly is visit with the default settings, which do not allow root.
-func dialPlainly(args []string) {
-	Say(outcome(exchange(forever, Must(Must(weft.Open(nil)).NewEndpoint(nil)), args[0])))
+// exchangePatiently allows only this process's own user, and leaves a loaded machine time to start the service.
+func exchangePatiently(addr string) error {
+	return exchange(forever, Must(Must(weft.Open(&weft.Config{PeerTimeout: Patience})).NewEndpoint(nil)), addr)
 }
+
+func dialPlainly(args []string) { Say(outcome(exchangePatiently(args[0]))) }
 
 func withSocket(cmd *exec.Cmd, s HeldSocket) *exec.Cmd {
 	cmd.ExtraFiles = []*os.File{s.File}
@@ -207,7 +209,7 @@ func TestUsersAreCheckedAgainstTheServiceAndNotItsParent(t *testing.T) {
 // beProcessOne holds a socket as root, dials it, and then starts a service of another user, which allows root.
 func beProcessOne(args []string) {
 	socket := Must(Must(net.ListenUnix("unix", &net.UnixAddr{Name: args[0]})).File())
-	echoed := Go(func() error { return exchange(forever, Must(Must(weft.Open(nil)).NewEndpoint(nil)), "shm://"+args[0]) })
+	echoed := Go(func() error { return exchangePatiently("shm://" + args[0]) })
 	for held := (HeldSocket{FD: int(socket.Fd())}); !held.HasDialler(); {
 		runtime.Gosched()
 	}

@@ -8,6 +8,7 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"sync"
 	"time"
 
 	"github.com/weft/weft/internal/caps"
@@ -148,11 +149,15 @@ func (e *Endpoint) Peers() []*Peer { return e.messages.Peers() }
 func (e *Endpoint) Close() error { return e.domain.closeEndpoints(e) }
 
 func (e *Endpoint) beginClose() error {
-	e.stop()
-	var failures []error
-	for _, l := range e.listeners.close() {
-		failures = append(failures, l.Close())
+	// The listeners of inherited sockets wait for their handshakes, together, and those need e.life.
+	listeners := e.listeners.close()
+	failures := make([]error, len(listeners))
+	var closing sync.WaitGroup
+	for i, l := range listeners {
+		closing.Go(func() { failures[i] = l.Close() })
 	}
+	closing.Wait()
+	e.stop()
 	e.messages.BeginClose()
 	e.memory.BeginClose()
 	return errors.Join(failures...)

@@ -1,6 +1,7 @@
 package queue_test
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/weft/weft"
@@ -22,5 +23,19 @@ func BenchmarkLocal(b *testing.B) {
 		if item, err := q.Get(ctx); err != nil || item.Ack(ctx) != nil {
 			b.Fatal("no get, or no ack", err)
 		}
+	}
+}
+
+// BenchmarkLocalBatches is the same for a batch of 128 items.
+func BenchmarkLocalBatches(b *testing.B) {
+	ctx, domain := b.Context(), Must(weft.Open(nil))
+	defer func() { NoError(b, domain.Close()) }()
+	host := Must(queue.NewHost(domain, nil))
+	defer func() { NoError(b, host.Close()) }()
+	q, items := Must(host.NewClient().Create(ctx, "q", nil)), make([]queue.Item, 128)
+	entries := slices.Repeat([]queue.Entry{{Data: make([]byte, 64)}}, len(items))
+	for b.Loop() {
+		Must(q.PutBatch(ctx, entries))
+		Must(0, queue.AckBatch(ctx, items[:Must(q.GetBatch(ctx, items))]))
 	}
 }

@@ -38,15 +38,19 @@ func (q *Queue) GetBatch(ctx context.Context, items []Item) (n int, err error) {
 }
 
 func (q *Queue) get(ctx context.Context, items []Item, wait bool) (n int, err error) {
-	err = q.retry(ctx, func(c *conn) (err error) {
-		for {
-			n, err = q.getOn(ctx, c, items, wait)
-			if !wait || !q.limitsHolds || !errors.Is(err, ErrEmpty) { // see codec.GetRepeats
-				return err
+	for {
+		c := q.client.current.Load()
+		n, err = q.getOn(ctx, c, items, wait)
+		switch {
+		case err == nil:
+			return n, nil
+		case wait && q.limitsHolds && errors.Is(err, ErrEmpty): // see codec.GetRepeats
+		default:
+			if err = c.awaitReplacement(ctx, q, err); err != nil {
+				return 0, q.explain(err)
 			}
 		}
-	})
-	return n, err
+	}
 }
 
 func (q *Queue) getOn(ctx context.Context, c *conn, items []Item, wait bool) (n int, err error) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"slices"
 
 	"github.com/weft/weft/internal/queue/codec"
 )
@@ -76,18 +77,20 @@ func (r receipt) settle(ctx context.Context, v codec.Verdict) error {
 // AckBatch is [Item.Ack] of items of one client, in one exchange for each 512. If one has been released before, the
 // others are still acknowledged.
 func AckBatch(ctx context.Context, items []Item) (err error) {
+	mixed := false // they have come on several connections
 	for i := range items {
-		if items[i].from == nil || items[i].from.client != items[0].from.client {
+		if c := items[i].conn; c == nil || c.client != items[0].conn.client {
 			return ErrNotHeld
+		} else if c != items[0].conn {
+			mixed = true
 		}
 	}
-	for len(items) > 0 {
-		n := 1
-		for n < min(len(items), releasesPerCall) && items[n].conn == items[0].conn {
-			n++
-		}
-		err = cmp.Or(err, ackSome(ctx, items[:n]))
-		items = items[n:]
+	perCall := releasesPerCall
+	if mixed {
+		perCall = 1
+	}
+	for some := range slices.Chunk(items, perCall) {
+		err = cmp.Or(err, ackSome(ctx, some))
 	}
 	return err
 }

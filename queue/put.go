@@ -1,7 +1,6 @@
 package queue
 
 import (
-	"cmp"
 	"context"
 	"errors"
 
@@ -96,12 +95,15 @@ type putting struct {
 }
 
 func (q *Queue) put(ctx context.Context, entries []Entry, how putting) (n int, err error) {
-	for n < len(entries) && err == nil {
+	for n < len(entries) {
 		bound := how.conn // to which a hold binds this step
 		if b := entries[n].Buffer; bound == nil && b != nil {
 			bound = b.conn
 		}
-		c := cmp.Or(bound, q.client.current.Load())
+		c := bound
+		if c == nil {
+			c = q.client.current.Load()
+		}
 		var more int
 		if entries[n].needsBuffer() {
 			more, err = q.putLong(ctx, c, &entries[n], how)
@@ -112,8 +114,11 @@ func (q *Queue) put(ctx context.Context, entries []Entry, how putting) (n int, e
 		if err != nil && bound == nil {
 			err = c.awaitReplacement(ctx, q, err)
 		}
+		if err != nil {
+			return n, q.explain(err)
+		}
 	}
-	return n, q.explain(err)
+	return n, nil
 }
 
 func (q *Queue) putLong(ctx context.Context, c *conn, e *Entry, how putting) (n int, err error) {
@@ -173,9 +178,7 @@ func (c *conn) encodePut(ctx context.Context, k *call, entries []Entry, how putt
 	}
 	for ; n < len(entries); n++ {
 		switch e := &entries[n]; {
-		case e.Buffer != nil && e.Buffer.conn != c && n == 0:
-			return 0, errMixedConnections
-		case e.Buffer != nil && e.Buffer.conn != c, e.needsBuffer() || !r.Fits(len(e.Header)+len(e.Data)):
+		case e.needsBuffer() || !r.Fits(len(e.Header)+len(e.Data)):
 			k.request = r
 			return n, nil
 		case how.forward:
@@ -186,6 +189,11 @@ func (c *conn) encodePut(ctx context.Context, k *call, entries []Entry, how putt
 				r = append(r, e.Header...)
 			}
 			r = append(r, e.Data...)
+		case e.Buffer.conn != c && n == 0:
+			return 0, errMixedConnections
+		case e.Buffer.conn != c: // the next request goes to its own connection
+			k.request = r
+			return n, nil
 		default:
 			if !how.staged {
 				if err := e.Buffer.upload(ctx); err != nil {

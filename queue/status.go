@@ -59,7 +59,7 @@ type Holder struct {
 	PID  int    `json:"pid,omitempty"`
 	Addr string `json:"addr,omitempty"`
 
-	// Items is how many it holds, and Held for how long it has had the oldest of them.
+	// Items is how many it holds, and Held for how long it has had the oldest of them, to within about 20 ms.
 	Items int           `json:"items"`
 	Held  time.Duration `json:"held_ns"`
 	// Expired is how many more it has held past [Config.MaxHold], and has yet to release.

@@ -2,12 +2,40 @@ package host
 
 import (
 	"math"
+	"sync/atomic"
 	"time"
 )
 
 var epoch = time.Now()
 
 func clock() time.Duration { return time.Since(epoch) }
+
+// A coarseClock saves each get from reading the time, which would cost a tenth of it. It is guarded by the host's lock.
+type coarseClock struct {
+	last  time.Duration
+	fresh atomic.Bool
+	timer *time.Timer // clears fresh
+}
+
+const coarseTick = 20 * time.Millisecond
+
+// now is behind by up to a tick, or more while the process cannot run.
+func (c *coarseClock) now() time.Duration {
+	if !c.fresh.Load() {
+		c.refresh()
+	}
+	return c.last
+}
+
+func (c *coarseClock) refresh() {
+	c.last = clock()
+	c.fresh.Store(true)
+	if c.timer == nil {
+		c.timer = time.AfterFunc(coarseTick, func() { c.fresh.Store(false) })
+	} else {
+		c.timer.Reset(coarseTick)
+	}
+}
 
 // later adds two durations that are not negative, without overflow.
 func later(t, by time.Duration) time.Duration { return t + min(by, math.MaxInt64-t) }

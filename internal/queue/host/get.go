@@ -36,7 +36,7 @@ func (r *request) get() error {
 	if holds.full() {
 		return errTooManyHolds
 	}
-	now := clock()
+	now := q.host.coarse.now()
 	for most = min(most, q.backlog.len, holds.room()); r.count < most; {
 		it := q.backlog.pop()
 		if !r.reply.Fits(len(it.Bytes)) {

@@ -72,6 +72,12 @@ func (h *handle) holdsAny() bool { return h.held.len > 0 || h.revoked.len > 0 }
 
 // released follows the release of one of the handle's items.
 func (h *handle) released() {
+	if h.held.len == 0 {
+		h.releasedLast()
+	}
+}
+
+func (h *handle) releasedLast() {
 	h.updateStanding()
 	if orphans := h.session.orphans; len(orphans) > 0 && !h.holdsAny() {
 		delete(orphans, h.id)

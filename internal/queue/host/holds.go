@@ -58,7 +58,8 @@ func (t *holds) add() (*hold, uint64) {
 	} else {
 		index, t.slots = uint32(len(t.slots)), append(t.slots, hold{serial: t.firstSerial})
 	}
-	return &t.slots[index], t.idOf(index + 1)
+	h := &t.slots[index]
+	return h, uint64(h.serial)<<32 | uint64(index+1)
 }
 
 func (t *holds) idOf(slot uint32) uint64 { return uint64(t.slots[slot-1].serial)<<32 | uint64(slot) }
@@ -66,16 +67,15 @@ func (t *holds) idOf(slot uint32) uint64 { return uint64(t.slots[slot-1].serial)
 func (t *holds) addItem(it *item, owner *handle, now time.Duration) (id uint64) {
 	h, id := t.add()
 	h.owner, h.item, h.since = owner, it, now
-	t.link(&owner.held, uint32(id))
+	t.link(&owner.held, h, uint32(id))
 	if q := it.queue; q.MaxHold > 0 {
 		h.timer = &holdTimer{holds: t, id: id}
-		q.startTimer(h.timer, now)
+		q.startTimer(h.timer)
 	}
 	return id
 }
 
-func (t *holds) link(items *heldItems, slot uint32) {
-	h := &t.slots[slot-1]
+func (t *holds) link(items *heldItems, h *hold, slot uint32) {
 	h.prev, h.next = items.last, 0
 	if items.last == 0 {
 		items.first = slot

@@ -48,6 +48,7 @@ type Host struct {
 	closed             bool // set under both locks
 
 	receiver                  receiver
+	coarse                    coarseClock
 	retries                   uint64 // see Parked
 	firstTouched, lastTouched *store // see settle
 	spares                    spareItems

@@ -90,8 +90,10 @@ func (it *item) leaves(q *store) bool { return it != nil && it.queue == q }
 
 // cut reads an entry from the start of b, and checks that the client holds what it names.
 func (e *entry) cut(b []byte, holds *holds, acked uint64) (rest []byte, err error) {
-	if e.leaving, err = holds.leaving(acked); err != nil {
-		return nil, err
+	if acked != 0 {
+		if e.leaving, err = holds.leaving(acked); err != nil {
+			return nil, err
+		}
 	}
 	e.size, rest = e.Cut(b)
 	switch e.block, e.buffer = nil, 0; {

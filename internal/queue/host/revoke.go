@@ -21,7 +21,7 @@ func (t *holds) revoke(id uint64) {
 	}
 	t.giveBack(h, codec.Returned)
 	h.item, h.timer = nil, nil
-	t.link(&h.owner.revoked, uint32(id))
+	t.link(&h.owner.revoked, h, uint32(id))
 	h.owner.updateStanding()
 }
 
@@ -43,7 +43,8 @@ type holdTimer struct {
 func (t *holdTimer) stop() { t.running.remove() }
 
 // startTimer also restarts one that is running.
-func (q *store) startTimer(t *holdTimer, now time.Duration) {
+func (q *store) startTimer(t *holdTimer) {
+	now := clock()
 	t.stop()
 	t.due = later(now, q.MaxHold)
 	q.timers.put(&t.running, t)
@@ -88,7 +89,7 @@ func (q *store) postponeTimers(by time.Duration) {
 func (t *holds) restartTimer(id uint64) error {
 	h, err := t.findItem(id)
 	if err == nil && h.timer != nil {
-		h.item.queue.startTimer(h.timer, clock())
+		h.item.queue.startTimer(h.timer)
 	}
 	return err
 }

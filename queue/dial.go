@@ -38,8 +38,8 @@ func Dial(ctx context.Context, d *weft.Domain, addr string, cfg *ClientConfig) (
 		return nil, err
 	}
 	c := newClient(d, *cfg)
-	to := &dialer{c, endpoint, addr}
-	first, err := to.connect(ctx)
+	dialer := &dialer{c, endpoint, addr}
+	first, err := dialer.connect(ctx)
 	if err != nil {
 		c.fail(codec.ErrClosed)
 		_ = endpoint.Close()
@@ -47,7 +47,7 @@ func Dial(ctx context.Context, d *weft.Domain, addr string, cfg *ClientConfig) (
 		return nil, err
 	}
 	c.current.Store(first)
-	c.spawn(to.keepConnected)
+	c.spawn(dialer.keepConnected)
 	return c, nil
 }
 
@@ -151,12 +151,12 @@ func (d *dialer) keepConnected() {
 	}
 }
 
-func (d *dialer) logLoss(of *conn) {
-	log := d.client.cfg.Logger.With("addr", d.addr, "patience", d.client.cfg.Reconnect)
-	if of.stopped.Load() {
+func (d *dialer) logLoss(lost *conn) {
+	log := d.client.cfg.Logger.With("addr", d.addr, "timeout", d.client.cfg.Reconnect)
+	if lost.stopped.Load() {
 		log.Info("queue: the host has stopped; dialling again")
 	} else {
-		log.Warn("queue: the host is lost, and if it has crashed, so is what came since its last save; dialling again", "err", of.err())
+		log.Warn("queue: the host is lost; dialling again; if it has crashed, what came since its last save is gone", "err", lost.err())
 	}
 }
 

@@ -14,9 +14,9 @@ type Stats struct {
 
 	// Open is how many connections this end has not closed.
 	Open int
-	// Full is on how many a write sleeps because the other end has not read enough.
+	// Full is how many connections have a write that sleeps because the other end has not read enough.
 	Full int
-	// Unread is how many have bytes to read, and no call that is reading them.
+	// Unread is how many connections have bytes to read, and no call that is reading them.
 	Unread int
 
 	// Accepted counts a listener's connections, and Backlog is how many wait for Accept. Both are 0 for a Conn.

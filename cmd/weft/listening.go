@@ -12,6 +12,11 @@ import (
 	"github.com/weft/weft/metrics"
 )
 
+// infoLog returns a log that has informational lines too.
+func infoLog(cmd *cobra.Command) *slog.Logger {
+	return slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+}
+
 // warningLog returns the log of a command that listens.
 func warningLog(cmd *cobra.Command) *slog.Logger {
 	return slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: slog.LevelWarn}))

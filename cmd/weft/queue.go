@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"math"
 	"os"
 	"strconv"
@@ -73,7 +72,7 @@ func (o *queueOptions) dial(cmd *cobra.Command, cfg *weft.Config) (client *queue
 		return nil, nil, err
 	}
 	client, err = queue.Dial(cmd.Context(), domain, o.address(), &queue.ClientConfig{
-		Name: clientName(cmd), Reconnect: o.reconnect, Logger: slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)),
+		Name: clientName(cmd), Reconnect: o.reconnect, Logger: infoLog(cmd),
 	})
 	if err != nil {
 		return nil, nil, errors.Join(err, domain.Close())

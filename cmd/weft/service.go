@@ -31,7 +31,7 @@ type service struct {
 // newService comes first in a command. SIGHUP is then caught until the process exits, so that it cannot cut a slow start
 // or stop short either.
 func newService(cmd *cobra.Command) *service {
-	s := &service{log: slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)), hangups: make(chan os.Signal, 1)}
+	s := &service{log: infoLog(cmd), hangups: make(chan os.Signal, 1)}
 	s.onHangup = func() { s.currentTLS() }
 	s.life, s.stop = context.WithCancel(cmd.Context())
 	signal.Notify(s.hangups, syscall.SIGHUP)

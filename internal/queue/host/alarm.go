@@ -10,7 +10,7 @@ var epoch = time.Now()
 
 func clock() time.Duration { return time.Since(epoch) }
 
-// A coarseClock saves each get from reading the time, which would cost a tenth of it. It is guarded by the host's lock.
+// A coarseClock saves each get from reading the system's clock, which is slow beside the rest of a get. It is guarded by the host's lock.
 type coarseClock struct {
 	last  time.Duration
 	fresh atomic.Bool

@@ -32,7 +32,7 @@ func (h *handle) whyRevoked() error {
 	return codec.ErrHoldExpired
 }
 
-// A holdTimer is the time limit of one hold. All of a queue's run equally long, so its list is in the order of their ends.
+// A holdTimer is the time limit of one hold. All timers of a queue run equally long, so its list is sorted by due.
 type holdTimer struct {
 	holds   *holds
 	id      uint64
@@ -128,7 +128,7 @@ func (h *handle) evict() {
 	}
 	h.forget(codec.ErrEvicted)
 	h.updateStanding()
-	if len(s.evicted) >= codec.MaxHandles { // the client has long had their notices
+	if len(s.evicted) >= codec.MaxHandles { // the client has received the notices of these by now
 		clear(s.evicted)
 	}
 	s.evicted[h.id] = struct{}{}

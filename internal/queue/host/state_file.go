@@ -43,7 +43,8 @@ func (h *Host) openState() (err error) {
 	if h.state, err = lockStateFile(h.cfg.StateFile); err != nil {
 		return err
 	}
-	if err = h.state.probe(); err == nil {
+	err = h.state.probe()
+	if err == nil {
 		err = h.load()
 	}
 	if err != nil {
@@ -83,7 +84,7 @@ func (h *Host) load() error {
 	return err
 }
 
-// Save replaces the state file. The host serves nobody while it writes, but does while the disk takes the file.
+// Save replaces the state file. Requests wait while the host writes the file, but not while it is synced.
 func (h *Host) Save() error {
 	if h.state == nil {
 		return codec.Because(codec.ErrInvalid, "the host has no StateFile")
@@ -98,15 +99,16 @@ func (h *Host) Save() error {
 		defer h.mu.Unlock()
 		start := time.Now()
 		err := h.writeState(f, start)
+		paused := time.Since(start)
 		for _, q := range h.queues {
-			q.postponeTimers(time.Since(start))
+			q.postponeTimers(paused)
 		}
 		return err
 	})
 }
 
-// saveAndUnlock needs mu, which keeps every request out until the file is on disk. It releases the file for the next host.
-func (h *Host) saveAndUnlock() error {
+// saveAndReleaseFile needs mu, which keeps every request out until the file is on disk. It releases the file for the next host.
+func (h *Host) saveAndReleaseFile() error {
 	err := h.state.replace(func(f *os.File) error { return h.writeState(f, time.Now()) })
 	_ = h.state.lock.Close() // nothing was written to it
 	return err

@@ -37,7 +37,7 @@ func (h *Host) stop() {
 	h.mu.Lock()
 	last := h.totals()
 	if h.state != nil {
-		h.saveErr = h.saveAndUnlock()
+		h.saveErr = h.saveAndReleaseFile()
 	}
 	h.endQueues()
 	h.mu.Unlock()
